@@ -1,0 +1,1 @@
+"""One module per part of the library, each with `rows(data: Path | None) -> Iterator[Row]`."""

@@ -1,0 +1,59 @@
+"""The one place where Numba's options are set."""
+
+import hashlib
+import re
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Sums may be reordered and products fused. Never "nnan" or "ninf": they delete the tests for NaN and infinity.
+REORDER = {"reassoc", "contract", "nsz"}
+
+_COMMON = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_ROOT = Path(__file__).parent
+_IMPORT = re.compile(r"^from mcmc_kernels\.([\w.]+) import", re.MULTILINE)
+
+
+@cache
+def source_digest(path: Path) -> str:
+    """Hash a file and the kernel modules that it imports, which it must name as `from mcmc_kernels.x import y`."""
+    text = path.read_text(encoding="utf-8")
+    imported = (_ROOT.joinpath(*name.split(".")).with_suffix(".py") for name in _IMPORT.findall(text))
+    return hashlib.sha256("".join([text, *map(source_digest, imported)]).encode()).hexdigest()
+
+
+def _cached(function: F, **options: Any) -> F:
+    dispatcher = numba.njit(function, cache=True, nogil=True, **_COMMON, **options)
+    # Numba's own stamp covers one file, and would miss an edit to a callee in another.
+    dispatcher._cache._cache_file._source_stamp = source_digest(Path(function.__code__.co_filename))
+    return dispatcher
+
+
+def kernel(function: F) -> F:
+    """Compile on first use, cache on disk and run without the GIL. A kernel cannot allocate: pass its buffers in."""
+    return _cached(function, _nrt=False)
+
+
+def vector_kernel(function: F) -> F:
+    """A kernel whose sums may be reordered, so that its reductions vectorise."""
+    return _cached(function, _nrt=False, fastmath=REORDER)
+
+
+def allocating_kernel(function: F) -> F:
+    """A kernel that may create arrays, at the price of counting references to every array it touches."""
+    return _cached(function)
+
+
+def inline(function: F) -> F:
+    """A small piece of other kernels, merged into each caller. It returns no array and cannot be called from Python."""
+    return numba.njit(function, forceinline=True, no_cpython_wrapper=True, _nrt=False, **_COMMON)
+
+
+def user_code(function: F, *, from_python: bool = False) -> F:
+    """Compile a user's function: every index is checked, and nothing is cached, since its globals may change."""
+    return numba.njit(function, boundscheck=True, no_cpython_wrapper=not from_python, **_COMMON)

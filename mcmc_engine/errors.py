@@ -1,0 +1,27 @@
+"""What the engine raises and warns of."""
+
+import warnings
+from pathlib import Path
+from sys import _getframe
+
+_PACKAGE = str(Path(__file__).parent)
+
+
+class ModelError(ValueError):
+    """A fault in a model: its functions, its data or its starting point."""
+
+
+class ConvergenceWarning(UserWarning):
+    """The draws may not represent the target."""
+
+
+class PerformanceWarning(UserWarning):
+    """The result is right, but a function runs far slower than it could."""
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the user's line, however deep in the engine the cause was found."""
+    frame, level = _getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

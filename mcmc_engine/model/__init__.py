@@ -1,0 +1,1 @@
+"""Models, and the compilers that turn their functions into routines."""
