@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+from numba.core.compiler import Compiler
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -54,6 +55,6 @@ def inline(function: F) -> F:
     return numba.njit(function, forceinline=True, no_cpython_wrapper=True, _nrt=False, **_COMMON)
 
 
-def user_code(function: F, *, from_python: bool = False) -> F:
+def user_code(function: Any, *, pipeline: type = Compiler) -> Any:
     """Compile a user's function: every index is checked, and nothing is cached, since its globals may change."""
-    return numba.njit(function, boundscheck=True, no_cpython_wrapper=not from_python, **_COMMON)
+    return numba.njit(function, boundscheck=True, no_cpython_wrapper=True, pipeline_class=pipeline, **_COMMON)

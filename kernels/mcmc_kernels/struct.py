@@ -103,6 +103,7 @@ class Struct(_Declared):
         self.words = zeros(self._size, np.int64)
         self.address = self.words.ctypes.data
         self._tables: dict[str, np.ndarray] = {}
+        self._held: list[object] = []
         for name, field in self.layout.items():
             value = values.pop(name, field.default)
             if value is None:
@@ -132,10 +133,20 @@ class Struct(_Declared):
     def __reduce__(self) -> Any:
         raise TypeError(f"{type(self).__name__} holds addresses, so it cannot be copied or pickled")
 
+    def holding(self, owner: object) -> Self:
+        """Keep `owner` alive with this struct, which holds an address inside it."""
+        self._held.append(owner)
+        return self
+
+    def cell(self, name: str) -> np.ndarray:
+        """A 0-d view of a scalar field."""
+        field = self.layout[name]
+        return self.words[field.offset :].view(as_dtype(field.numba_type))[0, ...]
+
     def memory(self, prefix: str = "", seen: set[int] | None = None) -> Iterator[tuple[str, np.ndarray]]:
         """Name a writable view of everything that can change, here and below. No address is among them."""
         seen = set() if seen is None else seen
-        for name, field in self.layout.items():
+        for name in self.layout:
             value = getattr(self, name)
             if isinstance(value, Struct | list):
                 for key, item in enumerate(value) if isinstance(value, list) else [(None, value)]:
@@ -144,7 +155,7 @@ class Struct(_Declared):
                         yield from item.memory(f"{prefix}{name}." if key is None else f"{prefix}{name}.{key}.", seen)
             elif not isinstance(value, np.ndarray):
                 if name != "code":
-                    yield prefix + name, self.words[field.offset :].view(as_dtype(field.numba_type))[:1]
+                    yield prefix + name, self.cell(name)
             elif value.flags.writeable and id(value) not in seen:
                 seen.add(id(value))
                 yield prefix + name, value

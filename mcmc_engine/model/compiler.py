@@ -1,0 +1,172 @@
+"""Turns a user's function into routines, by the first route that takes it."""
+
+import copy
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from itertools import chain
+from typing import Any, Self
+
+import numpy as np
+
+from mcmc_engine.errors import ModelError, PerformanceWarning, warn
+from mcmc_engine.model.numba_route import NumbaCode
+from mcmc_engine.model.probing import Probe, Select, argument_names, probe, with_fresh_rng
+from mcmc_engine.model.python_route import PythonCode
+from mcmc_engine.model.references import Rebuilder
+from mcmc_engine.model.routes import Arguments, Code, Keys, Obstacle, Output, Request
+from mcmc_kernels.struct import Routine, zeros
+
+_DTYPES = {"b": np.dtype(bool), "i": np.dtype(np.int64), "u": np.dtype(np.int64), "f": np.dtype(float)}
+
+
+def whole(result: Any) -> list[Keys]:
+    """Select the result itself, whatever its shape."""
+    return [()]
+
+
+def freeze(function: Any) -> Any:
+    """A plain Python copy of a function, which later changes to its globals, closures and helpers do not reach."""
+    return Rebuilder()(function)
+
+
+class Compiled:
+    """A user's function, checked in Python and then compiled.
+
+    Parameters
+    ----------
+    function
+        Takes any of the examples' arguments by name.
+    label
+        What messages call it.
+    examples
+        Sets of arguments (arrays, 0-d for scalars, and an `Rng`), tried in turn until a few have worked.
+    select
+        Checks a result and names the parts of it that become outputs.
+    constant
+        The arguments that are data, the same in every example and every `bind`.
+    total
+        Whether to sum each part to a scalar.
+    dtype
+        The type of every output. By default each keeps its own: bool, int64 or float64.
+    jit
+        True forbids the Python route, and False goes straight to it.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        label: str,
+        examples: Iterable[Arguments],
+        select: Select = whole,
+        *,
+        constant: Collection[str] = (),
+        total: bool = False,
+        dtype: type | None = None,
+        jit: bool | None = None,
+    ) -> None:
+        self.function, self.label = function, label
+        self.frozen = function if jit is False else freeze(function)
+        self._select, self._constant, self._total, self._dtype, self._jit = select, constant, total, dtype, jit
+        self._numba: NumbaCode | None = None
+        self._compile(iter(examples))
+
+    def variant(self, examples: Iterable[Arguments], *, total: bool | None = None) -> Self:
+        """The function as it was when frozen, on other data or without its sum. Code that still fits is reused."""
+        other = copy.copy(self)
+        if total is not None and total != self._total:
+            other._total, other._numba = total, None
+        other._compile(iter(examples))
+        return other
+
+    def bind(self, arguments: Arguments, outputs: Sequence[np.ndarray]) -> Routine:
+        """A routine that reads `arguments` each time it runs, and writes to `outputs`. Each thread needs its own."""
+        for name, example in self.request.example.items():
+            if isinstance(example, np.ndarray):
+                _require_like(arguments[name], example)
+        for array, output in zip(outputs, self.outputs, strict=True):
+            _require_like(array, output)
+        return self.code.bind(arguments, outputs)
+
+    def gradient(self, names: Sequence[str]) -> Code:
+        """Code whose outputs are the scalar result, then its gradient in each named argument. Raises `Obstacle`."""
+        raise Obstacle("only traced functions have gradients")
+
+    @property
+    def source(self) -> str | None:
+        """The Python source that was generated for the function, if it was traced."""
+        return None
+
+    def new_outputs(self) -> list[np.ndarray]:
+        return [zeros(output.shape, output.dtype) for output in self.outputs]
+
+    @property
+    def compiled(self) -> bool:
+        return not isinstance(self.code, PythonCode)
+
+    def _compile(self, examples: Iterator[Arguments]) -> None:
+        start, first = time.perf_counter(), next(examples)
+        self.names = argument_names(self.function, self.label, first.keys())
+        taken = ({name: example[name] for name in self.names} for example in chain([first], examples))
+        self.probes = probe(self.frozen, self.label, taken, self._select)
+        constant = frozenset(self._constant) & frozenset(self.names)
+        self.request = Request(self.frozen, self.probes[0].arguments, constant, self._describe(), self._total)
+        self.obstacles: list[Obstacle] = []
+        self.code = self._first_route_that_works()
+        # A route may widen a type; the shapes are those of these data, whichever data the code was compiled on.
+        pairs = zip(self.request.outputs, self.code.outputs, strict=True)
+        self.outputs = tuple(asked._replace(dtype=made.dtype) for asked, made in pairs)
+        self.seconds = time.perf_counter() - start
+
+    def _describe(self) -> tuple[Output, ...]:
+        outputs = []
+        for path, value in self.probes[0].parts.items():
+            kind = np.result_type(*(item.parts.get(path, value) for item in self.probes)).kind
+            dtype = np.dtype(self._dtype) if self._dtype else _DTYPES[kind]
+            outputs.append(Output(path, () if self._total else value.shape, dtype))
+        return tuple(outputs)
+
+    def _by_numba(self, request: Request) -> Code:
+        if not (self._numba and self._numba.serves(request)):
+            self._numba = NumbaCode(request)
+        return self._numba
+
+    def _first_route_that_works(self) -> Code:
+        for route in () if self._jit is False else (self._by_numba,):
+            try:
+                code = route(self.request)
+                for item in self.probes:
+                    self._verify(code, item)
+                return code
+            except Obstacle as obstacle:
+                self.obstacles.append(obstacle)
+        if self._jit:
+            raise ModelError(f"{self.label} cannot be compiled, and jit=True forbids Python: {self.obstacles[-1]}")
+        return PythonCode(self.function, self.request)
+
+    def _verify(self, code: Code, item: Probe) -> None:
+        """Compiled code is used only if it gives what Python gave."""
+        expected = [value.sum() if self._total else value for value in item.parts.values()]
+        if [value.shape for value in expected] != [output.shape for output in self.request.outputs]:
+            return  # The run reports a result whose shape varies, with the values that caused it.
+        outputs = [np.zeros(value.shape, made.dtype) for value, made in zip(expected, code.outputs, strict=True)]
+        try:
+            code.bind(with_fresh_rng(item.arguments), outputs)()
+        except Exception as error:
+            raise Obstacle(f"compiled, it raises {type(error).__name__}: {error}") from None
+        for found, wanted in zip(outputs, expected, strict=True):
+            scale = np.abs(wanted[np.isfinite(wanted)].astype(float)).max(initial=1.0)
+            if not np.allclose(found, wanted, rtol=1e-7, atol=1e-9 * scale, equal_nan=True):
+                raise Obstacle(f"compiled, it gives {found} where Python gives {wanted}")
+
+
+def _require_like(array: np.ndarray, model: np.ndarray | Output) -> None:
+    if (array.shape, array.dtype) != (model.shape, model.dtype):
+        raise TypeError(f"compiled for {model.dtype} {model.shape}, but bound to {array.dtype} {array.shape}")
+
+
+def warn_if_slow(functions: Iterable[Compiled]) -> None:
+    """One warning for all the functions that fell back to Python without being asked to."""
+    slow = [f"{item.label}: {item.obstacles[-1]}" for item in functions if item.obstacles and not item.compiled]
+    if slow:
+        advice = "It runs in Python, far slower and on one core. Rewrite that line, or pass jit=False to accept this."
+        warn("\n".join([*slow, advice]), PerformanceWarning)

@@ -1,0 +1,51 @@
+"""A Numba pipeline in which a returned dict becomes a tuple, since a real one takes seconds to compile."""
+
+from typing import Any
+
+from numba.core import ir
+from numba.core.compiler import CompilerBase, DefaultPassBuilder
+from numba.core.compiler_machinery import FunctionPass, register_pass
+from numba.core.ir_utils import build_definitions, get_definition, guard
+from numba.core.untyped_passes import IRProcessing
+
+
+def _entries(function: Any, value: Any) -> dict[Any, Any] | None:
+    """The variables in `{"a": x}` or `dict(a=x)`, by key."""
+    if getattr(value, "op", None) == "build_map":
+        keys = [guard(get_definition, function, key) for key, _ in value.items]
+        if keys and all(isinstance(key, ir.Const) for key in keys):
+            return {key.value: variable for key, (_, variable) in zip(keys, value.items, strict=True)}
+    elif getattr(value, "op", None) == "call" and value.kws and not value.args:
+        called = getattr(guard(get_definition, function, value.func), "value", None)
+        return dict(value.kws) if called is dict else None
+    return None
+
+
+@register_pass(mutates_CFG=False, analysis_only=False)
+class _ReturnTuples(FunctionPass):
+    """Rewrites `return {...}` to return the values in the sorted order of their keys."""
+
+    _name = "mcmc_engine_return_tuples"
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def run_pass(self, state: Any) -> bool:
+        function = state.func_ir
+        for block in function.blocks.values():
+            if isinstance(block.terminator, ir.Return):
+                returned = getattr(guard(get_definition, function, block.terminator.value), "value", None)
+                for statement in block.find_insts(ir.Assign):
+                    temporary = statement.target == returned and statement.target.is_temp
+                    if temporary and (entries := _entries(function, statement.value)):
+                        statement.value = ir.Expr.build_tuple([entries[key] for key in sorted(entries)], statement.loc)
+        function._definitions = build_definitions(function.blocks)
+        return True
+
+
+class DictsAsTuples(CompilerBase):
+    def define_pipelines(self) -> list[Any]:
+        passes = DefaultPassBuilder.define_nopython_pipeline(self.state)
+        passes.add_pass_after(_ReturnTuples, IRProcessing)
+        passes.finalize()
+        return [passes]

@@ -1,0 +1,147 @@
+"""The second route: give the function to Numba as it is written."""
+
+import functools
+import inspect
+import re
+import warnings
+from collections.abc import Sequence
+from types import FunctionType
+from typing import Any
+
+import numba
+import numpy as np
+from numba import types
+from numba.core.dispatcher import Dispatcher
+from numba.extending import overload
+
+from mcmc_engine.model.dict_results import DictsAsTuples
+from mcmc_engine.model.references import Rebuilder
+from mcmc_engine.model.routes import WRONG_SHAPE, Arguments, Obstacle, Request, users_line
+from mcmc_kernels.calls import CompiledCall, argument_type, bind_table
+from mcmc_kernels.faults import Fault
+from mcmc_kernels.jit import user_code
+from mcmc_kernels.native import code_address, table_reader
+from mcmc_kernels.struct import Routine
+
+
+def store(out: np.ndarray, value: Any) -> None:
+    """In compiled code, `out[...] = value` without broadcasting, at a fraction of that statement's compile time."""
+
+
+@overload(store)
+def _store(out: Any, value: Any) -> Any:
+    def scalar(out: Any, value: Any) -> None:
+        out[()] = value
+
+    def sequence(out: Any, value: Any) -> None:
+        if len(value) != len(out):
+            raise Fault(WRONG_SHAPE)
+        for i in range(len(out)):
+            out[i] = value[i]
+
+    def array(out: Any, value: Any) -> None:
+        if value.shape != out.shape:
+            raise Fault(WRONG_SHAPE)
+        for index in np.ndindex(out.shape):
+            out[index] = value[index]
+
+    if isinstance(value, types.Array) and value.ndim != 1:
+        return array
+    return sequence if out.ndim else scalar
+
+
+def _as_array(value: Any) -> Any:
+    """Numba takes no outer list, but does take the array that it stands for."""
+    numeric = type(value) is list and value and all(isinstance(item, int | float | np.number) for item in value)
+    return np.array(value) if numeric else value
+
+
+def _positional(function: Any) -> tuple[FunctionType, dict[str, Any]]:
+    """A function that takes every argument by position, and the values of those that have one already."""
+    if isinstance(function, functools.partial):
+        plain, given = _positional(function.func)
+        return plain, given | dict(zip(plain.__code__.co_varnames, function.args, strict=False)) | function.keywords
+    if not isinstance(function, Dispatcher):
+        raise Obstacle("it is a method, an object or a library's function, and only plain functions compile")
+    original, code = function.py_func, function.py_func.__code__
+    parameters = inspect.signature(original, follow_wrapped=False).parameters.values()
+    code = code.replace(co_argcount=code.co_argcount + code.co_kwonlyargcount, co_kwonlyargcount=0)
+    plain = FunctionType(code, original.__globals__, original.__name__, None, original.__closure__)
+    return plain, {item.name: item.default for item in parameters if item.default is not item.empty}
+
+
+def _obstacle(error: Exception, function: FunctionType) -> Obstacle:
+    """Boil a page of typing errors down to the line at fault."""
+    text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
+    places = [(file, int(line)) for file, line in re.findall(r'File "(.+?)", line (\d+)', text)]
+    places.append((function.__code__.co_filename, function.__code__.co_firstlineno))
+    return Obstacle(f"Numba cannot compile {users_line(places)}")
+
+
+def _is_float(kind: Any) -> bool:
+    return isinstance(getattr(kind, "dtype", kind), types.Float)
+
+
+class NumbaCode:
+    """Compiles the function, and an entry that unpacks its arguments. Lengths are read at run time."""
+
+    def __init__(self, request: Request) -> None:
+        self._names = tuple(request.example)
+        self._kinds = [argument_type(value) for value in request.example.values()]
+        plain, given = _positional(Rebuilder(user_code, _as_array)(request.function))
+        try:
+            with warnings.catch_warnings(action="ignore", category=numba.NumbaWarning):
+                self._compile(request, plain, given)
+        except Exception as error:  # Numba reports what it cannot compile with exceptions of many kinds.
+            raise _obstacle(error, plain) from None
+
+    def _compile(self, request: Request, plain: FunctionType, given: dict[str, Any]) -> None:
+        # The source holds positions alone. Names, keys and values that came from the user are in the namespace.
+        function = user_code(plain, pipeline=DictsAsTuples)
+        namespace: dict[str, Any] = {"function": function, "store": store, "np": np}
+        passed, kinds = [], []
+        for position, name in enumerate(plain.__code__.co_varnames[: plain.__code__.co_argcount]):
+            if name in self._names:
+                index = self._names.index(name)
+                kind = self._kinds[index]
+                scalar = isinstance(kind, types.Array) and kind.ndim == 0
+                passed.append(f"a{index}[()]" if scalar else f"a{index}")
+                kinds.append(kind.dtype if scalar else kind)
+            else:
+                value = namespace[f"given{position}"] = given[name]
+                passed.append(f"given{position}")
+                kinds.append(argument_type(value) if isinstance(value, np.ndarray) else numba.typeof(value))
+        function.compile(tuple(kinds))
+        function.disable_compile()
+
+        lines, outputs = [f"result = function({', '.join(passed)})"], []
+        for index, output in enumerate(request.outputs):
+            value, kind = "result", function.nopython_signatures[0].return_type
+            for key in output.path:
+                if isinstance(kind, types.BaseTuple):
+                    keys = sorted(str(other.path[0]) for other in request.outputs)
+                    position = keys.index(key) if isinstance(key, str) else key
+                    value, kind = f"{value}[{position}]", kind[position]
+                else:
+                    namespace[f"key{index}"] = key
+                    value, kind = f"{value}[key{index}]", getattr(kind, "value_type", kind)
+            summed = request.total and isinstance(kind, types.Array)
+            lines.append(f"store(out{index}, {f'np.sum({value})' if summed else value})")
+            outputs.append(output._replace(dtype=np.dtype(float)) if _is_float(kind) else output)
+        self.outputs = tuple(outputs)
+
+        written = [types.Array(numba.from_dtype(output.dtype), len(output.shape), "C") for output in outputs]
+        namespace["read"] = table_reader([*self._kinds, *written])
+        variables = [*(f"a{i}" for i in range(len(self._kinds))), *(f"out{i}" for i in range(len(written)))]
+        source = "\n    ".join(["def entry(call):", f"{', '.join(variables)}, = read(call.table)", *lines])
+        exec(compile(source, "<engine>", "exec"), namespace)
+        self._entry = user_code(namespace["entry"])
+        self._address = code_address(self._entry, CompiledCall._numba_type_)
+
+    def serves(self, request: Request) -> bool:
+        """Whether this code also fits the same function with other data."""
+        same_ranks = [len(output.shape) for output in request.outputs] == [len(output.shape) for output in self.outputs]
+        return same_ranks and self._kinds == [argument_type(value) for value in request.example.values()]
+
+    def bind(self, arguments: Arguments, outputs: Sequence[np.ndarray]) -> Routine:
+        return bind_table(self._address, [*(arguments[name] for name in self._names), *outputs]).holding(self)

@@ -1,0 +1,133 @@
+"""Runs a user's function in Python before it is compiled, so that a mistake is reported in the user's own terms."""
+
+import difflib
+import inspect
+import random
+import time
+from collections.abc import Callable, Collection, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mcmc_engine.errors import ModelError
+from mcmc_engine.model.references import outside_randomness
+from mcmc_engine.model.rng import Rng
+from mcmc_engine.model.routes import Arguments, Keys, as_passed, line_that_raised, part
+
+Select = Callable[[Any], list[Keys]]  # Names the parts of a result to keep, or raises `BadResult`.
+
+_ENOUGH_PROBES = 3
+_ENOUGH_SECONDS = 0.2
+_HINTS = {
+    "out of bounds": "Indices count from 0: subtract 1 from labels that count from 1.",
+    "read-only": "Arguments are read-only: work on a copy.",
+    "broadcast": "Check the shapes given in params and data.",
+    "only integers": "An index must be an integer: declare it with mc.Integer, or pass integer data.",
+    "integer (or boolean) type": "An index must be an integer: convert the data with .astype(int).",
+}
+
+
+class BadResult(Exception):
+    """What is wrong with a result, as a predicate of the function: "returned an array"."""
+
+
+class Probe(NamedTuple):
+    """One call that worked."""
+
+    arguments: Arguments
+    parts: dict[Keys, np.ndarray]
+
+
+def argument_names(function: Any, label: str, available: Collection[str]) -> list[str]:
+    """The available names that the function takes. Any other argument must have a default."""
+    if not callable(function):
+        raise ModelError(f"{label} must be a function; got {type(function).__name__}.")
+    names = []
+    for name, parameter in inspect.signature(getattr(function, "py_func", function)).parameters.items():
+        if parameter.kind is parameter.VAR_KEYWORD:
+            names += [other for other in available if other not in names and other != "rng"]
+        elif parameter.kind in (parameter.VAR_POSITIONAL, parameter.POSITIONAL_ONLY):
+            raise ModelError(f"{label} must take its arguments by name, but `{parameter}` is positional only.")
+        elif name in available:
+            names.append(name)
+        elif name == "rng" and parameter.default is parameter.empty:
+            raise ModelError(f"{label} takes `rng`, but it must give the same value each time, so it gets none.")
+        elif parameter.default is parameter.empty:
+            close = difflib.get_close_matches(name, available, n=1)
+            raise ModelError(
+                f"{label} takes `{name}`, which is in neither params nor data. "
+                + (f"Did you mean `{close[0]}`? " if close else "")
+                + f"It can take: {', '.join(available)}."
+            )
+    return names
+
+
+def with_fresh_rng(arguments: Arguments) -> Arguments:
+    """The same arguments with a stream at a fixed start, so that Python and compiled code draw the same values."""
+    return {name: Rng.seeded(0) if isinstance(value, Rng) else value for name, value in arguments.items()}
+
+
+def _global_random_state() -> tuple[Any, ...]:
+    _, key, *position = np.random.get_state()
+    return random.getstate(), np.asarray(key).tobytes(), position
+
+
+def _refuse_randomness(label: str, source: str) -> ModelError:
+    return ModelError(
+        f"{label} draws from {source}, which no seed of ours controls. A function that draws (a proposal, a "
+        "conditional, a prediction) takes an argument `rng` and calls `rng.normal()` and the like. A density must "
+        "not draw at all: pass fixed random numbers as data."
+    )
+
+
+def _parts(result: Any, select: Select) -> dict[Keys, np.ndarray]:
+    if result is None:
+        raise BadResult("returned None. Does every branch end in `return`?")
+    parts = {}
+    for path in select(result):
+        value = part(result, path)
+        parts[path] = np.array(value if not isinstance(value, np.ma.MaskedArray) else None)
+        if parts[path].dtype.kind not in "biuf":
+            raise BadResult(f"returned a {type(value).__name__} where a real number or an array of them belongs.")
+    return parts
+
+
+def probe(function: Callable[..., Any], label: str, examples: Iterable[Arguments], select: Select) -> list[Probe]:
+    """Call the function on a few examples, and return the calls with finite results first.
+
+    An example may lie where the function is not defined, so its exception counts only if no example works.
+    """
+    if source := outside_randomness(function):
+        raise _refuse_randomness(label, f"`{source}`")
+    finite: list[Probe] = []
+    others: list[Probe] = []
+    errors: list[Exception] = []
+    state, deadline = _global_random_state(), time.monotonic() + _ENOUGH_SECONDS
+    for arguments in examples:
+        try:
+            with np.errstate(all="ignore"):
+                result = function(**{name: as_passed(value) for name, value in with_fresh_rng(arguments).items()})
+        except Exception as error:
+            errors.append(error)
+            continue
+        try:
+            parts = _parts(result, select)
+        except BadResult as bad:
+            raise ModelError(f"{label} {bad}") from None
+        (finite if all(np.isfinite(value).all() for value in parts.values()) else others).append(
+            Probe(arguments, parts)
+        )
+        if len(finite) == _ENOUGH_PROBES or (finite and time.monotonic() > deadline):
+            break
+        if time.monotonic() > deadline + 10 * _ENOUGH_SECONDS:
+            break
+    if state != _global_random_state():
+        raise _refuse_randomness(label, "the global generator of `np.random` or `random`")
+    if not finite and not others:
+        first = errors[0]
+        hint = next((f"\n{hint}" for symptom, hint in _HINTS.items() if symptom in str(first)), "")
+        summary = str(first).strip().partition("\n")[0]
+        raise ModelError(
+            f"{label} raised {type(first).__name__}: {summary}\nat {line_that_raised(first)}{hint}"
+        ) from first
+    return finite + others[:_ENOUGH_PROBES]

@@ -1,0 +1,141 @@
+"""Follows what a user's function refers to: globals, closures, defaults and helpers, to any depth."""
+
+import dis
+import functools
+import inspect
+import random
+import sys
+from collections.abc import Callable, Iterator
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+from numba.core.dispatcher import Dispatcher
+
+# Their functions are known to the compilers by identity, so they are never rebuilt.
+_LIBRARIES = {"numpy", "scipy", "numba", "mcmc_engine", "mcmc_kernels"}
+_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
+
+
+def is_library(value: Any) -> bool:
+    """Whether a module or function belongs to Python, the numerical libraries or the engine, and not to the user."""
+    name = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None) or ""
+    root = name.partition(".")[0]
+    if root in sys.stdlib_module_names:  # A user's own statistics.py shares a name with Python's, but not its folder.
+        return (getattr(sys.modules.get(root), "__file__", None) or sys.base_prefix).startswith(sys.base_prefix)
+    return root in _LIBRARIES
+
+
+def code_objects(code: CodeType) -> Iterator[CodeType]:
+    """`code`, and that of the functions, lambdas and comprehensions inside it."""
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from code_objects(constant)
+
+
+def _cells(function: FunctionType) -> dict[str, Any]:
+    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+    return {name: cell.cell_contents for name, cell in cells if cell != CellType()}
+
+
+def referenced(function: FunctionType) -> Iterator[tuple[str, Any]]:
+    """Each outer name and dotted name that the function reads, with its value. Attributes of modules are followed."""
+    scopes = {"LOAD_GLOBAL": function.__globals__, "LOAD_DEREF": _cells(function)}
+    for code in code_objects(function.__code__):
+        name, value = "", None
+        for instruction in dis.get_instructions(code):
+            if instruction.opname in scopes and instruction.argval in scopes[instruction.opname]:
+                name, value = instruction.argval, scopes[instruction.opname][instruction.argval]
+            elif instruction.opname in ("LOAD_ATTR", "LOAD_METHOD") and isinstance(value, ModuleType):
+                name, value = f"{name}.{instruction.argval}", getattr(value, instruction.argval, None)
+            else:
+                value = value if instruction.opname == "EXTENDED_ARG" else None
+                continue
+            yield name, value
+    for parameter in inspect.signature(function, follow_wrapped=False).parameters.values():
+        if parameter.default is not parameter.empty:
+            yield parameter.name, parameter.default
+
+
+def python_function(value: Any) -> FunctionType | None:
+    """The user's own Python function behind a function, an `@njit` function, a partial or a method."""
+    match value:
+        case Dispatcher():
+            return python_function(value.py_func)
+        case functools.partial():
+            return python_function(value.func)
+        case MethodType():
+            return python_function(value.__func__)
+        case FunctionType() if not is_library(value):
+            return value
+    return None
+
+
+def reachable(function: Any, seen: set[FunctionType] | None = None) -> Iterator[tuple[str, Any]]:
+    """`referenced`, for the function and every helper that it reaches."""
+    seen = set() if seen is None else seen
+    plain = python_function(function)
+    if plain and plain not in seen:
+        seen.add(plain)
+        for name, value in referenced(plain):
+            yield name, value
+            yield from reachable(value, seen)
+
+
+def outside_randomness(function: Any) -> str | None:
+    """The name of a source of random numbers that the function uses, other than its `rng` argument."""
+    for name, value in reachable(function):
+        owner = getattr(value, "__self__", None) if inspect.isroutine(value) else value
+        if isinstance(owner, _GENERATORS) or value is np.random.default_rng or value is np.random.seed:
+            return name
+    return None
+
+
+class Rebuilder:
+    """Copies a function with everything that it reaches, so that later changes to those cannot affect the copy.
+
+    `helper` says what each copied function becomes, and `constant` what any other value becomes. An `@njit` function
+    is rebuilt from its Python source, or it would escape our bounds checks and floating-point flags.
+    """
+
+    def __init__(
+        self,
+        helper: Callable[[FunctionType], Any] = lambda function: function,
+        constant: Callable[[Any], Any] = lambda value: value,
+    ) -> None:
+        self._helper, self._constant = helper, constant
+        self._done: dict[FunctionType, Any] = {}
+
+    def __call__(self, value: Any, names: frozenset[str] = frozenset()) -> Any:
+        if isinstance(value, functools.partial):
+            keywords = {name: self(item) for name, item in value.keywords.items()}
+            return functools.partial(self(value.func), *map(self, value.args), **keywords)
+        if isinstance(value, FunctionType | Dispatcher) and (plain := python_function(value)):
+            return self._done.get(plain) or self._function(plain)
+        if isinstance(value, ModuleType) and not is_library(value):
+            module = ModuleType(value.__name__)
+            vars(module).update(vars(value))
+            vars(module).update({name: self(vars(value)[name], names - {name}) for name in names & vars(value).keys()})
+            return module
+        if type(value) in (tuple, list):
+            return self._constant(type(value)(self(item) for item in value))
+        if type(value) is dict:
+            return {key: self(item) for key, item in value.items()}
+        return self._constant(value.copy() if isinstance(value, np.ndarray) else value)
+
+    def _function(self, function: FunctionType) -> Any:
+        code = function.__code__
+        names = frozenset(name for inner in code_objects(code) for name in inner.co_names)
+        namespace, cells = dict(function.__globals__), {name: CellType() for name in code.co_freevars}
+        copy = FunctionType(code, namespace, function.__name__, None, tuple(cells.values()))
+        copy.__defaults__ = function.__defaults__ and tuple(self(item) for item in function.__defaults__)
+        copy.__kwdefaults__ = self(function.__kwdefaults__)
+        vars(copy).update(vars(function))
+        # Registered before its references are filled in, since they may lead back to it.
+        result = self._done[function] = self._helper(copy)
+        read = {name for name, _ in referenced(function)}
+        namespace.update({name: self(namespace[name], names) for name in read & namespace.keys()})
+        for name, value in _cells(function).items():
+            cells[name].cell_contents = self(value, names)
+        return result
