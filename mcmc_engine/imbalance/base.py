@@ -1,0 +1,202 @@
+"""What all samplers share: one check of the input, and the two ways of making the output."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin
+from sklearn.utils import InputTags, Tags, TargetTags, check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from mcmc_engine.imbalance.labels import Labels
+from mcmc_engine.imbalance.neighbours import threads_for
+from mcmc_engine.imbalance.recipes import Recipe
+from mcmc_engine.imbalance.search import Space
+from mcmc_engine.imbalance.strategy import Kind, resolve_strategy
+from mcmc_engine.imbalance.tables import Table, as_table
+
+
+# imbalanced-learn reads these three tags beyond scikit-learn's, and is not ours to import.
+@dataclass(slots=True)
+class _InputTags(InputTags):
+    dataframe: bool = True
+
+
+@dataclass(slots=True)
+class _SamplerTags:
+    sample_indices: bool = False
+
+
+@dataclass(slots=True)
+class _Tags(Tags):
+    sampler_tags: _SamplerTags = field(default_factory=_SamplerTags)
+
+
+def legacy_random(random_state: Any) -> np.random.RandomState:
+    """scikit-learn's reading of `random_state`, which gives imbalanced-learn's draws; a Generator will also do."""
+    if isinstance(random_state, np.random.Generator):
+        return np.random.RandomState(random_state.bit_generator)
+    return check_random_state(random_state)
+
+
+def read(X: Any, y: Any) -> tuple[Table, Labels]:
+    table, labels = as_table(X), Labels(y)
+    if table.shape[0] != len(labels):
+        raise ValueError(
+            f"X and y have inconsistent numbers of samples: X has {table.shape[0]} rows and y has {len(labels)}. "
+            "Give one label for each row."
+        )
+    labels.require_two_classes()
+    return table, labels
+
+
+def check_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+
+
+def _with_index(X: Any, y: Any, *, keep: bool = False) -> tuple[Any, Any]:
+    """Number new pandas objects from 0, unless told to `keep` their index, and let y follow X."""
+    for part in X, y:
+        if isinstance(part, pd.Series | pd.DataFrame):
+            kept = X.index if isinstance(X, pd.DataFrame) else part.index
+            part.index = kept if keep else pd.RangeIndex(len(part))
+    return X, y
+
+
+@dataclass
+class Problem:
+    """Checked input. `targets` gives each class to resample, by its code, the rows to add or to keep."""
+
+    table: Table
+    labels: Labels
+    targets: dict[int, int]
+    threads: int
+
+    def space(self, rows: np.ndarray | slice = slice(None)) -> Space:
+        return Space(self.table.points(rows), self.threads)
+
+    def describe(self, code: int) -> str:
+        return f"Class {self.labels.names[code]!r}"
+
+
+class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
+    """A scikit-learn estimator with `fit_resample`."""
+
+    _kind: ClassVar[Kind]
+    _estimator_type = "sampler"
+    _reports_indices = False
+    _takes_images = False
+
+    sampling_strategy: Any
+
+    @property
+    def _only_copies(self) -> bool:
+        """Whether the values in X are never read, so that they may be anything."""
+        return False
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Check the input and work out `sampling_strategy_`, without resampling."""
+        self._pose(X, y)
+        return self
+
+    def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
+        """Resample the rows.
+
+        Parameters
+        ----------
+        X : array, list, data frame or sparse matrix of shape (n_rows, n_columns)
+        y : labels of shape (n_rows,), or one-hot rows of shape (n_rows, n_classes)
+
+        Returns
+        -------
+        X_resampled, y_resampled
+            In the same containers, with the same names and dtypes.
+        """
+        return self._resample(self._pose(X, y))
+
+    def _pose(self, X: Any, y: Any) -> Problem:
+        table, labels = read(X, y)
+        if len(table.shape) > 2 and not (self._takes_images or self._only_copies):
+            raise ValueError(
+                f"{type(self).__name__} needs a table, but X has shape {table.shape}. "
+                "Use X.reshape(len(X), -1), or Augment for images."
+            )
+        self._check_values(table)
+        # scikit-learn reads names through narwhals, which refuses repeated ones.
+        repeated = isinstance(X, pd.DataFrame) and X.columns.has_duplicates
+        validate_data(self, np.empty((1, table.shape[1])) if repeated else X, skip_check_array=True)
+        targets = resolve_strategy(self.sampling_strategy, labels, self._kind)
+        self.sampling_strategy_ = {labels.names[code]: size for code, size in targets.items()}
+        return Problem(table, labels, targets, threads_for(getattr(self, "n_jobs", None)))
+
+    def _check_values(self, table: Table) -> None:
+        if not self._only_copies:
+            table.check_numbers()
+
+    @abstractmethod
+    def _resample(self, problem: Problem) -> tuple[Any, Any]: ...
+
+    def __sklearn_tags__(self) -> Tags:
+        return _Tags(
+            estimator_type="sampler",
+            target_tags=TargetTags(required=True),
+            input_tags=_InputTags(sparse=True, allow_nan=self._only_copies, string=self._only_copies),
+            sampler_tags=_SamplerTags(self._reports_indices),
+        )
+
+
+class OverSampler(Sampler):
+    """Returns the input, and then the new rows class by class."""
+
+    _kind = "over-sampling"
+
+    @abstractmethod
+    def _recipes(self, problem: Problem, wanted: dict[int, int]) -> list[Recipe]:
+        """One recipe for each class in `wanted`, which gives its number of new rows."""
+
+    def _resample(self, problem: Problem) -> tuple[Any, Any]:
+        recipes = self._recipes(problem, {code: count for code, count in problem.targets.items() if count})
+        sources = np.concatenate([np.arange(len(problem.labels)), *(recipe.parents for recipe in recipes)])
+        y = problem.labels.take(sources)
+        if self._reports_indices:
+            self.sample_indices_ = sources
+        self._lineage = len(problem.labels), [(recipe.parents, *recipe.segments()) for recipe in recipes]
+        if self._only_copies:
+            return _with_index(problem.table.take(sources), y)
+        del sources  # The output is about to take most of the memory.
+        return _with_index(problem.table.extend(recipes, problem.threads), y)
+
+    @property
+    def parents_(self) -> np.ndarray:
+        """For each output row, the input row that it starts from and the one that it moves toward: (n_out, 2)."""
+        check_is_fitted(self, "_lineage")
+        size, parts = self._lineage
+        return np.column_stack([np.concatenate([np.arange(size), *(part[end] for part in parts)]) for end in (0, 1)])
+
+    @property
+    def steps_(self) -> np.ndarray:
+        """For each output row, its share of the way from its first parent to its second: (n_out,)."""
+        check_is_fitted(self, "_lineage")
+        size, parts = self._lineage
+        return np.concatenate([np.zeros(size), *(steps for _, _, steps in parts)])
+
+
+class Selector(Sampler):
+    """Returns some of the input's rows, whose numbers are then in `sample_indices_`."""
+
+    _reports_indices = True
+
+    @abstractmethod
+    def _select(self, problem: Problem) -> np.ndarray: ...
+
+    def _resample(self, problem: Problem) -> tuple[Any, Any]:
+        rows = self.sample_indices_ = self._select(problem)
+        return _with_index(problem.table.take(rows), problem.labels.take(rows), keep=self._only_copies)
+
+
+def by_class(labels: Labels, chosen: dict[int, np.ndarray]) -> np.ndarray:
+    """The `chosen` rows of each class, and all the rows of a class that has no entry, class after class."""
+    return np.concatenate([chosen[code] if code in chosen else labels.rows(code) for code in range(labels.counts.size)])

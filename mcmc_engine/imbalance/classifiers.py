@@ -1,0 +1,145 @@
+"""Classifiers that wrap another one, and choose the rows that it learns from."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import narwhals as nw
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
+
+from mcmc_engine.imbalance.base import read
+from mcmc_engine.imbalance.combined import check_sampler
+from mcmc_engine.imbalance.labels import Labels
+from mcmc_engine.imbalance.tables import Table
+
+
+def read_labels(y: Any) -> Any:
+    """`y` as a vector, with the errors and the warning that scikit-learn's classifiers give."""
+    if y is None:
+        return y  # `Labels` explains.
+    shape = np.asarray(y).shape
+    if len(shape) == 2 and shape[1] > 1:
+        raise ValueError("Multilabel and multioutput targets are not supported. Give one label a row.")
+    return column_or_1d(y, warn=True) if len(shape) == 2 else y
+
+
+class Wrapper(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
+    """Leaves the values in `X` for the wrapped classifier to judge, so that frames with text or NaN reach it whole."""
+
+    estimator: Any
+
+    def _template(self) -> Any:
+        return self.estimator
+
+    def _check_columns(self, X: Any, *, reset: bool = False) -> Any:
+        if not reset:
+            check_is_fitted(self, "classes_")
+        if not nw.dependencies.is_into_dataframe(X):
+            mixed = isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U"
+            X = check_array(
+                X, accept_sparse=["csr", "csc"], dtype=object if mixed else None, ensure_all_finite=False, allow_nd=True
+            )
+        return validate_data(self, X, skip_check_array=True, reset=reset)
+
+    def _read(self, X: Any, y: Any, *, reset: bool = True) -> tuple[Table, Labels]:
+        template = self._template()
+        if isinstance(template, type) or not (hasattr(template, "fit") and hasattr(template, "predict")):
+            raise ValueError(f"estimator must be a classifier object, such as LogisticRegression(); got {template!r}.")
+        table, labels = read(self._check_columns(X, reset=reset), read_labels(y))
+        if not (reset or np.array_equal(self.classes_, labels.classes)):
+            raise ValueError(f"warm_start needs the same classes as before, {self.classes_.tolist()}. Turn it off.")
+        self.classes_: np.ndarray = labels.classes
+        return table, labels
+
+    def __sklearn_tags__(self) -> Tags:
+        tags, inner = super().__sklearn_tags__(), get_tags(self._template())
+        tags.input_tags.sparse, tags.input_tags.allow_nan = inner.input_tags.sparse, inner.input_tags.allow_nan
+        if inner.classifier_tags:
+            tags.classifier_tags.multi_class = inner.classifier_tags.multi_class
+        return tags
+
+
+def _estimator_has(method: str) -> Callable[[Any], bool]:
+    return lambda self: hasattr(getattr(self, "estimator_", self.estimator), method)
+
+
+class ResampledClassifier(Wrapper):
+    """Resample inside `fit` only, so that cross-validation never scores a model on rows made from its training data.
+
+    Parameters
+    ----------
+    sampler : sampler
+    estimator : classifier
+
+    Attributes
+    ----------
+    sampler_, estimator_
+        The fitted copies.
+    classes_ : ndarray of shape (n_classes,)
+    class_prior_, resampled_prior_ : ndarray of shape (n_classes,)
+        Each class's share of the rows before and after resampling, which is what `correct_prior` needs.
+    """
+
+    def __init__(self, sampler: Any, estimator: Any) -> None:
+        self.sampler = sampler
+        self.estimator = estimator
+
+    def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
+        """Resample `X` (n_rows, n_columns) and `y` (n_rows,), and fit the estimator with any `fit_params`.
+
+        A `sample_weight` among them follows the rows, and is interpolated for new ones.
+        """
+        sampler = check_sampler("sampler", self.sampler)
+        table, labels = self._read(X, y)
+        X, y = sampler.fit_resample(table.given, labels.classes[labels.codes])
+        after = Labels(y)
+        if lost := [name for name in labels.names if name not in after.names]:
+            raise ValueError(f"The sampler removed every row of class {lost[0]!r}. Choose a gentler one.")
+        if fit_params.get("sample_weight") is not None:
+            fit_params["sample_weight"] = _follow(fit_params["sample_weight"], sampler, len(labels))
+        self.sampler_, self.estimator_ = sampler, clone(self.estimator).fit(X, y, **fit_params)
+        self.class_prior_, self.resampled_prior_ = labels.counts / len(labels), after.counts / len(after)
+        return self
+
+    def _ask(self, method: str, X: Any) -> np.ndarray:
+        X = self._check_columns(X)
+        return getattr(self.estimator_, method)(X)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The estimator's label for each row."""
+        return self._ask("predict", X)
+
+    @available_if(_estimator_has("predict_proba"))
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The estimator's probabilities, (n_rows, n_classes). They assume `resampled_prior_`: see `correct_prior`."""
+        return self._ask("predict_proba", X)
+
+    @available_if(_estimator_has("predict_log_proba"))
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The log of `predict_proba`."""
+        return self._ask("predict_log_proba", X)
+
+    @available_if(_estimator_has("decision_function"))
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The estimator's scores."""
+        return self._ask("decision_function", X)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan &= get_tags(self.sampler).input_tags.allow_nan
+        return tags
+
+
+def _follow(sample_weight: Any, sampler: Any, size: int) -> np.ndarray:
+    weights = np.asarray(sample_weight, dtype=float)
+    if weights.shape != (size,):
+        raise ValueError(f"sample_weight must have one value for each of the {size} rows; got shape {weights.shape}.")
+    if hasattr(sampler, "sample_indices_"):
+        return weights[sampler.sample_indices_]
+    if not hasattr(sampler, "parents_"):
+        raise ValueError(f"sample_weight cannot follow {sampler!r}, which does not say where its rows come from.")
+    start, end = weights[sampler.parents_.T]
+    return start + sampler.steps_ * (end - start)

@@ -1,0 +1,208 @@
+"""Ensembles in which every member sees a balanced subset (Liu, Wu and Zhou 2009)."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import softmax
+from sklearn.base import clone
+from sklearn.ensemble import AdaBoostClassifier
+from sklearn.utils.parallel import Parallel, delayed
+
+from mcmc_engine.arguments import whole_number
+from mcmc_engine.imbalance.base import by_class, check_choice, legacy_random
+from mcmc_engine.imbalance.classifiers import Wrapper
+from mcmc_engine.imbalance.labels import Labels
+from mcmc_engine.imbalance.strategy import resolve_strategy
+from mcmc_engine.imbalance.tables import Table
+
+_SEEDS = 2**31 - 1
+
+
+def _fit_member(template: Any, table: Table, labels: Labels, rows: np.ndarray, seed: int) -> Any:
+    member = clone(template)
+    names = [name for name in member.get_params() if name.split("__")[-1] == "random_state"]
+    member.set_params(**dict(zip(names, legacy_random(seed).randint(_SEEDS, size=len(names)).tolist(), strict=True)))
+    return member.fit(table.take(rows), labels.classes[labels.codes[rows]])
+
+
+class _Ensemble(Wrapper):
+    n_estimators: int
+    sampling_strategy: Any
+    classes_: np.ndarray
+    estimators_: list[Any]
+
+    def _template(self) -> Any:
+        return AdaBoostClassifier() if self.estimator is None else self.estimator
+
+    def _sizes(self, labels: Labels) -> dict[int, int]:
+        sizes = resolve_strategy(self.sampling_strategy, labels, "under-sampling")
+        if not all(sizes.values()):
+            raise ValueError("sampling_strategy leaves a class with no rows. Drop that class from X and y instead.")
+        return sizes
+
+    def _probabilities(self, member: Any, X: Any) -> np.ndarray:
+        if hasattr(member, "predict_proba"):
+            return member.predict_proba(X)
+        if not hasattr(member, "decision_function"):
+            return (member.predict(X)[:, None] == self.classes_).astype(float)
+        scores = member.decision_function(X)
+        return softmax(np.column_stack([np.zeros_like(scores), scores]) if scores.ndim == 1 else scores, axis=1)
+
+    def _mean(self, answer: Callable[[Any], np.ndarray]) -> np.ndarray:
+        return np.asarray(sum(map(answer, self.estimators_))) / len(self.estimators_)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The members' mean probabilities, (n_rows, n_classes). They assume balanced classes: see `correct_prior`.
+
+        A member with no probabilities gives the softmax of its decision function, or else its vote.
+        """
+        X = self._check_columns(X)
+        return self._mean(lambda member: self._probabilities(member, X))
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The log of `predict_proba`."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Scores that agree with `predict_proba`: for two classes, the second's probability less the first's."""
+        p = self.predict_proba(X)
+        return p[:, 1] - p[:, 0] if p.shape[1] == 2 else p
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The most probable label of each row."""
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+
+class EasyEnsembleClassifier(_Ensemble):
+    """Average classifiers that are each trained on an independent, balanced subset.
+
+    Parameters
+    ----------
+    n_estimators : int, default 10
+    estimator : classifier, optional
+        By default, AdaBoost.
+    warm_start : bool, default False
+        Keep the members of the last fit, and add more up to `n_estimators`.
+    sampling_strategy, replacement
+        As for `RandomUnderSampler`.
+    n_jobs : int, optional
+        Members fitted at once, through joblib. By default, one.
+    random_state : int, RandomState or Generator, optional
+        Seeds the subsets and the members.
+    verbose : int, default 0
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    estimators_ : list of classifiers
+    estimators_samples_ : list of ndarray
+        The rows on which each was trained.
+    """
+
+    def __init__(
+        self,
+        n_estimators: int = 10,
+        estimator: Any = None,
+        *,
+        warm_start: bool = False,
+        sampling_strategy: Any = "auto",
+        replacement: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_estimators = n_estimators
+        self.estimator = estimator
+        self.warm_start = warm_start
+        self.sampling_strategy = sampling_strategy
+        self.replacement = replacement
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Fit to `X` of shape (n_rows, n_columns) and labels `y` of shape (n_rows,)."""
+        check_choice("replacement", self.replacement, (False, True))
+        warm = self.warm_start and hasattr(self, "estimators_")
+        members, samples = (self.estimators_, self.estimators_samples_) if warm else ([], [])
+        count = whole_number("n_estimators", self.n_estimators, least=max(len(members), 1))
+        table, labels = self._read(X, y, reset=not warm)
+        sizes, subsets = self._sizes(labels), []
+        seeds = legacy_random(self.random_state).randint(_SEEDS, size=(count, 2))[len(members) :]
+        for random in map(legacy_random, seeds[:, 0]):
+            drawn = {code: random.choice(labels.rows(code), size, self.replacement) for code, size in sizes.items()}
+            subsets.append(by_class(labels, drawn))
+        self.estimators_ = members + Parallel(self.n_jobs, verbose=self.verbose)(
+            delayed(_fit_member)(self._template(), table, labels, rows, seed)
+            for rows, seed in zip(subsets, seeds[:, 1], strict=True)
+        )
+        self.estimators_samples_: list[np.ndarray] = samples + subsets
+        return self
+
+
+class BalanceCascadeClassifier(_Ensemble):
+    """Train stages in turn, each on a balanced subset of the majority rows that earlier stages found hardest.
+
+    After each stage, the majority rows that it gets right most surely leave the pool. The threshold keeps the share
+    (minority / majority) ** (1 / (n_estimators - 1)), so the last pool is as small as the minority. With several
+    classes, each of the larger ones has its own pool. The prediction is the mean of all the stages' probabilities.
+
+    Parameters
+    ----------
+    n_estimators : int, default 10
+        The number of stages.
+    estimator : classifier, optional
+        By default, AdaBoost.
+    sampling_strategy : str, float, dict or callable, default "auto"
+        The size of each class in a stage's subset, as for `RandomUnderSampler`.
+    random_state : int, RandomState or Generator, optional
+        Seeds the subsets and the stages.
+
+    Attributes
+    ----------
+    classes_, estimators_, estimators_samples_
+        As for `EasyEnsembleClassifier`.
+    pool_sizes_ : ndarray of shape (n_estimators, n_classes)
+        The rows of each class from which each stage drew.
+    thresholds_ : ndarray of shape (n_estimators - 1, n_classes)
+        A row left its pool if the stage gave its own class a probability above this. Ties were drawn.
+    """
+
+    def __init__(
+        self,
+        n_estimators: int = 10,
+        estimator: Any = None,
+        *,
+        sampling_strategy: Any = "auto",
+        random_state: Any = None,
+    ) -> None:
+        self.n_estimators = n_estimators
+        self.estimator = estimator
+        self.sampling_strategy = sampling_strategy
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Fit to `X` of shape (n_rows, n_columns) and labels `y` of shape (n_rows,)."""
+        stages = whole_number("n_estimators", self.n_estimators, least=1)
+        table, labels = self._read(X, y)
+        sizes, random = self._sizes(labels), legacy_random(self.random_state)
+        last = [sizes.get(code, count) for code, count in enumerate(labels.counts)]
+        self.pool_sizes_ = np.rint(np.geomspace(labels.counts, last, stages)).astype(int)
+        self.thresholds_ = np.ones((stages - 1, labels.counts.size))
+        self.estimators_, self.estimators_samples_ = [], []
+
+        pools = {code: labels.rows(code) for code in sizes}
+        for stage in range(stages):
+            rows = by_class(labels, {code: random.choice(pools[code], sizes[code], replace=False) for code in pools})
+            member = _fit_member(self._template(), table, labels, rows, random.randint(_SEEDS))
+            self.estimators_.append(member)
+            self.estimators_samples_.append(rows)
+            for code in pools if stage < stages - 1 else ():
+                pool = random.permutation(pools[code])  # So that a stable sort breaks ties at random.
+                sureness = self._probabilities(member, table.take(pool))[:, code]
+                hardest = np.argsort(sureness, kind="stable")[: self.pool_sizes_[stage + 1, code]]
+                pools[code], self.thresholds_[stage, code] = pool[hardest], sureness[hardest[-1]]
+        return self

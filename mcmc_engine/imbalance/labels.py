@@ -1,0 +1,81 @@
+"""Reads the target `y`, in any of the forms that users hold it."""
+
+from functools import cached_property
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+
+def _as_vector(y: Any) -> Any:
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None. Give one label a row.")
+    if isinstance(y, pd.Series) and not isinstance(y.dtype, pd.CategoricalDtype):
+        return y
+    values = y.toarray() if sparse.issparse(y) else np.asarray(y)
+    if isinstance(y, list | tuple) and values.dtype.kind == "U" and not all(isinstance(v, str) for v in y):
+        values = np.array(y, dtype=object)  # NumPy would turn a NaN or a number among strings into text.
+    if values.ndim == 2 and values.shape[1] == 1:
+        return values[:, 0]
+    if values.ndim == 2 and np.isin(values, (0, 1)).all() and (values.sum(axis=1) == 1).all():
+        return values.argmax(axis=1)
+    if values.ndim != 1:
+        raise ValueError(
+            f"Multilabel and multioutput targets are not supported. y has shape {values.shape}: "
+            "give one label a row, or one-hot rows."
+        )
+    return values
+
+
+class Labels:
+    """The sorted `classes`, each row's position among them (`codes`), and the `counts`."""
+
+    def __init__(self, y: Any) -> None:
+        self.given, self.values = y, _as_vector(y)
+        codes, classes = pd.factorize(self.values, sort=True)
+        if codes.min(initial=0) < 0:
+            raise ValueError(f"y has a missing label (NaN or null) in row {codes.argmin()}. Drop or label such rows.")
+        self.classes = np.asarray(classes)
+        self.names = self.classes.tolist()
+        if not all(value.is_integer() for value in self.names if isinstance(value, float)):
+            raise ValueError("Unknown label type: continuous. y must hold class labels, such as integers or strings.")
+        if len({isinstance(value, str) for value in self.names}) > 1:
+            raise ValueError("y mixes text and numbers. Use labels of one kind.")
+        self.counts = np.bincount(codes)
+        self.codes = codes.astype(np.min_scalar_type(len(classes)))
+
+    def __len__(self) -> int:
+        return self.codes.size
+
+    def require_two_classes(self) -> None:
+        if len(self.names) < 2:
+            found = f"only one class, {self.names[0]!r}" if self.names else "no rows"
+            raise ValueError(f"y needs at least 2 classes, but has {found}.")
+
+    @cached_property
+    def minority(self) -> int:
+        return int(self.counts.argmin())
+
+    def rows(self, code: int) -> np.ndarray:
+        return np.flatnonzero(self.codes == code)
+
+    def code(self, label: Any, argument: str) -> int:
+        if label not in self.names:
+            raise ValueError(f"{argument} names the class {label!r}, which is not in y. Choose from {self.names}.")
+        return self.names.index(label)
+
+    def take(self, rows: np.ndarray) -> Any:
+        """These rows of `y`, in the form in which it was given."""
+        y = self.given
+        if isinstance(y, pd.Series | pd.DataFrame):
+            return y.take(rows)
+        if isinstance(y, list | tuple):
+            return [y[row] for row in rows.tolist()]
+        if sparse.issparse(y):
+            return y.tocsr()[rows].asformat(y.format)
+        if isinstance(wrapped := nw.from_native(y, allow_series=True, pass_through=True), nw.Series | nw.DataFrame):
+            return wrapped[rows].to_native()
+        array = np.asarray(y)
+        return (array[:, 0] if array.shape[1:] == (1,) else array).take(rows, axis=0)

@@ -1,0 +1,120 @@
+"""Recipes for new rows. A sampler decides them by row number; a table then applies them to its own kind of storage."""
+
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from mcmc_engine.imbalance.search import read_only
+from mcmc_engine.threads import run_jobs
+from mcmc_kernels.imbalance.interpolate import interpolate_floats, interpolate_integers
+
+_JOB_CELLS = 2**20
+
+
+def row_slices(rows: int, cells_in_row: int) -> list[slice]:
+    """Cut rows into pieces that are small enough for a short job or a temporary array."""
+    step = _JOB_CELLS // max(cells_in_row, 1) + 1
+    return [slice(first, min(first + step, rows)) for first in range(0, rows, step)]
+
+
+def cast(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Floats as `dtype`: rounded rather than truncated, and held at its limits rather than wrapped."""
+    if dtype.kind == "f":
+        return np.clip(values, np.finfo(dtype).min, np.finfo(dtype).max).astype(dtype)
+    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return np.clip(np.rint(values), low, high if high < 2**53 else np.nextafter(high, 0)).astype(dtype)
+
+
+@dataclass
+class Recipe:
+    """New rows of one class, each of which starts from a row in `parents`."""
+
+    parents: np.ndarray
+
+    def segments(self) -> tuple[np.ndarray, np.ndarray]:
+        """The row toward which each new row lies, and how far along."""
+        return self.parents, np.zeros(self.parents.size)
+
+    def donors(self, column: int) -> np.ndarray | None:
+        """The rows whose values this column takes unchanged, or None if `fill` computes it."""
+        return None
+
+    def fill(self, source: np.ndarray, columns: slice, out: np.ndarray, threads: int) -> None:
+        """Write the new rows into `out`. Both arrays are C-ordered, of one numeric dtype, and hold `columns`."""
+        raise NotImplementedError
+
+    def sparse_rows(self, X: Any) -> Any:
+        """The new rows for a CSR matrix."""
+        raise NotImplementedError
+
+
+@dataclass
+class Interpolation(Recipe):
+    """Each new row lies `steps` of the way from its parent to its partner."""
+
+    partners: np.ndarray
+    steps: np.ndarray
+    categories: dict[int, np.ndarray] = field(default_factory=dict)
+
+    def segments(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.partners, self.steps
+
+    def donors(self, column: int) -> np.ndarray | None:
+        return self.categories.get(column)
+
+    def fill(self, source: np.ndarray, columns: slice, out: np.ndarray, threads: int) -> None:
+        if source.dtype.kind == "b":
+            source, out = source.view(np.uint8), out.view(np.uint8)
+        if source.dtype.kind == "f" and source.itemsize not in (4, 8):  # Numba has no such floats.
+            out[:] = source[self.parents] + self.steps[:, None] * (source[self.partners] - source[self.parents])
+            return
+        kernel = interpolate_floats if source.dtype.kind == "f" else interpolate_integers
+        jobs = (
+            partial(kernel, read_only(source), self.parents[part], self.partners[part], self.steps[part], out[part])
+            for part in row_slices(*out.shape)
+        )
+        run_jobs(jobs, threads)
+
+    def sparse_rows(self, X: Any) -> Any:
+        ends = X[self.parents], X[self.partners]
+        pattern = (ends[0].astype(bool) + ends[1].astype(bool)).tocoo()
+        values = np.empty((pattern.nnz, 1), X.dtype)
+        if pattern.nnz:
+            # Every stored cell is a little problem of its own, with a parent and a partner of one column.
+            source = np.concatenate([end[pattern.row, pattern.col] for end in ends])[:, None]
+            cells = np.arange(pattern.nnz)
+            Interpolation(cells, cells + cells.size, self.steps[pattern.row]).fill(source, slice(None), values, 1)
+        return sparse.csr_array((values[:, 0], (pattern.row, pattern.col)), shape=pattern.shape)
+
+
+@dataclass
+class Jitter(Recipe):
+    """Each new row is its parent plus `noise`, and if `bounded` is held within the range of each column."""
+
+    noise: np.ndarray
+    bounded: bool = False
+
+    def fill(self, source: np.ndarray, columns: slice, out: np.ndarray, threads: int) -> None:
+        for part in row_slices(*out.shape):
+            out[part] = _shifted(source[self.parents[part]], self.noise[part, columns])
+        if self.bounded:
+            np.clip(out, source.min(axis=0), source.max(axis=0), out=out)
+
+    def sparse_rows(self, X: Any) -> Any:
+        new = _shifted(X[self.parents].toarray(), self.noise)
+        if self.bounded:
+            np.clip(new, X.min(axis=0).toarray(), X.max(axis=0).toarray(), out=new)
+        return sparse.csr_array(new)
+
+
+def _shifted(values: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+    rough = cast(values + shifts, values.dtype)
+    if values.dtype.kind not in "iu" or values.itemsize < 8:
+        return rough
+    # Floats cannot hold every 64-bit integer, so add in integers wherever that does not wrap around.
+    steps = cast(shifts, np.dtype(np.int64))
+    exact = values + steps.astype(values.dtype)
+    return np.where((exact < values) == (steps < 0), exact, rough)

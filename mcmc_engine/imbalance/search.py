@@ -1,0 +1,141 @@
+"""Drives the exact neighbour kernels: prepares the points, builds the index and shares the queries among threads."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from mcmc_engine.threads import run_jobs, thread_count
+from mcmc_kernels.imbalance.lanes import LANES, TILE
+from mcmc_kernels.imbalance.ranking import NO_ROW
+from mcmc_kernels.imbalance.search import Index, Packet, search
+from mcmc_kernels.imbalance.sparse_search import Compressed, search_sparse
+from mcmc_kernels.imbalance.tree import SAMPLE, Nodes, Screen, fill_screen, find_leaves, grow
+
+_JOB_PRODUCTS = 2**32  # About a tenth of a second, which is how long Ctrl-C may have to wait.
+_DENSE_CELLS_PER_ENTRY = 16  # A sparse matrix that is at least this full is searched as a dense one.
+
+
+class Neighbours(NamedTuple):
+    """For each query, best first: row numbers, and squared distances in the units of `Space.points`."""
+
+    rows: np.ndarray
+    squared: np.ndarray
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """A read-only view, so that one compiled kernel serves writable and read-only input alike."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def without_empty_columns(matrix: Any) -> Any:
+    """A CSR matrix with the same distances between its rows, and at least one column."""
+    used, indices = np.unique(matrix.indices, return_inverse=True)
+    return sparse.csr_array((matrix.data, indices, matrix.indptr), shape=(matrix.shape[0], max(used.size, 1)))
+
+
+class Space:
+    """Finite points, as a C-ordered float array or a canonical CSR matrix, among which neighbours are sought."""
+
+    def __init__(self, points: Any, threads: int | None = None) -> None:
+        self.given, self.threads = points, thread_count(threads)
+        if sparse.issparse(points):
+            points = without_empty_columns(points)
+            if math.prod(points.shape) <= _DENSE_CELLS_PER_ENTRY * max(points.nnz, points.shape[0]):
+                points = points.toarray()
+        values = points.data if sparse.issparse(points) else points
+        self.exponent = math.frexp(max(values.max(initial=0), -values.min(initial=0)))[1]
+        self.unit = 1.0
+        if abs(self.exponent) > 200:  # Squares might leave the range of float64. A power of two rescales exactly.
+            shift = min(max(self.exponent, -1000), 1000)
+            points, self.unit, self.exponent = points * 2.0**-shift, 2.0**shift, self.exponent - shift
+        self.points = points if sparse.issparse(points) else read_only(points)
+
+    def __len__(self) -> int:
+        return self.points.shape[0]
+
+    def searcher(
+        self, k: int, among: np.ndarray | None = None, *, farthest: bool = False
+    ) -> Callable[[np.ndarray], Neighbours]:
+        """A function from query rows to their `k` neighbours among the ascending rows `among` (default: all).
+
+        A row is never its own neighbour, and ties go to the lower row. There must be `k` candidates for each query.
+        """
+        order = np.arange(len(self)) if among is None else among.astype(np.int64)
+        sign = -1.0 if farthest else 1.0
+        if sparse.issparse(self.points):
+            return self._sparse_searcher(k, order, sign)
+        return partial(self._search_tree, self._index(k, order, sign), k)
+
+    def _index(self, k: int, order: np.ndarray, sign: float) -> Index:
+        X, (size, width) = self.points, (order.size, self.points.shape[1])
+        # The more columns, the less a box rules out, so the more rows must share the cost of testing it.
+        leaf_size = min(16 + width * width, 1024)
+        capacity = 8 * size // leaf_size + 64
+        start, stop, left, column = np.empty((4, capacity), np.int64)
+        nodes = Nodes(start, stop, left, column, np.empty(capacity))
+        # The screen's error grows with the distance from its centre, which outliers must therefore not move.
+        sample = X[order[:: size // 64 + 1]]
+        centre = np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64)
+        count = grow(X, order, nodes, leaf_size, k + 1, np.empty_like(order), np.empty((2, max(width, SAMPLE))))
+
+        points = np.zeros((size + TILE, width), np.float32)
+        low, high = (np.full((count, width), edge, np.float32) for edge in (np.inf, -np.inf))
+        screen = Screen(centre, 2.0 ** (40 - self.exponent), points, low, high)
+        fill_screen(X, order, nodes, screen)
+        # In units of float32's rounding error: 2 a column for the product and 1 for the norm (Higham 2002,
+        # section 3.1), and the rest for rounding the coordinates and the thresholds.
+        error = (3 * width + 24) * 2.0**-24
+        offsets = np.einsum("ij,ij->i", points, points)
+        offsets *= np.float32(sign - error)
+        return Index(order, nodes, screen, sign, error, offsets)
+
+    def _search_tree(self, index: Index, k: int, queries: np.ndarray) -> Neighbours:
+        X, homes = self.points, np.empty(queries.size, np.int64)
+        self._share(queries.size, 1, lambda part: find_leaves(X, queries[part], index.nodes, homes[part]))
+        by_home = np.argsort(index.nodes.start[homes])
+
+        def fill(slots: np.ndarray, keys: np.ndarray, rows: np.ndarray) -> None:
+            packet = Packet.empty(X.shape[1], len(index.screen.low))
+            search(X, index, packet, queries[slots], homes[slots], keys, rows)
+
+        return self._collect(by_home, k, index.screen.points.size, fill)
+
+    def _sparse_searcher(self, k: int, among: np.ndarray, sign: float) -> Callable[[np.ndarray], Neighbours]:
+        X, by_column = (
+            Compressed(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), matrix.data.astype(np.float64))
+            for matrix in (self.points, self.points[among].tocsc())
+        )
+        norms = self.points.astype(np.float64).power(2).sum(axis=1)
+        error = (4 * int(np.diff(X.starts).max()) + 16) * 2.0**-53
+
+        def neighbours(queries: np.ndarray) -> Neighbours:
+            def fill(slots: np.ndarray, keys: np.ndarray, rows: np.ndarray) -> None:
+                search_sparse(X, norms, among, by_column, sign, error, np.zeros(among.size), queries[slots], keys, rows)
+
+            return self._collect(np.arange(queries.size), k, 64 * among.size + by_column.values.size, fill)
+
+        return neighbours
+
+    def _collect(self, slots: np.ndarray, k: int, cost: int, fill: Callable[..., None]) -> Neighbours:
+        found = Neighbours(np.empty((slots.size, k), np.int64), np.empty((slots.size, k)))
+
+        def job(part: slice) -> None:
+            mine = slots[part]
+            keys, rows = np.full((mine.size, k), np.inf), np.full((mine.size, k), NO_ROW)
+            fill(mine, keys, rows)
+            found.rows[mine], found.squared[mine] = rows, np.abs(keys)
+
+        self._share(slots.size, cost, job)
+        return found
+
+    def _share(self, size: int, cost: int, job: Callable[[slice], None]) -> None:
+        """Run `job` on slices of `size` queries, each of which takes at most `cost` multiplications."""
+        fair = size if self.threads == 1 else max(size // (16 * self.threads), 2**22 // (cost + 512))
+        step = LANES * (min(fair, _JOB_PRODUCTS // cost, 2**14) // LANES + 1)
+        run_jobs((partial(job, slice(first, first + step)) for first in range(0, size, step)), self.threads)
