@@ -1,0 +1,1 @@
+"""Scalar functions and small dense linear algebra, for kernels and generated code."""
