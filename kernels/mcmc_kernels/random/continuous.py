@@ -1,0 +1,270 @@
+"""Scalar variates with a density. Each checks its parameters, since a NaN would keep a rejection loop running."""
+
+import math
+import sys
+
+import numpy as np
+from numba import int64, uint64
+
+from mcmc_kernels.jit import inline, kernel
+from mcmc_kernels.random.stream import Stream, exponential, next_bits, normal, uniform
+
+# A draw that would round onto the edge of its support is moved to these, so that its log and inverse are finite.
+TINY, HUGE, BELOW_ONE = sys.float_info.min, sys.float_info.max, 1.0 - 2.0**-53
+
+
+@inline
+def positive(x: float) -> bool:
+    return 0.0 < x < math.inf
+
+
+@inline
+def _located(loc: float, scale: float) -> bool:
+    return abs(loc) < math.inf and 0.0 <= scale < math.inf
+
+
+@inline
+def _inside(x: float) -> float:
+    return min(max(x, TINY), HUGE)
+
+
+@inline
+def open_uniform(stream: Stream) -> float:
+    """Uniform on (0, 1), and symmetric about a half."""
+    return (int64(next_bits(stream) >> uint64(12)) + 0.5) * 2.0**-52
+
+
+@kernel
+def draw_uniform(stream: Stream, low: float, high: float) -> float:
+    if not 0.0 <= high - low < math.inf:
+        raise ValueError("rng.uniform needs finite bounds with low <= high")
+    return low + (high - low) * uniform(stream)
+
+
+@kernel
+def draw_normal(stream: Stream, loc: float, scale: float) -> float:
+    if not _located(loc, scale):
+        raise ValueError("rng.normal needs a finite loc and a finite scale >= 0")
+    return loc + scale * normal(stream)
+
+
+@kernel
+def draw_lognormal(stream: Stream, mean: float, sigma: float) -> float:
+    if not _located(mean, sigma):
+        raise ValueError("rng.lognormal needs a finite mean and a finite sigma >= 0")
+    return _inside(math.exp(mean + sigma * normal(stream)))
+
+
+@kernel
+def draw_exponential(stream: Stream, scale: float, rate: float) -> float:
+    if not (positive(scale) and positive(rate)):
+        raise ValueError("rng.exponential needs a positive, finite scale or rate")
+    return _inside(exponential(stream) * scale / rate)
+
+
+@inline
+def _marsaglia_tsang(stream: Stream, shape: float) -> float:
+    """Gamma with a shape of at least 1 (Marsaglia and Tsang 2000)."""
+    d = shape - 1.0 / 3.0
+    c = 1.0 / (3.0 * math.sqrt(d))
+    while True:
+        x = normal(stream)
+        t, square, u = c * x, x * x, uniform(stream)
+        # The full test is written in t, where it does not cancel for a large shape.
+        if t > -1.0 and (
+            u < 1.0 - 0.0331 * square * square
+            or math.log(u) < 0.5 * square + d * (3.0 * (math.log1p(t) - t) - t * t * (3.0 + t))
+        ):
+            return d * (1.0 + t) ** 3
+
+
+@kernel
+def log_gamma(stream: Stream, shape: float) -> float:
+    """The log of a standard gamma variate, which stays finite where the variate would underflow."""
+    log = math.log(_marsaglia_tsang(stream, shape + 1.0 if shape < 1.0 else shape))
+    return max(log - exponential(stream) / shape, -HUGE) if shape < 1.0 else log
+
+
+@kernel
+def gamma(stream: Stream, shape: float) -> float:
+    """Standard gamma, for a shape that the caller has checked."""
+    x = _marsaglia_tsang(stream, shape + 1.0 if shape < 1.0 else shape)
+    return x * math.exp(-exponential(stream) / shape) if shape < 1.0 else x
+
+
+@kernel
+def draw_gamma(stream: Stream, shape: float, scale: float, rate: float) -> float:
+    if not (positive(shape) and positive(scale) and positive(rate)):
+        raise ValueError("rng.gamma needs a positive, finite shape and scale or rate")
+    return _inside(gamma(stream, shape) * (scale / rate))
+
+
+@kernel
+def draw_inverse_gamma(stream: Stream, shape: float, scale: float) -> float:
+    if not (positive(shape) and positive(scale)):
+        raise ValueError("rng.inverse_gamma needs a positive, finite shape and scale")
+    return _inside(scale / gamma(stream, shape))
+
+
+@kernel
+def draw_chisquare(stream: Stream, df: float) -> float:
+    if not positive(0.5 * df):
+        raise ValueError("rng.chisquare needs a positive, finite df")
+    return _inside(2.0 * gamma(stream, 0.5 * df))
+
+
+@kernel
+def draw_beta(stream: Stream, a: float, b: float) -> float:
+    if not (positive(a) and positive(b)):
+        raise ValueError("rng.beta needs a positive, finite a and b")
+    if min(a, b) < 0.1:
+        odds_against = math.exp(log_gamma(stream, b) - log_gamma(stream, a))
+    else:
+        odds_against = gamma(stream, b) / gamma(stream, a)
+    return min(max(1.0 / (1.0 + odds_against), TINY), BELOW_ONE)
+
+
+@kernel
+def draw_f(stream: Stream, dfnum: float, dfden: float) -> float:
+    if not (positive(0.5 * dfnum) and positive(0.5 * dfden)):
+        raise ValueError("rng.f needs a positive, finite dfnum and dfden")
+    return _inside(math.exp(log_gamma(stream, 0.5 * dfnum) - log_gamma(stream, 0.5 * dfden)) * dfden / dfnum)
+
+
+@kernel
+def draw_t(stream: Stream, df: float) -> float:
+    if not 0.5 * df > 0.0:
+        raise ValueError("rng.standard_t needs a positive df")
+    x = normal(stream)
+    return x if df == math.inf else x * math.sqrt(0.5 * df / max(gamma(stream, 0.5 * df), TINY))
+
+
+@kernel
+def draw_cauchy(stream: Stream, scale: float) -> float:
+    return scale * math.tan(math.pi * (open_uniform(stream) - 0.5))
+
+
+@kernel
+def draw_laplace(stream: Stream, loc: float, scale: float) -> float:
+    if not _located(loc, scale):
+        raise ValueError("rng.laplace needs a finite loc and a finite scale >= 0")
+    return loc + scale * math.copysign(exponential(stream), uniform(stream) - 0.5)
+
+
+@kernel
+def draw_logistic(stream: Stream, loc: float, scale: float) -> float:
+    if not _located(loc, scale):
+        raise ValueError("rng.logistic needs a finite loc and a finite scale >= 0")
+    u = open_uniform(stream)
+    return loc + scale * math.log(u / (1.0 - u))
+
+
+@kernel
+def draw_gumbel(stream: Stream, loc: float, scale: float) -> float:
+    if not _located(loc, scale):
+        raise ValueError("rng.gumbel needs a finite loc and a finite scale >= 0")
+    return loc - scale * math.log(_inside(exponential(stream)))
+
+
+@kernel
+def draw_weibull(stream: Stream, a: float) -> float:
+    if not positive(a):
+        raise ValueError("rng.weibull needs a positive, finite a")
+    return _inside(exponential(stream) ** (1.0 / a))
+
+
+@kernel
+def draw_pareto(stream: Stream, a: float) -> float:
+    if not positive(a):
+        raise ValueError("rng.pareto needs a positive, finite a")
+    return _inside(math.expm1(exponential(stream) / a))
+
+
+@kernel
+def draw_rayleigh(stream: Stream, scale: float) -> float:
+    if not positive(scale):
+        raise ValueError("rng.rayleigh needs a positive, finite scale")
+    return _inside(scale * math.sqrt(2.0 * exponential(stream)))
+
+
+@kernel
+def draw_triangular(stream: Stream, left: float, mode: float, right: float) -> float:
+    width = right - left
+    if not (left <= mode <= right and positive(width)):
+        raise ValueError("rng.triangular needs finite values with left <= mode <= right and left < right")
+    u, rising = uniform(stream), (mode - left) / width
+    return left + width * math.sqrt(u * rising) if u < rising else right - width * math.sqrt((1 - u) * (1 - rising))
+
+
+@inline
+def inverse_gaussian(stream: Stream, inverse_mean: float, scale: float) -> float:
+    """Michael, Schucany and Haas (1976), without cancellation. An inverse mean of 0 gives the Lévy distribution."""
+    w = 0.5 * normal(stream) ** 2 / scale
+    inverse_root = inverse_mean + w + math.sqrt(w * (w + 2.0 * inverse_mean))
+    if uniform(stream) * (inverse_root + inverse_mean) <= inverse_root:
+        return 1.0 / inverse_root
+    return inverse_root / inverse_mean / inverse_mean
+
+
+@kernel
+def draw_wald(stream: Stream, mean: float, scale: float) -> float:
+    if not (mean > 0.0 and positive(scale)):
+        raise ValueError("rng.wald needs a positive mean and a positive, finite scale")
+    return _inside(inverse_gaussian(stream, 1.0 / mean, scale))
+
+
+@kernel
+def draw_vonmises(stream: Stream, mu: float, kappa: float) -> float:
+    """Rejection from a uniform or, as 1 - cos x >= 2 (x / pi)^2, from a normal. At least 46% are accepted."""
+    if not _located(mu, kappa):
+        raise ValueError("rng.vonmises needs a finite mu and a finite kappa >= 0")
+    while True:
+        if kappa < 1.0:
+            x, allowance = math.pi * (2.0 * uniform(stream) - 1.0), 0.0
+        else:
+            z = normal(stream)
+            x, allowance = 0.5 * math.pi * z / math.sqrt(kappa), 0.5 * z * z
+        if abs(x) <= math.pi and exponential(stream) + allowance >= kappa * (2.0 * math.sin(0.5 * x) ** 2):
+            x += mu
+            return x if abs(x) <= math.pi else (x + math.pi) % (2.0 * math.pi) - math.pi
+
+
+@kernel
+def _normal_excess(stream: Stream, start: float, width: float) -> float:
+    """How far a standard normal lies above `start` >= 0, given that it is by less than `width` (Robert 1995)."""
+    rate = 0.5 * start + math.sqrt(0.25 * start * start + 1.0) if start < 1e100 else start
+    if width * rate < 1.0:
+        while True:
+            excess = width * uniform(stream)
+            if exponential(stream) >= excess * (start + 0.5 * excess):
+                return excess
+    mean = 1.0 / rate
+    while True:
+        excess = exponential(stream) * mean
+        if excess <= width and 2.0 * exponential(stream) >= (excess - mean) ** 2:
+            return excess
+
+
+@kernel
+def draw_truncated_normal(stream: Stream, mu: float, sigma: float, low: float, high: float) -> float:
+    if not (abs(mu) < math.inf and positive(sigma) and low < high):
+        raise ValueError("rng.truncated_normal needs a finite mu, a positive, finite sigma and low < high")
+    width = (high - low) / sigma
+    # A tail is measured from its bound, which keeps every digit however far away the mean is.
+    if low >= mu:
+        x = low + sigma * _normal_excess(stream, (low - mu) / sigma, width)
+    elif high <= mu:
+        x = high - sigma * _normal_excess(stream, (mu - high) / sigma, width)
+    elif width > 2.5:
+        x = mu + sigma * normal(stream)
+        while not low <= x <= high:
+            x = mu + sigma * normal(stream)
+    else:
+        start = (low - mu) / sigma
+        z = start + width * uniform(stream)
+        while 2.0 * exponential(stream) < z * z:
+            z = start + width * uniform(stream)
+        x = mu + sigma * z
+    if x <= low:
+        return np.nextafter(low, high)
+    return x if x < high else np.nextafter(high, low)
