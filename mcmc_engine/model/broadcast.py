@@ -1,6 +1,5 @@
 """Applies a scalar function over broadcast arrays inside compiled code, as one loop with one allocation."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -34,22 +33,12 @@ def elementwise(scalar: Any, dtype: Any, size: Any, *arguments: Any) -> Any:
 
 @overload(elementwise, strict=False)
 def _elementwise(scalar: Any, dtype: Any, size: Any, *arguments: Any) -> Any:
-    lines = loop_lines(size, arguments)
-    unpack = f"{', '.join(f'a{i}' for i in range(len(arguments)))}, = arguments"
-    return lines and define("scalar, dtype, size, *arguments", [unpack, *lines])
-
-
-def loop_lines(size: Any, kinds: Sequence[Any]) -> list[str] | None:
-    """The body of `elementwise` for these types, in terms of `scalar`, `dtype`, `size` and `a0`, `a1`, ...
-
-    None if `size` has fewer axes than an argument.
-    """
-    ranks = {i: kind.ndim for i, kind in enumerate(kinds) if isinstance(kind, types.Array)}
+    ranks = {i: kind.ndim for i, kind in enumerate(arguments) if isinstance(kind, types.Array)}
     sized = not isinstance(size, types.NoneType | types.Omitted)
     rank = (len(size) if isinstance(size, types.BaseTuple) else 1) if sized else max(ranks.values(), default=0)
     if any(other > rank for other in ranks.values()):
         return None
-    lines = []
+    lines = [f"{', '.join(f'a{i}' for i in range(len(arguments)))}, = arguments"]
     indices: dict[int, list[str]] = {i: [] for i in ranks}
     for axis in range(rank):
         lines.append(f"n{axis} = {f'size[{axis}]' if isinstance(size, types.BaseTuple) else 'size' if sized else 1}")
@@ -58,17 +47,18 @@ def loop_lines(size: Any, kinds: Sequence[Any]) -> list[str] | None:
                 lines.append(f"n{axis} = {'fit' if sized else 'extent'}(n{axis}, a{i}.shape[{own}])")
                 lines.append(f"step{i}_{axis} = np.int64(a{i}.shape[{own}] != 1)")
                 indices[i].append(f"np.uint64(i{axis} * step{i}_{axis})")
-    passed = (f"a{i}[{', '.join(indices[i]) or '()'}]" if i in ranks else f"a{i}" for i in range(len(kinds)))
+    passed = (f"a{i}[{', '.join(indices[i]) or '()'}]" if i in ranks else f"a{i}" for i in range(len(arguments)))
     call = f"scalar({', '.join(passed)})"
     if rank:
         lines.append(f"out = np.empty(({', '.join(f'n{axis}' for axis in range(rank))},), dtype)")
         lines += [f"{'    ' * axis}for i{axis} in range(n{axis}):" for axis in range(rank)]
         lines.append(f"{'    ' * rank}out[{', '.join(f'i{axis}' for axis in range(rank))}] = {call}")
-    return [*lines, "return out" if rank else f"return {call}"]
+    lines.append("return out" if rank else f"return {call}")
+    return define("scalar, dtype, size, *arguments", lines, extent=_extent, fit=_fit)
 
 
-def define(parameters: str, lines: Sequence[str], **names: Any) -> Any:
-    """The function with this body, which may use NumPy, `names` and what `loop_lines` needs."""
-    namespace: dict[str, Any] = {"np": np, "extent": _extent, "fit": _fit, **names}
+def define(parameters: str, lines: list[str], **names: Any) -> Any:
+    """The function with this body, which may use `np` and `names`."""
+    namespace: dict[str, Any] = {"np": np, **names}
     exec(compile("\n    ".join([f"def generated({parameters}):", *lines]), "<engine>", "exec"), namespace)
     return namespace["generated"]

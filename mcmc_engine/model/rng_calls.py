@@ -6,17 +6,18 @@ Both forms run the same machine code, in the same order, which is why they give 
 import inspect
 import math
 import operator
+from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple, get_args
 
 import numpy as np
 from numba import types
-from numba.core.errors import TypingError
 from numba.extending import overload
 from numba.np.numpy_support import as_dtype
 
-from mcmc_engine.model.broadcast import define, loop_lines
-from mcmc_kernels.random.linkage import address_of, caller, fill
+from mcmc_engine.model.broadcast import define, elementwise
+from mcmc_kernels.jit import user_code
+from mcmc_kernels.random.linkage import Target, address_of, draw_vector, link
 from mcmc_kernels.random.stream import Stream
 
 Size = int | tuple[int, ...] | None
@@ -32,45 +33,69 @@ class _Loaded(NamedTuple):
     """The one specialisation of a kernel that its annotations describe."""
 
     parameters: dict[str, Any]  # The types of those after the stream.
-    result: Any
-    address: int
-    from_python: Any
-    from_compiled: Any
+    compiled: Any
+
+
+def _specialise(kernel: Any, *kinds: Any) -> Any:
+    kernel.compile(kinds)
+    return kernel.overloads[kinds]
 
 
 @cache
 def _load(kernel: Any) -> _Loaded:
     declared = inspect.signature(kernel.py_func).parameters.values()
     kinds = {item.name: _KINDS.get(item.annotation) or get_args(item.annotation)[1] for item in declared}
-    kernel.compile(tuple(kinds.values()))
-    compiled = kernel.overloads[tuple(kinds.values())]
+    compiled = _specialise(kernel, *kinds.values())
     del kinds["stream"]
-    return _Loaded(kinds, compiled.signature.return_type, address_of(compiled), compiled.entry_point, caller(compiled))
+    return _Loaded(kinds, compiled)
+
+
+def _run(kernel: Any, *arguments: Any) -> Any:
+    """In compiled code, `kernel(*arguments)` by its address."""
+
+
+@link(_run)
+def _link_run(kernel: Any, *arguments: Any) -> Target:
+    return Target(_load(kernel.dispatcher).compiled, 1)
+
+
+def _over(kernel: Any, size: Any, parameters: Sequence[Any]) -> Target:
+    """The loop that applies a scalar kernel to scalars and vectors. Few kinds of loop exist, and all are cached."""
+    scalar = _load(kernel).compiled
+    (stream, takes), gives = scalar.signature.args[:2], scalar.signature.return_type
+    kinds = [_vector(kind.dtype) if isinstance(kind, types.Array) else takes for kind in parameters]
+    size = types.none if isinstance(size, _NONE) else types.int64
+    loop = _specialise(draw_vector, types.int64, takes, gives, size, stream, types.StarArgTuple(kinds))
+    return Target(loop, 1, (address_of(scalar), 0, 0))
+
+
+def _vector(dtype: Any) -> Any:
+    return types.Array(dtype, 1, "A", readonly=True)
 
 
 @cache
-def _filler(kind: Any, arity: int, result: Any) -> Any:
-    columns = types.UniTuple(types.Array(kind, 1, "A", readonly=True), arity)
-    return fill.compile((types.int64, Stream._numba_type_, result[::1], columns, types.UniTuple(kind, arity)))
+def _over_vectors(kernel: Any) -> tuple[Target, np.dtype]:
+    kinds = list(_load(kernel).parameters.values())
+    return _over(kernel, types.int64, [_vector(kind) for kind in kinds]), as_dtype(kinds[0])
 
 
 def _shape(size: Any) -> tuple[int, ...]:
-    return () if size is None else tuple(map(operator.index, size if np.iterable(size) else [size]))
+    shape = () if size is None else tuple(map(operator.index, size if np.iterable(size) else [size]))
+    if min(shape, default=0) < 0:
+        raise ValueError("size cannot be negative")
+    return shape
 
 
-def each(kernel: Any, stream: Stream, size: Size, *parameters: Any) -> Any:
+def each(kernel: Any, size: Size, stream: Stream, *parameters: Any) -> Any:
     """One draw from a scalar kernel for each element of the broadcast parameters, or of `size`."""
-    loaded = _load(kernel)
     if size is None and all(isinstance(value, _SCALARS) for value in parameters):
-        return loaded.from_python(stream, *parameters)
-    kind = next(iter(loaded.parameters.values()))
-    arrays = [np.asarray(value, as_dtype(kind)) for value in parameters]
-    out = np.empty(np.broadcast(*arrays).shape if size is None else _shape(size), as_dtype(loaded.result))
-    if size is not None and np.broadcast(out, *arrays).shape != out.shape:
-        raise ValueError("the parameters could not be broadcast to the size asked for")
-    columns = tuple(np.broadcast_to(array, out.shape).reshape(-1) for array in arrays)
-    _filler(kind, len(arrays), loaded.result)(loaded.address, stream, out.reshape(-1), columns, (0,) * len(arrays))
-    return out if out.ndim else out.item()
+        return _load(kernel).compiled.entry_point(stream, *parameters)
+    loop, dtype = _over_vectors(kernel)
+    arrays = [np.asarray(value, dtype) for value in parameters]
+    shape = np.broadcast(*arrays).shape if size is None else _shape(size)
+    columns = [(a if a.ndim == 0 or a.shape == shape else np.broadcast_to(a, shape)).reshape(-1) for a in arrays]
+    out = loop.compiled.entry_point(*loop.constants, math.prod(shape), stream, tuple(columns))
+    return out.reshape(shape) if shape else out.item()
 
 
 def _as_array(kind: Any) -> Any:
@@ -81,24 +106,31 @@ def _as_array(kind: Any) -> Any:
     return types.Array(getattr(inner, "dtype", inner), getattr(inner, "ndim", 0) + 1, "C")
 
 
-def _array_lines(parameters: Any) -> list[str]:
-    lines = ["a0 = stream"]
-    for i, kind in enumerate(parameters):
-        if not isinstance(kind, types.Number | types.Boolean | types.Array | _SEQUENCES):
-            raise TypingError(f"the parameters of a draw are numbers or arrays; got {kind}")
-        lines.append(f"a{i + 1} = {'np.array' if isinstance(kind, _SEQUENCES) else ''}(parameters[{i}])")
-    return lines
+def _array_lines(names: Sequence[str], kinds: Sequence[Any]) -> list[str]:
+    """Source that turns the lists and tuples among these variables into arrays."""
+    return [
+        f"{name} = np.array({name})" for name, kind in zip(names, kinds, strict=True) if isinstance(kind, _SEQUENCES)
+    ]
 
 
-@overload(each, strict=False)
-def _each(kernel: Any, stream: Any, size: Any, *parameters: Any) -> Any:
-    loaded = _load(kernel.dispatcher)
-    loop = loop_lines(size, [stream, *map(_as_array, parameters)])
-    names = {"scalar": loaded.from_compiled, "dtype": as_dtype(loaded.result).type}
-    return loop and define("kernel, stream, size, *parameters", [*_array_lines(parameters), *loop], **names)
+@link(each)
+@cache
+def _link_each(kernel: Any, size: Any, stream: Any, *parameters: Any) -> Target:
+    scalars = [isinstance(kind, types.Number | types.Boolean) for kind in parameters]
+    if isinstance(size, _NONE) and all(scalars):
+        return Target(_load(kernel.dispatcher).compiled, 2)
+    vectors = [isinstance(kind, types.Array) and kind.ndim == 1 for kind in parameters]
+    if isinstance(size, _NONE | types.Integer) and all(map(operator.or_, scalars, vectors)):
+        return _over(kernel.dispatcher, size, parameters)
+    names = [f"a{i}" for i in range(len(parameters))]
+    call = f"return elementwise(run, dtype, size, kernel, stream, {', '.join(names)})"
+    dtype = as_dtype(_load(kernel.dispatcher).compiled.signature.return_type).type
+    lines = [*_array_lines(names, parameters), call]
+    loop = define(f"kernel, size, stream, {', '.join(names)}", lines, elementwise=elementwise, run=_run, dtype=dtype)
+    return Target(_specialise(user_code(loop), kernel, size, stream, *parameters))
 
 
-def stacked(kernel: Any, stream: Stream, size: Size, *parameters: Any) -> Any:
+def stacked(kernel: Any, size: Size, stream: Stream, *parameters: Any) -> Any:
     """Draws from a kernel that takes a count last, and returns that many along a first axis, which `size` replaces."""
     loaded, shape = _load(kernel), _shape(size)
     values = []
@@ -108,16 +140,15 @@ def stacked(kernel: Any, stream: Stream, size: Size, *parameters: Any) -> Any:
                 f"{name} must be {('a number', 'a vector', 'a matrix')[rank]}; got shape {np.shape(value)}"
             )
         values.append(np.asarray(value, float) if rank else value)
-    if min(shape, default=0) < 0:
-        raise ValueError("size cannot be negative")
-    out = loaded.from_python(stream, *values, math.prod(shape))
+    out = loaded.compiled.entry_point(stream, *values, math.prod(shape))
     return out.reshape(shape + out.shape[1:]) if shape else out[0]
 
 
 @overload(stacked, strict=False)
-def _stacked(kernel: Any, stream: Any, size: Any, *parameters: Any) -> Any:
-    loaded, lines = _load(kernel.dispatcher), _array_lines(parameters)
-    for i, (given, kind) in enumerate(zip(map(_as_array, parameters), loaded.parameters.values(), strict=False), 1):
+def _stacked(kernel: Any, size: Any, stream: Any, *parameters: Any) -> Any:
+    loaded, names = _load(kernel.dispatcher), [f"a{i}" for i in range(len(parameters))]
+    lines = [f"{', '.join(names)}, = parameters", *_array_lines(names, parameters)]
+    for i, (given, kind) in enumerate(zip(map(_as_array, parameters), loaded.parameters.values(), strict=False)):
         if getattr(given, "ndim", 0) != getattr(kind, "ndim", 0):
             return None
         if isinstance(given, types.Array) and given.dtype != types.float64:
@@ -126,33 +157,33 @@ def _stacked(kernel: Any, stream: Any, size: Any, *parameters: Any) -> Any:
         count, result = " * ".join(f"size[{axis}]" for axis in range(len(size))), "out.reshape(size + out.shape[1:])"
     else:
         count, result = ("size", "out") if isinstance(size, types.Integer) else ("1", "out[0]")
-    lines += [f"out = draw({', '.join(f'a{i}' for i in range(len(parameters) + 1))}, {count})", f"return {result}"]
-    return define("kernel, stream, size, *parameters", lines, draw=loaded.from_compiled)
+    lines += [f"out = run(kernel, stream, {', '.join(names)}, {count})", f"return {result}"]
+    return define("kernel, size, stream, *parameters", lines, run=_run)
 
 
-def by_row(kernel: Any, stream: Stream, size: Size, vectors: Any) -> Any:
+def by_row(kernel: Any, size: Size, stream: Stream, vectors: Any) -> Any:
     """One draw for each vector along the last axis. `size`, if given, must end in the shape of the other axes."""
     vectors = np.asarray(vectors, float)
     rows = vectors.shape[:-1]
     shape = rows if size is None else _shape(size)
     if not vectors.ndim or shape[len(shape) - len(rows) :] != rows:
         raise ValueError(_ROWS)
-    return stacked(kernel, stream, shape, vectors.reshape(math.prod(rows), vectors.shape[-1]))
+    return stacked(kernel, shape, stream, vectors.reshape(math.prod(rows), vectors.shape[-1]))
 
 
 @overload(by_row, strict=False)
-def _by_row(kernel: Any, stream: Any, size: Any, vectors: Any) -> Any:
+def _by_row(kernel: Any, size: Any, stream: Any, vectors: Any) -> Any:
     rank = _as_array(vectors).ndim - 1
     rows = [f"vectors.shape[{axis}]" for axis in range(rank)]
-    lines = ["vectors = np.array(vectors)"] if isinstance(vectors, _SEQUENCES) else []
+    lines = _array_lines(["vectors"], [vectors])
     if not isinstance(size, _NONE):
         asked = "size" if isinstance(size, types.BaseTuple) else "(size,)"
         lines += [f"if {asked}[-{rank}:] != vectors.shape[:-1]: raise ValueError(message)"] if rank else []
     shape = "size" if not isinstance(size, _NONE) else ", ".join(rows) or "None"
     flat = f"np.ascontiguousarray(vectors).reshape({' * '.join(rows)}, vectors.shape[-1])"
     matrix = ["vectors[None, :]", "vectors", flat][min(rank, 2)]
-    lines.append(f"return stacked(kernel, stream, ({shape}), {matrix})")
-    return define("kernel, stream, size, vectors", lines, stacked=stacked, message=_ROWS)
+    lines.append(f"return stacked(kernel, ({shape}), stream, {matrix})")
+    return define("kernel, size, stream, vectors", lines, stacked=stacked, message=_ROWS)
 
 
 def length(items: Any) -> int:

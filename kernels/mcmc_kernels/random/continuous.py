@@ -15,12 +15,13 @@ TINY, HUGE, BELOW_ONE = sys.float_info.min, sys.float_info.max, 1.0 - 2.0**-53
 
 @inline
 def positive(x: float) -> bool:
-    return 0.0 < x < math.inf
+    # Compared with infinity, this would become a test of the number's class, which takes twenty instructions.
+    return 0.0 < x < HUGE
 
 
 @inline
 def _located(loc: float, scale: float) -> bool:
-    return abs(loc) < math.inf and 0.0 <= scale < math.inf
+    return abs(loc) < HUGE and 0.0 <= scale < HUGE
 
 
 @inline
@@ -36,7 +37,7 @@ def open_uniform(stream: Stream) -> float:
 
 @kernel
 def draw_uniform(stream: Stream, low: float, high: float) -> float:
-    if not 0.0 <= high - low < math.inf:
+    if not 0.0 <= high - low < HUGE:
         raise ValueError("rng.uniform needs finite bounds with low <= high")
     return low + (high - low) * uniform(stream)
 
@@ -68,14 +69,14 @@ def _marsaglia_tsang(stream: Stream, shape: float) -> float:
     d = shape - 1.0 / 3.0
     c = 1.0 / (3.0 * math.sqrt(d))
     while True:
-        x = normal(stream)
-        t, square, u = c * x, x * x, uniform(stream)
-        # The full test is written in t, where it does not cancel for a large shape.
-        if t > -1.0 and (
-            u < 1.0 - 0.0331 * square * square
-            or math.log(u) < 0.5 * square + d * (3.0 * (math.log1p(t) - t) - t * t * (3.0 + t))
-        ):
-            return d * (1.0 + t) ** 3
+        t, u = c * normal(stream), uniform(stream)
+        square, root = t * t, 1.0 + t
+        # The log of the acceptance probability is 3d times what is left of log(1 + t) after three terms of its series.
+        # Bounding that gives a tighter squeeze than the paper's, and it fails for t <= -1.
+        if (1.0 - u) * (1.0 + 0.5 * (t - abs(t))) > 0.75 * d * square * square:
+            return d * root * root * root
+        if root > 0.0 and math.log(u) < d * (3.0 * (math.log1p(t) - t) + square * (1.5 - t)):
+            return d * root * root * root
 
 
 @kernel
@@ -86,10 +87,14 @@ def log_gamma(stream: Stream, shape: float) -> float:
 
 
 @kernel
+def _small_gamma(stream: Stream, shape: float) -> float:
+    return _marsaglia_tsang(stream, shape + 1.0) * math.exp(-exponential(stream) / shape)
+
+
+@inline
 def gamma(stream: Stream, shape: float) -> float:
     """Standard gamma, for a shape that the caller has checked."""
-    x = _marsaglia_tsang(stream, shape + 1.0 if shape < 1.0 else shape)
-    return x * math.exp(-exponential(stream) / shape) if shape < 1.0 else x
+    return _marsaglia_tsang(stream, shape) if shape >= 1.0 else _small_gamma(stream, shape)
 
 
 @kernel
@@ -247,7 +252,7 @@ def _normal_excess(stream: Stream, start: float, width: float) -> float:
 
 @kernel
 def draw_truncated_normal(stream: Stream, mu: float, sigma: float, low: float, high: float) -> float:
-    if not (abs(mu) < math.inf and positive(sigma) and low < high):
+    if not (abs(mu) < HUGE and positive(sigma) and low < high):
         raise ValueError("rng.truncated_normal needs a finite mu, a positive, finite sigma and low < high")
     width = (high - low) / sigma
     # A tail is measured from its bound, which keeps every digit however far away the mean is.

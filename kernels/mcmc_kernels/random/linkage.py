@@ -4,21 +4,35 @@ A call by name copies the callee into the caller, where it is optimised anew. Th
 gamma draw several times slower to compile. Like `native`, this file relies on Numba's calling convention.
 """
 
-from typing import Annotated, Any
+from collections.abc import Callable
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from numba import types
 from numba.core import cgutils
-from numba.cpython.unsafe.tuple import tuple_setitem
-from numba.extending import intrinsic
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import intrinsic, lower_builtin
 from numpy.typing import NDArray
 
-from mcmc_kernels.jit import kernel
+from mcmc_kernels.jit import allocating_kernel
 from mcmc_kernels.random.stream import Stream
 
 # Any layout and read-only, so that one compiled kernel serves every array that a user may hold.
 AnyVector = Annotated[NDArray[np.float64], types.Array(types.float64, 1, "A", readonly=True)]
 AnyMatrix = Annotated[NDArray[np.float64], types.Array(types.float64, 2, "A", readonly=True)]
+
+_ONE = cgutils.intp_t(1)
+
+
+class Target(NamedTuple):
+    """What a linked function calls: one specialisation of a kernel, with the arguments cast to its types."""
+
+    compiled: Any
+    dropped: int = 0  # How many leading arguments it does not take.
+    constants: tuple[Any, ...] = ()  # What it takes in their place.
+
+
+Choose = Callable[..., Target]
 
 
 def _call(context: Any, builder: Any, address: Any, result: Any, kinds: Any, values: Any) -> Any:
@@ -35,37 +49,86 @@ def address_of(compiled: Any) -> int:
     return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
 
 
-def caller(compiled: Any) -> Any:
-    """A function for compiled code that casts its arguments and calls this specialisation. It cannot be cached."""
-    target = compiled.signature
+def link(function: Callable[..., Any]) -> Callable[[Choose], Choose]:
+    """Like Numba's `overload`, but the decorated function picks code that is compiled already, given the types.
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        given = zip(cgutils.unpack_tuple(builder, arguments[0]), signature.args[0], target.args, strict=True)
-        values = [context.cast(builder, value, kind, wanted) for value, kind, wanted in given]
-        pointer = context.add_dynamic_addr(builder, address_of(compiled), compiled.fndesc.qualname)
-        return _call(
-            context, builder, builder.ptrtoint(pointer, cgutils.intp_t), target.return_type, target.args, values
-        )
+    The caller then holds an address, so it cannot be cached on disk.
+    """
 
-    def typed(typing_context: Any, *arguments: Any) -> Any:
-        return target.return_type(types.StarArgTuple(arguments)), generate
+    def register(choose: Choose) -> Choose:
+        @infer_global(function)
+        class Typing(AbstractTemplate):
+            def generic(self, arguments: Any, keywords: Any) -> Any:
+                kinds = [types.unliteral(kind) for kind in arguments]
+                return choose(*kinds).compiled.signature.return_type(*kinds)
 
-    return intrinsic(typed)
+        @lower_builtin(function, types.VarArg(types.Any))
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            compiled, dropped, constants = choose(*signature.args)
+            wanted = compiled.signature.args
+            values = [context.get_constant(*item) for item in zip(wanted, constants, strict=False)]
+            given = list(zip(arguments[dropped:], signature.args[dropped:], strict=True))
+            for kind in wanted[len(constants) :]:
+                if isinstance(kind, types.StarArgTuple | types.StarArgUniTuple):
+                    items = [context.cast(builder, *item, to) for item, to in zip(given, kind, strict=True)]
+                    values.append(context.make_tuple(builder, kind, items))
+                else:
+                    values.append(context.cast(builder, *given.pop(0), kind))
+            pointer = context.add_dynamic_addr(builder, address_of(compiled), compiled.fndesc.qualname)
+            address = builder.ptrtoint(pointer, cgutils.intp_t)
+            return _call(context, builder, address, signature.return_type, wanted, values)
+
+        return choose
+
+    return register
 
 
 @intrinsic
-def _draw_at(typing_context: Any, address: Any, out: Any, stream: Any, row: Any) -> Any:
+def _lengths(typing_context: Any, parameters: Any) -> Any:
+    """The length of each vector in a tuple, and 1 for each scalar."""
+    result = types.UniTuple(types.int64, len(parameters))
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        values = [arguments[2], *cgutils.unpack_tuple(builder, arguments[3])]
-        return _call(context, builder, arguments[0], out.dtype, (stream, *row), values)
+        lengths = [
+            context.make_array(kind)(context, builder, value).nitems if isinstance(kind, types.Array) else _ONE
+            for kind, value in zip(parameters, cgutils.unpack_tuple(builder, arguments[0]), strict=True)
+        ]
+        return context.make_tuple(builder, result, lengths)
 
-    return out.dtype(address, out, stream, row), generate
+    return result(parameters), generate
 
 
-@kernel
-def fill(address: int, stream: Stream, out: Any, columns: Any, row: Any) -> None:
-    """Fill `out` from the scalar kernel at `address`. `columns` has an array for each parameter, and `row` a scalar."""
-    for i in range(out.size):
-        for j in range(len(row)):
-            row = tuple_setitem(row, j, columns[j][i])
-        out[i] = _draw_at(address, out, stream, row)
+@intrinsic
+def _draw_at(typing_context: Any, address: Any, takes: Any, gives: Any, stream: Any, parameters: Any, i: Any) -> Any:
+    """Call a scalar kernel on element `i` of each parameter. A scalar, or a vector of one element, serves for all."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values = [arguments[3]]
+        for kind, value in zip(parameters, cgutils.unpack_tuple(builder, arguments[4]), strict=True):
+            if isinstance(kind, types.Array):
+                array = context.make_array(kind)(context, builder, value)
+                index = builder.select(builder.icmp_signed("==", array.nitems, _ONE), cgutils.intp_t(0), arguments[5])
+                pointer = cgutils.get_item_pointer(context, builder, kind, array, [index])
+                kind, value = kind.dtype, context.unpack_value(builder, kind.dtype, pointer)
+            values.append(context.cast(builder, value, kind, takes))
+        return _call(context, builder, arguments[0], gives, (stream, *[takes] * len(parameters)), values)
+
+    return gives(address, takes, gives, stream, parameters, i), generate
+
+
+@allocating_kernel
+def draw_vector(address: int, takes: Any, gives: Any, size: int | None, stream: Stream, *parameters: Any) -> np.ndarray:
+    """Draws from the scalar kernel at `address`, over scalars and vectors that broadcast.
+
+    `takes` and `gives` are examples of the types of that kernel's parameters and result.
+    """
+    count = 1 if size is None else size
+    for length in _lengths(parameters):
+        if length != 1 and length != count:
+            if count != 1 or size is not None:
+                raise ValueError("the parameters could not be broadcast together, or to the size asked for")
+            count = length
+    out = np.empty(count, type(gives))
+    for i in range(count):
+        out[i] = _draw_at(address, takes, gives, stream, parameters, i)
+    return out

@@ -14,7 +14,7 @@ import numpy as np
 from numba import int64, uint64
 
 from mcmc_kernels.jit import inline, kernel
-from mcmc_kernels.random.continuous import TINY, inverse_gaussian
+from mcmc_kernels.random.continuous import HUGE, TINY, inverse_gaussian
 from mcmc_kernels.random.stream import Stream, exponential, next_bits, uniform
 
 TILT_STEP, _TILTS, _CELLS, _SLOT_BITS = 0.125, 32, 128, 12
@@ -106,7 +106,7 @@ def _from_inverse_gaussian(stream: Stream, h: float, c: float) -> float:
 @kernel
 def draw_polya_gamma(stream: Stream, h: float, z: float) -> float:
     """The sum of one variate for each whole unit of h, and one for its fraction."""
-    if not (0.0 <= h <= _LARGEST_H and abs(z) < math.inf):
+    if not (0.0 <= h <= _LARGEST_H and abs(z) < HUGE):
         raise ValueError("rng.polya_gamma needs an h from 0 to 1e7, and a finite z")
     c, whole, total = 0.5 * abs(z), int64(h), 0.0
     for _ in range(whole):
