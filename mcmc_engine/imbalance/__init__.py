@@ -9,6 +9,7 @@ from mcmc_engine.imbalance.ensembles import BalanceCascadeClassifier, EasyEnsemb
 from mcmc_engine.imbalance.nearmiss import NearMiss
 from mcmc_engine.imbalance.neighbours import nearest_neighbors
 from mcmc_engine.imbalance.random_samplers import RandomOverSampler, RandomUnderSampler
+from mcmc_engine.imbalance.reweighting import class_weights, correct_prior, weighted_cross_entropy
 from mcmc_engine.imbalance.smote import ADASYN, SMOTE, BorderlineSMOTE
 from mcmc_engine.imbalance.smotenc import SMOTENC
 
@@ -30,5 +31,8 @@ __all__ = [
     "ResampledClassifier",
     "SMOTETomek",
     "TomekLinks",
+    "class_weights",
+    "correct_prior",
     "nearest_neighbors",
+    "weighted_cross_entropy",
 ]

@@ -159,15 +159,13 @@ class OverSampler(Sampler):
 
     def _resample(self, problem: Problem) -> tuple[Any, Any]:
         recipes = self._recipes(problem, {code: count for code, count in problem.targets.items() if count})
-        sources = np.concatenate([np.arange(len(problem.labels)), *(recipe.parents for recipe in recipes)])
-        y = problem.labels.take(sources)
+        size, parents = len(problem.labels), [recipe.parents for recipe in recipes]
+        self._lineage = size, [(recipe.parents, *recipe.segments()) for recipe in recipes]
         if self._reports_indices:
-            self.sample_indices_ = sources
-        self._lineage = len(problem.labels), [(recipe.parents, *recipe.segments()) for recipe in recipes]
-        if self._only_copies:
-            return _with_index(problem.table.take(sources), y)
-        del sources  # The output is about to take most of the memory.
-        return _with_index(problem.table.extend(recipes, problem.threads), y)
+            self.sample_indices_ = np.concatenate([np.arange(size), *parents])
+        table, y = problem.table, problem.labels.extend(parents)
+        X = table.take(self.sample_indices_) if self._only_copies else table.extend(recipes, problem.threads)
+        return _with_index(X, y)
 
     @property
     def parents_(self) -> np.ndarray:

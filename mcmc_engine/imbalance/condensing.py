@@ -74,7 +74,7 @@ class _Condenser(Selector):
         seeds = {code: _draw_seeds(labels.rows(code), count, random) for code in codes}
         for rows in seeds.values():
             owner = f"{problem.describe(labels.minority)}, with the seeds,"
-            near.require(labels.counts[labels.minority] + rows.size, owner, itself=False)
+            near.require(int(labels.counts[labels.minority]) + rows.size, owner, itself=False)
         return near, seeds
 
 

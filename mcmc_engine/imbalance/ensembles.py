@@ -100,6 +100,8 @@ class EasyEnsembleClassifier(_Ensemble):
     estimators_ : list of classifiers
     estimators_samples_ : list of ndarray
         The rows on which each was trained.
+    class_prior_, resampled_prior_ : ndarray of shape (n_classes,)
+        Each class's share of all the rows and of a subset, which is what `correct_prior` needs.
     """
 
     def __init__(
@@ -133,13 +135,15 @@ class EasyEnsembleClassifier(_Ensemble):
         sizes, subsets = self._sizes(labels), []
         seeds = legacy_random(self.random_state).randint(_SEEDS, size=(count, 2))[len(members) :]
         for random in map(legacy_random, seeds[:, 0]):
-            drawn = {code: random.choice(labels.rows(code), size, self.replacement) for code, size in sizes.items()}
+            drawn = {code: labels.draw(code, size, self.replacement, random) for code, size in sizes.items()}
             subsets.append(by_class(labels, drawn))
         self.estimators_ = members + Parallel(self.n_jobs, verbose=self.verbose)(
             delayed(_fit_member)(self._template(), table, labels, rows, seed)
             for rows, seed in zip(subsets, seeds[:, 1], strict=True)
         )
         self.estimators_samples_: list[np.ndarray] = samples + subsets
+        counts = np.bincount(labels.codes[self.estimators_samples_[-1]])
+        self.class_prior_, self.resampled_prior_ = labels.counts / len(labels), counts / counts.sum()
         return self
 
 

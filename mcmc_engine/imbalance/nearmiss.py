@@ -80,11 +80,14 @@ class NearMiss(Selector):
                     f"{problem.describe(code)} keeps {rows.size} rows rather than {size}, since NearMiss-3 listed no "
                     "more. Raise n_neighbors_ver3."
                 )
-            scores = np.empty(rows.size)
-            for first in range(0, rows.size, _BLOCK):
-                distances = np.sqrt(search(rows[first : first + _BLOCK]).squared)
+            best, scores, step = rows[:0], np.empty(0), max(_BLOCK, size)
+            for first in range(0, rows.size, step):
+                block = rows[first : first + step]
+                distances = np.sqrt(search(block).squared)
                 if own and (self.version != 2 or near.k == rows.size):
                     distances = distances[:, : near.k - 1]  # A minority row is in its own mean, at distance 0.
-                scores[first : first + _BLOCK] = distances.sum(axis=1)
-            chosen[code] = rows[_lowest(-scores if self.version == 3 else scores, size)]
+                scores = np.concatenate([scores, distances.sum(axis=1) * (-1 if self.version == 3 else 1)])
+                places = _lowest(scores, size)
+                best, scores = np.concatenate([best, block])[places], scores[places]
+            chosen[code] = best
         return by_class(labels, chosen)

@@ -72,11 +72,10 @@ class RandomOverSampler(OverSampler):
         bandwidth = (4 / ((width + 2) * size)) ** (1 / (width + 4))
         recipes = []
         for code, count in wanted.items():
-            rows = problem.labels.rows(code)
-            recipe = Recipe(rows[random.randint(rows.size, size=count)])
+            recipe = Recipe(problem.labels.draw(code, count, True, random))
             if self.shrinkage_ is not None:
                 factor, noise = self.shrinkage_[problem.labels.names[code]], random.standard_normal((count, width))
-                noise *= factor * bandwidth * column_spread(problem.table.points(rows))
+                noise *= factor * bandwidth * column_spread(problem.table.points(problem.labels.rows(code)))
                 recipe = Jitter(recipe.parents, noise)
             recipes.append(recipe)
         return recipes
@@ -115,8 +114,5 @@ class RandomUnderSampler(Selector):
     def _select(self, problem: Problem) -> np.ndarray:
         check_choice("replacement", self.replacement, (False, True))
         random, labels = legacy_random(self.random_state), problem.labels
-        chosen = {
-            code: random.choice(labels.rows(code), size, replace=self.replacement)
-            for code, size in problem.targets.items()
-        }
+        chosen = {code: labels.draw(code, size, self.replacement, random) for code, size in problem.targets.items()}
         return by_class(labels, chosen)

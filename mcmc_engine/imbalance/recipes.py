@@ -69,7 +69,8 @@ class Interpolation(Recipe):
         if source.dtype.kind == "b":
             source, out = source.view(np.uint8), out.view(np.uint8)
         if source.dtype.kind == "f" and source.itemsize not in (4, 8):  # Numba has no such floats.
-            out[:] = source[self.parents] + self.steps[:, None] * (source[self.partners] - source[self.parents])
+            start, end = (source[rows].astype(np.longdouble) for rows in (self.parents, self.partners))
+            out[:] = start + self.steps[:, None] * (end - start)
             return
         kernel = interpolate_floats if source.dtype.kind == "f" else interpolate_integers
         jobs = (
@@ -79,15 +80,14 @@ class Interpolation(Recipe):
         run_jobs(jobs, threads)
 
     def sparse_rows(self, X: Any) -> Any:
-        ends = X[self.parents], X[self.partners]
-        pattern = (ends[0].astype(bool) + ends[1].astype(bool)).tocoo()
-        values = np.empty((pattern.nnz, 1), X.dtype)
-        if pattern.nnz:
-            # Every stored cell is a little problem of its own, with a parent and a partner of one column.
-            source = np.concatenate([end[pattern.row, pattern.col] for end in ends])[:, None]
-            cells = np.arange(pattern.nnz)
-            Interpolation(cells, cells + cells.size, self.steps[pattern.row]).fill(source, slice(None), values, 1)
-        return sparse.csr_array((values[:, 0], (pattern.row, pattern.col)), shape=pattern.shape)
+        # One sum lines up the two rows: in each cell that either stores, the place of each one's value in `source`.
+        source = np.concatenate([np.zeros(1, X.dtype), X.data])[:, None]
+        places = sparse.csr_array((np.arange(1.0, len(source)), X.indices, X.indptr), shape=X.shape)
+        cells = places[self.parents] + (1j * places)[self.partners]
+        ends = cells.data.real.astype(np.int64), cells.data.imag.astype(np.int64)
+        values = np.empty((cells.nnz, 1), X.dtype)
+        Interpolation(*ends, np.repeat(self.steps, np.diff(cells.indptr))).fill(source, slice(None), values, 1)
+        return sparse.csr_array((values[:, 0], cells.indices, cells.indptr), shape=cells.shape)
 
 
 @dataclass

@@ -1,21 +1,27 @@
 """Drives the exact neighbour kernels: prepares the points, builds the index and shares the queries among threads."""
 
 import math
+import threading
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
+from itertools import combinations_with_replacement
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from mcmc_engine.threads import run_jobs, thread_count
-from mcmc_kernels.imbalance.lanes import LANES, TILE
+from mcmc_kernels.imbalance.lanes import LANES
+from mcmc_kernels.imbalance.pairs import BLOCK_UNIT, join
 from mcmc_kernels.imbalance.ranking import NO_ROW
 from mcmc_kernels.imbalance.search import Index, Packet, search
 from mcmc_kernels.imbalance.sparse_search import Compressed, search_sparse
 from mcmc_kernels.imbalance.tree import SAMPLE, Nodes, Screen, fill_screen, find_leaves, grow
+from mcmc_kernels.struct import zeros
 
 _JOB_PRODUCTS = 2**32  # About a tenth of a second, which is how long Ctrl-C may have to wait.
+_RECHECK_PRODUCTS = 6000  # What a search by pairs adds for each neighbour, in the screen's multiplications.
 _DENSE_CELLS_PER_ENTRY = 16  # A sparse matrix that is at least this full is searched as a dense one.
 
 
@@ -39,6 +45,16 @@ def without_empty_columns(matrix: Any) -> Any:
     return sparse.csr_array((matrix.data, indices, matrix.indptr), shape=(matrix.shape[0], max(used.size, 1)))
 
 
+def _empty_lists(count: int, k: int) -> tuple[np.ndarray, np.ndarray]:
+    return np.full((count, k), np.inf), np.full((count, k), NO_ROW)
+
+
+def _rows_held(index: Index) -> int:
+    """The rows in the tree, which drops the copies of a row that could never be chosen."""
+    leaves = np.flatnonzero(index.nodes.left[: len(index.screen.low)] == 0)
+    return int(np.sum(index.nodes.stop[leaves] - index.nodes.start[leaves]))
+
+
 class Space:
     """Finite points, as a C-ordered float array or a canonical CSR matrix, among which neighbours are sought."""
 
@@ -54,7 +70,7 @@ class Space:
         if abs(self.exponent) > 200:  # Squares might leave the range of float64. A power of two rescales exactly.
             shift = min(max(self.exponent, -1000), 1000)
             points, self.unit, self.exponent = points * 2.0**-shift, 2.0**shift, self.exponent - shift
-        self.points = points if sparse.issparse(points) else read_only(points)
+        self.points: Any = points if sparse.issparse(points) else read_only(points)
 
     def __len__(self) -> int:
         return self.points.shape[0]
@@ -84,7 +100,7 @@ class Space:
         centre = np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64)
         count = grow(X, order, nodes, leaf_size, k + 1, np.empty_like(order), np.empty((2, max(width, SAMPLE))))
 
-        points = np.zeros((size + TILE, width), np.float32)
+        points = np.zeros((size + LANES, width), np.float32)  # The last packet or tile may overhang.
         low, high = (np.full((count, width), edge, np.float32) for edge in (np.inf, -np.inf))
         screen = Screen(centre, 2.0 ** (40 - self.exponent), points, low, high)
         fill_screen(X, order, nodes, screen)
@@ -100,11 +116,35 @@ class Space:
         self._share(queries.size, 1, lambda part: find_leaves(X, queries[part], index.nodes, homes[part]))
         by_home = np.argsort(index.nodes.start[homes])
 
-        def fill(slots: np.ndarray, keys: np.ndarray, rows: np.ndarray) -> None:
+        def fill(slots: np.ndarray, keys: np.ndarray, rows: np.ndarray) -> int:
             packet = Packet.empty(X.shape[1], len(index.screen.low))
-            search(X, index, packet, queries[slots], homes[slots], keys, rows)
+            return search(X, index, packet, queries[slots], homes[slots], keys, rows)
 
+        # Screening each pair once costs half of the rows a query, and more rechecks, as lists fill in a worse order.
+        break_even = (0.55 * len(X) + _RECHECK_PRODUCTS * k / X.shape[1]) * len(X)
+        if break_even < queries.size * len(X) and index.sign > 0 and _rows_held(index) == len(X) > 16 * LANES:
+            starts = np.linspace(0, queries.size - LANES, 6, dtype=int)[1:-1]
+            probe = by_home[(starts[:, None] + np.arange(LANES)).ravel()]
+            if break_even < queries.size * fill(probe, *_empty_lists(probe.size, k)) / starts.size:
+                return Neighbours(*(part[queries] for part in self._search_pairs(index, k)))
         return self._collect(by_home, k, index.screen.points.size, fill)
+
+    def _search_pairs(self, index: Index, k: int) -> Neighbours:
+        X, (size, width) = self.points, self.points.shape
+        keys, rows = _empty_lists(size, k)
+        limits = np.full(size + LANES, np.inf, np.float32)
+        most = min(math.isqrt(_JOB_PRODUCTS // width), size if self.threads == 1 else size // (4 * self.threads))
+        step = BLOCK_UNIT * (most // BLOCK_UNIT + 1)
+        locks = [threading.Lock() for _ in range(0, size, step)]
+
+        def job(a: int, b: int) -> None:
+            with locks[a], locks[b] if a < b else nullcontext():
+                join(X, index, a * step, b * step, step, zeros((width, LANES), np.float32), limits, keys, rows)
+
+        # Blocks that are close in the tree meet first, and consecutive jobs seldom share a block.
+        pairs = sorted(combinations_with_replacement(range(len(locks)), 2), key=lambda pair: pair[0] ^ pair[1])
+        run_jobs((partial(job, *pair) for pair in pairs), self.threads)
+        return Neighbours(rows, keys)
 
     def _sparse_searcher(self, k: int, among: np.ndarray, sign: float) -> Callable[[np.ndarray], Neighbours]:
         X, by_column = (
@@ -122,12 +162,12 @@ class Space:
 
         return neighbours
 
-    def _collect(self, slots: np.ndarray, k: int, cost: int, fill: Callable[..., None]) -> Neighbours:
+    def _collect(self, slots: np.ndarray, k: int, cost: int, fill: Callable[..., object]) -> Neighbours:
         found = Neighbours(np.empty((slots.size, k), np.int64), np.empty((slots.size, k)))
 
         def job(part: slice) -> None:
             mine = slots[part]
-            keys, rows = np.full((mine.size, k), np.inf), np.full((mine.size, k), NO_ROW)
+            keys, rows = _empty_lists(mine.size, k)
             fill(mine, keys, rows)
             found.rows[mine], found.squared[mine] = rows, np.abs(keys)
 

@@ -28,7 +28,7 @@ def class_neighbours(
 
 def require_classes(problem: Problem, near: Neighbourhood, wanted: dict[int, int]) -> None:
     for code in wanted:
-        near.require(problem.labels.counts[code], problem.describe(code))
+        near.require(int(problem.labels.counts[code]), problem.describe(code))
 
 
 def _count_strangers(problem: Problem, near: Neighbourhood, wanted: dict[int, int]) -> dict[int, np.ndarray]:

@@ -42,8 +42,8 @@ def _one_hot(codes: np.ndarray, height: float) -> Any:
 
 def _commonest(votes: np.ndarray, places: np.ndarray, random: np.random.RandomState) -> np.ndarray:
     """For each of `places`, a position in that row of `votes` which holds its commonest value. Ties are drawn."""
-    tally = sum(votes == votes[:, [j]] for j in range(votes.shape[1]))
-    winners = tally == np.max(tally, axis=1, keepdims=True)
+    tally = np.column_stack([(votes == vote[:, None]).sum(axis=1) for vote in votes.T])
+    winners = tally == tally.max(axis=1, keepdims=True)
     winners_first = np.argsort(~winners, axis=1, kind="stable")
     return winners_first[places, random.randint(winners.sum(axis=1)[places])]
 

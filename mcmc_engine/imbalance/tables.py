@@ -2,7 +2,7 @@
 
 import numbers
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -79,6 +79,7 @@ class Table(ABC):
     def __init__(self, X: Any) -> None:
         self.X, self.shape = X, X.shape
         self.names: Sequence[Any] = range(X.shape[1] if len(X.shape) > 1 else 0)
+        self._numbers: dict[int, np.ndarray] = {}
 
     @abstractmethod
     def take(self, rows: np.ndarray) -> Any:
@@ -98,6 +99,11 @@ class Table(ABC):
 
     def number_column(self, j: int) -> np.ndarray:
         """One column as finite numbers, or an error that names it."""
+        if j not in self._numbers:
+            self._numbers[j] = self._read_numbers(j)
+        return self._numbers[j]
+
+    def _read_numbers(self, j: int) -> np.ndarray:
         values, where = self.column(j), f"Column {self.names[j]!r} of X"
         if values.dtype == object:
             if (missing := pd.isna(values)).any():
@@ -156,7 +162,7 @@ class _Dense(Table):
         if columns is not None:
             return super().points(rows, columns)
         values = self.X[rows] - origin if np.any(origin := _origin(self.X)) else self.X[rows]
-        return np.require(values, np.float32 if values.dtype == np.float32 else np.float64, "CA")
+        return np.require(values, np.float32 if values.dtype == np.float32 else np.float64, ["C", "A"])
 
 
 class _Sparse(Table):
@@ -249,13 +255,16 @@ class _Lists(Table):
             raise ValueError("The rows of X differ in length. Give every row the same columns.") from error
         super().__init__(array)
         self.rows = X
+        self.of_arrays = array.ndim > 1 and isinstance(X[0], np.ndarray)
+        self.as_row: Callable[[Any], Any] = np.array if self.of_arrays else list
         self.array = _array_table(array if array.dtype.kind in "biuf" else np.array(X, dtype=object))
 
     def take(self, rows: np.ndarray) -> Any:
-        return [list(self.rows[row]) for row in rows.tolist()]
+        return [self.as_row(self.rows[row]) for row in rows.tolist()]
 
     def extend(self, recipes: Sequence[Recipe], threads: int) -> Any:
-        return self.take(np.arange(self.shape[0])) + self.array.extend(recipes, threads)[self.shape[0] :].tolist()
+        new = self.array.extend(recipes, threads)[self.shape[0] :]
+        return self.take(np.arange(self.shape[0])) + (list(new) if self.of_arrays else new.tolist())
 
     def column(self, j: int) -> np.ndarray:
         return self.array.column(j)
@@ -271,16 +280,22 @@ class _Pandas(_Columns):
     def take(self, rows: np.ndarray) -> Any:
         return self.X.take(rows)
 
+    def extend(self, recipes: Sequence[Recipe], threads: int) -> Any:
+        if set(self.dtypes) not in ({np.dtype(np.float64)}, {np.dtype(np.float32)}):
+            return super().extend(recipes, threads)
+        # One block is written in half the time of its columns.
+        return pd.DataFrame(_Dense(self.X.to_numpy()).extend(recipes, threads), columns=self.X.columns, copy=False)
+
     def column(self, j: int) -> np.ndarray:
         return self.X.iloc[:, j].to_numpy()
 
     def is_categorical(self, j: int) -> bool:
         return pd.api.types.infer_dtype(self.X.iloc[:, j]) in ("categorical", "string")
 
-    def number_column(self, j: int) -> np.ndarray:
+    def _read_numbers(self, j: int) -> np.ndarray:
         if isinstance(self.dtypes[j], pd.CategoricalDtype):
             raise ValueError(f"Column {self.names[j]!r} of X is categorical, where numbers are needed. {_REMEDY}")
-        return super().number_column(j)
+        return super()._read_numbers(j)
 
     def _gather(self, j: int, rows: np.ndarray) -> Any:
         return self.X.iloc[:, j].take(rows).reset_index(drop=True)

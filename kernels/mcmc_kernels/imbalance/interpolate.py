@@ -3,17 +3,27 @@
 import numpy as np
 from numba import uint64
 
-from mcmc_kernels.jit import kernel
+from mcmc_kernels.jit import inline, kernel
+
+
+@inline
+def _between(start: float, end: float, step: float) -> float:
+    gap = end - start  # This overflows if the ends are vast and of opposite signs.
+    return start + step * gap if abs(gap) < np.inf else (1.0 - step) * start + step * end
 
 
 @kernel
 def interpolate_floats(
     X: np.ndarray, parents: np.ndarray, partners: np.ndarray, steps: np.ndarray, out: np.ndarray
 ) -> None:
+    if out.shape[1] == 1:  # A column of a frame, for which setting up the vector loop would be most of the cost.
+        for i in range(out.shape[0]):
+            out[i, 0] = _between(X[uint64(parents[i]), 0], X[uint64(partners[i]), 0], steps[i])
+        return
     for i in range(out.shape[0]):
         a, b, step = uint64(parents[i]), uint64(partners[i]), steps[i]
         for j in range(out.shape[1]):
-            out[i, j] = X[a, j] + step * (X[b, j] - X[a, j])
+            out[i, j] = _between(X[a, j], X[b, j], step)
 
 
 @kernel

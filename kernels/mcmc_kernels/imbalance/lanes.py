@@ -1,8 +1,9 @@
-"""The two inner loops of the neighbour search, which each test a packet of queries at once, one to a vector lane.
+"""The inner loops of the neighbour search, which each test a packet of queries at once, one to a vector lane.
 
 They are written in LLVM's portable vectors because Numba will not keep a tile of sums in registers by itself.
 """
 
+from functools import partial, reduce
 from typing import Any
 
 from llvmlite import ir
@@ -17,6 +18,7 @@ HALF_TILE = TILE // 2
 _WORD = ir.IntType(64)
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _ZERO = _VECTOR([0.0] * LANES)
+_HITS = types.UniTuple(types.int64, 2)
 
 
 class _Vectors:
@@ -50,43 +52,65 @@ class _Vectors:
         bits = self.builder.bitcast(self.builder.fcmp_ordered(comparison, a, b), ir.IntType(LANES))
         return self.builder.zext(bits, _WORD)
 
+    def tile(self, packet: Any, points: Any, offsets: Any, first: Any) -> list[Any]:
+        """`offsets[r] + points[r] @ packet` for `TILE` rows from `first`."""
+        builder = self.builder
+        width = builder.extract_value(points.shape, 1)
+        rows = [builder.add(first, _WORD(r)) for r in range(TILE)]
+        starts = [builder.gep(points.data, [builder.mul(row, width)]) for row in rows]
+        sums = [cgutils.alloca_once_value(builder, self.spread(offsets.data, row)) for row in rows]
+        with cgutils.for_range(builder, width) as loop:
+            column = self.load(packet.data, loop.index)
+            for start, total in zip(starts, sums, strict=True):
+                builder.store(self.multiply_add(self.spread(start, loop.index), column, builder.load(total)), total)
+        return [builder.load(total) for total in sums]
+
+    def hits(self, values: list[Any], limit: Any, lanes: Any) -> Any:
+        """Where `values[r][lane] <= limit[lane]`: a word for each half of the tile, with bit `r * LANES + lane` set."""
+        builder = self.builder
+        halves = [cgutils.alloca_once_value(builder, _WORD(0)) for _ in range(2)]
+        found = builder.and_(self.mask("<=", reduce(partial(self.pick, "<"), values), limit), lanes)
+        with builder.if_then(cgutils.is_not_null(builder, found), likely=False):
+            for r, value in enumerate(values):
+                half, place = divmod(r, HALF_TILE)
+                bits = builder.shl(builder.and_(self.mask("<=", value, limit), lanes), _WORD(place * LANES))
+                builder.store(builder.or_(builder.load(halves[half]), bits), halves[half])
+        return self.context.make_tuple(builder, _HITS, [builder.load(half) for half in halves])
+
 
 @intrinsic
 def screen_tile(_: Any, packet: Any, points: Any, offsets: Any, first: Any, limits: Any, lanes: Any) -> Any:
-    """Find where `offsets[r] + points[r] @ packet[:, lane] <= limits[lane]`, for `TILE` rows from `first`.
+    """The hits where `offsets[r] + points[r] @ packet[:, lane] <= limits[lane]`, among the bits of `lanes`."""
 
-    Returns a word for each half of the tile, with bit `r * LANES + lane` set. Only the bits of `lanes` take part.
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vectors = _Vectors(context, builder)
+        packet, points, offsets, limits = (vectors.array(signature.args[i], arguments[i]) for i in (0, 1, 2, 4))
+        sums = vectors.tile(packet, points, offsets, arguments[3])
+        return vectors.hits(sums, vectors.load(limits.data, _WORD(0)), arguments[5])
+
+    return _HITS(packet, points, offsets, types.int64, limits, types.int64), generate
+
+
+@intrinsic
+def screen_pairs(_: Any, packet: Any, points: Any, offsets: Any, first: Any, limits: Any, own: Any) -> Any:
+    """The hits where `offsets[q] + offsets[r] + points[r] @ packet[:, lane] <= max(limits[q], limits[r])`.
+
+    The packet holds the rows `q = own + lane`.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vectors = _Vectors(context, builder)
         packet, points, offsets, limits = (vectors.array(signature.args[i], arguments[i]) for i in (0, 1, 2, 4))
-        first, lanes = arguments[3], arguments[5]
-        width = builder.extract_value(points.shape, 1)
-        rows = [builder.add(first, _WORD(r)) for r in range(TILE)]
-        starts = [builder.gep(points.data, [builder.mul(row, width)]) for row in rows]
-        sums = [cgutils.alloca_once_value(builder, vectors.spread(offsets.data, row)) for row in rows]
-        with cgutils.for_range(builder, width) as loop:
-            column = vectors.load(packet.data, loop.index)
-            for start, total in zip(starts, sums, strict=True):
-                product = vectors.multiply_add(vectors.spread(start, loop.index), column, builder.load(total))
-                builder.store(product, total)
+        first, own = arguments[3], arguments[5]
+        sums = vectors.tile(packet, points, offsets, first)
+        offset, limit = (vectors.load(builder.gep(array.data, [own]), _WORD(0)) for array in (offsets, limits))
+        excess = [
+            builder.fsub(total, vectors.pick(">", limit, vectors.spread(limits.data, builder.add(first, _WORD(r)))))
+            for r, total in enumerate(sums)
+        ]
+        return vectors.hits(excess, builder.fneg(offset), _WORD(2**LANES - 1))
 
-        limit = vectors.load(limits.data, _WORD(0))
-        least = builder.load(sums[0])
-        for total in sums[1:]:
-            least = vectors.pick("<", least, builder.load(total))
-        halves = [cgutils.alloca_once_value(builder, _WORD(0)) for _ in range(2)]
-        found = builder.and_(vectors.mask("<=", least, limit), lanes)
-        with builder.if_then(cgutils.is_not_null(builder, found), likely=False):
-            for r, total in enumerate(sums):
-                half, place = divmod(r, HALF_TILE)
-                hits = builder.and_(vectors.mask("<=", builder.load(total), limit), lanes)
-                hits = builder.shl(hits, _WORD(place * LANES))
-                builder.store(builder.or_(builder.load(halves[half]), hits), halves[half])
-        return context.make_tuple(builder, signature.return_type, [builder.load(half) for half in halves])
-
-    return types.UniTuple(types.int64, 2)(packet, points, offsets, types.int64, limits, types.int64), generate
+    return _HITS(packet, points, offsets, types.int64, limits, types.int64), generate
 
 
 @intrinsic

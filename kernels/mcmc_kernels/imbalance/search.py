@@ -17,7 +17,7 @@ from mcmc_kernels.imbalance.ranking import offer, squared_distance
 from mcmc_kernels.imbalance.tree import Nodes, Screen
 from mcmc_kernels.jit import inline, kernel
 
-_UNDERFLOW = 2.0**-100  # More than all that float32 products can lose by underflow.
+UNDERFLOW = 2.0**-100  # More than all that float32 products can lose by underflow.
 
 
 class Index(NamedTuple):
@@ -50,10 +50,10 @@ class Packet(NamedTuple):
 def _tighten(index: Index, packet: Packet, lane: int, worst: float) -> None:
     """Set a lane's thresholds from the last key in its list."""
     key, norm = worst * index.screen.scale * index.screen.scale, packet.norms[lane]
-    packet.limits[lane] = key - (index.sign - index.error) * norm + _UNDERFLOW
+    packet.limits[lane] = key - (index.sign - index.error) * norm + UNDERFLOW
     # Rounding the coordinates moves a distance a by b <= 2^-23 |q| + 2^-24 a, and 2ab <= 2^-12 a² + 2^12 b².
     margin = 2.0**-11 + index.error
-    packet.reach[lane] = index.sign * (key * (1.0 + index.sign * margin) + 2.0**-32 * norm + _UNDERFLOW)
+    packet.reach[lane] = index.sign * (key * (1.0 + index.sign * margin) + 2.0**-32 * norm + UNDERFLOW)
 
 
 @kernel
@@ -111,9 +111,12 @@ def search(
     all_homes: np.ndarray,
     all_keys: np.ndarray,
     all_rows: np.ndarray,
-) -> None:
-    """Fill each query's empty list. The queries are rows of `X`, best sorted by their home leaves."""
-    nodes, screen, stack = index.nodes, index.screen, packet.stack
+) -> int:
+    """Fill each query's empty list. The queries are rows of `X`, best sorted by their home leaves.
+
+    Returns the number of rows that the boxes could not rule out, summed over packets.
+    """
+    nodes, screen, stack, scanned = index.nodes, index.screen, packet.stack, 0
     for first in range(0, all_queries.size, LANES):
         last = first + LANES
         queries, homes = all_queries[first:last], all_homes[first:last]
@@ -124,7 +127,7 @@ def search(
         # Each query starts at home, so that its reach is short before the walk begins.
         waiting = everyone
         while waiting:
-            home = np.int64(homes[trailing_zeros(waiting)])
+            home = homes[trailing_zeros(waiting)]
             lanes = _lanes_at(homes, home)
             _scan_leaf(X, index, packet, home, lanes, queries, keys, rows)
             waiting &= ~lanes
@@ -143,6 +146,8 @@ def search(
                 stack[depth], stack[depth + 1] = nodes.left[node] + 1 - right_first, nodes.left[node] + right_first
                 depth += 2
             elif lanes:
+                scanned += nodes.stop[node] - nodes.start[node]
                 lanes &= ~_lanes_at(homes, node)
                 if lanes:
                     _scan_leaf(X, index, packet, node, lanes, queries, keys, rows)
+    return scanned
