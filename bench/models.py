@@ -137,7 +137,13 @@ def radon(data: Data) -> mc.Model:
 
     return mc.Model(
         log_density,
-        params={"z": mc.Real(int(data["J"])), "b": mc.Real(), "mu": mc.Real(), "tau": mc.Positive(), "s": mc.Positive()},
+        params={
+            "z": mc.Real(int(data["J"])),
+            "b": mc.Real(),
+            "mu": mc.Real(),
+            "tau": mc.Positive(),
+            "s": mc.Positive(),
+        },
         data={"county": data["county_idx"] - 1, "floor": data["floor_measure"], "log_radon": data["log_radon"]},
     )
 

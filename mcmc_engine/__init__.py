@@ -1,0 +1,48 @@
+"""Compiled MCMC for log-densities written in plain NumPy."""
+
+from mcmc_engine.chains.benchmark import benchmark
+from mcmc_engine.chains.geweke import check_gibbs
+from mcmc_engine.chains.replay import log_likelihood, predict
+from mcmc_engine.chains.sample import sample
+from mcmc_engine.chains.store_reader import open_trace
+from mcmc_engine.errors import ConvergenceWarning, ModelError, PerformanceWarning, StoreError
+from mcmc_engine.methods.evolution import DifferentialEvolution
+from mcmc_engine.methods.gibbs import Gibbs
+from mcmc_engine.methods.metropolis import Metropolis
+from mcmc_engine.methods.nuts import NUTS
+from mcmc_engine.methods.slice import Slice
+from mcmc_engine.methods.tempering import Tempering
+from mcmc_engine.model import logpdf
+from mcmc_engine.model.model import Model
+from mcmc_engine.model.scan import scan
+from mcmc_engine.model.supports import CholeskyCorr, Integer, Interval, Ordered, Periodic, Positive, Real, Simplex
+
+__all__ = [
+    "NUTS",
+    "CholeskyCorr",
+    "ConvergenceWarning",
+    "DifferentialEvolution",
+    "Gibbs",
+    "Integer",
+    "Interval",
+    "Metropolis",
+    "Model",
+    "ModelError",
+    "Ordered",
+    "PerformanceWarning",
+    "Periodic",
+    "Positive",
+    "Real",
+    "Simplex",
+    "Slice",
+    "StoreError",
+    "Tempering",
+    "benchmark",
+    "check_gibbs",
+    "log_likelihood",
+    "logpdf",
+    "open_trace",
+    "predict",
+    "sample",
+    "scan",
+]

@@ -11,6 +11,10 @@ class ModelError(ValueError):
     """A fault in a model: its functions, its data or its starting point."""
 
 
+class StoreError(ValueError):
+    """A store cannot be used for this run. It has been left as it was."""
+
+
 class ConvergenceWarning(UserWarning):
     """The draws may not represent the target."""
 

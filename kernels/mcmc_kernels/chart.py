@@ -1,0 +1,282 @@
+"""Maps a block of parameters between its natural values and the unconstrained position on which samplers move."""
+
+import math
+from typing import Annotated
+
+import numpy as np
+from numba import types
+from numpy.typing import NDArray
+
+from mcmc_kernels.jit import inline, kernel
+from mcmc_kernels.struct import Routine, Struct, Vector
+
+Table = Annotated[NDArray[np.int64], types.int64[:, ::1]]
+
+REAL, BOUNDED, PERIODIC, SIMPLEX, ORDERED, CORRELATION, INTEGER = range(7)
+
+_TINY = float(np.finfo(float).tiny)  # Its reciprocal is finite, unlike a subnormal's.
+_ALMOST_ONE = 1 - 2.0**-53
+_TOLERANCE = 1e-8  # For a sum that should be 1.
+
+
+class Domain(Struct):
+    """The supports of a block. Each row of `pieces` is a run of values with one kind of support."""
+
+    pieces: Table
+    low: Vector  # Laid out like all of the model's values.
+    high: Vector
+
+
+class Chart(Routine):
+    """Running it sets `position` from `values`."""
+
+    domain: Domain
+    values: Vector
+    position: Vector
+
+
+@inline
+def piece(domain: Domain, k: int) -> tuple[int, slice, slice, int]:
+    """Its kind, its place in the values and in the position, and the length of its last axis."""
+    row = domain.pieces[k]
+    return row[0], slice(row[1], row[2]), slice(row[3], row[4]), row[5]
+
+
+@inline
+def _above(x: float, low: float) -> float:
+    return x if x > low + _TINY else max(np.nextafter(low, np.inf), low + _TINY)
+
+
+@inline
+def _below(x: float, high: float) -> float:
+    return -_above(-x, -high)
+
+
+@inline
+def wrap(x: float, low: float, high: float) -> float:
+    if low <= x < high:
+        return x
+    x = low + (x - low) % (high - low)
+    return low if x >= high else x
+
+
+@inline
+def _bounded(u: Vector, x: Vector, low: Vector, high: Vector) -> float:
+    jacobian = 0.0
+    for i in range(x.size):
+        if low[i] > -np.inf and high[i] < np.inf:
+            odds = math.exp(-abs(u[i]))
+            gap = (high[i] - low[i]) * odds / (1 + odds)  # From the nearer bound, where precision matters.
+            x[i] = _above(low[i] + gap, low[i]) if u[i] < 0 else _below(high[i] - gap, high[i])
+            jacobian -= abs(u[i]) + 2 * math.log(1 + odds)
+        elif low[i] > -np.inf or high[i] < np.inf:
+            gap = math.exp(u[i])
+            x[i] = _above(low[i] + gap, low[i]) if low[i] > -np.inf else _below(high[i] - gap, high[i])
+            jacobian += u[i] if gap < np.inf else -np.inf
+        else:
+            x[i] = u[i]
+    return jacobian
+
+
+@inline
+def _simplex(u: Vector, x: Vector, width: int) -> float:
+    """Stick-breaking, with the centre at zero. The Jacobian is the product of the parts."""
+    jacobian = 0.0
+    for row in range(x.size // width):
+        log_stick = 0.0
+        for k in range(width):
+            log_part = log_stick
+            if k < width - 1:
+                logit = u[row * (width - 1) + k] - math.log(width - 1 - k)
+                softening = math.log1p(math.exp(-abs(logit)))
+                log_part += min(logit, 0.0) - softening
+                log_stick -= max(logit, 0.0) + softening
+            x[row * width + k] = min(max(math.exp(log_part), _TINY), _ALMOST_ONE)
+            jacobian += log_part
+    return jacobian
+
+
+@inline
+def _ordered(u: Vector, x: Vector, width: int) -> float:
+    jacobian = 0.0
+    for i in range(x.size):
+        if i % width:
+            gap = math.exp(u[i])
+            x[i] = _above(x[i - 1] + gap, x[i - 1])
+            jacobian += u[i] if gap < np.inf else -np.inf
+        else:
+            x[i] = u[i]
+    return jacobian
+
+
+@inline
+def _correlation(u: Vector, x: Vector, n: int) -> float:
+    """Each entry takes a share tanh(u) of what is left of its row's unit length."""
+    jacobian, k = 0.0, 0
+    for i in range(n):
+        log_left = 0.0
+        for j in range(i):
+            log_sech = math.log(2.0) - abs(u[k]) - math.log1p(math.exp(-2 * abs(u[k])))
+            x[i * n + j] = math.tanh(u[k]) * math.exp(log_left) * _ALMOST_ONE
+            x[j * n + i] = 0.0
+            jacobian += 2 * log_sech + log_left
+            log_left += log_sech
+            k += 1
+        x[i * n + i] = max(math.exp(log_left), _TINY)
+    return jacobian
+
+
+@inline
+def constrain(domain: Domain, position: Vector, values: Vector) -> float:
+    """Set the values, never onto a bound, and return the log Jacobian up to a constant: -inf if one overflows."""
+    jacobian = 0.0
+    for k in range(len(domain.pieces)):
+        kind, natural, free, width = piece(domain, k)
+        u, x = position[free], values[natural]
+        if kind == REAL:
+            for i in range(x.size):
+                x[i] = u[i]
+        elif kind == BOUNDED:
+            jacobian += _bounded(u, x, domain.low[natural], domain.high[natural])
+        elif kind == PERIODIC:
+            low, high = domain.low[natural], domain.high[natural]
+            for i in range(x.size):
+                x[i] = wrap(u[i], low[i], high[i])
+        elif kind == SIMPLEX:
+            jacobian += _simplex(u, x, width)
+        elif kind == ORDERED:
+            jacobian += _ordered(u, x, width)
+        elif kind == CORRELATION:
+            jacobian += _correlation(u, x, width)
+    return jacobian
+
+
+@inline
+def _pull_bounded(u: Vector, x: Vector, low: Vector, high: Vector, slope: Vector, out: Vector) -> None:
+    for i in range(x.size):
+        over, under = x[i] - low[i], high[i] - x[i]
+        if over < np.inf and under < np.inf:
+            out[i] = (slope[i] * over * under + under - over) / (high[i] - low[i])
+        elif over < np.inf or under < np.inf:
+            out[i] = slope[i] * (over if over < np.inf else -under) + 1
+        else:
+            out[i] = slope[i]
+
+
+@inline
+def _pull_simplex(x: Vector, width: int, slope: Vector, out: Vector) -> None:
+    for row in range(x.size // width):
+        stick, later = 0.0, 0.0
+        for k in range(width - 1, -1, -1):
+            part = x[row * width + k]
+            own = slope[row * width + k] * part + 1
+            if k < width - 1:
+                out[row * (width - 1) + k] = (own * stick - later * part) / (stick + part)
+            stick += part
+            later += own
+
+
+@inline
+def _pull_ordered(u: Vector, width: int, slope: Vector, out: Vector) -> None:
+    later = 0.0
+    for i in range(u.size - 1, -1, -1):
+        later += slope[i]
+        if i % width:
+            out[i] = later * math.exp(u[i]) + 1
+        else:
+            out[i], later = later, 0.0
+
+
+@inline
+def _pull_correlation(x: Vector, n: int, slope: Vector, out: Vector) -> None:
+    for i in range(n):
+        left, later = x[i * n + i], slope[i * n + i] * x[i * n + i]
+        for j in range(i - 1, -1, -1):
+            entry = x[i * n + j]
+            before = math.hypot(left, entry)
+            out[i * (i - 1) // 2 + j] = (slope[i * n + j] * left * left - entry * (later + 2)) / before
+            left, later = before, later + slope[i * n + j] * entry + 1
+
+
+@inline
+def pull_back(domain: Domain, position: Vector, values: Vector, natural_slope: Vector, gradient: Vector) -> None:
+    """Turn a gradient in the values into one in the position, and add that of the log Jacobian."""
+    for k in range(len(domain.pieces)):
+        kind, natural, free, width = piece(domain, k)
+        slope, out = natural_slope[natural], gradient[free]
+        if kind in (REAL, PERIODIC):
+            for i in range(out.size):
+                out[i] = slope[i]
+        elif kind == BOUNDED:
+            _pull_bounded(position[free], values[natural], domain.low[natural], domain.high[natural], slope, out)
+        elif kind == SIMPLEX:
+            _pull_simplex(values[natural], width, slope, out)
+        elif kind == ORDERED:
+            _pull_ordered(position[free], width, slope, out)
+        elif kind == CORRELATION:
+            _pull_correlation(values[natural], width, slope, out)
+
+
+@Chart.runs
+@kernel
+def locate(chart: Chart) -> None:
+    domain = chart.domain
+    for k in range(len(domain.pieces)):
+        kind, natural, free, width = piece(domain, k)
+        x, u, low, high = chart.values[natural], chart.position[free], domain.low[natural], domain.high[natural]
+        rest = 0.0  # What the later entries of a simplex, or of a row of a factor, add up to.
+        for i in range(x.size - 1, -1, -1):
+            row, column = i // width, i % width
+            if kind == SIMPLEX:
+                if column < width - 1:
+                    u[i - row] = math.log(x[i]) - math.log(rest) + math.log(width - 1 - column)
+                rest = rest + x[i] if column else 0.0
+            elif kind == CORRELATION:
+                if column < row:
+                    u[row * (row - 1) // 2 + column] = math.asinh(x[i] / rest)
+                rest = math.hypot(rest, x[i]) if column else 0.0
+            elif kind == ORDERED and column:
+                u[i] = math.log(x[i] - x[i - 1])
+            elif kind == BOUNDED and (low[i] > -np.inf or high[i] < np.inf):
+                over = math.log(x[i] - low[i]) if low[i] > -np.inf else 0.0
+                under = math.log(high[i] - x[i]) if high[i] < np.inf else 0.0
+                u[i] = over - under if low[i] > -np.inf else under
+            elif kind != INTEGER:
+                u[i] = x[i]
+
+
+@kernel
+def constrain_alone(chart: Chart) -> float:
+    """Set the chart's values from its position, with no density."""
+    return constrain(chart.domain, chart.position, chart.values)
+
+
+@kernel
+def admit(domain: Domain, values: Vector) -> bool:
+    """Whether the block's values, all given as floats, lie in their supports. Periodic ones are wrapped into theirs."""
+    inside = True
+    for k in range(len(domain.pieces)):
+        kind, natural, _, width = piece(domain, k)
+        x, low, high = values[natural], domain.low[natural], domain.high[natural]
+        if kind == INTEGER:
+            for i in range(x.size):
+                inside &= (low[i] <= x[i]) & (x[i] <= high[i]) & (x[i] == np.floor(x[i])) & (abs(x[i]) <= 2.0**53)
+        elif kind == PERIODIC:
+            for i in range(x.size):
+                inside &= abs(x[i]) < np.inf
+                x[i] = wrap(x[i], low[i], high[i])
+        else:
+            for i in range(x.size):
+                inside &= (low[i] < x[i]) & (x[i] < high[i])
+        if kind in (SIMPLEX, ORDERED, CORRELATION):
+            for row in range(x.size // width):
+                total = 0.0
+                for column in range(width):
+                    entry = x[row * width + column]
+                    total += entry * entry if kind == CORRELATION else entry
+                    if kind == ORDERED and column:
+                        inside &= entry > x[row * width + column - 1]
+                    elif kind == CORRELATION and column >= row:
+                        inside &= entry > 0 if column == row else entry == 0
+                inside &= kind == ORDERED or abs(total - 1) < _TOLERANCE
+    return inside

@@ -1,0 +1,139 @@
+"""Where a chain is, and the terms of the log-density there. Every step of a sweep shares one point."""
+
+import numpy as np
+
+from mcmc_kernels.faults import Fault
+from mcmc_kernels.jit import inline, kernel
+from mcmc_kernels.native import invoke
+from mcmc_kernels.random.stream import Stream
+from mcmc_kernels.struct import Indices, Routine, Struct, Vector
+
+
+class Clock(Struct):
+    """Counts a chain's steps. Whatever tunes itself reads this, and is frozen from step `warmup` on."""
+
+    step: int = 0
+    warmup: int
+
+
+class Point(Struct):
+    """Users' functions are bound to `values`, so a step tries a move in place and undoes it if it is rejected."""
+
+    values: Vector  # All the parameters, end to end, on their natural scale.
+    integers: Indices  # The same memory, through which integer parameters are read and written.
+    scores: Vector  # Each term of the log-density at `values`, or NaN if it has yet to be evaluated there.
+    trial_scores: Vector
+    weights: Vector  # The power to which each term is raised: 1, unless tempered.
+    version: int = 0  # Goes up whenever the values or the weights change.
+    stream: Stream
+    clock: Clock
+    running: int = -1  # Which of the user's functions is being called, for the message if it fails.
+    nans: int = 0  # Points rejected because the density was NaN there,
+    late_nans: int = 0  # those of them after warm-up,
+    nan_example: Vector  # and the one nearest the origin, which overflow is the least likely to explain.
+    nan_distance: float = np.inf
+
+
+class Call(Struct):
+    """A user's function, bound to a point."""
+
+    routine: Routine
+    label: int
+
+
+class Term(Struct):
+    """One summand of the log-density."""
+
+    call: Call
+    index: int  # Into the point's scores and weights.
+    value: Vector  # Of one element.
+    slope: Vector  # Its gradient, laid out like the values. Empty if it writes none.
+
+
+class Density(Routine):
+    """The terms that depend on some block. Running it brings their scores up to date, and sets `current`."""
+
+    point: Point
+    terms: list[Term]
+    current: float = 0.0
+
+
+@inline
+def tuning(point: Point) -> bool:
+    return point.clock.step < point.clock.warmup
+
+
+@inline
+def copy(source: np.ndarray, out: np.ndarray) -> None:
+    for i in range(out.size):
+        out[i] = source[i]
+
+
+@inline
+def run(point: Point, call: Call) -> None:
+    point.running = call.label
+    invoke(call.routine)
+    point.running = -1
+
+
+@kernel
+def _note_nan(point: Point) -> None:
+    point.nans += 1
+    point.late_nans += not tuning(point)
+    distance = 0.0
+    for value in point.values:
+        if abs(value) > distance:
+            distance = abs(value)
+    if distance <= point.nan_distance:
+        point.nan_distance = distance
+        copy(point.values, point.nan_example)
+
+
+@inline
+def _score(point: Point, term: Term) -> float:
+    run(point, term.call)
+    score = term.value[0]
+    if score < np.inf:
+        return score
+    if score == np.inf:
+        point.running = term.call.label
+        raise Fault("is +inf")
+    _note_nan(point)
+    return -np.inf
+
+
+@inline
+def weigh(density: Density) -> float:
+    """The log-density at the point's values. Terms after one that is -inf are not called: they may not be defined."""
+    point, total = density.point, 0.0
+    for k in range(len(density.terms)):
+        term = density.terms[k]
+        score = point.trial_scores[term.index] = _score(point, term) if total > -np.inf else np.nan
+        if point.weights[term.index] > 0 and total > -np.inf:
+            total += point.weights[term.index] * score
+    return total
+
+
+@inline
+def settle(density: Density) -> None:
+    """Make the values that were last weighed the point's own."""
+    point = density.point
+    for k in range(len(density.terms)):
+        index = density.terms[k].index
+        point.scores[index] = point.trial_scores[index]
+    point.version += 1
+
+
+@Density.runs
+@kernel
+def rescore(density: Density) -> None:
+    point, total = density.point, 0.0
+    for k in range(len(density.terms)):
+        term = density.terms[k]
+        if total == -np.inf:
+            break
+        if np.isnan(point.scores[term.index]):
+            point.scores[term.index] = _score(point, term)
+        if point.weights[term.index] > 0:
+            total += point.weights[term.index] * point.scores[term.index]
+    density.current = total

@@ -1,0 +1,86 @@
+"""Updates integer parameters one element at a time: exactly if the range is small, and by a random walk if not."""
+
+import math
+
+import numpy as np
+
+from mcmc_kernels.jit import inline, kernel
+from mcmc_kernels.native import invoke
+from mcmc_kernels.point import Density, copy, settle, tuning, weigh
+from mcmc_kernels.random.stream import exponential, normal, uniform
+from mcmc_kernels.struct import Indices, Matrix, Routine, Vector
+
+_LONGEST_JUMP = 2.0**50
+
+
+class IntegerSweep(Routine):
+    density: Density
+    slots: Indices
+    low: Indices
+    high: Indices
+    weights: Vector  # One for each value of a range. A range that does not fit is walked.
+    scores: Matrix  # The terms at each of those values.
+    scales: Vector
+    acceptance_rate: float = 0.0
+
+
+@inline
+def _enumerate(sweep: IntegerSweep, i: int) -> None:
+    density, point, weights = sweep.density, sweep.density.point, sweep.weights
+    slot, low, count = sweep.slots[i], sweep.low[i], sweep.high[i] - sweep.low[i] + 1
+    old, peak = point.integers[slot] - low, density.current
+    for k in range(count):
+        if k != old:
+            point.integers[slot] = low + k
+            weights[k] = weigh(density)
+            copy(point.trial_scores, sweep.scores[k])
+            peak = max(peak, weights[k])
+    weights[old], total = density.current, 0.0
+    for k in range(count):
+        total += math.exp(weights[k] - peak)
+    chosen, left = old, total * uniform(point.stream)
+    for k in range(count):
+        left -= math.exp(weights[k] - peak)
+        if left < 0:
+            chosen = k
+            break
+    point.integers[slot] = low + chosen
+    if chosen != old:
+        copy(sweep.scores[chosen], point.trial_scores)
+        settle(density)
+        density.current = weights[chosen]
+
+
+@inline
+def _walk(sweep: IntegerSweep, i: int) -> bool:
+    density, point, slot = sweep.density, sweep.density.point, sweep.slots[i]
+    old, jump = point.integers[slot], sweep.scales[i] * normal(point.stream)
+    new = old + int(math.copysign(np.floor(abs(jump)) + 1, jump))
+    accepted = False
+    if sweep.low[i] <= new <= sweep.high[i]:
+        point.integers[slot] = new
+        trial = weigh(density)
+        accepted = trial - density.current > -exponential(point.stream)
+        if accepted:
+            settle(density)
+            density.current = trial
+        else:
+            point.integers[slot] = old
+    if tuning(point):
+        gain = 1.0 if 2 * point.clock.step < point.clock.warmup else 0.1
+        sweep.scales[i] = min(max(sweep.scales[i] * math.exp(gain * (accepted - 0.4)), 1.0), _LONGEST_JUMP)
+    return accepted
+
+
+@IntegerSweep.runs
+@kernel
+def step(sweep: IntegerSweep) -> None:
+    invoke(sweep.density)
+    accepted = 0
+    for i in range(sweep.slots.size):
+        if sweep.high[i] - sweep.low[i] < sweep.weights.size:
+            _enumerate(sweep, i)
+            accepted += 1
+        else:
+            accepted += _walk(sweep, i)
+    sweep.acceptance_rate = accepted / sweep.slots.size

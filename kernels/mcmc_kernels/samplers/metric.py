@@ -1,0 +1,89 @@
+"""The metric of a Hamiltonian sampler, and the parts of its warm-up that run between steps."""
+
+import math
+
+import numpy as np
+
+from mcmc_kernels.history import History, recent_count, row_of
+from mcmc_kernels.jit import inline, kernel, vector_kernel
+from mcmc_kernels.struct import Matrix, Struct, Vector
+
+
+class Metric(Struct):
+    """The inverse mass matrix is A A', with A = diag(scales) (I + axes' diag(stretch) axes) and orthonormal axes.
+
+    Momenta are held on the whitened scale, where they are standard normal.
+    """
+
+    scales: Vector
+    rank: int = 0
+    axes: Matrix
+    stretch: Vector
+
+
+@vector_kernel
+def stretch_along_axes(metric: Metric, vector: Vector) -> None:
+    axes = metric.axes
+    for k in range(metric.rank):
+        along = 0.0
+        for i in range(vector.size):
+            along += axes[k, i] * vector[i]
+        along *= metric.stretch[k]
+        for i in range(vector.size):
+            vector[i] += along * axes[k, i]
+
+
+@kernel
+def fit_scales(positions: History, gradients: History, count: int, periods: Vector, sums: Matrix, out: Vector) -> float:
+    """Set each scale to (var x / var g)^(1/4) over the latest rows (Seyboldt, Carlson and Carpenter 2026).
+
+    Returns the least squared correlation of a coordinate with its own gradient: 1 for independent normals.
+    """
+    count = min(count, recent_count(positions))
+    x_sum, g_sum, xx, gg, xg = sums[0], sums[1], sums[2], sums[3], sums[4]
+    for i in range(out.size):
+        x_sum[i] = g_sum[i] = xx[i] = gg[i] = xg[i] = 0.0
+    x_last, g_last = positions.rows[row_of(positions, 0)], gradients.rows[row_of(gradients, 0)]
+    for age in range(1, count):
+        x, g = positions.rows[row_of(positions, age)], gradients.rows[row_of(gradients, age)]
+        for i in range(out.size):
+            x_sum[i] += x[i] - x_last[i]
+            xx[i] += (x[i] - x_last[i]) ** 2
+        for i in range(out.size):
+            g_sum[i] += g[i] - g_last[i]
+            gg[i] += (g[i] - g_last[i]) ** 2
+        for i in range(out.size):
+            xg[i] += (x[i] - x_last[i]) * (g[i] - g_last[i])
+    least = 1.0
+    for i in range(out.size if count > 2 else 0):
+        x_spread, g_spread = xx[i] - x_sum[i] ** 2 / count, gg[i] - g_sum[i] ** 2 / count
+        scale = math.sqrt(math.sqrt(x_spread) / math.sqrt(g_spread))
+        if 0 < scale < np.inf:
+            out[i] = min(scale, periods[i] / 4)
+            least = min(least, (xg[i] - x_sum[i] * g_sum[i] / count) ** 2 / (x_spread * g_spread))
+        elif 0 < x_spread < np.inf and g_last[i] == 0:  # Flat between walls: the draws alone give the scale.
+            out[i] = min(math.sqrt(x_spread / count), periods[i] / 4)
+    return least
+
+
+class StepSize(Struct):
+    """Dual averaging (Hoffman and Gelman 2014, section 3.2)."""
+
+    goal: float
+    value: float = 0.25
+    settled: float = 0.25  # The average, which serves after warm-up.
+    anchor: float = 0.0
+    error: float = 0.0
+    updates: int = 0
+
+
+@inline
+def learn_step_size(size: StepSize, acceptance: float) -> None:
+    if size.updates == 0:
+        size.anchor, size.error = math.log(size.value), 0.0
+    size.updates += 1
+    size.error += (size.goal - acceptance - size.error) / (size.updates + 10)
+    log_value = min(max(size.anchor - math.sqrt(size.updates) * size.error / 0.1, -200.0), 100.0)
+    weight = size.updates**-0.75
+    size.value = math.exp(log_value)
+    size.settled = math.exp(weight * log_value + (1 - weight) * math.log(size.settled))

@@ -1,0 +1,69 @@
+"""Random-walk Metropolis with a covariance learnt in warm-up (Haario, Saksman and Tamminen 2001)."""
+
+import math
+
+from mcmc_kernels.history import History, remember
+from mcmc_kernels.jit import inline, kernel
+from mcmc_kernels.native import invoke
+from mcmc_kernels.point import tuning
+from mcmc_kernels.random.stream import fill_normal
+from mcmc_kernels.samplers.scout import Scout
+from mcmc_kernels.struct import Matrix, Routine, Struct, Vector
+from mcmc_kernels.target import Target, metropolis_test, refresh
+
+
+class Stride(Struct):
+    """A factor on the size of moves, steered to an acceptance rate by Robbins-Monro updates."""
+
+    goal: float
+    factor: float = 1.0
+    updates: int = 0
+
+
+@inline
+def steer(stride: Stride, accepted: bool) -> None:
+    stride.updates += 1
+    stride.factor *= math.exp((accepted - stride.goal) * 2 / (stride.updates + 10) ** 0.7)
+    stride.factor = min(max(stride.factor, 1e-30), 1e30)
+
+
+class RandomWalk(Routine):
+    target: Target
+    adaptive: bool
+    scout: Scout
+    history: History
+    stride: Stride
+    dense: bool = False
+    scales: Vector  # The sds of a move, if it is not dense.
+    root: Matrix  # Otherwise the lower Cholesky factor of its covariance.
+    noise: Vector
+    acceptance_rate: float = 0.0
+
+
+@RandomWalk.runs
+@kernel
+def step(walk: RandomWalk) -> None:
+    target = walk.target
+    refresh(target)
+    adapting = walk.adaptive and tuning(target.point)
+    if adapting and target.point.clock.step < walk.scout.sweeps:
+        invoke(walk.scout)
+        return
+    noise, trial, position, factor = walk.noise, target.trial, target.position, walk.stride.factor
+    fill_normal(target.point.stream, noise)
+    if walk.dense:
+        root = walk.root
+        for i in range(noise.size):
+            move = 0.0
+            for j in range(i + 1):
+                move += root[i, j] * noise[j]
+            trial[i] = position[i] + factor * move
+    else:
+        scales = walk.scales
+        for i in range(noise.size):
+            trial[i] = position[i] + factor * scales[i] * noise[i]
+    accepted = metropolis_test(target, 0.0)
+    walk.acceptance_rate = accepted
+    if adapting:
+        steer(walk.stride, accepted)
+        remember(walk.history, position)

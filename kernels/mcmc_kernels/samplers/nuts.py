@@ -1,0 +1,284 @@
+"""The No-U-Turn sampler (Hoffman and Gelman 2014), with multinomial sampling (Betancourt 2017).
+
+The tree is built leaf by leaf. Finished subtrees wait on a stack and merge like the carries of a binary counter.
+"""
+
+import math
+
+import numpy as np
+
+from mcmc_kernels.history import History, remember
+from mcmc_kernels.jit import inline, kernel, vector_kernel
+from mcmc_kernels.native import invoke
+from mcmc_kernels.point import copy, tuning
+from mcmc_kernels.random.stream import fill_normal, uniform
+from mcmc_kernels.samplers.metric import Metric, StepSize, fit_scales, learn_step_size, stretch_along_axes
+from mcmc_kernels.struct import Matrix, Routine, Struct, Vector
+from mcmc_kernels.target import Target, accept, refresh, reject
+
+_DIVERGENCE = 1000.0  # An energy error that no stable trajectory reaches.
+_JITTER = 0.1  # Keeps a trajectory's length from resonating with the target.
+_EARLY_DEPTH = 7  # Long trajectories are wasted before there is a metric.
+
+
+class Leaf(Struct):
+    """A point of the trajectory that may become the draw."""
+
+    position: Vector
+    gradient: Vector
+    scores: Vector
+    density: float = 0.0
+    energy: float = 0.0
+
+
+class End(Struct):
+    """An end of the trajectory. The force is the gradient on the whitened scale."""
+
+    position: Vector
+    momentum: Vector
+    force: Vector
+
+
+class Tree(Routine):
+    """Running it makes one transition. It knows nothing of warm-up."""
+
+    target: Target
+    metric: Metric
+    circular: bool  # Whether any coordinate is periodic.
+    depth_limit: int = 0
+    step_size: float = 0.0
+
+    ends: list[End]  # Backward and forward.
+    chosen: Leaf
+    candidate: Leaf  # Of the subtree that is being built.
+    # For each waiting subtree, the whole tree being the lowest: the sum of its momenta, and its first and last.
+    totals: Matrix
+    firsts: Matrix
+    lasts: Matrix
+    velocity: Vector
+
+    acceptance_rate: float = 0.0
+    tree_depth: int = 0
+    n_steps: int = 0
+    diverging: bool = False
+    reached_max_treedepth: bool = False
+
+
+class NoUTurn(Routine):
+    tree: Tree
+    size: StepSize
+    jitter: float = _JITTER
+    max_depth: int
+    adaptive: bool  # Whether warm-up tunes anything.
+    positions: History
+    gradients: History
+    sums: Matrix
+    started: bool = False
+    last_fit: int  # The step after which the metric is frozen.
+    work: int = 0  # Leapfrog steps and transitions in warm-up, since Python last looked.
+    transitions: int = 0
+    divergences: int = 0  # These count from the end of warm-up.
+    too_deep: int = 0
+
+
+@inline
+def _whiten(metric: Metric, gradient: Vector, force: Vector) -> None:
+    scales = metric.scales
+    for i in range(force.size):
+        force[i] = scales[i] * gradient[i]
+    if metric.rank:
+        stretch_along_axes(metric, force)
+
+
+@vector_kernel
+def _leapfrog(tree: Tree, end: End, size: float) -> float:
+    """Move an end by one step, and return its energy."""
+    target, metric = tree.target, tree.metric
+    position, momentum, force, trial, scales = end.position, end.momentum, end.force, target.trial, metric.scales
+    for i in range(momentum.size):
+        momentum[i] += 0.5 * size * force[i]
+    velocity = momentum
+    if metric.rank:
+        velocity = tree.velocity
+        copy(momentum, velocity)
+        stretch_along_axes(metric, velocity)
+    for i in range(momentum.size):
+        trial[i] = position[i] = position[i] + size * scales[i] * velocity[i]
+    invoke(target)
+    _whiten(metric, target.trial_gradient, force)
+    kinetic = 0.0
+    for i in range(momentum.size):
+        momentum[i] += 0.5 * size * force[i]
+        kinetic += momentum[i] * momentum[i]
+    return 0.5 * kinetic - target.trial_density
+
+
+@inline
+def _went_round(tree: Tree, total: Vector) -> bool:
+    """On a circle a trajectory may never turn, so a full revolution ends it too."""
+    for i in range(total.size if tree.circular else 0):
+        if abs(total[i]) * tree.step_size * tree.metric.scales[i] > tree.target.periods[i]:
+            return True
+    return False
+
+
+@vector_kernel
+def _pair(tree: Tree, level: int, momentum: Vector) -> bool:
+    """Join a leaf to the single one waiting at this level, and say whether the two make a U-turn."""
+    total, first = tree.totals[level], tree.firsts[level]
+    at_first = at_last = 0.0
+    for i in range(total.size):
+        total[i] = both = first[i] + momentum[i]
+        at_first += both * first[i]
+        at_last += both * momentum[i]
+    return not (at_first > 0 and at_last > 0) or _went_round(tree, total)
+
+
+@vector_kernel
+def _merge(
+    tree: Tree, level: int, first: Vector, last: Vector, new_total: Vector, new_first: Vector, new_last: Vector
+) -> bool:
+    """Join a subtree to the one at this level, and say whether they make a U-turn.
+
+    Each half is also checked with the nearest leaf of the other, which catches a turn that falls between them.
+    """
+    total = tree.totals[level]
+    whole_first = whole_last = old_first = old_last = next_first = next_last = 0.0
+    for i in range(total.size):
+        old_reach, new_reach = total[i] + new_first[i], new_total[i] + last[i]
+        total[i] = both = total[i] + new_total[i]
+        whole_first += both * first[i]
+        whole_last += both * new_last[i]
+        old_first += old_reach * first[i]
+        old_last += old_reach * new_first[i]
+        next_first += new_reach * last[i]
+        next_last += new_reach * new_last[i]
+    least = min(whole_first, whole_last, old_first, old_last, next_first, next_last)
+    return not least > 0 or _went_round(tree, total)
+
+
+@inline
+def _keep(leaf: Leaf, position: Vector, gradient: Vector, scores: Vector, density: float, energy: float) -> None:
+    copy(position, leaf.position)
+    copy(gradient, leaf.gradient)
+    copy(scores, leaf.scores)
+    leaf.density, leaf.energy = density, energy
+
+
+@inline
+def _grow(tree: Tree, end: End, size: float, start_energy: float) -> float:
+    """Build a subtree as deep as the tree, at stack level 1. Return its weight, or -1 if it must be thrown away."""
+    target, point, momentum = tree.target, tree.target.point, end.momentum
+    weight, level = 0.0, 0
+    for leaf in range(1 << tree.tree_depth):
+        energy = _leapfrog(tree, end, size)
+        tree.n_steps += 1
+        if not energy - start_energy < _DIVERGENCE:
+            tree.diverging = target.trial_density > -np.inf  # A wall of zero density ends a trajectory, harmlessly.
+            return -1.0
+        own = math.exp(min(start_energy - energy, 600.0))
+        tree.acceptance_rate += min(own, 1.0)
+        weight += own
+        if leaf == 0 or uniform(point.stream) * weight < own:
+            _keep(tree.candidate, target.trial, target.trial_gradient, point.trial_scores, target.trial_density, energy)
+        if leaf % 2 == 0:
+            level += 1
+            copy(momentum, tree.firsts[level])
+            continue
+        if _pair(tree, level, momentum):
+            return -1.0
+        carries = leaf >> 1
+        while carries & 1:
+            level, carries = level - 1, carries >> 1
+            first, last = tree.firsts[level], tree.lasts[level]
+            if _merge(tree, level, first, last, tree.totals[level + 1], tree.firsts[level + 1], momentum):
+                return -1.0
+        copy(momentum, tree.lasts[level])
+    return weight
+
+
+@Tree.runs
+@kernel
+def transition(tree: Tree) -> None:
+    target, point, chosen, candidate = tree.target, tree.target.point, tree.chosen, tree.candidate
+    backward, forward = tree.ends[0], tree.ends[1]
+    fill_normal(point.stream, forward.momentum)
+    _whiten(tree.metric, chosen.gradient, forward.force)
+    copy(target.position, forward.position)
+    copy(target.position, backward.position)
+    copy(forward.force, backward.force)
+    copy(forward.momentum, backward.momentum)
+    copy(forward.momentum, tree.totals[0])
+    start_energy = -target.current
+    for momentum in forward.momentum:
+        start_energy += 0.5 * momentum * momentum
+    chosen.energy, weight, moved, done = start_energy, 1.0, False, False
+    tree.tree_depth, tree.n_steps, tree.acceptance_rate, tree.diverging = 0, 0, 0.0, False
+
+    while not done and tree.tree_depth < tree.depth_limit:
+        side = int(uniform(point.stream) < 0.5)
+        end, other = tree.ends[side], tree.ends[1 - side]
+        copy(end.momentum, tree.lasts[0])
+        added = _grow(tree, end, tree.step_size if side else -tree.step_size, start_energy)
+        if added < 0:
+            done = True
+            break
+        if uniform(point.stream) * weight < added:  # Biased toward the new half, to move further.
+            _keep(chosen, candidate.position, candidate.gradient, candidate.scores, candidate.density, candidate.energy)
+            moved = True
+        weight += added
+        new_total = tree.totals[1] if tree.tree_depth else end.momentum
+        done = _merge(tree, 0, other.momentum, tree.lasts[0], new_total, tree.firsts[1], end.momentum)
+        tree.tree_depth += 1
+
+    tree.reached_max_treedepth = not done
+    tree.acceptance_rate /= tree.n_steps
+    if moved:
+        copy(chosen.position, target.trial)
+        copy(chosen.scores, point.trial_scores)
+        target.weighing, target.trial_density = False, chosen.density
+        invoke(target)
+        target.weighing = True
+        accept(target)
+    else:
+        reject(target)
+
+
+@inline
+def _learn(nuts: NoUTurn) -> None:
+    tree, target, clock = nuts.tree, nuts.tree.target, nuts.tree.target.point.clock
+    learn_step_size(nuts.size, tree.acceptance_rate)
+    nuts.work += tree.n_steps
+    nuts.transitions += 1
+    if clock.step < nuts.last_fit and tree.acceptance_rate > 0:
+        remember(nuts.positions, target.position)
+        remember(nuts.gradients, tree.chosen.gradient)
+        early, offered = 4 * clock.step < clock.warmup, nuts.positions.offered
+        if tree.metric.rank == 0 and offered % (5 if early else 40) == 0:
+            fit_scales(
+                nuts.positions, nuts.gradients, 20 if early else offered, target.periods, nuts.sums, tree.metric.scales
+            )
+
+
+@NoUTurn.runs
+@kernel
+def step(nuts: NoUTurn) -> None:
+    tree, target, point = nuts.tree, nuts.tree.target, nuts.tree.target.point
+    if refresh(target):
+        copy(target.trial_gradient, tree.chosen.gradient)
+    adapting = nuts.adaptive and tuning(point)
+    if adapting and not nuts.started:
+        nuts.started = True
+        for i in range(target.position.size):
+            if 0 < abs(tree.chosen.gradient[i]) < np.inf:
+                tree.metric.scales[i] = min(abs(tree.chosen.gradient[i]) ** -0.5, target.periods[i] / 4)
+    early = adapting and 5 * point.clock.step < point.clock.warmup
+    tree.depth_limit = min(nuts.max_depth, _EARLY_DEPTH) if early else nuts.max_depth
+    size = nuts.size.value if adapting else nuts.size.settled
+    tree.step_size = size * (1 + nuts.jitter * (2 * uniform(point.stream) - 1))
+    invoke(tree)
+    if adapting:
+        _learn(nuts)
+    elif not tuning(point):
+        nuts.divergences += tree.diverging
+        nuts.too_deep += tree.reached_max_treedepth

@@ -1,0 +1,38 @@
+"""One-coordinate Metropolis moves that find each coordinate's scale, however far that is from 1."""
+
+import math
+
+from mcmc_kernels.jit import inline, kernel
+from mcmc_kernels.point import copy
+from mcmc_kernels.random.stream import normal
+from mcmc_kernels.struct import Routine, Vector
+from mcmc_kernels.target import Target, metropolis_test
+
+LARGEST_SCALE = 1e100  # Reached only on a flat density. Its square is finite.
+SMALLEST_SCALE = 1e-100
+
+
+class Scout(Routine):
+    """Running it sweeps the coordinates once. Each scale settles near 2.4 conditional sds, where 44% of moves pass."""
+
+    target: Target
+    scales: Vector
+    sweeps: int  # It is run for this many of the chain's steps.
+
+
+@inline
+def move_one(scout: Scout, i: int) -> bool:
+    target = scout.target
+    copy(target.position, target.trial)
+    target.trial[i] += scout.scales[i] * normal(target.point.stream)
+    return metropolis_test(target, 0.0)
+
+
+@Scout.runs
+@kernel
+def sweep(scout: Scout) -> None:
+    target = scout.target
+    gain = 2.0 if 4 * target.point.clock.step < 3 * scout.sweeps else 0.4
+    for i in range(scout.scales.size):
+        scale = scout.scales[i] * math.exp(gain * (move_one(scout, i) - 0.44))
+        scout.scales[i] = min(max(scale, SMALLEST_SCALE), LARGEST_SCALE, target.periods[i])

@@ -1,0 +1,99 @@
+"""Steps in which the user's function supplies the new values: an exact conditional, or a Hastings proposal."""
+
+import numpy as np
+
+from mcmc_kernels.chart import INTEGER, Domain, admit, piece
+from mcmc_kernels.faults import Fault
+from mcmc_kernels.jit import inline, kernel
+from mcmc_kernels.native import invoke
+from mcmc_kernels.point import Call, Density, Point, run, settle, weigh
+from mcmc_kernels.random.stream import exponential
+from mcmc_kernels.struct import Indices, Routine, Struct, Vector
+
+
+class Supplier(Struct):
+    point: Point
+    call: Call
+    domain: Domain
+    slots: Indices
+    drawn: Vector  # What the call writes: floats, even for integers, laid out like the point's values.
+
+
+class Conditional(Routine):
+    supplier: Supplier
+    affected: Indices  # The terms that depend on the block.
+
+
+class Hastings(Routine):
+    supplier: Supplier
+    density: Density
+    correction: Vector  # log q(old | new) - log q(new | old), which the call writes too.
+    held: Indices
+    acceptance_rate: float = 0.0
+
+
+@inline
+def _draw(supplier: Supplier) -> bool:
+    """Call the function, and say whether its values lie in the support."""
+    run(supplier.point, supplier.call)
+    if admit(supplier.domain, supplier.drawn):
+        return True
+    for slot in supplier.slots:
+        if np.isnan(supplier.drawn[slot]):
+            supplier.point.running = supplier.call.label
+            raise Fault("returned NaN")
+    return False
+
+
+@inline
+def _install(supplier: Supplier) -> None:
+    for k in range(len(supplier.domain.pieces)):
+        kind, natural, _, _ = piece(supplier.domain, k)
+        drawn, values, integers = (
+            supplier.drawn[natural],
+            supplier.point.values[natural],
+            supplier.point.integers[natural],
+        )
+        if kind == INTEGER:
+            for i in range(drawn.size):
+                integers[i] = int(drawn[i])
+        else:
+            for i in range(drawn.size):
+                values[i] = drawn[i]
+
+
+@Conditional.runs
+@kernel
+def draw_exactly(conditional: Conditional) -> None:
+    supplier, point = conditional.supplier, conditional.supplier.point
+    if not _draw(supplier):
+        point.running = supplier.call.label
+        raise Fault("returned a value outside the support")
+    _install(supplier)
+    for index in conditional.affected:
+        point.scores[index] = np.nan
+    point.version += 1
+
+
+@Hastings.runs
+@kernel
+def propose(hastings: Hastings) -> None:
+    supplier, density, point = hastings.supplier, hastings.density, hastings.density.point
+    slots, held = supplier.slots, hastings.held
+    invoke(density)
+    hastings.acceptance_rate = 0.0
+    if not _draw(supplier):
+        return
+    for i in range(slots.size):
+        held[i] = point.integers[slots[i]]
+    _install(supplier)
+    trial, correction = weigh(density), hastings.correction[0]
+    if trial - density.current + correction > -exponential(point.stream):
+        settle(density)
+        hastings.acceptance_rate = 1.0
+        return
+    for i in range(slots.size):
+        point.integers[slots[i]] = held[i]
+    if np.isnan(correction) and trial > -np.inf:
+        point.running = supplier.call.label
+        raise Fault("returned NaN as its correction")

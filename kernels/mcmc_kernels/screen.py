@@ -1,0 +1,37 @@
+"""Batch sums of many elements at once, from which Python picks the few that need ArviZ's slower diagnostics."""
+
+import numpy as np
+
+from mcmc_kernels.jit import kernel
+
+SERIES = CENTRED, FOLDED, LOWER_TAIL, UPPER_TAIL = range(4)
+
+
+@kernel
+def batch_sums(draws: np.ndarray, quantiles: np.ndarray, sums: np.ndarray, squares: np.ndarray) -> None:
+    """Sum four bounded functions of each element, which stand in for the ranks and indicators that ArviZ uses.
+
+    `draws` is (chain, draw, element). `quantiles` holds each element's 5%, 50% and 95% points, then the factors that
+    take the outer two to -1 and 1. `sums` is (series, batch, element), and `squares` is that for the first two series.
+    """
+    low, middle, high, below, above = quantiles[0], quantiles[1], quantiles[2], quantiles[3], quantiles[4]
+    batches = sums.shape[1] // len(draws)
+    length = draws.shape[1] // batches
+    for batch in range(sums.shape[1]):
+        centred, folded = sums[CENTRED, batch], sums[FOLDED, batch]
+        lower, upper = sums[LOWER_TAIL, batch], sums[UPPER_TAIL, batch]
+        centred_squares, folded_squares = squares[CENTRED, batch], squares[FOLDED, batch]
+        for draw in range(length):
+            row = draws[batch // batches, batch % batches * length + draw]
+            for i in range(row.size):
+                offset = row[i] - middle[i]
+                score = max(min(offset * (above[i] if offset > 0 else below[i]), 1.5), -1.5)
+                centred[i] += score
+                centred_squares[i] += score * score
+            for i in range(row.size):
+                score = min(abs(row[i] - middle[i]) * max(above[i], below[i]), 1.5)
+                folded[i] += score
+                folded_squares[i] += score * score
+            for i in range(row.size):
+                lower[i] += row[i] <= low[i]
+                upper[i] += row[i] > high[i]

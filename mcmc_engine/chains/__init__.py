@@ -1,0 +1,1 @@
+"""Runs chains, decides when to stop, and packs the draws for ArviZ."""

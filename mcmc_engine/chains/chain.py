@@ -1,0 +1,130 @@
+"""One chain: its state, and how to advance it. Threads, stores and workers all go through this."""
+
+import threading
+from collections import Counter
+from functools import cache, cached_property
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from mcmc_engine.chains.job import Job
+from mcmc_engine.chains.starts import find_start
+from mcmc_engine.chains.tables import POSTERIOR, STATS, Key, Tables, Variable, recorder
+from mcmc_engine.errors import ModelError
+from mcmc_engine.model.propriety import improper_parameter
+from mcmc_engine.model.space import show
+from mcmc_engine.model.state import State
+from mcmc_kernels.loop import Loop, Progress, Recorder
+
+_TUNING = threading.Lock()
+_FAR, _NEAR_ZERO = 1e12, 1e-100  # Values that make it worth asking whether the density is proper.
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+class Chain:
+    def __init__(self, job: Job, index: int) -> None:
+        self.job, self.index, model = job, index, job.model
+        self.state = State(model, np.random.SeedSequence(job.seed, spawn_key=(index,)), job.warmup)
+        self.step, self.clock = job.plan.start(self.state), self.state.point.clock
+        density = self.state.density(gradient=job.plan.gradient)
+        self._progress = Progress(step=self.step.routine, density=density, due=job.warmup + job.thin)
+
+        values, derived = dict(self.state.values), []
+        if model.derived and not set(job.keep) <= values.keys():
+            outputs = model.derived.new_outputs()
+            derived.append(self.state.call(model.derived, outputs))
+            values |= {str(output.path[0]): array for output, array in zip(model.derived.outputs, outputs, strict=True)}
+        stats = ({"lp": density.cell("current")} if model.terms else {}) | self.step.stats
+        self._cells = {(POSTERIOR, name): values[name] for name in job.keep}
+        self._cells |= {(STATS, name): cell for name, cell in stats.items()}
+        shapes = model.shapes()
+        self.variables: dict[Key, Variable] = {
+            (group, name): Variable(*shapes[name]) if group == POSTERIOR else Variable(cell.shape, cell.dtype)
+            for (group, name), cell in self._cells.items()
+        }
+        idle = Recorder(columns=[], narrow=[])
+        self._loop = Loop(progress=self._progress, derived=derived, recorder=idle, thin=job.thin)
+        self._tables: Tables | None = None
+        self._pauses = sorted(self.step.pauses)
+        self._known_proper = set(job.plan.exact)
+
+    @property
+    def draws(self) -> int:
+        return (self._progress.due - self.job.warmup) // self.job.thin - 1
+
+    @property
+    def moves(self) -> int:
+        """How many of its draws differ from the one before."""
+        return max(self._progress.moves - 1, 0)
+
+    @property
+    def counts(self) -> Counter[str]:
+        counts = Counter[str]()
+        for name, cell in self.step.counts:
+            counts[name] += int(cell)
+        return counts
+
+    def pause(self) -> None:
+        """From another thread, ask `advance` to return after the step that it is on."""
+        self._loop.pause = True
+
+    def advance(self, tables: Tables, first: int, goal: int) -> None:
+        """Step until there are `goal` draws, or until paused. Row 0 of the tables is for draw number `first`."""
+        loop, last = self._loop, min(self.job.warmup + goal * self.job.thin, 2**62)
+        if tables is not self._tables:
+            loop.recorder, self._tables = recorder(self._cells, tables), tables
+        loop.recorder.row, loop.pause = self.draws - first, False
+        try:
+            if self.clock.step == 0:
+                seed = np.random.SeedSequence(self.job.seed, spawn_key=(self.index, 0))
+                find_start(self.state, self._progress.density, self.job.starts[self.index], seed, self.index)
+                self.step.begin()
+            for until in [*(pause for pause in self._pauses if self.clock.step < pause < last), last]:
+                loop.until = until
+                loop()
+                if self.clock.step < until:
+                    break
+                if until in self.step.pauses:
+                    self._tune(until)
+        except Exception as error:
+            explained = self.state.explain(error, self.index)
+            raise explained from (error.__cause__ if explained is error else None)
+        self._refuse_runaway()
+
+    def snapshot(self) -> np.ndarray:
+        """The whole state as bytes, laid out as `layout` says."""
+        return np.concatenate(self._bytes)
+
+    def restore(self, snapshot: np.ndarray) -> None:
+        start = 0
+        for part in self._bytes:
+            part[:] = snapshot[start : (start := start + part.size)]
+
+    def layout(self) -> list[list[object]]:
+        return [[name, array.dtype.str, list(array.shape)] for name, array in self._progress.memory()]
+
+    @cached_property
+    def _bytes(self) -> list[np.ndarray]:
+        return [array.reshape(-1).view(np.uint8) for _, array in self._progress.memory()]
+
+    def _tune(self, step: int) -> None:
+        # One BLAS thread, since their number changes the last bits of a product, and so every later draw.
+        with _TUNING, _blas().limit(limits=1), np.errstate(all="ignore"):
+            self.step.tune(step)
+
+    def _refuse_runaway(self) -> None:
+        for name, value in self.state.values.items():
+            size = np.abs(value)
+            if name in self._known_proper or ((size < _FAR) & ((size > _NEAR_ZERO) | (size == 0))).all():
+                continue
+            if improper_parameter(self.state, range(len(self.job.model.terms)), [name]):
+                raise ModelError(
+                    f"The density is improper: it stays flat as `{name}` goes out to the limits of floating point, and "
+                    f"chain {self.index} ran off to {show({name: value})}. Give `{name}` a proper prior that is not "
+                    "extremely vague, or bound it with mc.Interval."
+                )
+            self._known_proper.add(name)

@@ -1,0 +1,177 @@
+"""Advances the chains on threads, a slice of time each in turn, until a stopping rule or the user ends the run."""
+
+import ctypes
+import sys
+import threading
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from tqdm import tqdm
+
+from mcmc_engine.chains.chain import Chain
+from mcmc_engine.chains.diagnostics import FEWEST_DRAWS, Finding, examine, view_stride
+from mcmc_engine.chains.report import faults, nan_remark
+from mcmc_engine.chains.sinks import Room, Sink
+from mcmc_engine.chains.stopping import Stopping
+from mcmc_engine.chains.tables import STATS
+from mcmc_engine.threads import run_jobs
+
+# Advances a chain some way toward a goal. What it changes after a wait, it must change inside the guard.
+Advance = Callable[[Chain, Room, int, "Guard"], None]
+
+_MOST_FINDINGS = 8
+_SUMMARY_ROWS = 20_000
+
+
+class _OutOfTime(Exception):
+    pass
+
+
+class Guard:
+    """Shuts out a thread that was left behind in a slow step, and that comes back after the run has ended."""
+
+    def __init__(self) -> None:
+        self._lock, self._open = threading.Lock(), True
+
+    def run(self, action: Callable[[], object]) -> None:
+        with self._lock:
+            if self._open:
+                action()
+
+    def close(self) -> None:
+        with self._lock:
+            self._open = False
+
+
+def advance_here(chain: Chain, room: Room, goal: int, guard: Guard) -> None:
+    chain.advance(room.tables, room.first, goal)
+
+
+class Driver:
+    def __init__(
+        self,
+        chains: Sequence[Chain],
+        sink: Sink,
+        stopping: Stopping,
+        advance: Advance,
+        threads: int,
+        attrs: dict[str, Any],
+    ) -> None:
+        self._chains, self._sink, self._stopping, self._advance, self._threads = (
+            chains,
+            sink,
+            stopping,
+            advance,
+            threads,
+        )
+        self._job, self._guard = chains[0].job, Guard()
+        self._busy: set[int] = set()
+        self._began = time.perf_counter()
+        self._earlier_steps = self._steps()
+        self._bar: Any = None
+        self.attrs = attrs | {"sampling_time": sink.earlier_seconds, "stop_reason": "unfinished", "converged": 0}
+        self.warnings: list[str] = []
+
+    def run(self, cap: int, progress: bool) -> None:
+        """Whatever ends the run, the sink is finished with the draws so far. Ctrl-C is not passed on."""
+        shown = progress and ((sys.stderr is not None and sys.stderr.isatty()) or "ipykernel" in sys.modules)
+        self._bar = tqdm(initial=self._earlier_steps, unit=" steps", unit_scale=True, delay=0.2) if shown else None
+        try:
+            try:
+                reason = self._until_stopped(cap)
+            finally:
+                self._end()
+            self.attrs["stop_reason"] = reason
+            self._assess(reason)
+        except KeyboardInterrupt:
+            self.attrs["stop_reason"] = "interrupted"
+            self.warnings = [f"Interrupted after {self._sink.count()} draws a chain, which have not been checked."]
+        except Exception:
+            self.attrs["stop_reason"] = "error"
+            raise
+        finally:
+            self._sink.finish(self.attrs)
+
+    def _until_stopped(self, cap: int) -> str:
+        stopping = self._stopping
+        try:
+            for goal in stopping.checks(cap, max(chain.draws for chain in self._chains)):
+                self._reach(goal)
+                if stopping.fixed or goal < FEWEST_DRAWS:
+                    break
+                findings = examine(self._job, self._sink, stopping.goal, most=1, rough=True)
+                if not findings:
+                    return "ess"
+                if stopping.hopeless(findings, goal, cap):
+                    return "stalled"
+        except _OutOfTime:
+            return "max_time"
+        return "cap" if stopping.draws is None or cap < stopping.draws else "draws"
+
+    def _reach(self, goal: int) -> None:
+        if behind := [chain for chain in self._chains if chain.draws < goal]:
+            self._sink.reserve(goal)
+            if self._bar is not None:
+                self._bar.total = len(self._chains) * (self._job.warmup + goal * self._job.thin)
+            jobs = [partial(self._slice, chain, goal) for chain in behind]
+            run_jobs(jobs, self._threads, poll=self._poll, halt=self._halt)
+            self._poll(last=True)
+
+    def _slice(self, chain: Chain, goal: int) -> bool:
+        room = self._sink.room(chain)
+        self._busy.add(threading.get_ident())
+        try:
+            self._advance(chain, room, min(goal, room.last), self._guard)
+        finally:
+            self._busy.discard(threading.get_ident())
+        self._guard.run(partial(self._sink.commit, chain, room))
+        return chain.draws < goal
+
+    def _steps(self) -> int:
+        return sum(chain.clock.step for chain in self._chains)
+
+    def _poll(self, last: bool = False) -> None:
+        elapsed = time.perf_counter() - self._began
+        self.attrs["sampling_time"] = self._sink.earlier_seconds + elapsed
+        if self._bar is not None:
+            warming = any(chain.clock.step < self._job.warmup for chain in self._chains)
+            self._bar.set_description("warm-up" if warming else "sampling", refresh=False)
+            self._bar.update(self._steps() - self._bar.n)
+        if not last:
+            if self._stopping.max_time is not None and elapsed >= self._stopping.max_time:
+                raise _OutOfTime
+            self._halt()  # So that chains take turns, and a store hears from each.
+        self._sink.tick(self.attrs)
+
+    def _halt(self) -> None:
+        for chain in self._chains:
+            chain.pause()
+
+    def _end(self) -> None:
+        self._guard.close()
+        self._halt()
+        for thread in list(self._busy):  # Python code that is still running can be stopped. Compiled code cannot.
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(SystemExit))
+        if self._steps() > self._earlier_steps:
+            self.attrs["sampling_time"] = self._sink.earlier_seconds + time.perf_counter() - self._began
+        if self._bar is not None:
+            self._bar.close()
+
+    def _assess(self, reason: str) -> None:
+        count, goal, findings = self._sink.count(), self._stopping.goal, list[Finding]()
+        if count < FEWEST_DRAWS:
+            remedy = "Allow more max_time, or shorten warmup." if reason == "max_time" else "Ask for more."
+            self.warnings.append(f"{count} draws a chain are too few to check for convergence. {remedy}")
+        elif reason != "ess":
+            findings = examine(self._job, self._sink, goal, most=_MOST_FINDINGS)
+        if count and (idle := [str(chain.index) for chain in self._chains if not chain.draws]):
+            self.warnings.append(f"Chain {', '.join(idle)} had no draws yet, and is left out. Allow more max_time.")
+        self.warnings += faults(self._chains, findings, goal, reason)
+        self.attrs["converged"] = int(not self.warnings)
+        self.attrs["nan_count"] = sum(chain.state.point.nans for chain in self._chains)
+        self.attrs |= self._job.plan.summarise(
+            lambda name: self._sink.read((STATS, name), view_stride(count, _SUMMARY_ROWS))
+        )
+        self.warnings += nan_remark(self._chains, self._sink)

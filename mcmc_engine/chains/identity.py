@@ -1,0 +1,55 @@
+"""What a store records of a job, so that it can refuse to continue any other."""
+
+from typing import Any
+
+from mcmc_engine.chains.job import Job
+from mcmc_engine.methods.base import Method
+from mcmc_engine.model.fingerprint import bytecode, digest, syntax
+
+
+def _code(function: Any) -> list[str]:
+    return [digest(function, bytecode), digest(function, syntax)]
+
+
+def _settings(value: Any, functions: dict[str, Any], path: str) -> Any:
+    """A method as plain values, with the user's functions set aside."""
+    if isinstance(value, Method):
+        return [type(value).__name__, _settings(vars(value), functions, path)]
+    if isinstance(value, dict):
+        names = {", ".join(key) if isinstance(key, tuple) else key: item for key, item in value.items()}
+        return [[name, _settings(item, functions, f"{path} {name}")] for name, item in names.items()]
+    if callable(value):
+        functions[path] = value
+        return "function"
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def identify(job: Job) -> dict[str, Any]:
+    model = job.model
+    functions = {item.label: item.frozen for item in model.functions}
+    method = _settings(job.method, functions, "the method's")
+    return {
+        "settings": {"seed": job.seed, "chains": len(job.starts), "warmup": job.warmup, "thin": job.thin},
+        "choices": {"keep": list(job.keep), "method": job.plan.name, "the method's settings": method},
+        "params": [[name, type(item).__name__, digest([item.low, item.high])] for name, item in model.params.items()],
+        "data": {name: digest(array) for name, array in model.data.items()},
+        "code": {label: _code(function) for label, function in functions.items()},
+    }
+
+
+def differences(stored: dict[str, Any], given: dict[str, Any]) -> list[str]:
+    found = [
+        f"{name} ({stored[part][name]} there, {value} here)"
+        for part in ("settings", "choices")
+        for name, value in given[part].items()
+        if stored[part][name] != value
+    ]
+    found += ["the model's params"] * (stored["params"] != given["params"])
+    names = sorted(stored["data"].keys() | given["data"].keys())
+    found += [f"the data `{name}`" for name in names if stored["data"].get(name) != given["data"].get(name)]
+    # Either digest will do: the bytecode changes with the version of Python, and the source may not be at hand.
+    return found + [
+        f"the model's code in {label}, or a value or helper that it reads"
+        for label in sorted(stored["code"].keys() | given["code"].keys())
+        if set(stored["code"].get(label, ())).isdisjoint(given["code"].get(label, ()))
+    ]

@@ -1,0 +1,72 @@
+"""Everything that decides a run's draws."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mcmc_engine.errors import ModelError
+from mcmc_engine.methods.base import Method, Plan
+from mcmc_engine.model.data import unknown_name
+from mcmc_engine.model.model import Model
+from mcmc_engine.model.space import show
+
+Start = dict[str, np.ndarray]
+
+
+@dataclass
+class Job:
+    """It pickles, so that a worker can rebuild any chain of the run."""
+
+    model: Model
+    method: Method
+    seed: int
+    starts: list[Start]  # One for each chain, holding the values that the user gave.
+    given_warmup: int | None
+    thin: int
+    keep: tuple[str, ...]
+
+    @cached_property
+    def plan(self) -> Plan:
+        return self.method.prepare(self.model, tuple(self.model.params))
+
+    @property
+    def warmup(self) -> int:
+        return self.plan.warmup if self.given_warmup is None else self.given_warmup
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "plan"}
+
+
+def kept_names(model: Model, keep: str | Iterable[str] | None) -> tuple[str, ...]:
+    names = model.shapes()
+    wanted = list(names) if keep is None else [keep] if isinstance(keep, str) else list(keep)
+    for name in wanted:
+        if name not in names:
+            raise ModelError(f"keep has {unknown_name(name, names, 'parameter or derived variable')}")
+    if not wanted:
+        raise ValueError("keep names no variable. Leave it out to keep them all.")
+    return tuple(name for name in names if name in wanted)
+
+
+def given_starts(
+    model: Model, init: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None, chains: int
+) -> list[Start]:
+    each: Any = [init or {}] * chains if init is None or isinstance(init, Mapping) else init
+    if not isinstance(each, Sequence) or not all(isinstance(start, Mapping) for start in each):
+        raise ModelError('init must be a dict of values, such as {"mu": 0.0}, or a list with one dict for each chain.')
+    if len(each) != chains:
+        raise ModelError(f"init has {len(each)} starts for {chains} chains. Pass chains={len(each)}, or one dict.")
+    starts: list[Start] = [{} for _ in each]
+    for chain, start in enumerate(each):
+        for name, given in start.items():
+            value = model.space.conform(name, given, "init")
+            if (inside := model.space.admitted(name, value)) is None:
+                raise ModelError(
+                    f"Chain {chain} cannot start at {show({name: value})}, which is not strictly inside the support of "
+                    f"`{name}`, {model.params[name]}."
+                )
+            starts[chain][name] = inside
+    return starts

@@ -1,0 +1,87 @@
+"""Says in plain words what is wrong with a run, and what to do about it."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from mcmc_engine.chains.chain import Chain
+from mcmc_engine.chains.diagnostics import RHAT_LIMIT, Finding, view_stride
+from mcmc_engine.chains.sinks import Sink
+from mcmc_engine.chains.tables import POSTERIOR
+from mcmc_engine.model.space import show
+
+_RARE_DIVERGENCES = 0.001  # Of transitions. A smooth posterior gives this many now and then, with no bias to be found.
+_RARE_DEPTH = 0.05
+_NEAR = 10.0  # In sds.
+
+
+def _listed(findings: Sequence[Finding], kind: str, form: str) -> str:
+    return ", ".join(f"{item.element} ({form.format(item.value)})" for item in findings if item.kind == kind)
+
+
+def faults(chains: Sequence[Chain], findings: Sequence[Finding], goal: float, reason: str) -> Iterator[str]:
+    """Reasons not to trust the draws."""
+    job = chains[0].job
+    walked = set(job.model.space.continuous) - set(job.plan.exact)
+    frozen = [f"chain {chain.index}" for chain in chains if walked and chain.draws > 1 and not chain.moves]
+    if stuck := _listed(findings, "stuck", "chain {:.0f}") or ", ".join(frozen):
+        yield (
+            f"Stuck, with no move in the whole run: {stuck}. Check that the density is finite around the start, and "
+            "that a proposal or scale of your own suits the parameter."
+        )
+    if disagree := _listed(findings, "rhat", "{:.3f}"):
+        modes = (
+            "" if job.plan.name.startswith("Tempering") else " If the posterior has several modes, use mc.Tempering()."
+        )
+        yield (
+            f"The chains disagree, with R-hat above {RHAT_LIMIT} for {disagree}. Run longer, with more warmup.{modes} "
+            "If they drift apart, the density may be improper: give every parameter a proper prior."
+        )
+    if few := _listed(findings, "ess", "{:.0f}"):
+        remedy = {
+            "max_time": "Allow more max_time.",
+            "draws": "Ask for more draws, or leave draws out to run until there are enough.",
+        }.get(reason, "Pass a larger draws with thin, or reparameterise so that the chains mix faster.")
+        yield f"The effective sample size (ESS) is short of {goal:.0f} for {few}. {remedy}"
+
+    counts = Counter[str]()
+    for chain in chains:
+        counts.update(chain.counts)
+    steps = sum(chain.draws for chain in chains) * job.thin
+    if counts["divergences"] > (0 if findings else _RARE_DIVERGENCES * steps):
+        yield (
+            f"{counts['divergences']} of {steps} transitions were divergent, so the draws may be biased. Write "
+            "hierarchical effects in non-centred form (theta = mu + tau * z), or use mc.NUTS(target_accept=0.95) or "
+            "higher. az.plot_pair shows where the divergences lie."
+        )
+    if findings and counts["too_deep"] > _RARE_DEPTH * steps:
+        yield (
+            f"{counts['too_deep']} of {steps} trajectories were cut at the maximum tree depth. Look for parameters "
+            "that the data do not identify, or raise mc.NUTS(max_depth=...)."
+        )
+    if "round_trips" in counts and not all(chain.counts["round_trips"] for chain in chains):
+        yield (
+            "In some chain no state went up the ladder of temperatures and back, so modes may be missing or wrongly "
+            "weighted. Run longer, or raise mc.Tempering(rungs=...)."
+        )
+
+
+def nan_remark(chains: Sequence[Chain], sink: Sink) -> Iterator[str]:
+    """Warm-up tries absurd points, where overflow makes NaN. Those alone are not worth a warning."""
+    points = [chain.state.point for chain in chains if chain.state.point.nans]
+    if not points:
+        return
+    job, point = chains[0].job, min(points, key=lambda point: point.nan_distance)
+    example = job.model.space.views(point.nan_example)
+
+    def near(name: str) -> bool:
+        draws = sink.read((POSTERIOR, name), view_stride(sink.count(), 200))
+        return bool(np.all(np.abs(example[name].ravel() - draws.mean(axis=(0, 1))) <= _NEAR * draws.std(axis=(0, 1))))
+
+    names = [name for name in job.model.space.continuous if name in job.keep]
+    if any(point.late_nans for point in points) or (sink.count() and all(map(near, names))):
+        yield (
+            f"The density was NaN at {sum(point.nans for point in points)} points, such as {show(example)}. They were "
+            "rejected, as if it were zero there. If it is, return -np.inf or declare the range in params."
+        )

@@ -1,0 +1,45 @@
+"""Finds a chain a point where the density is finite."""
+
+import time
+
+import numpy as np
+
+from mcmc_engine.chains.job import Start
+from mcmc_engine.errors import ModelError
+from mcmc_engine.model.data import blame_data
+from mcmc_engine.model.space import show
+from mcmc_engine.model.state import State
+from mcmc_kernels.point import Density
+
+_ATTEMPTS = 5000
+_ATTEMPTS_ON_BAD_DATA = 100
+_SECONDS = 20.0  # Bounds a failure only: a search that succeeds does not depend on the clock.
+
+
+def find_start(state: State, density: Density, given: Start, seed: np.random.SeedSequence, chain: int) -> None:
+    model, point, deadline = state.model, state.point, time.monotonic() + _SECONDS
+    complete, steep = len(given) == len(model.params), False
+    for attempt, values in enumerate(model.space.scatter(np.random.default_rng(seed)), 1):
+        point.values[:], point.scores[: len(model.terms)] = values, np.nan
+        for name, value in given.items():
+            state.values[name][...] = value
+        nans = point.nans
+        finite = density().current > -np.inf
+        if finite and all(np.isfinite(term.slope).all() for term in density.terms):
+            point.nans, point.late_nans, point.nan_distance = 0, 0, np.inf
+            return
+        steep |= finite
+        hopeless = attempt == _ATTEMPTS_ON_BAD_DATA and blame_data(model.data)
+        if complete or hopeless or attempt == _ATTEMPTS or time.monotonic() > deadline:
+            break
+    failed = next(
+        (term.label for term, score in zip(model.terms, point.scores, strict=False) if score == -np.inf), None
+    )
+    cause = f"{failed} is {'NaN' if point.nans > nans else '-inf'}" if failed else "the gradient is not finite"
+    lead = "cannot start from init" if complete else f"found no finite start in {attempt} tries"
+    remedy = (
+        "Move init off that point, or use a method with no gradient."
+        if steep
+        else ("Pass an init where the density is finite, or declare each parameter's range in params.")
+    )
+    raise ModelError(f"Chain {chain} {lead}: {cause} at {show(state.values)}. {blame_data(model.data) or remedy}")

@@ -1,0 +1,49 @@
+"""When a run stops. Checks fall at fixed numbers of draws, so that where it stops does not depend on the clock."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from mcmc_engine.chains.diagnostics import Finding
+
+DEFAULT_ESS = 1000
+_ENOUGH_ESS = 400  # For R-hat and standard errors to be trusted (Vehtari et al. 2021).
+_FIRST_CHECK = 1000
+_GROWTH = 1.5
+_HOPELESS = 4  # A run gives up if the cap would leave it short by this factor.
+
+
+@dataclass(frozen=True)
+class Stopping:
+    draws: int | None
+    ess: float | None
+    max_time: float | None
+
+    @property
+    def fixed(self) -> bool:
+        return self.draws is not None and self.ess is None
+
+    @property
+    def goal(self) -> float:
+        """The ESS that counts as converged."""
+        return self.ess or (_ENOUGH_ESS if self.fixed else DEFAULT_ESS)
+
+    def cap(self, usual: int) -> int:
+        return self.draws or math.ceil(usual * max(self.goal / DEFAULT_ESS, 1))
+
+    def checks(self, cap: int, done: int) -> Iterator[int]:
+        """The counts at which to look, from the draws that there are already. The last is the cap."""
+        count = _FIRST_CHECK
+        while count < cap and not self.fixed:
+            if count >= done:
+                yield count
+            count = int(count * _GROWTH)
+        yield cap
+
+    def hopeless(self, findings: list[Finding], count: int, cap: int) -> bool:
+        """Only a run that was told nothing about its length gives up early."""
+        least = min(
+            (item.value if item.kind == "ess" else 1 for item in findings if item.kind != "rhat"), default=math.inf
+        )
+        untold = self.draws is None and self.ess is None and self.max_time is None
+        return untold and least * cap / count < self.goal / _HOPELESS

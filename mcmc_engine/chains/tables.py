@@ -1,0 +1,58 @@
+"""Arrays of draws, and the recorders through which kernels fill them."""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+import psutil
+
+from mcmc_kernels.loop import Column, NarrowColumn, Recorder
+
+Key = tuple[str, str]  # An ArviZ group, and a variable in it.
+Tables = dict[Key, np.ndarray]
+K = TypeVar("K")
+
+POSTERIOR, STATS = "posterior", "sample_stats"
+
+
+class Variable(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+
+def row_bytes(variables: Mapping[K, Variable]) -> int:
+    return sum(variable.nbytes for variable in variables.values())
+
+
+def new_tables(variables: Mapping[K, Variable], *lead: int) -> dict[K, np.ndarray]:
+    """Memory is taken only as rows are written."""
+    return {key: np.empty((*lead, *variable.shape), variable.dtype) for key, variable in variables.items()}
+
+
+def free_memory() -> int:
+    return int(0.85 * psutil.virtual_memory().available)
+
+
+def _flat(array: np.ndarray, dtype: type) -> np.ndarray:
+    return array.reshape(-1).view(dtype)
+
+
+def column(cells: np.ndarray, table: np.ndarray) -> Column:
+    return Column(cells=_flat(cells, np.int64), table=_flat(table, np.int64))
+
+
+def recorder(cells: Mapping[K, np.ndarray], tables: Mapping[K, np.ndarray]) -> Recorder:
+    """Copies each array of cells to a row of its table, which may hold narrower integers."""
+    columns, narrow = [], []
+    for key, source in cells.items():
+        if (table := tables[key]).itemsize == 8:
+            columns.append(column(source, table))
+        else:
+            ends = {"cells": _flat(source, np.uint8), "table": _flat(table, np.uint8)}
+            narrow.append(NarrowColumn(**ends, size=source.size, spacing=source.itemsize, width=table.itemsize))
+    return Recorder(columns=columns, narrow=narrow)

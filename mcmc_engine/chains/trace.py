@@ -1,0 +1,64 @@
+"""Packs arrays into what the installed ArviZ reads. xarray and ArviZ are slow to import, so that waits until here."""
+
+from collections.abc import Callable, Mapping
+from functools import cache
+from importlib import import_module, metadata
+from typing import Any
+
+import numpy as np
+
+from mcmc_engine.chains.tables import POSTERIOR, STATS, Tables
+from mcmc_engine.model.labels import Labels
+from mcmc_engine.model.model import Model
+
+
+@cache
+def converter() -> Callable[[Any], Any]:
+    """From a DataTree to ArviZ's own type. A run calls this first, so that Ctrl-C does not wait for an import."""
+    import_module("xarray")
+    return import_module("arviz").from_datatree if metadata.version("arviz").startswith("0.") else lambda tree: tree
+
+
+@cache
+def _library() -> dict[str, str]:
+    return {"inference_library": "mcmc_engine", "inference_library_version": metadata.version("mcmc-engine")}
+
+
+def dataset(labels: Labels, arrays: Mapping[str, np.ndarray], lead: Mapping[str, Any], attrs: Mapping[str, Any]) -> Any:
+    """`lead` has the labels along the axes that all the arrays begin with."""
+    import pandas as pd
+    import xarray as xr
+
+    variables, coords = {}, dict(lead)
+    for name, array in arrays.items():
+        shape = array.shape[len(lead) :]
+        axes = labels.axes(name, shape)
+        variables[name] = xr.Variable((*lead, *axes), array, fastpath=True)
+        coords |= {axis: labels.coords.get(axis, range(n)) for axis, n in zip(axes, shape, strict=True)}
+    indexes = {axis: pd.RangeIndex(len(along)) if isinstance(along, range) else along for axis, along in coords.items()}
+    return xr.Dataset(variables, indexes, {**attrs, **_library()})
+
+
+def build_groups(model: Model, tables: Tables, attrs: Mapping[str, Any]) -> dict[str, Any]:
+    chains, draws = next(iter(tables.values())).shape[:2]
+    lead, groups = {"chain": range(chains), "draw": range(draws)}, {}
+    for group, labels in ((POSTERIOR, model.labels), (STATS, Labels(None, None))):
+        groups[group] = dataset(
+            labels, {name: table for (own, name), table in tables.items() if own == group}, lead, attrs
+        )
+    for group, observed in (("observed_data", True), ("constant_data", False)):
+        if arrays := {name: array for name, array in model.data.items() if (name in model.likelihoods) == observed}:
+            groups[group] = dataset(model.labels, arrays, {}, {})
+    return groups
+
+
+def groups_of(trace: Any) -> dict[str, Any]:
+    import xarray as xr
+
+    return {name: xr.Dataset(dict(group.data_vars), group.coords, group.attrs) for name, group in trace.items()}
+
+
+def to_arviz(groups: Mapping[str, Any]) -> Any:
+    import xarray as xr
+
+    return converter()(xr.DataTree(children={name: xr.DataTree(group) for name, group in groups.items()}))

@@ -1,0 +1,1 @@
+"""One settings class for each transition kernel."""

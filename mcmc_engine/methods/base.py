@@ -1,0 +1,78 @@
+"""The contract between a method and the driver: settings become a plan for a block, and a plan starts steps."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from mcmc_engine.errors import ModelError
+from mcmc_engine.model.model import Model
+from mcmc_engine.model.state import State
+from mcmc_kernels.struct import Routine
+
+Names = tuple[str, ...]
+Reader = Callable[[str], np.ndarray]  # Gives a bounded sample of a statistic, by chain and draw.
+
+
+@dataclass
+class Step:
+    """One chain's transition. Whatever changes as it runs is in the routine's structs, never in Python."""
+
+    routine: Routine
+    stats: dict[str, np.ndarray] = field(default_factory=dict)  # Cells that are recorded with each draw.
+    counts: list[tuple[str, np.ndarray]] = field(default_factory=list)  # Events since warm-up, for the warnings.
+    pauses: Collection[int] = ()  # The step counts, all in warm-up, at which `tune` is called.
+    tune: Callable[[int], None] = lambda step: None
+    begin: Callable[[], None] = lambda: None  # Called once the chain has its starting point.
+
+
+@dataclass
+class Plan:
+    """A method made ready for one block of one model."""
+
+    name: str
+    warmup: int  # The default number of steps.
+    start: Callable[[State], Step]
+    pace: int = 1  # About how many steps do the work of one sweep.
+    cap: int = 1_000_000  # Draws a chain, when none are asked for.
+    gradient: bool = False  # Whether it always evaluates the whole density with its gradient.
+    exact: Names = ()  # Parameters that come from the user's conditionals.
+    summarise: Callable[[Reader], Mapping[str, Any]] = lambda read: {}  # Attributes for the trace.
+
+
+class Method(ABC):
+    """The settings of a sampler. They hold no state, so one instance serves any number of runs."""
+
+    @abstractmethod
+    def prepare(self, model: Model, names: Names) -> Plan:
+        """Check that the method suits these parameters, and compile what it needs."""
+
+    def __repr__(self) -> str:
+        given = ", ".join(f"{name}={value!r}" for name, value in vars(self).items() if value is not None)
+        return f"{type(self).__name__}({given})"
+
+
+def require_method(method: Any) -> Method:
+    if not isinstance(method, Method):
+        called = isinstance(method, type) and issubclass(method, Method)
+        advice = f"Call it: {method.__name__}()." if called else "Pass one such as mc.NUTS() or mc.Metropolis()."
+        raise TypeError(f"{method!r} is not a method. {advice}")
+    return method
+
+
+def require_density(model: Model, names: Names) -> None:
+    if not model.terms:
+        raise ModelError(
+            f"The model has no density, so {', '.join(names)} cannot be updated. Give it log_density, or log_prior "
+            "with log_likelihood, or give Gibbs a conditional for every parameter."
+        )
+
+
+def require_continuous(method: Method, model: Model, names: Names) -> None:
+    require_density(model, names)
+    if integers := [name for name in names if name in model.space.integers]:
+        kind, rest = type(method).__name__, tuple(name for name in names if name not in integers)
+        advice = f", or use Gibbs({{{rest!r}: {kind}()}})" if rest else ""
+        raise ModelError(f"{kind} cannot move the integer `{integers[0]}`. Leave the method out{advice}.")

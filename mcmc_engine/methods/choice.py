@@ -1,0 +1,39 @@
+"""Picks methods for parameters that the user gave none."""
+
+from mcmc_engine.errors import PerformanceWarning, warn
+from mcmc_engine.methods.base import Method, Names, Plan, require_density
+from mcmc_engine.methods.metropolis import Metropolis
+from mcmc_engine.methods.nuts import NUTS
+from mcmc_engine.methods.slice import Slice
+from mcmc_engine.methods.sweep import plan_sweep
+from mcmc_engine.model.model import Model
+
+_FEW = 3  # Up to this many coordinates, Slice does as well as NUTS within a sweep, and minds no change of scale.
+
+
+def default_blocks(model: Model, names: Names, few: int = _FEW) -> dict[Names, Method]:
+    """One block for the continuous parameters among these, and one for each integer one."""
+    blocks: dict[Names, Method] = {}
+    if continuous := tuple(name for name in names if name in model.space.continuous):
+        sliced = model.space.block(continuous).size <= few or model.gradient_obstacle(continuous)
+        blocks[continuous] = Slice() if sliced else NUTS()
+    return blocks | {(name,): Metropolis() for name in names if name in model.space.integers}
+
+
+class Automatic(Method):
+    """What `method=None` stands for."""
+
+    def prepare(self, model: Model, names: Names) -> Plan:
+        require_density(model, names)
+        if model.space.integers:
+            return plan_sweep(
+                {block: step.prepare(model, block) for block, step in default_blocks(model, names).items()}
+            )
+        if not (obstacle := model.gradient_obstacle(names)):
+            return NUTS().prepare(model, names)
+        if all(term.compiled for term in model.terms):  # Otherwise the model has named the line already.
+            advice = "Rewrite that line, give Model a gradient, or choose a method yourself."
+            warn(f"Using Metropolis, since NUTS needs a gradient. {obstacle}\n{advice}", PerformanceWarning)
+        plan = Metropolis().prepare(model, names)
+        plan.summarise = lambda read: {"gradient_obstacle": str(obstacle)}
+        return plan

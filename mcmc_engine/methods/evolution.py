@@ -1,0 +1,43 @@
+"""Differential evolution."""
+
+from functools import partial
+
+import numpy as np
+
+from mcmc_engine.methods.base import Method, Names, Plan, Step, require_continuous
+from mcmc_engine.methods.learning import new_history, new_scout
+from mcmc_engine.methods.metropolis import walk_warmup
+from mcmc_engine.model.model import Model
+from mcmc_engine.model.state import State
+from mcmc_kernels.samplers.evolution import Evolution
+from mcmc_kernels.samplers.metropolis import Stride
+
+
+class DifferentialEvolution(Method):
+    """Moves by differences between a chain's own past states, with snooker moves: DE-MC with an archive.
+
+    Like emcee's moves it is blind to linear correlation and scale, but it needs no walkers, so chains stay independent.
+    """
+
+    def prepare(self, model: Model, names: Names) -> Plan:
+        require_continuous(self, model, names)
+        size = model.space.block(names).size
+        return Plan("DifferentialEvolution", 2 * walk_warmup(size), partial(_start, names), pace=size)
+
+
+def _start(names: Names, state: State) -> Step:
+    target = state.target(names)
+    size, warmup = target.position.size, state.point.clock.warmup
+    evolution = Evolution(
+        target=target,
+        scout=new_scout(target),
+        archive=new_history(500 + 50 * size, size),
+        stride=Stride(goal=0.234 + 0.206 / size),
+        snooker=bool(np.isinf(target.periods).all()),
+    )
+
+    def tune(step: int) -> None:
+        evolution.stride.updates = 0  # The archive has changed, so the stride must be free to follow.
+
+    stats = {"acceptance_rate": evolution.cell("acceptance_rate")}
+    return Step(evolution, stats, pauses={warmup // 8, warmup // 4, warmup // 2} - {0}, tune=tune)

@@ -1,0 +1,33 @@
+"""The step for integer parameters that have no conditional."""
+
+import numpy as np
+
+from mcmc_engine.methods.base import Names, Plan, Step
+from mcmc_engine.model.model import Model
+from mcmc_engine.model.state import State, scratch
+from mcmc_kernels.samplers.integers import IntegerSweep
+from mcmc_kernels.struct import fixed, own
+
+# Each value of a range costs one evaluation of the density. A block may spend this many on a sweep,
+_BUDGET = 256
+_ALWAYS = 12  # and ranges this small are enumerated whatever they cost.
+
+
+def plan_integers(model: Model, names: Names) -> Plan:
+    slots = model.space.block(names).slots
+    low, high = fixed(model.space.low[slots], np.int64), fixed(model.space.high[slots], np.int64)
+    longest = max(_ALWAYS, _BUDGET // slots.size)
+
+    def start(state: State) -> Step:
+        sweep = IntegerSweep(
+            density=state.density(names),
+            slots=slots,
+            low=low,
+            high=high,
+            weights=scratch(longest),
+            scores=scratch((longest, state.point.scores.size)),
+            scales=own(np.clip((high - low) / 10, 1, 100)),
+        )
+        return Step(sweep, {"acceptance_rate": sweep.cell("acceptance_rate")})
+
+    return Plan("enumeration" if np.all(high - low < longest) else "Metropolis", 500, start)

@@ -1,0 +1,45 @@
+"""What the gradient-free methods share in warm-up: a scout, a history and the covariance fitted to it."""
+
+import numpy as np
+
+from mcmc_kernels.history import History
+from mcmc_kernels.samplers.scout import Scout
+from mcmc_kernels.struct import own, zeros
+from mcmc_kernels.target import Target
+
+DENSE_LIMIT = 200  # Dimensions beyond which a covariance costs more to learn and apply than it saves.
+
+_SCOUT_SWEEPS = 200
+_HISTORY_VALUES = 2_000_000
+
+
+def new_scout(target: Target) -> Scout:
+    sweeps = min(_SCOUT_SWEEPS, target.point.clock.warmup // 4)
+    return Scout(target=target, scales=own(np.minimum(1.0, target.periods)), sweeps=sweeps)
+
+
+def new_history(rows: int, size: int) -> History:
+    return History(rows=zeros((max(min(rows, _HISTORY_VALUES // size), 20), size)))
+
+
+def recent_rows(history: History, periods: np.ndarray | None = None) -> np.ndarray:
+    """The rows worth using, oldest first. Periodic coordinates are laid out around their circular mean."""
+    count = min((history.count + 1) // 2, len(history.rows))
+    rows = history.rows[np.arange(history.count - count, history.count) % len(history.rows)]
+    if periods is not None and count and (circular := np.isfinite(periods)).any():
+        turns = np.exp(2j * np.pi * rows[:, circular] / periods[circular])
+        rows[:, circular] = np.angle(turns * turns.mean(axis=0).conj()) * periods[circular] / (2 * np.pi)
+    return rows
+
+
+def growing_pauses(first: int, last: int, growth: float) -> list[int]:
+    """Step counts from about `first` to `last`, each `growth` times the one before."""
+    count = int(np.log(last / first) / np.log(growth)) + 1 if 0 < first <= last else 0
+    return sorted({round(last / growth**k) for k in range(count)})
+
+
+def correlated(covariance: np.ndarray, effective_rows: float) -> bool:
+    """Whether the correlations' spectrum is wider than noise would make it (Marchenko and Pastur 1967)."""
+    sds = np.sqrt(np.diag(covariance))
+    spectrum = np.sqrt(np.abs(np.linalg.eigvalsh(covariance / np.outer(sds, sds))))
+    return bool(np.abs(spectrum - 1).max() > min(1.2 * np.sqrt(len(sds) / effective_rows), 0.3))

@@ -1,0 +1,101 @@
+"""The No-U-Turn sampler."""
+
+from functools import partial
+
+import numpy as np
+
+from mcmc_engine.arguments import positive_number, whole_number
+from mcmc_engine.errors import ModelError
+from mcmc_engine.methods.base import Method, Names, Plan, Step, require_continuous
+from mcmc_engine.methods.learning import new_history, recent_rows
+from mcmc_engine.methods.low_rank import fit_axes
+from mcmc_engine.model.model import Model
+from mcmc_engine.model.state import State, scratch
+from mcmc_kernels.samplers.metric import Metric, StepSize, fit_scales
+from mcmc_kernels.samplers.nuts import End, Leaf, NoUTurn, Tree
+from mcmc_kernels.struct import own, zeros
+
+_PAUSES = (0.08, 0.16, 0.3, 0.5, 0.8)  # Shares of warm-up. The rest tunes the step size alone.
+_SHORT_TREES = 9  # Leapfrog steps a draw, under which a better metric can wait for the last pause.
+_INDEPENDENT = 0.85  # If each coordinate explains this much of its own gradient, a diagonal metric will do.
+_AXES_VALUES = 200_000
+_STATS = ("acceptance_rate", "step_size", "tree_depth", "n_steps", "diverging", "reached_max_treedepth")
+
+
+class NUTS(Method):
+    """The No-U-Turn sampler. Warm-up fits a diagonal metric, and adds whichever correlated directions pay their way.
+
+    Parameters
+    ----------
+    target_accept
+        The mean acceptance that the step size aims for. Raise it, to 0.95 say, against divergences.
+    max_depth
+        A draw takes at most `2**max_depth - 1` gradients.
+    step_size
+        A fixed step size, with a unit metric. Nothing is then tuned.
+    """
+
+    def __init__(self, *, target_accept: float = 0.8, max_depth: int = 10, step_size: float | None = None) -> None:
+        self.target_accept = positive_number("target_accept", target_accept)
+        self.max_depth = whole_number("max_depth", max_depth, least=1)
+        self.step_size = None if step_size is None else positive_number("step_size", step_size)
+        if self.target_accept >= 1 or self.max_depth > 30:
+            raise ValueError(
+                f"target_accept must be under 1 and max_depth at most 30; got {target_accept}, {max_depth}."
+            )
+
+    def prepare(self, model: Model, names: Names) -> Plan:
+        require_continuous(self, model, names)
+        if obstacle := model.gradient_obstacle(names):
+            advice = "Rewrite that line, give Model a gradient, or use Metropolis() or Slice()."
+            raise ModelError(f"NUTS needs a gradient. {obstacle}\n{advice}")
+        warmup = int(np.clip(250 + 4 * model.space.block(names).size, 300, 600))
+        return Plan("NUTS", warmup, partial(self._start, names), cap=100_000, gradient=True)
+
+    def _start(self, names: Names, state: State) -> Step:
+        target, warmup = state.target(names, gradient=True), state.point.clock.warmup
+        size, scores = target.position.size, state.point.scores.size
+        rank = min(size, max(_AXES_VALUES // size, 10))
+        tree = Tree(
+            target=target,
+            metric=Metric(scales=own(np.ones(size)), axes=zeros((rank, size)), stretch=zeros(rank)),
+            circular=bool(np.isfinite(target.periods).any()),
+            ends=[End(position=scratch(size), momentum=scratch(size), force=scratch(size)) for _ in range(2)],
+            chosen=Leaf(position=scratch(size), gradient=zeros(size), scores=scratch(scores)),
+            candidate=Leaf(position=scratch(size), gradient=scratch(size), scores=scratch(scores)),
+            totals=scratch((self.max_depth + 1, size)),
+            firsts=scratch((self.max_depth + 1, size)),
+            lasts=scratch((self.max_depth + 1, size)),
+            velocity=scratch(size),
+        )
+        pauses = sorted({int(share * warmup) for share in _PAUSES} - {0}) if self.step_size is None else []
+        nuts = NoUTurn(
+            tree=tree,
+            size=StepSize(goal=self.target_accept),
+            max_depth=self.max_depth,
+            adaptive=self.step_size is None,
+            positions=new_history(min(warmup // 2, 1000), size),
+            gradients=new_history(min(warmup // 2, 1000), size),
+            sums=scratch((5, size)),
+            last_fit=max(pauses, default=0),
+        )
+        if self.step_size is not None:
+            nuts.size.settled, nuts.jitter = self.step_size, 0.0
+        stats = {name: tree.cell(name) for name in _STATS} | {"energy": tree.chosen.cell("energy")}
+        counts = [(name, nuts.cell(name)) for name in ("divergences", "too_deep")]
+        return Step(nuts, stats, counts, pauses, partial(_tune, nuts))
+
+
+def _tune(nuts: NoUTurn, step: int) -> None:
+    metric, periods = nuts.tree.metric, nuts.tree.target.periods
+    short = nuts.work <= _SHORT_TREES * nuts.transitions
+    nuts.work = nuts.transitions = nuts.size.updates = 0
+    if nuts.positions.count < 16 or (short and step < nuts.last_fit):
+        return
+    independence = fit_scales(nuts.positions, nuts.gradients, nuts.positions.count, periods, nuts.sums, metric.scales)
+    metric.rank = 0
+    if independence < _INDEPENDENT and periods.size > 1:
+        positions, gradients = recent_rows(nuts.positions, periods), recent_rows(nuts.gradients)
+        axes, variances = fit_axes(positions / metric.scales, gradients * metric.scales, len(metric.axes))
+        metric.rank = rank = len(axes)
+        metric.axes[:rank], metric.stretch[:rank] = axes, np.sqrt(variances) - 1

@@ -1,0 +1,63 @@
+"""Steps whose new values come from a user's function."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from mcmc_engine.methods.base import Names, Plan, Step
+from mcmc_engine.model import results
+from mcmc_engine.model.compiler import Compiled
+from mcmc_engine.model.model import Model
+from mcmc_engine.model.state import State, read_only
+from mcmc_kernels.samplers.supplied import Conditional, Hastings, Supplier
+from mcmc_kernels.struct import fixed, zeros
+
+_WARMUP = 1000
+
+
+def function_name(function: Any) -> str:
+    return getattr(function, "__name__", type(function).__name__)
+
+
+def _supplier(state: State, names: Names, function: Compiled, *more_outputs: np.ndarray) -> Supplier:
+    block, drawn = state.model.space.block(names), zeros(state.model.space.size)
+    views = state.model.space.views(drawn, floats=True)
+    outputs = {name: views[name] for name in names}
+    call = state.call(function, [*outputs.values(), *more_outputs], shown=outputs)
+    return Supplier(point=state.point, call=call, domain=block.domain, slots=block.slots, drawn=read_only(drawn))
+
+
+def compile_conditional(model: Model, names: Names, function: Callable[..., Any]) -> Compiled:
+    label = f"The conditional {function_name(function)} for {', '.join(names)}"
+    return model.compile_step(function, label, results.block_values(model.space, names))
+
+
+def plan_conditional(model: Model, names: Names, function: Callable[..., Any]) -> Plan:
+    compiled = compile_conditional(model, names, function)
+
+    def start(state: State) -> Step:
+        affected = fixed(state.affected(names), np.int64)
+        return Step(Conditional(supplier=_supplier(state, names, compiled), affected=affected))
+
+    return Plan(function_name(function), _WARMUP, start, exact=names)
+
+
+def plan_proposal(model: Model, names: Names, function: Callable[..., Any]) -> Plan:
+    label = f"The proposal {function_name(function)} for {', '.join(names)}"
+    compiled, size = (
+        model.compile_step(function, label, results.proposal(model.space, names)),
+        model.space.block(names).slots.size,
+    )
+
+    def start(state: State) -> Step:
+        correction = zeros(1)
+        hastings = Hastings(
+            supplier=_supplier(state, names, compiled, correction.reshape(())),
+            density=state.density(names),
+            correction=read_only(correction),
+            held=read_only(zeros(size, np.int64)),
+        )
+        return Step(hastings, {"acceptance_rate": hastings.cell("acceptance_rate")})
+
+    return Plan("Metropolis", 2 * _WARMUP * size, start, pace=size)

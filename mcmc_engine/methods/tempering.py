@@ -1,0 +1,187 @@
+"""Parallel tempering, and the evidence that comes with it."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mcmc_engine.arguments import whole_number
+from mcmc_engine.errors import ModelError
+from mcmc_engine.methods.base import Method, Names, Plan, Reader, Step, require_density, require_method
+from mcmc_engine.methods.choice import default_blocks
+from mcmc_engine.methods.learning import growing_pauses
+from mcmc_engine.methods.sweep import joint_step, plan_sweep
+from mcmc_engine.model.model import Model
+from mcmc_engine.model.propriety import improper_parameter
+from mcmc_engine.model.state import State, scratch
+from mcmc_kernels.point import Call, Term
+from mcmc_kernels.samplers.ladder import Ladder, Reference, Rung
+from mcmc_kernels.struct import fixed, own, zeros
+
+_SLICED = 10  # Up to this many coordinates the default is Slice, which copes with modes of different widths.
+_MOST_REPEATS = 20
+_PILOT = 0.1  # The share of warm-up in which every rung samples the target, to place the reference.
+_LAST_LADDER = 0.6  # The share after which the temperatures stay, so that each rung can finish its own tuning.
+_BATCHES = 8  # In each chain, for the standard error of the evidence.
+
+
+class Tempering(Method):
+    """Non-reversible parallel tempering, for targets with several modes. Warm-up spaces the temperatures.
+
+    The ladder runs from the prior to the posterior, and `trace.posterior.attrs` gets `log_evidence` and
+    `log_evidence_se`. Without a proper prior it starts from a broad normal instead, and gives no evidence.
+
+    Parameters
+    ----------
+    method
+        What moves each rung between swaps: any method that holds no conditionals of your own.
+    rungs
+        The number of temperatures. The default grows with the root of the dimension.
+    """
+
+    def __init__(self, method: Method | None = None, *, rungs: int | None = None) -> None:
+        self.method = None if method is None else require_method(method)
+        self.rungs = None if rungs is None else whole_number("rungs", rungs, least=2)
+
+    def prepare(self, model: Model, names: Names) -> Plan:
+        require_density(model, names)
+        if set(names) != set(model.params) or isinstance(self.method, Tempering):
+            raise ModelError("Tempering swaps all the parameters at once, so it goes outermost: Tempering(Gibbs(...)).")
+        if self.method:
+            inner = self.method.prepare(model, names)
+        else:
+            few = model.space.size if model.given_gradient and model.likelihoods else _SLICED
+            plans = {block: step.prepare(model, block) for block, step in default_blocks(model, names, few).items()}
+            inner = plan_sweep(plans) if len(plans) > 1 else next(iter(plans.values()))
+        if inner.exact:
+            raise ModelError(
+                f"Tempering cannot use the conditional for {', '.join(inner.exact)}, which does not know the "
+                "temperature. Leave it out, or use Slice() or Metropolis() in its place."
+            )
+        proper = bool(model.likelihoods) and _has_proper_prior(model)
+        count, repeats = self.rungs or round(10 + 5 * np.sqrt(model.space.size)), min(3 * inner.pace, _MOST_REPEATS)
+        repeats = 1 if inner.pace == 1 and inner.name != "Metropolis" else repeats
+        return Plan(
+            f"Tempering({inner.name})",
+            max(1500, 2 * inner.warmup // repeats),
+            partial(_start, inner, count, repeats, proper),
+            cap=100_000,
+            gradient=inner.gradient,
+            summarise=partial(_summarise, proper),
+        )
+
+
+def _has_proper_prior(model: Model) -> bool:
+    state = State(model, np.random.SeedSequence(0))
+    for name, value in model.terms[0].probes[0].arguments.items():
+        if name in state.values:
+            state.values[name][...] = value
+    unused = [name for name in model.params if name not in model.terms[0].names]
+    for name in unused:
+        state.values[name][...] = next(model.examples())[name]
+    return improper_parameter(state, [0], list(model.params)) is None
+
+
+def _attach_reference(state: State, centre: np.ndarray, precision: np.ndarray) -> None:
+    space, value, slope = state.model.space, scratch(1), scratch(state.model.space.size)
+    whole = fixed(np.isin(np.arange(space.size), space.block(space.integers).slots), np.int64)
+    routine = Reference(point=state.point, whole=whole, centre=centre, precision=precision, value=value, slope=slope)
+    state.reference = Term(call=Call(routine=routine, label=-1), index=state.reference_index, value=value, slope=slope)
+
+
+def _start(inner: Plan, count: int, repeats: int, proper: bool, state: State) -> Step:
+    model, warmup = state.model, state.point.clock.warmup
+    states = [*(State(model, state) for _ in range(count - 1)), state]
+    centre, precision = zeros(model.space.size), own(np.full(model.space.size, 0.01))
+    for rung in [] if proper else states:
+        _attach_reference(rung, centre, precision)
+    steps = [inner.start(rung) for rung in states]
+    tempered = list(range(1 if proper else 0, len(model.terms)))
+    ladder = Ladder(
+        rungs=[
+            Rung(step=step.routine, density=rung.density(gradient=inner.gradient))
+            for rung, step in zip(states, steps, strict=True)
+        ],
+        repeats=repeats,
+        tempered=fixed(tempered, np.int64),
+        inverse_temperature=zeros(count),
+        log_likelihood=zeros(count),
+        swap_rate=zeros(count - 1),
+        rejections=zeros(count - 1),
+        journeys=zeros(count, np.int64),
+    )
+    sloped = any(term.index == state.gradient_index for rung in ladder.rungs[:1] for term in rung.density.terms)
+    if proper and (sloped or (model.given_gradient and "NUTS" in inner.name)):
+        raise ModelError(
+            "Tempering needs the prior's and the likelihood's gradients apart, but the model's own gradient is of "
+            "their sum. Leave it out of the model, or temper Slice() or Metropolis()."
+        )
+    pilot, first_ladder = 0 if proper else int(_PILOT * warmup), np.append(0.0, np.geomspace(1e-4, 1, count)[1:])
+
+    def set_temperatures(betas: np.ndarray) -> None:
+        ladder.inverse_temperature[:], ladder.rejections[:], ladder.scans = betas, 0.0, 0
+        for rung, beta in zip(states, betas, strict=True):
+            rung.point.weights[[*tempered, rung.gradient_index]] = beta
+            if not proper:
+                rung.point.weights[rung.reference_index], rung.point.scores[rung.reference_index] = 1 - beta, np.nan
+            rung.point.version += 1
+
+    def begin() -> None:
+        for rung in states:
+            rung.point.values[:], rung.point.scores[:] = state.point.values, state.point.scores
+        set_temperatures(np.ones(count) if pilot else first_ladder)
+
+    def tune(step: int) -> None:
+        tune_rungs(step)
+        if step == pilot:
+            _place_reference(states, centre, precision)
+            set_temperatures(first_ladder)
+        elif step in rounds:
+            set_temperatures(_respace(ladder.inverse_temperature, ladder.rejections / ladder.scans))
+
+    joint, rounds = (
+        joint_step(ladder, steps),
+        [pilot + n for n in growing_pauses(16, int(_LAST_LADDER * warmup) - pilot, 1.5)],
+    )
+    tune_rungs = joint.tune
+    stats = {name: getattr(ladder, name) for name in ("inverse_temperature", "swap_rate")}
+    stats |= {"round_trips": ladder.cell("round_trips")} | (
+        {"rung_log_likelihood": ladder.log_likelihood} if proper else {}
+    )
+    counts = [*steps[-1].counts, ("round_trips", ladder.cell("round_trips"))]
+    return Step(ladder, steps[-1].stats | stats, counts, {*joint.pauses, *rounds, pilot} - {0}, tune, begin)
+
+
+def _place_reference(states: list[State], centre: np.ndarray, precision: np.ndarray) -> None:
+    """Far wider than the modes that the rungs have found, and wide enough to hold their mirror images."""
+    rows = np.array([np.concatenate([value.ravel() for value in state.values.values()]) for state in states], float)
+    centre[:], spread = np.median(rows, axis=0), rows.std(axis=0)
+    nearest = np.diff(np.sort(rows, axis=0), axis=0)
+    local = np.minimum(spread, np.median(nearest, axis=0) * len(rows) / 2)  # A mode's sd, if there are several.
+    local = np.where(local > 0, local, np.maximum(spread, 1.0))
+    precision[:] = np.maximum.reduce([50 * local, 3 * spread, np.minimum(3 * np.abs(centre), 1000 * local)]) ** -2.0
+
+
+def _respace(betas: np.ndarray, rejections: np.ndarray) -> np.ndarray:
+    """Temperatures at which all neighbours would reject swaps equally often."""
+    barrier = np.append(0.0, np.cumsum(rejections + 1e-3))
+    # Zero has no logarithm. The more the first pair rejects, the further down its far end is taken to lie.
+    logs = np.log(np.append(betas[1] * np.exp(-1 - 12 * rejections[0] ** 2), betas[1:]))
+    spaced = np.exp(np.interp(np.linspace(0, barrier[-1], len(betas)), barrier, logs))
+    return np.concatenate([[0.0], np.maximum(spaced[1:-1], 1e-200), [1.0]])
+
+
+def _summarise(proper: bool, read: Reader) -> dict[str, Any]:
+    """Stepping stones (Xie et al. 2011): a product of importance ratios from each rung to the next."""
+    if not proper or (scores := read("rung_log_likelihood")[..., :-1]).shape[1] < 2 * _BATCHES:
+        return {}
+    exponents = np.diff(read("inverse_temperature")[:, :1], axis=-1) * scores
+    peaks = exponents.max(axis=1, keepdims=True)
+    ratios = np.exp(exponents - peaks)
+    means = ratios.mean(axis=1, keepdims=True)
+    estimates = (np.log(means) + peaks).sum(axis=(1, 2))
+    # To first order the error of an estimate is the mean of this series, whose batches allow for autocorrelation.
+    series = (ratios / means - 1).sum(axis=2)
+    batches = np.array([batch.mean(axis=1) for batch in np.array_split(series, _BATCHES, axis=1)])
+    variance = max(batches.var(axis=0, ddof=1).mean() / _BATCHES, estimates.var())
+    return {"log_evidence": float(estimates.mean()), "log_evidence_se": float(np.sqrt(variance / len(estimates)))}

@@ -1,0 +1,265 @@
+"""A model: functions, the parameters that they take, and data."""
+
+import copy
+import threading
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any, Self
+
+import cloudpickle
+import numpy as np
+
+from mcmc_engine.errors import ModelError
+from mcmc_engine.model import results
+from mcmc_engine.model.compiler import Compiled, warn_if_slow, whole
+from mcmc_engine.model.data import check_names, clean_data, unknown_name
+from mcmc_engine.model.fingerprint import digest
+from mcmc_engine.model.gradient_check import check_gradient
+from mcmc_engine.model.labels import Labels
+from mcmc_engine.model.probing import Select
+from mcmc_engine.model.rng import Rng
+from mcmc_engine.model.routes import Arguments, Obstacle
+from mcmc_engine.model.space import Space
+from mcmc_engine.model.state import State
+from mcmc_engine.model.supports import Support
+
+Function = Callable[..., Any]
+
+_EXAMPLES = 300
+_UNNAMED_OBSERVATIONS = "observations"
+
+
+class Model:
+    """A log-density written in NumPy, compiled for sampling.
+
+    Each function takes any of the parameters and data as arguments, by name.
+
+    Parameters
+    ----------
+    log_density
+        Returns one number. Give this, or `log_prior` with `log_likelihood`.
+    params
+        The support of each parameter, such as `{"mu": Real(), "sigma": Positive()}`.
+    data
+        Numbers and arrays, which are copied.
+    log_prior
+        Returns one number.
+    log_likelihood
+        Returns a term for each observation. A dict of such functions is keyed by the names of the observed data.
+    derived
+        Returns a dict of further quantities to record with each draw.
+    gradient
+        Returns a dict with the whole log-density's gradient in each continuous parameter. Only a function that cannot
+        be traced needs one. It is checked against finite differences.
+    dims, coords
+        ArviZ's names for the axes of variables, and labels along those axes.
+    jit
+        True refuses a function that would have to run in Python, and False runs them all there.
+    """
+
+    def __init__(
+        self,
+        log_density: Function | None = None,
+        *,
+        params: Mapping[str, Support],
+        data: Mapping[str, Any] | None = None,
+        log_prior: Function | None = None,
+        log_likelihood: Function | Mapping[str, Function] | None = None,
+        derived: Function | None = None,
+        gradient: Function | None = None,
+        dims: Mapping[str, Sequence[str]] | None = None,
+        coords: Mapping[str, Any] | None = None,
+        jit: bool | None = None,
+    ) -> None:
+        if log_density is not None and (log_prior is not None or log_likelihood is not None):
+            raise ModelError("Give either log_density, or log_prior with log_likelihood, but not both.")
+        if log_likelihood is not None and log_prior is None:
+            raise ModelError("log_likelihood needs a log_prior. For a flat one, pass log_prior=lambda: 0.0.")
+        self.space, self.data, self.jit = Space(params), clean_data(data), jit
+        self.params = self.space.params
+        if shared := self.params.keys() & self.data.keys():
+            raise ModelError(f"`{shared.pop()}` is in both params and data. Rename one of them.")
+        self.labels = Labels(dims, coords)
+        self._forget()
+
+        self.base: Compiled | None = None  # The log-density, or the prior.
+        self.has_prior = log_prior is not None
+        if (base := log_prior if self.has_prior else log_density) is not None:
+            self.base = self._compile(base, "log_prior" if self.has_prior else "log_density", results.scalar, float)
+        self.likelihoods: dict[str, Compiled] = {}
+        if isinstance(log_likelihood, Mapping):
+            check_names(log_likelihood, "log_likelihood")
+            for name, function in log_likelihood.items():
+                self.likelihoods[name] = self._compile(function, f"log_likelihood[{name!r}]", whole, float, total=True)
+        elif log_likelihood is not None:
+            self.likelihoods[_UNNAMED_OBSERVATIONS] = self._compile(
+                log_likelihood, "log_likelihood", whole, float, total=True
+            )
+        self.derived = None if derived is None else self._compile(derived, "derived", results.named)
+        self.given_gradient = None
+        if gradient is not None:
+            select = results.block_values(self.space, self.space.continuous)
+            self.given_gradient = self._compile(gradient, "gradient", select, float)
+        self._check()
+        warn_if_slow(self.functions)
+
+    @property
+    def terms(self) -> list[Compiled]:
+        """The functions whose sum is the log-density."""
+        return [self.base, *self.likelihoods.values()] if self.base else []
+
+    @property
+    def functions(self) -> list[Compiled]:
+        return [*self.terms, *(item for item in (self.derived, self.given_gradient) if item)]
+
+    @property
+    def constant(self) -> Collection[str]:
+        """The arguments that compilers may treat as fixed."""
+        return tuple(self.data)
+
+    @property
+    def source(self) -> str | None:
+        """The Python source generated for the functions that were traced, or None if none was."""
+        return "\n\n".join(f"# {item.label}\n{source}" for item in self.functions if (source := item.source)) or None
+
+    @property
+    def compile_time(self) -> float:
+        """Seconds spent so far on compiling this model's functions."""
+        return sum(item.seconds for item in [*self.functions, *self._extras.values()])
+
+    def log_density(self, /, **values: Any) -> float:
+        """The compiled log-density at natural values: -inf outside the supports, and with no Jacobian."""
+        return self._evaluate(values, gradient=False)[0]
+
+    def gradient(self, /, **values: Any) -> dict[str, Any]:
+        """The gradient of `log_density` in each continuous parameter, on the natural scale."""
+        if obstacle := self.gradient_obstacle(self.space.continuous):
+            raise ModelError(f"The model has no gradient. {obstacle}")
+        slopes = self.space.views(self._evaluate(values, gradient=True)[1])
+        return {name: slopes[name][()] for name in self.space.continuous}
+
+    def with_data(self, /, **arrays: Any) -> Self:
+        """A new model with some of the data replaced, by arrays of any length. It reuses the compiled code."""
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        other.data = self.data | self.conformed_data(arrays)
+        other.labels = copy.copy(self.labels)
+        other.labels.drop_coords(name for name in arrays if other.data[name].shape != self.data[name].shape)
+        other._forget()
+        other.base, other.derived, other.given_gradient = (
+            item and item.variant(other.examples()) for item in (self.base, self.derived, self.given_gradient)
+        )
+        other.likelihoods = {name: item.variant(other.examples()) for name, item in self.likelihoods.items()}
+        other._check()
+        return other
+
+    def examples(self, *, rng: bool = False) -> Iterator[Arguments]:
+        """Arguments on which to try a function before it is compiled."""
+        for values in islice(self.space.scatter(np.random.default_rng(0)), _EXAMPLES):
+            yield self.space.views(values) | self.data | ({"rng": Rng.seeded(0)} if rng else {})
+
+    def compile_step(self, function: Function, label: str, select: Select) -> Compiled:
+        """Compile a function that draws new values. The code is kept for as long as nothing that it reads changes."""
+        key = (label, id(function), digest(function))
+        if key not in self._extras:
+            examples = self.examples(rng=True)
+            self._extras[key] = Compiled(
+                function, label, examples, select, constant=self.constant, dtype=float, jit=self.jit
+            )
+            warn_if_slow([self._extras[key]])
+        return self._extras[key]
+
+    def pointwise(self, name: str) -> Compiled:
+        """A likelihood without its sum."""
+        if name not in self._extras:
+            self._extras[name] = self.likelihoods[name].variant(self.examples(), total=False)
+        return self._extras[name]
+
+    def gradient_obstacle(self, names: Sequence[str]) -> Obstacle | None:
+        """What stands in the way of a gradient in these parameters, if anything does."""
+        for term in [] if self.given_gradient else self.terms:
+            taken = [name for name in names if name in term.names]
+            if taken and (obstacle := term.gradient_obstacle(taken)):
+                return Obstacle(f"{term.label}: {obstacle}")
+        return None
+
+    def shapes(self) -> dict[str, tuple[tuple[int, ...], np.dtype]]:
+        """The shape and stored type of each variable in a draw: the parameters, then what `derived` gives."""
+        shapes = {name: (support.shape, support.dtype) for name, support in self.params.items()}
+        outputs = self.derived.outputs if self.derived else ()
+        return shapes | {str(output.path[0]): (output.shape, output.dtype) for output in outputs}
+
+    def observation_shapes(self) -> dict[str, tuple[int, ...]]:
+        return {name: item.probes[0].parts[()].shape for name, item in self.likelihoods.items()}
+
+    def arguments(self) -> dict[str, Any]:
+        """What would build this model again, with its functions as they were when it was built."""
+
+        def function(item: Compiled | None) -> Function | None:
+            return item and (item.frozen if item.compiled else item.function)
+
+        return {
+            "log_prior" if self.has_prior else "log_density": function(self.base),
+            "log_likelihood": {name: function(item) for name, item in self.likelihoods.items()} or None,
+            "derived": function(self.derived),
+            "gradient": function(self.given_gradient),
+            **{"params": self.params, "data": self.data, "jit": self.jit},
+            **{"dims": self.labels.dims, "coords": self.labels.coords},
+        }
+
+    def conformed_data(self, arrays: Mapping[str, Any]) -> dict[str, np.ndarray]:
+        """Clean replacements for some of the data. Integers become floats where the model has floats."""
+        clean = clean_data(arrays)
+        for name in clean.keys() - self.data.keys():
+            raise ModelError(f"There is no place for {unknown_name(name, self.data, 'data array')}")
+        return clean | clean_data({name: clean[name].astype(float) for name in clean if self.data[name].dtype == float})
+
+    def __repr__(self) -> str:
+        return f"Model(params={self.params}, data=[{', '.join(self.data)}])"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _rebuild, (cloudpickle.dumps(self.arguments()),)
+
+    def _forget(self) -> None:
+        self._extras: dict[Any, Compiled] = {}
+        self._local = threading.local()
+
+    def _compile(
+        self, function: Function, label: str, select: Select, dtype: type | None = None, total: bool = False
+    ) -> Compiled:
+        return Compiled(
+            function, label, self.examples(), select, constant=self.constant, total=total, dtype=dtype, jit=self.jit
+        )
+
+    def _check(self) -> None:
+        for output in self.derived.outputs if self.derived else ():
+            if output.path[0] in self.params:
+                raise ModelError(f"derived returns `{output.path[0]}`, which is already a parameter. Rename it.")
+        for name, shape in self.observation_shapes().items():
+            if name in self.data and np.prod(shape) > self.data[name].size:
+                raise ModelError(
+                    f"{self.likelihoods[name].label} returned shape {shape} for data of shape {self.data[name].shape}, "
+                    "so observations would count more than once. Look for a column broadcast against a row."
+                )
+        shapes = {name: shape for name, (shape, _) in self.shapes().items()}
+        self.labels.check({name: array.shape for name, array in self.data.items()} | shapes)
+        if self.given_gradient:
+            check_gradient(self)
+
+    def _evaluate(self, values: Mapping[str, Any], gradient: bool) -> tuple[float, np.ndarray]:
+        if not self.terms:
+            raise ModelError("The model has no density: give it log_density, or log_prior with log_likelihood.")
+        given = {name: self.space.conform(name, value, "The call") for name, value in values.items()}
+        if missing := [name for name in self.params if name not in given]:
+            raise ModelError(f"The call needs a value for {', '.join(missing)}.")
+        if not hasattr(self._local, "state"):
+            self._local.state = State(self, np.random.SeedSequence(0))
+        for name, value in given.items():
+            if (inside := self.space.admitted(name, value)) is None:
+                return -np.inf, np.full(self.space.size, np.nan)
+            self._local.state.values[name][...] = inside
+        return self._local.state.evaluate(gradient)
+
+
+def _rebuild(arguments: bytes) -> Model:
+    return Model(**cloudpickle.loads(arguments))

@@ -1,0 +1,56 @@
+"""Looks for a direction in which a density does not fall off fast enough to have a finite integral."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from mcmc_engine.model.state import State
+from mcmc_engine.model.supports import LARGEST_INTEGER
+from mcmc_kernels import chart
+from mcmc_kernels.point import Density
+
+_MOST_AXES = 20  # Of each parameter.
+# Two distances for each sort of coordinate, both beyond any real model's scale.
+_LINEAR, _LOGARITHMIC, _WHOLE = (1e40, 1e80), (300.0, 600.0), (10**12, 10**15)
+
+
+def _directions(size: int) -> Iterator[np.ndarray]:
+    """Some axes, and all of them at once, which a prior on differences alone leaves flat."""
+    for direction in [*np.eye(min(size, _MOST_AXES), size), *([np.ones(size)] if size > 1 else [])]:
+        yield from (direction, -direction)
+
+
+def improper_parameter(state: State, terms: Sequence[int], names: Sequence[str]) -> str | None:
+    """One of these parameters in which the sum of these terms holds as much mass far out as it does less far out."""
+    space, trial = state.model.space, State(state.model, np.random.SeedSequence(0))
+    density = Density(point=trial.point, terms=[trial.density().terms[k] for k in terms])
+    start = state.point.values.copy()
+    for name in space.continuous:
+        np.clip(np.nan_to_num(start[space.places[name]]), -1e150, 1e150, out=start[space.places[name]])
+
+    def log_mass(name: str, direction: np.ndarray, far: bool) -> float:
+        support = space.params[name]
+        trial.point.values[:], trial.point.scores[:] = start, np.nan
+        if support.kind == chart.INTEGER:
+            bound = np.where(direction > 0, support.high.ravel(), -support.low.ravel())[direction != 0]
+            trial.values[name].reshape(-1)[direction != 0] = direction[direction != 0] * _WHOLE[far]
+            return density().current + np.log(_WHOLE[far]) if np.all(bound == LARGEST_INTEGER) else -np.inf
+        linear = np.isinf(support.low) & np.isinf(support.high) & (support.kind != chart.CORRELATION)
+        if support.kind == chart.ORDERED:
+            linear[..., 1:] = False
+        distance = np.where(linear.ravel()[: support.freedom], _LINEAR[far], _LOGARITHMIC[far])
+        target = trial.target([name], density=density)
+        target.chart()
+        target.trial[:] = np.where(direction != 0, direction * distance, target.position)
+        return target().trial_density + np.log(distance[direction != 0].min())
+
+    for name in names:
+        support = space.params[name]
+        for direction in () if support.kind == chart.PERIODIC else _directions(support.freedom or support.size):
+            try:
+                near, far = log_mass(name, direction, False), log_mass(name, direction, True)
+            except Exception:  # A function may refuse values so absurd, which is no sign that it is flat.
+                continue
+            if far > near - 1 > -np.inf:
+                return name
+    return None

@@ -1,0 +1,151 @@
+"""The Python side of a point: binds a model's functions to it, and explains their failures."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mcmc_engine.errors import ModelError
+from mcmc_engine.model.compiler import Compiled
+from mcmc_engine.model.rng import Rng
+from mcmc_engine.model.space import show
+from mcmc_kernels.chart import Chart
+from mcmc_kernels.faults import Fault
+from mcmc_kernels.point import Call, Clock, Density, Point, Term
+from mcmc_kernels.random.stream import Stream
+from mcmc_kernels.struct import Routine, fixed, own, zeros
+from mcmc_kernels.target import Target
+
+if TYPE_CHECKING:
+    from mcmc_engine.model.model import Model
+
+_NO_SLOPE = fixed([])
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """A view that snapshots leave out. Kernels can still write through it."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def scratch(shape: int | tuple[int, ...]) -> np.ndarray:
+    """Room for a kernel to work in, which carries nothing from one step to the next."""
+    return read_only(zeros(shape))
+
+
+class State:
+    """The point has a score for each of the model's terms, then one for a given gradient and one for a reference."""
+
+    def __init__(self, model: "Model", seed: "np.random.SeedSequence | State", warmup: int = 0) -> None:
+        """A seed starts a chain of its own. Another state shares its stream and clock with this one."""
+        self.model, space, count = model, model.space, len(model.terms)
+        self.gradient_index, self.reference_index = count, count + 1
+        values = zeros(space.size)
+        self.point: Point = Point(
+            values=values,
+            integers=read_only(values.view(np.int64)),
+            scores=own([*[np.nan] * count, 0.0, 0.0]),
+            trial_scores=scratch(count + 2),
+            weights=own([1.0] * (count + 1) + [0.0]),
+            stream=seed.point.stream if isinstance(seed, State) else Stream.seeded(seed),
+            clock=seed.point.clock if isinstance(seed, State) else Clock(warmup=warmup),
+            nan_example=zeros(space.size),
+        )
+        self.values = space.views(values)
+        self.arguments = self.values | model.data | {"rng": Rng(stream=self.point.stream)}
+        self.reference: Term | None = None
+        self.relatives: list[State] = seed.relatives if isinstance(seed, State) else []
+        self.relatives.append(self)
+        self._calls: list[tuple[Compiled, Mapping[str, np.ndarray]]] = []
+        self._terms: dict[tuple[int, tuple[str, ...]], Term] = {}
+
+    @property
+    def all_compiled(self) -> bool:
+        return all(function.compiled for function, _ in self._calls)
+
+    def call(
+        self, function: Compiled, outputs: Sequence[np.ndarray], shown: Mapping[str, np.ndarray] | None = None
+    ) -> Call:
+        """Bind a function. `shown` holds those of its outputs that a message about it should quote."""
+        return self._labelled(function, function.bind(self.arguments, outputs), shown)
+
+    def density(self, names: Sequence[str] | None = None, *, gradient: bool = False) -> Density:
+        """The terms that depend on these parameters, or all the terms."""
+        block = self.model.space.continuous if names is None else tuple(names)
+        traced = block if gradient and not self.model.given_gradient else ()
+        terms = [self._term(index, traced) for index in self.affected(names)]
+        if gradient and self.model.given_gradient:
+            terms.append(self._given_gradient(self.model.given_gradient))
+        return Density(point=self.point, terms=[*terms, self.reference] if self.reference else terms)
+
+    def affected(self, names: Sequence[str] | None) -> list[int]:
+        return [k for k, term in enumerate(self.model.terms) if names is None or not set(names).isdisjoint(term.names)]
+
+    def target(self, names: Sequence[str], *, gradient: bool = False, density: Density | None = None) -> Target:
+        block = self.model.space.block(names)
+        position = zeros(block.size)
+        return Target(
+            point=self.point,
+            density=density or self.density(names, gradient=gradient),
+            chart=Chart(domain=block.domain, values=self.point.values, position=position),
+            slots=block.slots,
+            held=own(np.full(block.slots.size, np.nan)),
+            periods=block.periods,
+            position=position,
+            trial=zeros(block.size),
+            trial_gradient=zeros(block.size if gradient else 0),
+            slope=scratch(self.model.space.size if gradient else 0),
+        )
+
+    def evaluate(self, gradient: bool) -> tuple[float, np.ndarray]:
+        """The density at the values as its functions give it, NaN and all, and its gradient if that is asked for."""
+        total, slope = 0.0, np.zeros(self.model.space.size)
+        for term in self.density(gradient=gradient).terms:
+            term.call.routine()
+            total += term.value[0]
+            if total == -np.inf:
+                return total, slope + np.nan
+            slope += term.slope if term.slope.size else 0.0
+        return float(total), slope
+
+    def explain(self, error: Exception, chain: int) -> Exception:
+        """The exception to give the user for one that a kernel raised: it says which function, chain and point."""
+        state = next((state for state in self.relatives if state.point.running >= 0), None)
+        if state is None:
+            return error
+        function, shown = state._calls[state.point.running]
+        given = {name: value for name, value in state.values.items() if name in function.names}
+        place = f"in chain {chain}" + (f", given {show(given)}" if given else "")
+        if isinstance(error, Fault):
+            returned = f" It returned {show(shown)}." if shown and "shape" not in str(error) else ""
+            advice = " A density must be finite: leave that point out of the support." * (str(error) == "is +inf")
+            return ModelError(f"{function.label} {error} {place}.{returned}{advice}")
+        error.add_note(f"Raised by {function.label} {place}.")
+        return error
+
+    def _labelled(self, function: Compiled, routine: Routine, shown: Mapping[str, np.ndarray] | None = None) -> Call:
+        self._calls.append((function, shown or {}))
+        return Call(routine=routine, label=len(self._calls) - 1)
+
+    def _term(self, index: int, block: tuple[str, ...]) -> Term:
+        function = self.model.terms[index]
+        names = tuple(name for name in block if name in function.names)
+        if (index, names) not in self._terms:
+            value, slope = zeros(1), zeros(self.model.space.size) if names else _NO_SLOPE
+            if names:
+                slopes = self.model.space.views(slope)
+                outputs = [value.reshape(()), *(slopes[name] for name in names)]
+                call = self._labelled(function, function.gradient(names).bind(self.arguments, outputs))
+            else:
+                call = self.call(function, [value.reshape(())])
+            self._terms[index, names] = Term(call=call, index=index, value=read_only(value), slope=read_only(slope))
+        return self._terms[index, names]
+
+    def _given_gradient(self, function: Compiled) -> Term:
+        """A term that is zero, but writes the gradient of all the others."""
+        if (key := (self.gradient_index, ())) not in self._terms:
+            slope = zeros(self.model.space.size)
+            call = self.call(function, [self.model.space.views(slope)[name] for name in self.model.space.continuous])
+            self._terms[key] = Term(call=call, index=self.gradient_index, value=fixed([0.0]), slope=read_only(slope))
+        return self._terms[key]

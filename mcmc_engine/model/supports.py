@@ -1,0 +1,180 @@
+"""The sets in which parameters live."""
+
+import math
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from mcmc_engine.arguments import whole_number
+from mcmc_engine.errors import ModelError
+from mcmc_kernels import chart
+
+Shape = int | tuple[int, ...]
+
+LARGEST_INTEGER = 2**53  # Users' functions hand integers over as floats, which are exact up to here.
+
+
+def _shape(shape: Any) -> tuple[int, ...]:
+    try:
+        return tuple(whole_number("shape", n, least=1) for n in (shape if np.iterable(shape) else [shape]))
+    except ValueError:
+        raise ModelError(f"A shape is a whole number above 0, or a tuple of them; got {shape!r}.") from None
+
+
+class Support:
+    """A shape, bounds and a kind of constraint."""
+
+    kind: ClassVar[int]
+
+    def __init__(self, shape: Shape, low: ArrayLike = -np.inf, high: ArrayLike = np.inf) -> None:
+        given = _shape(shape)
+        try:
+            bounds = [np.array(bound, float) for bound in (low, high)]
+            self.shape = given or np.broadcast_shapes(*(bound.shape for bound in bounds))
+            self.low, self.high = (np.broadcast_to(bound, self.shape) for bound in bounds)
+        except (TypeError, ValueError):
+            raise ModelError(f"The bounds {low!r} and {high!r} must be numbers that fit the shape {given}.") from None
+        if not np.all(self.low <= self.high if self.kind == chart.INTEGER else self.low < self.high):
+            raise ModelError(f"{type(self).__name__} needs low below high; got {low!r} and {high!r}.")
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def freedom(self) -> int:
+        """The number of unconstrained coordinates."""
+        return self.size
+
+    @property
+    def dtype(self) -> np.dtype:
+        """The type in which draws are stored."""
+        return np.dtype(float)
+
+    @property
+    def varies(self) -> NDArray[np.bool_]:
+        """False for the elements that the constraint itself holds constant."""
+        return np.ones(self.shape, bool)
+
+    def _arguments(self) -> list[Any]:
+        return [self.shape] if self.shape else []
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(map(repr, self._arguments()))})"
+
+
+class _Bounded(Support):
+    def __init__(self, low: ArrayLike, high: ArrayLike, shape: Shape = ()) -> None:
+        super().__init__(shape, low, high)
+
+    def _arguments(self) -> list[Any]:
+        bounds = [(bound.flat[0] if np.all(bound == bound.flat[0]) else bound) for bound in (self.low, self.high)]
+        return [*(bound.tolist() for bound in bounds), *super()._arguments()]
+
+
+class Real(Support):
+    """Any real numbers."""
+
+    kind = chart.REAL
+
+    def __init__(self, shape: Shape = ()) -> None:
+        super().__init__(shape)
+
+
+class Positive(Support):
+    """Numbers above zero."""
+
+    kind = chart.BOUNDED
+
+    def __init__(self, shape: Shape = ()) -> None:
+        super().__init__(shape, low=0.0)
+
+
+class Interval(_Bounded):
+    """Numbers strictly between `low` and `high`, which may be arrays, and may be infinite."""
+
+    kind = chart.BOUNDED
+
+
+class Periodic(_Bounded):
+    """Numbers on a circle, such as angles: `high` is the same point as `low`."""
+
+    kind = chart.PERIODIC
+
+    def __init__(self, low: ArrayLike, high: ArrayLike, shape: Shape = ()) -> None:
+        super().__init__(low, high, shape)
+        if not np.isfinite(self.high - self.low).all():
+            raise ModelError(f"Periodic needs finite bounds; got {low!r} and {high!r}.")
+
+
+class Integer(_Bounded):
+    """Whole numbers from `low` to `high`, both included. A bound may be infinite."""
+
+    kind = chart.INTEGER
+
+    def __init__(self, low: ArrayLike, high: ArrayLike, shape: Shape = ()) -> None:
+        super().__init__(low, high, shape)
+        self.low, self.high = (np.clip(bound, -LARGEST_INTEGER, LARGEST_INTEGER) for bound in (self.low, self.high))
+        if np.any(self.low % 1) or np.any(self.high % 1):
+            raise ModelError(f"Integer needs whole numbers as bounds; got {low!r} and {high!r}.")
+
+    @property
+    def freedom(self) -> int:
+        return 0
+
+    @property
+    def dtype(self) -> np.dtype:
+        # Signed, with room for the difference of two draws.
+        span = max(self.high.max(), 0) - min(self.low.min(), 0)
+        return np.min_scalar_type(-int(span) - 1)
+
+
+class Simplex(Support):
+    """Positive numbers that sum to 1 along the last axis."""
+
+    kind = chart.SIMPLEX
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__(shape, low=0.0)
+        if not self.shape or self.shape[-1] < 2:
+            raise ModelError(f"A Simplex needs at least 2 parts on its last axis; got shape {shape!r}.")
+
+    @property
+    def freedom(self) -> int:
+        return self.size - self.size // self.shape[-1]
+
+
+class Ordered(Support):
+    """Real numbers that increase along the last axis."""
+
+    kind = chart.ORDERED
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__(shape)
+        if not self.shape:
+            raise ModelError("Ordered needs a length, such as Ordered(3).")
+
+
+class CholeskyCorr(Support):
+    """The lower Cholesky factor L of an n by n correlation matrix `L @ L.T`. Its prior is `logpdf.lkj_cholesky`."""
+
+    kind = chart.CORRELATION
+
+    def __init__(self, n: int) -> None:
+        super().__init__((n, n))
+        if n < 2:
+            raise ModelError(f"CholeskyCorr needs n of 2 or more; got {n!r}.")
+
+    @property
+    def freedom(self) -> int:
+        return self.shape[0] * (self.shape[0] - 1) // 2
+
+    @property
+    def varies(self) -> NDArray[np.bool_]:
+        varies = np.tri(*self.shape, dtype=bool)
+        varies[0, 0] = False
+        return varies
+
+    def _arguments(self) -> list[Any]:
+        return [self.shape[0]]
