@@ -13,7 +13,8 @@ from mcmc_engine.model.numba_route import NumbaCode
 from mcmc_engine.model.probing import Probe, Select, argument_names, probe, with_fresh_rng
 from mcmc_engine.model.python_route import PythonCode
 from mcmc_engine.model.references import Rebuilder
-from mcmc_engine.model.routes import Arguments, Code, Keys, Obstacle, Output, Request
+from mcmc_engine.model.routes import Arguments, Code, Keys, Obstacle, Output, Request, disagreement
+from mcmc_engine.model.tracing.route import Trace
 from mcmc_kernels.struct import Routine, zeros
 
 _DTYPES = {"b": np.dtype(bool), "i": np.dtype(np.int64), "u": np.dtype(np.int64), "f": np.dtype(float)}
@@ -85,16 +86,35 @@ class Compiled:
                 _require_like(arguments[name], example)
         for array, output in zip(outputs, self.outputs, strict=True):
             _require_like(array, output)
-        return self.code.bind(arguments, outputs)
+        try:
+            return self.code.bind(arguments, outputs)
+        except Obstacle as obstacle:  # Traced code is compiled, and checked, when it is first bound.
+            self.obstacles.append(obstacle)
+            self._trace, self.code = None, self._untraced()
+            return self.code.bind(arguments, outputs)
 
     def gradient(self, names: Sequence[str]) -> Code:
         """Code whose outputs are the scalar result, then its gradient in each named argument. Raises `Obstacle`."""
-        raise Obstacle("only traced functions have gradients")
+        if not self._trace:
+            raise self._why_untraced()
+        return self._trace.gradient(names)
+
+    def gradient_obstacle(self, names: Sequence[str]) -> Obstacle | None:
+        """What `gradient` would raise. Compiles nothing."""
+        return self._trace.gradient_obstacle(names) if self._trace else self._why_untraced()
+
+    def _why_untraced(self) -> Obstacle:
+        return Obstacle(str(self.obstacles[0]) if self.obstacles else "jit=False runs it in Python")
 
     @property
     def source(self) -> str | None:
         """The Python source that was generated for the function, if it was traced."""
-        return None
+        return self._trace.source if self._trace else None
+
+    @property
+    def seconds(self) -> float:
+        """The time spent on checking and compiling so far. It grows when traced code is first bound."""
+        return self._seconds + (self._trace.seconds if self._trace else 0.0)
 
     def new_outputs(self) -> list[np.ndarray]:
         return [zeros(output.shape, output.dtype) for output in self.outputs]
@@ -115,7 +135,7 @@ class Compiled:
         # A route may widen a type; the shapes are those of these data, whichever data the code was compiled on.
         pairs = zip(self.request.outputs, self.code.outputs, strict=True)
         self.outputs = tuple(asked._replace(dtype=made.dtype) for asked, made in pairs)
-        self.seconds = time.perf_counter() - start
+        self._seconds = time.perf_counter() - start
 
     def _describe(self) -> tuple[Output, ...]:
         outputs = []
@@ -125,20 +145,26 @@ class Compiled:
             outputs.append(Output(path, () if self._total else value.shape, dtype))
         return tuple(outputs)
 
-    def _by_numba(self, request: Request) -> Code:
-        if not (self._numba and self._numba.serves(request)):
-            self._numba = NumbaCode(request)
-        return self._numba
-
     def _first_route_that_works(self) -> Code:
-        for route in () if self._jit is False else (self._by_numba,):
-            try:
-                code = route(self.request)
-                for item in self.probes:
-                    self._verify(code, item)
-                return code
-            except Obstacle as obstacle:
-                self.obstacles.append(obstacle)
+        self._trace: Trace | None = None
+        if self._jit is False:
+            return PythonCode(self.function, self.request)
+        try:
+            self._trace = Trace(self.request, self.probes)
+        except Obstacle as obstacle:
+            self.obstacles.append(obstacle)
+            return self._untraced()
+        return self._trace.value
+
+    def _untraced(self) -> Code:
+        try:
+            if not (self._numba and self._numba.serves(self.request)):
+                self._numba = NumbaCode(self.request)
+            for item in self.probes:
+                self._verify(self._numba, item)
+            return self._numba
+        except Obstacle as obstacle:
+            self.obstacles.append(obstacle)
         if self._jit:
             raise ModelError(f"{self.label} cannot be compiled, and jit=True forbids Python: {self.obstacles[-1]}")
         return PythonCode(self.function, self.request)
@@ -153,10 +179,8 @@ class Compiled:
             code.bind(with_fresh_rng(item.arguments), outputs)()
         except Exception as error:
             raise Obstacle(f"compiled, it raises {type(error).__name__}: {error}") from None
-        for found, wanted in zip(outputs, expected, strict=True):
-            scale = np.abs(wanted[np.isfinite(wanted)].astype(float)).max(initial=1.0)
-            if not np.allclose(found, wanted, rtol=1e-7, atol=1e-9 * scale, equal_nan=True):
-                raise Obstacle(f"compiled, it gives {found} where Python gives {wanted}")
+        if wrong := disagreement(outputs, expected):
+            raise Obstacle(f"compiled, {wrong}")
 
 
 def _require_like(array: np.ndarray, model: np.ndarray | Output) -> None:

@@ -1,12 +1,18 @@
-"""A Numba pipeline in which a returned dict becomes a tuple, since a real one takes seconds to compile."""
+"""A Numba pipeline in which a returned dict becomes a tuple, since a real one takes seconds to compile.
+
+It also inlines `scan`, whose step may then be a closure, which Numba cannot pass to a function.
+"""
 
 from typing import Any
 
 from numba.core import ir
 from numba.core.compiler import CompilerBase, DefaultPassBuilder
 from numba.core.compiler_machinery import FunctionPass, register_pass
+from numba.core.inline_closurecall import inline_closure_call
 from numba.core.ir_utils import build_definitions, get_definition, guard
 from numba.core.untyped_passes import IRProcessing
+
+from mcmc_engine.model.scan import compiled_scan, scan
 
 
 def _entries(function: Any, value: Any) -> dict[Any, Any] | None:
@@ -43,9 +49,36 @@ class _ReturnTuples(FunctionPass):
         return True
 
 
+def _outer_value(function: Any, variable: Any) -> Any:
+    """What a global, or an attribute of one, refers to."""
+    value = guard(get_definition, function, variable)
+    if getattr(value, "op", None) == "getattr":
+        return getattr(_outer_value(function, value.value), value.attr, None)
+    return value.value if isinstance(value, ir.Global | ir.FreeVar) else None
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _InlineScans(FunctionPass):
+    _name = "mcmc_engine_inline_scans"
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def run_pass(self, state: Any) -> bool:
+        function = state.func_ir
+        for block in function.blocks.values():
+            for k, statement in enumerate(block.body):
+                call = statement.value if isinstance(statement, ir.Assign) else None
+                if call and getattr(call, "op", None) == "call" and _outer_value(function, call.func) is scan:
+                    inline_closure_call(function, compiled_scan.__globals__, block, k, compiled_scan)
+                    return self.run_pass(state)
+        return True
+
+
 class DictsAsTuples(CompilerBase):
     def define_pipelines(self) -> list[Any]:
         passes = DefaultPassBuilder.define_nopython_pipeline(self.state)
         passes.add_pass_after(_ReturnTuples, IRProcessing)
+        passes.add_pass_after(_InlineScans, _ReturnTuples)
         passes.finalize()
         return [passes]

@@ -1,12 +1,14 @@
 """Follows what a user's function refers to: globals, closures, defaults and helpers, to any depth."""
 
+import copy
+import dataclasses
 import dis
 import functools
 import inspect
 import random
 import sys
 from collections.abc import Callable, Iterator
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -92,19 +94,29 @@ def outside_randomness(function: Any) -> str | None:
     return None
 
 
+def record_fields(value: Any) -> dict[str, Any]:
+    """The fields of a dataclass's instance or a `SimpleNamespace`. Anything else has none."""
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
+    return dict(vars(value)) if type(value) is SimpleNamespace else {}
+
+
 class Rebuilder:
     """Copies a function with everything that it reaches, so that later changes to those cannot affect the copy.
 
     `helper` says what each copied function becomes, and `constant` what any other value becomes. An `@njit` function
-    is rebuilt from its Python source, or it would escape our bounds checks and floating-point flags.
+    is rebuilt from its Python source, or it would escape our bounds checks and floating-point flags. `builtins`
+    replaces Python's own.
     """
 
     def __init__(
         self,
         helper: Callable[[FunctionType], Any] = lambda function: function,
         constant: Callable[[Any], Any] = lambda value: value,
+        builtins: dict[str, Any] | None = None,
     ) -> None:
         self._helper, self._constant = helper, constant
+        self._scope = {"__builtins__": builtins} if builtins else {}
         self._done: dict[FunctionType, Any] = {}
 
     def __call__(self, value: Any, names: frozenset[str] = frozenset()) -> Any:
@@ -121,19 +133,27 @@ class Rebuilder:
         if type(value) in (tuple, list):
             return self._constant(type(value)(self(item) for item in value))
         if type(value) is dict:
-            return {key: self(item) for key, item in value.items()}
-        return self._constant(value.copy() if isinstance(value, np.ndarray) else value)
+            return self._constant({key: self(item) for key, item in value.items()})
+        if isinstance(value, tuple) and hasattr(value, "_make"):
+            return self._constant(value._make(map(self, value)))
+        if fields := record_fields(value):
+            value = copy.copy(value)
+            for name, item in fields.items():
+                object.__setattr__(value, name, self(item))
+        elif isinstance(value, np.ndarray) or (hasattr(type(value), "to_numpy") and hasattr(value, "copy")):
+            value = value.copy()
+        return self._constant(value)
 
     def _function(self, function: FunctionType) -> Any:
         code = function.__code__
         names = frozenset(name for inner in code_objects(code) for name in inner.co_names)
-        namespace, cells = dict(function.__globals__), {name: CellType() for name in code.co_freevars}
-        copy = FunctionType(code, namespace, function.__name__, None, tuple(cells.values()))
-        copy.__defaults__ = function.__defaults__ and tuple(self(item) for item in function.__defaults__)
-        copy.__kwdefaults__ = self(function.__kwdefaults__)
-        vars(copy).update(vars(function))
+        namespace, cells = function.__globals__ | self._scope, {name: CellType() for name in code.co_freevars}
+        twin = FunctionType(code, namespace, function.__name__, None, tuple(cells.values()))
+        twin.__defaults__ = function.__defaults__ and tuple(self(item) for item in function.__defaults__)
+        twin.__kwdefaults__ = self(function.__kwdefaults__)
+        vars(twin).update(vars(function))
         # Registered before its references are filled in, since they may lead back to it.
-        result = self._done[function] = self._helper(copy)
+        result = self._done[function] = self._helper(twin)
         read = {name for name, _ in referenced(function)}
         namespace.update({name: self(namespace[name], names) for name in read & namespace.keys()})
         for name, value in _cells(function).items():

@@ -76,6 +76,15 @@ def as_passed(argument: Any) -> Any:
     return view
 
 
+def disagreement(found: Sequence[np.ndarray], expected: Sequence[np.ndarray], tolerance: float = 1e-7) -> str | None:
+    """How a route's outputs differ from Python's, if by more than rounding."""
+    for ours, theirs in zip(found, expected, strict=True):
+        scale = np.abs(theirs[np.isfinite(theirs)].astype(float)).max(initial=1.0)
+        if ours.shape != theirs.shape or not np.allclose(ours, theirs, tolerance, 0.01 * tolerance * scale, True):
+            return f"it gives {ours} where Python gives {theirs}"
+    return None
+
+
 def users_line(places: Iterable[tuple[str, int]]) -> str:
     """Quote the first of these (file, line) that is the user's own."""
     for file, line in places:

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from mcmc_kernels.jit import inline, vector_kernel
+from mcmc_kernels.jit import vector_kernel
 
 
-@inline
+@vector_kernel
 def _dot(a: Any, start_a: int, b: Any, start_b: int, length: int) -> float:
     total = 0.0
     for k in range(length):
@@ -19,7 +19,7 @@ def _dot(a: Any, start_a: int, b: Any, start_b: int, length: int) -> float:
     return total
 
 
-@inline
+@vector_kernel
 def _subtract_row(x: Any, target: int, source: int, multiple: float, length: int) -> None:
     for k in range(length):
         x[np.uint64(target + k)] -= multiple * x[np.uint64(source + k)]
@@ -62,25 +62,46 @@ def solve_lower(a: Any, b: Any, out: Any, count: int, n: int, m: int) -> None:
 
 
 @vector_kernel
-def eliminate(ab: Any, out: Any, count: int, n: int, m: int) -> None:
-    """Gauss-Jordan elimination with row pivoting, on `n` rows that each hold `a`, then `m` columns of `b`.
+def _eliminate(a: Any, start: int, work: Any, n: int, x: Any, first: int, m: int) -> None:
+    """Gaussian elimination with row pivoting, of a copy of one matrix in `work`, and of `m` columns in `x` with it."""
+    for k in range(n * n):
+        work[k] = a[start + k]
+    for j in range(n):
+        best = j
+        for i in range(j + 1, n):
+            best = i if abs(work[i * n + j]) > abs(work[best * n + j]) else best
+        if best != j:  # One row changes sign, which keeps the determinant.
+            for k in range(n):
+                work[j * n + k], work[best * n + k] = work[best * n + k], -work[j * n + k]
+            for k in range(first, first + m):
+                x[j * m + k], x[best * m + k] = x[best * m + k], -x[j * m + k]
+        for i in range(j + 1, n if work[j * n + j] != 0 else 0):
+            multiple = work[i * n + j] / work[j * n + j]
+            _subtract_row(work, i * n + j, j * n + j, multiple, n - j)
+            _subtract_row(x, first + i * m, first + j * m, multiple, m)
 
-    The last columns of `out` solve `a @ x = b`, and the product of its diagonal is the determinant of `a`.
-    """
-    width = n + m
-    for k in range(count * n * width):
-        out[k] = ab[k]
-    for first in range(0, count * n * width, n * width):
-        for j in range(n):
-            row = best = first + j * width
-            for other in range(row + width, first + n * width, width):
-                best = other if abs(out[other + j]) > abs(out[best + j]) else best
-            for k in range(j, width if best != row else 0):
-                out[row + k], out[best + k] = out[best + k], -out[row + k]  # The sign keeps the determinant.
-            for other in range(first if m else row, first + n * width, width):
-                if other != row and out[other + j] != 0 and out[row + j] != 0:
-                    _subtract_row(out, other + j + 1, row + j + 1, out[other + j] / out[row + j], width - j - 1)
-        for j in range(n):
-            row = first + j * width
-            for k in range(n, width):
-                out[row + k] = out[row + k] / out[row + j] if out[row + j] != 0 else np.nan
+
+@vector_kernel
+def solve(a: Any, b: Any, out: Any, work: Any, count: int, n: int, m: int) -> None:
+    """Solve `a @ out = b` for `m` columns. `work` has room for one matrix."""
+    for k in range(count * n * m):
+        out[k] = b[k]
+    for item in range(count):
+        first = item * n * m
+        _eliminate(a, item * n * n, work, n, out, first, m)
+        for i in range(n - 1, -1, -1):
+            for j in range(i + 1, n):
+                _subtract_row(out, first + i * m, first + j * m, work[i * n + j], m)
+            for k in range(first + i * m, first + (i + 1) * m):
+                out[k] = out[k] / work[i * n + i] if work[i * n + i] != 0 else np.nan
+
+
+@vector_kernel
+def slogdet(a: Any, out: Any, work: Any, count: int, n: int) -> None:
+    """The sign of each determinant, and the log of its size."""
+    for item in range(count):
+        _eliminate(a, item * n * n, work, n, out, 0, 0)
+        out[2 * item], out[2 * item + 1] = 1.0, 0.0
+        for i in range(n):
+            out[2 * item] *= np.sign(work[i * n + i])
+            out[2 * item + 1] += math.log(abs(work[i * n + i]))

@@ -56,6 +56,18 @@ def digamma(x: float) -> float:
 
 
 @kernel
+def trigamma(x: float) -> float:
+    reflected = x < 0
+    z, result = 1 - x if reflected else x, 0.0
+    while z < 2 * ASYMPTOTIC:
+        result += 1 / (z * z)
+        z += 1
+    s = 1 / (z * z)
+    result += 0.5 * s + (1 + s * (1 / 6 - s * (1 / 30 - s * (1 / 42 - s * (1 / 30 - s * (5 / 66)))))) / z
+    return (math.pi / math.sin(math.pi * x)) ** 2 - result if reflected else result
+
+
+@kernel
 def stirling(x: float) -> float:
     """What `gammaln(x)` exceeds Stirling's formula by. Differences of it do not cancel as those of `gammaln` do."""
     if x >= ASYMPTOTIC:

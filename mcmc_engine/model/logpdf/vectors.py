@@ -100,11 +100,11 @@ def _substitute(factor: Any, x: Any) -> Any:
 def whiten(factor: Any, x: Any) -> Any:
     """Solve `factor @ z = x` for each vector in `x`, reading the lower triangle alone."""
     if factor.ndim == 2 and x.ndim > 1:
-        return _solve_lower(factor, x.reshape(-1, x.shape[-1]).T).T.reshape(x.shape)
-    return _solve_lower(factor, x[..., None])[..., 0]
+        return solve_lower(factor, x.reshape(-1, x.shape[-1]).T).T.reshape(x.shape)
+    return solve_lower(factor, x[..., None])[..., 0]
 
 
-def _solve_lower(factor: Any, columns: Any) -> Any:
+def solve_lower(factor: Any, columns: Any) -> Any:
     for argument in (factor, columns):
         if isinstance(argument, Symbolic):
             return argument.primitive("solve_lower", factor, columns)

@@ -1,0 +1,54 @@
+"""What the loops of generated code call. As kernels they are cached, and so compiled once for all models."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from mcmc_kernels.jit import kernel, vector_kernel
+from mcmc_kernels.maths.elementary import MANTISSA, ONE_BITS, bits, exp, from_bits, log
+from mcmc_kernels.maths.elementary import decay as _decay
+from mcmc_kernels.maths.elementary import log1p as _log1p
+
+_BLOCK = 1000  # So many factors below 2 cannot overflow.
+
+
+@kernel
+def vector_exp(x: float) -> float:
+    return exp(x)
+
+
+@kernel
+def vector_log(x: float) -> float:
+    return log(x)
+
+
+@kernel
+def vector_log1p(x: float) -> float:
+    return _log1p(x)
+
+
+@kernel
+def decay(x: float) -> float:
+    return _decay(x)
+
+
+@vector_kernel
+def sum_log(x: Any, n: int) -> float:
+    """The sum of the logs of `n` numbers, by adding their exponents and taking one log for each block of mantissas."""
+    total = 0.0
+    for start in range(0, n, _BLOCK):
+        length = min(_BLOCK, n - start)
+        product, exponents, unusual = 1.0, 0, 0
+        for k in range(length):
+            word = bits(x[np.uint64(start + k)])
+            product *= from_bits(word & MANTISSA | ONE_BITS)
+            exponent = np.int64(np.uint64(word) >> np.uint64(52))
+            exponents += exponent
+            unusual |= (exponent - 1) | (2046 - exponent)
+        if unusual >= 0:  # Its sign is set by any number that is negative, zero, subnormal, infinite or NaN.
+            total += math.log(product) + (exponents - 1023 * length) * math.log(2.0)
+        else:
+            for k in range(length):
+                total += math.log(x[np.uint64(start + k)])
+    return total

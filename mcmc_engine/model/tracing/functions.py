@@ -1,0 +1,287 @@
+"""NumPy's and SciPy's functions on nodes, where they are not single operations of the graph.
+
+Each takes its original's arguments under the same names. A call with any other argument is not traced.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from mcmc_engine.model.tracing import build, paths, recurrence
+from mcmc_engine.model.tracing.build import apply, as_node, cast, rearrange, where
+from mcmc_engine.model.tracing.graph import Node, known, positions
+from mcmc_engine.model.tracing.paths import refuse
+
+_LONGEST_SORT = 16
+_POWERS: dict[float, Callable[[Node], Node]] = {
+    0: lambda x: build.broadcast(cast(as_node(1), x.kind), x.shape),
+    1: lambda x: x,
+    2: lambda x: x * x,
+    3: lambda x: x * x * x,
+    4: lambda x: (x * x) * (x * x),
+    0.5: lambda x: apply("sqrt", x),
+    -0.5: lambda x: 1 / apply("sqrt", x),
+    -1: lambda x: 1 / x,
+    -2: lambda x: 1 / (x * x),
+}
+
+
+def exp(x: Any) -> Node:
+    return apply("exp", x)
+
+
+def log(x: Any) -> Node:
+    return apply("log", x)
+
+
+def isnan(x: Node) -> Node:
+    return apply("not_equal", x, x)
+
+
+def equal(a: Any, b: Any) -> Node:
+    return apply("equal", a, b)
+
+
+def power(x: Node, p: Node) -> Node:
+    kind, exponent, base = build.widest([x, p, as_node(0)]), known(build.core(p)), known(x)
+    if exponent is not None and exponent.size == 1 and exponent.item() in _POWERS:
+        return build.broadcast(_POWERS[exponent.item()](cast(x, kind)), np.broadcast_shapes(x.shape, p.shape))
+    if kind == "i":
+        return cast(apply("rint", apply("power", x, p)), "i")
+    if base is not None and base.size > 1 and ((base > 0) & (base < np.inf)).all():
+        return exp(p * log(x))
+    return apply("power", x, p)
+
+
+def maximum(a: Node, b: Node) -> Node:
+    return where((a >= b) | isnan(a), a, b)
+
+
+def minimum(a: Node, b: Node) -> Node:
+    return where((a <= b) | isnan(a), a, b)
+
+
+def absolute(x: Node) -> Node:
+    return abs(x) if x.kind == "f" else cast(where(x < 0, -cast(x, "i"), x), x.kind)
+
+
+def sign(x: Node) -> Node:
+    return where(x > 0, 1, where(x < 0, -1, x * 0))
+
+
+def remainder(a: Node, b: Node) -> Node:
+    rest = apply("fmod", a, b)
+    return cast(where(((rest < 0) & (b > 0)) | ((rest > 0) & (b < 0)), rest + b, rest), build.widest([a, b]))
+
+
+def floor_divide(a: Node, b: Node) -> Node:
+    return cast(apply("rint", (a - remainder(a, b)) / b), build.widest([a, b]))
+
+
+def rounding(how: Callable[[Node], Node]) -> Callable[[Node], Node]:
+    return lambda x: how(x) if x.kind == "f" else x
+
+
+def ceil(x: Node) -> Node:
+    return -apply("floor", -x)
+
+
+def on_truth_values(op: str) -> Callable[..., Node]:
+    return lambda *args: apply(op, *args) if build.widest(args) == "b" else refuse("bits of integers cannot be traced")
+
+
+def hypot(a: Node, b: Node) -> Node:
+    scale = maximum(abs(a), abs(b))
+    scale = where((scale > 1e150) & (scale < np.inf), 2.0**600, where(scale < 1e-150, 2.0**-600, 1.0))
+    return scale * apply("sqrt", apply("square", a / scale) + apply("square", b / scale))
+
+
+def x_times(op: str, x: Node, y: Node) -> Node:
+    return where(equal(x, 0) & ~isnan(y) & ~(abs(apply(op, y)) < np.inf), 0.0, x * apply(op, y))
+
+
+def gamma(x: Node) -> Node:
+    return where((x < 0) & equal(apply("fmod", apply("floor", x), 2), -1), -1.0, 1.0) * exp(apply("gammaln", x))
+
+
+def betaln(a: Node, b: Node) -> Node:
+    return apply("gammaln", a) + apply("gammaln", b) - apply("gammaln", a + b)
+
+
+def clip(x: Node, low: Node | None, high: Node | None) -> Node:
+    x = x if low is None else maximum(x, low)
+    return x if high is None else minimum(x, high)
+
+
+def _axes(a: Node, axis: Any) -> tuple[int, ...]:
+    return tuple(range(a.ndim)) if axis is None else normalize_axis_tuple(axis, a.ndim)
+
+
+def _dropped(result: Node, axes: tuple[int, ...], keepdims: bool) -> Node:
+    return result if keepdims else rearrange(result, lambda index: index.squeeze(axes))
+
+
+def reduction(op: str, a: Node, axis: Any = None, *, keepdims: bool = False) -> Node:
+    return _dropped(build.reduce(op, a, _axes(a, axis)), _axes(a, axis), keepdims)
+
+
+total = partial(reduction, "sum")
+
+
+def largest(a: Node, axis: Any = None, *, keepdims: bool = False) -> Node:
+    return cast(reduction("max", cast(a, "f"), axis, keepdims=keepdims), a.kind)
+
+
+def smallest(a: Node, axis: Any = None, *, keepdims: bool = False) -> Node:
+    return cast(-largest(-cast(a, "f"), axis, keepdims=keepdims), a.kind)
+
+
+def any_of(a: Node, axis: Any = None, *, keepdims: bool = False) -> Node:
+    return total(cast(cast(a, "b"), "f"), axis, keepdims=keepdims) > 0
+
+
+def all_of(a: Node, axis: Any = None, *, keepdims: bool = False) -> Node:
+    return ~any_of(~a, axis, keepdims=keepdims)
+
+
+def _count(a: Node, axis: Any) -> int:
+    return math.prod(a.shape[k] for k in _axes(a, axis))
+
+
+def mean(a: Node, axis: Any = None, *, keepdims: bool = False) -> Node:
+    return total(a, axis, keepdims=keepdims) / _count(a, axis)
+
+
+def var(a: Node, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Node:
+    residual = a - mean(a, axis, keepdims=True)
+    return total(residual * residual, axis, keepdims=keepdims) / max(_count(a, axis) - ddof, 0)
+
+
+def average(a: Node, axis: Any = None, weights: Node | None = None) -> Node:
+    if weights is None:
+        return mean(a, axis)
+    if weights.shape != a.shape:
+        weights = build.reshape(weights, tuple(n if k in _axes(a, axis) else 1 for k, n in enumerate(a.shape)))
+    return total(a * weights, axis) / total(weights, axis)
+
+
+def norm(x: Node, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Node:
+    if ord in (None, "fro") or (ord == 2 and len(_axes(x, axis)) == 1):
+        return apply("sqrt", total(x * x, axis, keepdims=keepdims))
+    if len(_axes(x, axis)) != 1 or ord not in (1, np.inf):
+        refuse(f"the norm of order {ord} cannot be traced")
+    return (total if ord == 1 else largest)(abs(x), axis, keepdims=keepdims)
+
+
+def _shift(a: Node, axis: Any) -> Node:
+    """The largest element, or 0 if that is not finite. Results do not depend on it, so it has no gradient."""
+    top = largest(a, axis, keepdims=True)
+    return apply("detached", where(abs(top) < np.inf, top, 0.0))
+
+
+def logsumexp(a: Node, axis: Any = None, b: Node | None = None, keepdims: bool = False) -> Node:
+    a = cast(a, "f") if b is None else where(equal(b, 0), -np.inf, a)
+    axes = _axes(a, axis)
+    if b is None and len(axes) == 1 and a.shape[axes[0]] == 2:  # One exponential serves for two.
+        halves = (build.take(a, positions(a.shape).take([k], axes[0])) for k in range(2))
+        return _dropped(apply("logaddexp", *halves), axes, keepdims)
+    terms = exp(a - _shift(a, axis))
+    sums = total(terms if b is None else b * terms, axis, keepdims=True)
+    return _dropped(log(sums) + _shift(a, axis), axes, keepdims)
+
+
+def log_softmax(x: Node, axis: Any = None) -> Node:
+    shifted = x - _shift(x, axis)
+    return shifted - log(total(exp(shifted), axis, keepdims=True))
+
+
+def softmax(x: Node, axis: Any = None) -> Node:
+    terms = exp(x - _shift(x, axis))
+    return terms / total(terms, axis, keepdims=True)
+
+
+def running(op: str, a: Node, axis: int | None = None) -> Node:
+    a = cast(a, "i") if a.kind == "b" else a
+    a, axis = (build.reshape(a, (a.size,)), 0) if axis is None else (a, axis)
+    if a.shape[axis] > 4 and not paths.current().outer:
+        return recurrence.accumulate(op, a, axis)
+    paths.require_short(a.shape[axis])
+    results = [build.take(a, positions(a.shape).take(k, axis)) for k in range(a.shape[axis])]
+    for k in range(1, len(results)):
+        results[k] = apply(op, results[k - 1], results[k])
+    return build.combine(results, lambda codes: np.stack(codes, axis))
+
+
+def diff(a: Node, n: int = 1, axis: int = -1, prepend: Node | None = None, append: Node | None = None) -> Node:
+    edge = positions(a.shape).take([0], axis).shape
+    parts = [part if part.ndim else build.broadcast(part, edge) for part in (prepend, a, append) if part is not None]
+    a = build.combine(parts, lambda codes: np.concatenate(codes, axis))
+    for _ in range(n):
+        later, earlier = (build.take(a, np.delete(positions(a.shape), end, axis)) for end in (0, -1))
+        a = apply("not_equal" if a.kind == "b" else "subtract", later, earlier)
+    return a
+
+
+def trace(a: Node, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Node:
+    return total(rearrange(a, lambda index: np.diagonal(index, offset, axis1, axis2)), -1)
+
+
+def polyval(p: Node, x: Node) -> Node:
+    result = build.broadcast(build.take(p, 0), x.shape)
+    for k in range(1, p.size):
+        result = result * x + build.take(p, k)
+    return result
+
+
+def bincount(x: Node, weights: Node | None = None, minlength: int = 0) -> Node:
+    if known(x) is None or weights is None:
+        refuse("the length of these counts depends on a parameter")
+    return build.scatter(np.bincount(known(x), minlength=minlength).shape, [(cast(weights, "f"), known(x))])
+
+
+def place_of(extreme: Callable[..., Node], a: Node, axis: int | None = None) -> Node:
+    """`argmax` or `argmin`: the first place that holds the extreme, or a NaN."""
+    places = positions(a.shape) if axis is None else np.indices(a.shape, sparse=True)[axis]
+    return smallest(where(equal(a, extreme(a, axis, keepdims=True)) | isnan(a), places, a.size), axis)
+
+
+def sort(a: Node) -> Node:
+    """Ranks by comparing every pair, which suits the few numbers of a mixture's means or a set of cut points."""
+    if a.ndim != 1 or a.size > _LONGEST_SORT:
+        refuse(f"only a vector of at most {_LONGEST_SORT} numbers can be sorted in a trace")
+    column, places = build.reshape(a, (a.size, 1)), np.arange(a.size)
+    before, after = (a < column) | (isnan(column) & ~isnan(a)), (a > column) | (isnan(a) & ~isnan(column))
+    return build.scatter(a.shape, [(a, total(before | (~after & (places < places[:, None])), 1))])
+
+
+def convolve(a: Node, v: Node, mode: str = "full") -> Node:
+    a, v = (a, v) if a.size >= v.size else (v, a)
+    start = {"full": 0, "same": (v.size - 1) // 2, "valid": v.size - 1}[mode]
+    length = {"full": a.size + v.size - 1, "same": a.size, "valid": a.size - v.size + 1}[mode]
+    padded = build.combine([a], lambda codes: np.pad(codes[0], v.size - 1))
+    return total(build.take(padded, start + np.arange(length)[:, None] + np.arange(v.size)[::-1]) * v, 1)
+
+
+def linspace(start: Node, stop: Node, num: int = 50) -> Node:
+    share = np.linspace(0, 1, num).reshape(-1, *(1,) * max(start.ndim, stop.ndim))
+    return where(share == 1, stop, start + share * (stop - start))
+
+
+def trapezoid(y: Node, x: Node | None = None, dx: Node | float = 1.0) -> Node:
+    sums = rearrange(y, lambda index: index[..., 1:]) + rearrange(y, lambda index: index[..., :-1])
+    return 0.5 * total(sums * (dx if x is None else diff(x)), -1)
+
+
+def interp(x: Node, xp: Any, fp: Node) -> Node:
+    knots = as_node(np.asarray(xp, float))
+    x = clip(x, build.take(knots, 0), build.take(knots, knots.size - 1))
+    left = total(build.reshape(x, (*x.shape, 1)) >= np.asarray(xp)[1:-1], -1)
+    return build.take(fp, left) + (x - build.take(knots, left)) * build.take(diff(fp) / diff(knots), left)
+
+
+def isclose(a: Node, b: Node, rtol: float = 1e-5, atol: float = 1e-8) -> Node:
+    return equal(a, b) | ((abs(a - b) <= atol + rtol * abs(b)) & (abs(b) < np.inf))

@@ -1,0 +1,191 @@
+"""Translates generated source into LLVM's IR, as a routine with Numba's calling convention.
+
+The source is a small, fully typed subset of Python, so Numba's bytecode analysis and type inference, which would
+take most of the compile time, have nothing to find. This way also says what Numba cannot: that no two buffers overlap,
+and that the running sums may be reordered while all other arithmetic keeps its order.
+"""
+
+import ast
+import math
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core.registry import cpu_target
+
+from mcmc_kernels.maths import linear, special, vectorised
+
+OUT_OF_RANGE = "an index that depends on a parameter is out of bounds"
+
+_FLOAT, _INT, _TRUTH, _BYTE = ir.DoubleType(), ir.IntType(64), ir.IntType(1), ir.IntType(8)
+_ELEMENTS = {"floats": _FLOAT, "ints": _INT, "flags": _BYTE}
+_ARITHMETIC = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div", ast.BitAnd: "and_", ast.BitOr: "or_"}
+_COMPARISONS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.Eq: "==", ast.NotEq: "!="}
+_INTRINSICS = {"abs": "fabs", "sqrt": "sqrt", "floor": "floor", "rint": "rint", "exp": "exp", "log": "log"}
+KERNEL_MODULES = (linear, special, vectorised)  # A function that is in none of these is the C library's.
+
+
+class Lowering:
+    """`module` defines `entry(call)`, whose table holds the address of each buffer. It calls the `libraries`."""
+
+    def __init__(self, text: str, entry: str, table_offset: int) -> None:
+        self._context = cpu_target.target_context
+        self.module = self._context.create_module(entry)
+        self.libraries: dict[str, Any] = {}
+        self.inlined: set[str] = set()  # A call would keep its loop from being vectorised.
+        (definition,) = ast.parse(text).body
+        assert isinstance(definition, ast.FunctionDef)
+        declared = definition.args.args
+        kinds = [_ELEMENTS[ast.unparse(item.annotation or item)].as_pointer() for item in declared]
+        body = ir.Function(self.module, ir.FunctionType(_TRUTH, kinds), "body")
+        body.linkage = "internal"
+        for argument in body.args:
+            argument.add_attribute("noalias")
+        self._buffers = {item.arg: argument for item, argument in zip(declared, body.args, strict=True)}
+        self._variables: dict[str, Any] = {}
+        self._stack = ir.IRBuilder(body.append_basic_block())
+        self._builder = ir.IRBuilder(start := body.append_basic_block())
+        self._block(definition.body)
+        self._builder.ret(_TRUTH(0))
+        self._stack.position_at_end(body.entry_basic_block)
+        self._stack.branch(start)
+        self._entry(entry, body, table_offset)
+
+    def _entry(self, name: str, body: Any, table_offset: int) -> None:
+        convention = self._context.call_conv
+        function = ir.Function(self.module, convention.get_function_type(types.none, [types.voidptr]), name)
+        builder = ir.IRBuilder(function.append_basic_block())
+
+        def pointer(base: Any, word: int, kind: Any) -> Any:
+            return builder.load(builder.gep(builder.bitcast(base, kind.as_pointer()), [_INT(word)]))
+
+        table = pointer(convention.get_arguments(function)[0], table_offset, _INT.as_pointer())
+        with builder.if_then(builder.call(body, [pointer(table, k, x.type) for k, x in enumerate(body.args)]), False):
+            convention.return_user_exc(builder, IndexError, (OUT_OF_RANGE,))
+        convention.return_native_none(builder)
+
+    def _block(self, statements: list[ast.stmt]) -> None:
+        for statement in statements:
+            match statement:
+                case ast.Assign([ast.Name(name)], ast.Call(ast.Name(kind), [ast.Constant(size)])) if kind in _ELEMENTS:
+                    array = self._stack.alloca(ir.ArrayType(_ELEMENTS[kind], size))
+                    array.align = 32
+                    self._buffers[name] = self._stack.bitcast(array, _ELEMENTS[kind].as_pointer())
+                case ast.Assign([target], value):
+                    self._store(target, self._value(value))
+                case ast.AugAssign(target, operator, value):
+                    flags = ("contract", "reassoc", "nsz") if isinstance(target, ast.Name) else ("contract",)
+                    self._store(target, self._binary(operator, self._value(target), self._value(value), flags))
+                case ast.For(counter, ast.Call(args=bounds), body):
+                    self._for(counter, [_INT(0), *map(self._value, bounds)][-2:], body)
+                case ast.If(test, [ast.Raise()]):
+                    with self._builder.if_then(self._value(test), likely=False):
+                        self._builder.ret(_TRUTH(1))
+                case ast.Expr(value):
+                    self._value(value)
+                case _:
+                    raise NotImplementedError(ast.unparse(statement))
+
+    def _for(self, counter: ast.expr, bounds: list[Any], body: list[ast.stmt]) -> None:
+        """No generated loop is empty, so the test comes last."""
+        builder, before = self._builder, self._builder.block
+        loop = builder.append_basic_block()
+        builder.branch(loop)
+        builder.position_at_end(loop)
+        index = builder.phi(_INT)
+        self._store(counter, index)
+        self._block(body)
+        following = builder.add(index, _INT(1), flags=["nsw", "nuw"])
+        index.add_incoming(bounds[0], before)
+        index.add_incoming(following, builder.block)
+        after = builder.append_basic_block()
+        builder.cbranch(builder.icmp_signed("<", following, bounds[1]), loop, after)
+        builder.position_at_end(after)
+
+    def _address(self, node: Any) -> Any:
+        return self._builder.gep(self._buffers[node.value.id], [self._value(node.slice)], inbounds=True)
+
+    def _store(self, target: ast.expr, value: Any) -> None:
+        if isinstance(target, ast.Name):
+            if target.id not in self._variables:
+                self._variables[target.id] = self._stack.alloca(value.type)
+            self._builder.store(value, self._variables[target.id])
+        else:
+            self._builder.store(
+                self._builder.zext(value, _BYTE) if value.type == _TRUTH else value, self._address(target)
+            )
+
+    def _binary(self, operator: ast.operator, a: Any, b: Any, flags: tuple[str, ...] = ("contract",)) -> Any:
+        name = _ARITHMETIC[type(operator)]
+        if a.type == _FLOAT:
+            return getattr(self._builder, f"f{name}")(a, b, flags=flags)
+        return getattr(self._builder, name)(a, b)
+
+    def _value(self, node: ast.expr) -> Any:
+        builder = self._builder
+        match node:
+            case ast.Constant(value):
+                return {bool: _TRUTH, int: _INT, float: _FLOAT}[type(value)](value)
+            case ast.Name("inf" | "nan" as name):
+                return _FLOAT(getattr(math, name))
+            case ast.Name(name):
+                return self._buffers[name] if name in self._buffers else builder.load(self._variables[name])
+            case ast.Subscript():
+                loaded = builder.load(self._address(node))
+                return builder.icmp_unsigned("!=", loaded, _BYTE(0)) if loaded.type == _BYTE else loaded
+            case ast.BinOp(left, operator, right):
+                return self._binary(operator, self._value(left), self._value(right))
+            case ast.UnaryOp(operator, operand):
+                x = self._value(operand)
+                return (
+                    builder.not_(x)
+                    if isinstance(operator, ast.Not)
+                    else builder.fneg(x)
+                    if x.type == _FLOAT
+                    else builder.neg(x)
+                )
+            case ast.Compare(left, [comparison], [right]):
+                a, b, symbol = self._value(left), self._value(right), _COMPARISONS[type(comparison)]
+                if a.type != _FLOAT:
+                    return builder.icmp_signed(symbol, a, b)
+                return (builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered)(symbol, a, b)
+            case ast.IfExp(test, chosen, otherwise):
+                return builder.select(self._value(test), self._value(chosen), self._value(otherwise))
+            case ast.Call(ast.Name("rounded"), [ast.BinOp(left, operator, right)]):
+                return self._binary(operator, self._value(left), self._value(right), ())
+            case ast.Call(ast.Name(name), arguments):
+                return self._call(name, [self._value(argument) for argument in arguments])
+        raise NotImplementedError(ast.unparse(node))
+
+    def _call(self, name: str, arguments: list[Any]) -> Any:
+        builder, kind = self._builder, arguments[0].type
+        if name == "float":
+            return (builder.uitofp if kind == _TRUTH else builder.sitofp)(arguments[0], _FLOAT)
+        if name == "int" and kind == _TRUTH:
+            return builder.zext(arguments[0], _INT)
+        if name == "int":
+            return builder.call(self._declared("llvm.fptosi.sat.i64.f64", _INT, 1), arguments)
+        if name in _INTRINSICS:
+            return builder.call(self._declared(f"llvm.{_INTRINSICS[name]}.f64", _FLOAT, 1), arguments)
+        for module in KERNEL_MODULES:
+            if hasattr(module, name):
+                return self._call_kernel(getattr(module, name), arguments)
+        return builder.call(self._declared(name.replace("arc", "a"), _FLOAT, len(arguments)), arguments)
+
+    def _declared(self, name: str, result: Any, count: int) -> Any:
+        if name not in self.module.globals:
+            function = ir.Function(self.module, ir.FunctionType(result, [_FLOAT] * count), name)
+            function.attributes.add("readnone")
+            function.attributes.add("nounwind")
+        return self.module.globals[name]
+
+    def _call_kernel(self, kernel: Any, arguments: list[Any]) -> Any:
+        known = {_FLOAT: types.float64, _INT: types.int64}
+        kinds = tuple(known.get(item.type, types.CPointer(types.float64)) for item in arguments)
+        kernel.compile(kinds)
+        compiled = kernel.overloads[kinds]
+        self.libraries[compiled.fndesc.llvm_func_name] = compiled.library
+        callee, convention = self._context.declare_function(self.module, compiled.fndesc), self._context.call_conv
+        if kernel.py_func.__module__ == vectorised.__name__ and kinds[0] == types.float64:
+            self.inlined.add(callee.name)
+        return convention.call_function(self._builder, callee, compiled.signature.return_type, kinds, arguments)[1]

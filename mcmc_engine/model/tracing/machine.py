@@ -1,0 +1,100 @@
+"""Machine code for generated source, kept in memory and on disk under a hash of all that it depends on."""
+
+import contextlib
+import hashlib
+import os
+import tempfile
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import llvmlite
+import llvmlite.binding as llvm
+import numba
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
+from numba.misc.appdirs import user_cache_dir
+
+from mcmc_engine.model.tracing import lowering
+from mcmc_kernels.calls import CompiledCall
+from mcmc_kernels.jit import source_digest
+
+_DATA_WORD = 4  # Of an array's header.
+_LOADED: dict[str, tuple[int, Any]] = {}
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("MCMC_ENGINE_CACHE") or user_cache_dir("mcmc-engine"))
+
+
+@cache
+def _toolchain() -> str:
+    digests = [source_digest(Path(module.__file__ or "")) for module in lowering.KERNEL_MODULES]
+    digests += [hashlib.sha256(Path(file).read_bytes()).hexdigest() for file in (__file__, lowering.__file__)]
+    processor = cpu_target.target_context.codegen().magic_tuple()
+    return repr([digests, processor, numba.__version__, llvmlite.__version__, _table_offset()])
+
+
+def _table_offset() -> int:
+    return CompiledCall.layout["table"].offset + _DATA_WORD
+
+
+def _target() -> Any:
+    """Numba's own choice of processor and code model. An engine takes ownership, so each needs a new one."""
+    options = {"opt": 2}
+    cpu_target.target_context.codegen()._customize_tm_options(options)
+    return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(**options)
+
+
+def optimised(text: str, entry: str) -> Any:
+    lowered = lowering.Lowering(text, entry, _table_offset())
+    module = llvm.parse_assembly(str(lowered.module))
+    for library in lowered.libraries.values():
+        module.link_in(library._get_module_for_linking(), preserve=True)
+    for item in [*module.functions, *module.global_variables]:
+        if not item.is_declaration and item.name != entry:
+            item.linkage = "internal"
+    for name in lowered.inlined:
+        module.get_function(name).add_function_attribute("alwaysinline")
+    module.verify()
+    options = llvm.create_pipeline_tuning_options(speed_level=2)
+    options.loop_vectorization = options.slp_vectorization = True
+    passes = llvm.create_pass_builder(_target(), options)
+    passes.getModulePassManager().run(module, passes)
+    return module
+
+
+def _read(path: Path) -> bytes | None:
+    """A file starts with the hash of the rest, so one that a crash or a full disk cut short is never run."""
+    with contextlib.suppress(OSError):
+        content = path.read_bytes()
+        if hashlib.sha256(content[32:]).digest() == content[:32]:
+            return content[32:]
+    return None
+
+
+def _write(path: Path, code: bytes) -> None:
+    """Renamed into place, so other processes see all of it or nothing. Without a writable folder there is no cache."""
+    with contextlib.suppress(OSError):
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            draft = Path(folder) / path.name
+            draft.write_bytes(hashlib.sha256(code).digest() + code)
+            draft.replace(path)
+
+
+@global_compiler_lock
+def load(text: str) -> tuple[int, bool]:
+    """The address of the routine for this source, valid until the process ends, and whether it was compiled now."""
+    key = hashlib.sha256((_toolchain() + text).encode()).hexdigest()
+    if key in _LOADED:
+        return _LOADED[key][0], False
+    entry, path = f"traced_{key}", cache_folder() / f"{key}.bin"
+    code = cached = _read(path)
+    if code is None:
+        _write(path, code := _target().emit_object(optimised(text, entry)))
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target())
+    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    _LOADED[key] = engine.get_function_address(entry), engine
+    return _LOADED[key][0], cached is None

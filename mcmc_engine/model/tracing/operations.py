@@ -1,0 +1,123 @@
+"""The elementwise operations of the graph: how each is evaluated, written as source and differentiated."""
+
+import importlib
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mcmc_engine.model.logpdf import primitives
+
+
+class Operation(NamedTuple):
+    """`slopes(f, result, *arguments)` gives the derivative in each argument, where `f(name, ...)` makes a node.
+
+    An operation with no slopes is piecewise constant, or appears only after differentiation.
+    """
+
+    in_numpy: Callable[..., Any]
+    source: str  # Empty if `expansion` replaces the operation with others.
+    slopes: Callable[..., Any] | None = None
+    typing: str = "float"  # Or "same" (the widest argument), "compare", "logic", "int" or "where".
+
+
+def _scipy(name: str, *first: Any) -> Callable[..., Any]:
+    return lambda x: getattr(importlib.import_module("scipy.special"), name)(*first, x)
+
+
+def _call(name: str, slopes: Callable[..., Any] | None = None) -> tuple[str, Operation]:
+    """A function of one float, with the same name in source as in NumPy or `scipy.special`."""
+    return name, Operation(getattr(np, name, None) or _scipy(name), f"{name}({{0}})", slopes)
+
+
+def _sign(f: Any, x: Any) -> Any:
+    return f("where", x > 0, 1.0, f("where", x < 0, -1.0, 0.0))
+
+
+def _power_slopes(f: Any, y: Any, x: Any, p: Any) -> Any:
+    return f("masked", p, f("power", x, p - 1)), f("masked", y, f("log", x))
+
+
+def _logaddexp_slopes(f: Any, y: Any, a: Any, b: Any) -> Any:
+    return f("expit", f("gap", a, b)), f("expit", -f("gap", a, b))
+
+
+def _i1e_slope(f: Any, y: Any, x: Any) -> Any:
+    return f("where", f("equal", x, 0), 0.5, f("i0e", x) - y * (_sign(f, x) + 1 / x))
+
+
+def _log_ndtr_slope(x: Any) -> Any:
+    return np.sqrt(2 / np.pi) / _scipy("erfcx")(-x / np.sqrt(2))
+
+
+_ERF_SLOPE = 2 / np.sqrt(np.pi)
+
+OPERATIONS: dict[str, Operation] = {
+    "add": Operation(np.add, "{0} + {1}", lambda f, y, a, b: (1.0, 1.0), "same"),
+    "subtract": Operation(np.subtract, "{0} - {1}", lambda f, y, a, b: (1.0, -1.0), "same"),
+    "multiply": Operation(np.multiply, "{0} * {1}", lambda f, y, a, b: (b, a), "same"),
+    "negative": Operation(np.negative, "-{0}", lambda f, y, x: -1.0, "same"),
+    "square": Operation(np.square, "{0} * {0}", lambda f, y, x: 2 * x, "same"),
+    "divide": Operation(np.divide, "{0} / {1}", lambda f, y, a, b: (1 / b, -(y * (1 / b)))),
+    "power": Operation(np.power, "pow({0}, {1})", _power_slopes),
+    "fmod": Operation(np.fmod, "fmod({0}, {1})", lambda f, y, a, b: (1.0, f("rint", (y - a) / b))),
+    "absolute": Operation(np.abs, "abs({0})", lambda f, y, x: _sign(f, x)),
+    "less": Operation(np.less, "{0} < {1}", None, "compare"),
+    "less_equal": Operation(np.less_equal, "{0} <= {1}", None, "compare"),
+    "equal": Operation(np.equal, "{0} == {1}", None, "compare"),
+    "not_equal": Operation(np.not_equal, "{0} != {1}", None, "compare"),
+    "logical_and": Operation(np.logical_and, "{0} & {1}", None, "logic"),
+    "logical_or": Operation(np.logical_or, "{0} | {1}", None, "logic"),
+    "logical_not": Operation(np.logical_not, "not {0}", None, "logic"),
+    "where": Operation(np.where, "{1} if {0} else {2}", None, "where"),  # Its adjoint selects, and never multiplies.
+    "float": Operation(lambda x: x.astype(float), "float({0})"),
+    "int": Operation(lambda x: x.astype(np.int64), "int({0})", None, "int"),
+    # A product that is 0 wherever its first factor is, even if the second is infinite or NaN.
+    "masked": Operation(lambda a, b: np.where(a == 0, 0.0, a * b), "0.0 if {0} == 0.0 else {0} * {1}"),
+    # A product that is never fused with an addition.
+    "rounded": Operation(np.multiply, "rounded({0} * {1})"),
+    # A difference that is 0 between equal infinities.
+    "gap": Operation(lambda a, b: np.where(a == b, 0.0, a - b), "0.0 if {0} == {1} else {0} - {1}"),
+    "detached": Operation(lambda x: x, "{0}"),  # A value on which the result does not really depend.
+    "decay": Operation(lambda x: np.exp(-np.abs(x)), "decay({0})"),
+    "softplus": Operation(primitives.softplus, "", lambda f, y, x: f("expit", x)),
+    "expit": Operation(_scipy("expit"), "", lambda f, y, x: y * f("expit", -x)),
+    "logaddexp": Operation(np.logaddexp, "", _logaddexp_slopes),
+    "arctan2": Operation(
+        np.arctan2, "arctan2({0}, {1})", lambda f, y, a, b: (b / (a * a + b * b), -a / (a * a + b * b))
+    ),
+    "stirling": Operation(primitives.stirling, "stirling({0})", lambda f, y, x: f("stirling_slope", x)),
+    "stirling_slope": Operation(lambda x: _scipy("digamma")(x) - np.log(x) + 0.5 / x, "stirling_slope({0})"),
+    "log_ndtr_slope": Operation(_log_ndtr_slope, "log_ndtr_slope({0})"),
+    "trigamma": Operation(_scipy("polygamma", 1), "trigamma({0})"),
+} | dict(
+    [
+        _call("floor"),
+        _call("rint"),
+        _call("sqrt", lambda f, y, x: 0.5 * (1 / y)),
+        _call("cbrt", lambda f, y, x: 1 / (3 * (y * y))),
+        _call("exp", lambda f, y, x: y),
+        _call("expm1", lambda f, y, x: f("exp", x)),
+        _call("log", lambda f, y, x: 1 / x),
+        _call("log1p", lambda f, y, x: 1 / (1 + x)),
+        _call("sin", lambda f, y, x: f("cos", x)),
+        _call("cos", lambda f, y, x: -f("sin", x)),
+        _call("tan", lambda f, y, x: 1 + y * y),
+        _call("arcsin", lambda f, y, x: 1 / f("sqrt", (1 - x) * (1 + x))),
+        _call("arccos", lambda f, y, x: -1 / f("sqrt", (1 - x) * (1 + x))),
+        _call("arctan", lambda f, y, x: 1 / (1 + x * x)),
+        _call("sinh", lambda f, y, x: f("cosh", x)),
+        _call("cosh", lambda f, y, x: f("sinh", x)),
+        _call("tanh", lambda f, y, x: 4 * (f("expit", 2 * x) * f("expit", -(2 * x)))),
+        _call("arcsinh", lambda f, y, x: 1 / f("sqrt", x * x + 1)),
+        _call("arccosh", lambda f, y, x: 1 / f("sqrt", (x - 1) * (x + 1))),
+        _call("arctanh", lambda f, y, x: 1 / ((1 - x) * (1 + x))),
+        _call("erf", lambda f, y, x: _ERF_SLOPE * f("exp", -(x * x))),
+        _call("erfc", lambda f, y, x: -_ERF_SLOPE * f("exp", -(x * x))),
+        _call("gammaln", lambda f, y, x: f("digamma", x)),
+        _call("digamma", lambda f, y, x: f("trigamma", x)),
+        _call("log_ndtr", lambda f, y, x: f("log_ndtr_slope", x)),
+        _call("i0e", lambda f, y, x: f("i1e", x) - _sign(f, x) * y),
+        _call("i1e", _i1e_slope),
+    ]
+)

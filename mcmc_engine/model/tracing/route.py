@@ -1,0 +1,216 @@
+"""Traces a request into a graph, checks that against Python, and compiles its value or gradient when first bound."""
+
+import time
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from mcmc_engine.model.probing import Probe
+from mcmc_engine.model.references import python_function
+from mcmc_engine.model.routes import (
+    Arguments,
+    Obstacle,
+    Output,
+    Request,
+    as_passed,
+    disagreement,
+    line_that_raised,
+    part,
+    users_line,
+)
+from mcmc_engine.model.tracing import build, machine, paths, source
+from mcmc_engine.model.tracing.array import node_of, wrap
+from mcmc_engine.model.tracing.evaluation import evaluate
+from mcmc_engine.model.tracing.folding import fold
+from mcmc_engine.model.tracing.gradient import gradient
+from mcmc_engine.model.tracing.graph import DTYPES, Node, kind_of, make, ordered
+from mcmc_engine.model.tracing.sandbox import sandboxed
+from mcmc_kernels.calls import CompiledCall
+from mcmc_kernels.struct import Routine, fixed, own, zeros
+
+MOST_NODES = 8_000
+
+
+def _first_line(request: Request) -> str:
+    plain = python_function(request.function)
+    return users_line([(plain.__code__.co_filename, plain.__code__.co_firstlineno)] if plain else [])
+
+
+def _record(request: Request, inputs: dict[str, Node]) -> tuple[list[Node], Node]:
+    function = sandboxed(request.function)
+    data = {name: wrap(as_passed(request.example[name])) for name in request.constant}
+
+    def run() -> list[Node]:
+        passed = {name: wrap(node) for name, node in inputs.items()}
+        for array in passed.values():
+            array.writeable = False
+        result = function(**data, **passed)
+        if result is None:
+            raise Obstacle("a branch returns None")
+        nodes = [node_of(part(result, output.path)) for output in request.outputs]
+        return [build.total(node) for node in nodes] if request.total else nodes
+
+    try:
+        with np.errstate(all="ignore"):
+            return paths.explore(run)
+    except paths.Untraceable as refusal:
+        raise Obstacle(str(refusal).replace("an unknown line", _first_line(request))) from None
+    except Exception as error:
+        reason = str(error) if isinstance(error, Obstacle) else f"the function can raise {type(error).__name__}"
+        raise Obstacle(
+            f"{reason}, at {line_that_raised(error)}".replace("an unknown line", _first_line(request))
+        ) from None
+
+
+class Trace:
+    """A function as a graph. Raises `Obstacle` unless that gives what Python gave at every probe."""
+
+    def __init__(self, request: Request, probes: Sequence[Probe], folding: bool = True) -> None:
+        self.request, self.probes = request, probes
+        if not all(isinstance(value, np.ndarray) for value in request.example.values()):
+            raise Obstacle("a function that draws cannot be traced")
+        self.inputs = {
+            name: make("input", (), value.shape, kind_of(value.dtype), name)
+            for name, value in request.example.items()
+            if name not in request.constant
+        }
+        if any(request.example[name].dtype != DTYPES[node.kind] for name, node in self.inputs.items()):
+            raise Obstacle("only arguments of float64, int64 and bool can be traced")
+        results, self.fault = _record(request, self.inputs)
+        nodes = ordered([*results, self.fault])
+        if any(node.op == "slot" for node in nodes):
+            raise Obstacle(f"the step of a scan keeps a value other than by returning it, in {_first_line(request)}")
+        if len(nodes) > MOST_NODES:
+            raise Obstacle(
+                f"its loops are too long to unroll (use array operations, or mc.scan), in {_first_line(request)}"
+            )
+        if [node.shape for node in results] != [output.shape for output in request.outputs]:
+            raise Obstacle(f"the shape of the result varies, in {_first_line(request)}")
+        kinds = (
+            max(node.kind, out.dtype.kind, key="bif".index) for node, out in zip(results, request.outputs, strict=True)
+        )
+        results = [build.cast(node, kind) for node, kind in zip(results, kinds, strict=True)]
+        self.results = fold(results) if folding else results
+        # A function that loses its digits to cancellation may disagree once folded, though it was traced faithfully.
+        if self._disagreement():
+            self.results = results
+            if wrong := self._disagreement():
+                raise Obstacle(f"traced, {wrong}, in {_first_line(request)}")
+        self.value = TracedCode(self, ())
+        self._gradients: dict[tuple[str, ...], TracedCode] = {}
+
+    def expected(self, probe: Probe) -> list[np.ndarray]:
+        with np.errstate(all="ignore"):
+            return [np.asarray(value.sum() if self.request.total else value) for value in probe.parts.values()]
+
+    def _disagreement(self) -> str | None:
+        found = (disagreement(evaluate(self.results, item.arguments), self.expected(item)) for item in self.probes)
+        return next(filter(None, found), None)
+
+    def gradient_obstacle(self, names: Sequence[str]) -> Obstacle | None:
+        if [node.shape for node in self.results] != [()]:
+            return Obstacle("only a function that returns one number has a gradient")
+        for name in names:
+            if name not in self.inputs or self.inputs[name].kind != "f":
+                return Obstacle(f"`{name}` is not a continuous parameter of the function")
+        return None
+
+    def gradient(self, names: Sequence[str]) -> "TracedCode":
+        if obstacle := self.gradient_obstacle(names):
+            raise obstacle
+        return self._gradients.setdefault(tuple(names), TracedCode(self, tuple(names), differentiated=True))
+
+    @property
+    def seconds(self) -> float:
+        """The time spent so far on compiling and loading."""
+        return sum(code.seconds for code in (self.value, *self._gradients.values()))
+
+    @property
+    def source(self) -> str:
+        continuous = [name for name, node in self.inputs.items() if node.kind == "f"]
+        if continuous and not self._gradients and not self.gradient_obstacle(continuous):
+            self.gradient(continuous)
+        return "\n\n".join(code.text for code in (self.value, *self._gradients.values()))
+
+
+class TracedCode:
+    """A trace's results, or its scalar result and the gradient in some arguments."""
+
+    def __init__(self, trace: Trace, names: tuple[str, ...], differentiated: bool = False) -> None:
+        self._trace, self._names, self._differentiated = trace, names, differentiated
+        self.seconds = 0.0
+        pairs = zip(trace.request.outputs, trace.results, strict=True)
+        self.outputs = (
+            *(output._replace(dtype=DTYPES["f" if differentiated else node.kind]) for output, node in pairs),
+            *(Output((name,), trace.inputs[name].shape, DTYPES["f"]) for name in names),
+        )
+
+    @cached_property
+    def _results(self) -> list[Node]:
+        if not self._differentiated:
+            return self._trace.results
+        value = build.cast(self._trace.results[0], "f")
+        return [value, *gradient(value, [self._trace.inputs[name] for name in self._names])]
+
+    @cached_property
+    def _source(self) -> source.Source:
+        varying = sum(node.size for node in self._trace.inputs.values())
+        return source.write("gradient" if self._differentiated else "value", self._results, self._trace.fault, varying)
+
+    @property
+    def text(self) -> str:
+        """The source, under a comment that names its arguments. The comment is no part of what is compiled."""
+        names = [f"# {name}: {item.value!a}\n" for name, item in self._source.parameters.items() if item.role == "x"]
+        first = len(self.outputs) - len(self._names)
+        names += [f"# out{first + k}: the gradient in {name!a}\n" for k, name in enumerate(self._names)]
+        return "".join(names) + self._source.text
+
+    @cached_property
+    def _data(self) -> dict[str, np.ndarray]:
+        """Aligned for vector loads, and shared by every routine."""
+        parameters = self._source.parameters.items()
+        return {name: own(item.value, item.value.dtype) for name, item in parameters if item.role == "data"}
+
+    @cached_property
+    def _address(self) -> int:
+        start = time.perf_counter()
+        address, new = machine.load(self._source.text)
+        self._check(address, thoroughly=new)
+        self.seconds += time.perf_counter() - start
+        return address
+
+    def _check(self, address: int, thoroughly: bool) -> None:
+        """The graph agreed with Python everywhere, so one probe suffices here. Others may be ill-conditioned."""
+        wrong = None
+        for probe in self._trace.probes:
+            outputs = [np.zeros(output.shape, output.dtype) for output in self.outputs]
+            self._bind(
+                address, {name: np.array(probe.arguments[name], order="C") for name in self._trace.inputs}, outputs
+            )()
+            expected = self._trace.expected(probe)
+            if thoroughly and self._names and np.isfinite(expected[0]):
+                expected += evaluate(self._results[1:], probe.arguments)
+            if not (wrong := disagreement(outputs[: len(expected)], expected, tolerance=1e-5)):
+                return
+        raise Obstacle(f"compiled, {wrong}, in {_first_line(self._trace.request)}")
+
+    def _bind(self, address: int, arguments: Arguments, outputs: Sequence[np.ndarray]) -> Routine:
+        arrays = []
+        for name, (role, kind, value) in self._source.parameters.items():
+            if role in ("x", "out"):
+                arrays.append(arguments[value] if role == "x" else outputs[value])
+            else:
+                arrays.append(self._data[name] if role == "data" else zeros(value, DTYPES[kind]))
+        return CompiledCall(code=address, table=fixed([item.ctypes.data for item in arrays], np.int64)).holding(arrays)
+
+    def bind(self, arguments: Arguments, outputs: Sequence[np.ndarray]) -> Routine:
+        inputs = [arguments[name] for name in self._trace.inputs]
+        wanted = [(node.shape, DTYPES[node.kind]) for node in self._trace.inputs.values()]
+        wanted += [(output.shape, output.dtype) for output in self.outputs]
+        for array, (shape, dtype) in zip([*inputs, *outputs], wanted, strict=True):
+            if (array.shape, array.dtype) != (shape, dtype) or not array.flags.c_contiguous:
+                raise TypeError(f"compiled for contiguous {dtype} {shape}, but bound to {array.dtype} {array.shape}")
+        if any(np.may_share_memory(out, other) for k, out in enumerate(outputs) for other in [*inputs, *outputs[:k]]):
+            raise TypeError("an output of traced code may not overlap an argument or another output")
+        return self._bind(self._address, arguments, outputs)
