@@ -54,7 +54,7 @@ def label(shape: tuple[int, ...]) -> str:
 
 def timed(name: str, ours: Callable[[], object], peer: Callable[[], object], who: str, target: Any = None) -> Row:
     ours()  # Loads or compiles the kernels.
-    seconds = best_seconds(ours, repeats=7, budget=1.0), best_seconds(peer, repeats=7, budget=1.5)
+    seconds = best_seconds(ours, repeats=7, budget=0.6), best_seconds(peer, repeats=7, budget=1.0)
     return Row(name, "ms", 1e3 * seconds[0], 1e3 * seconds[1], who, target, lower_is_better=True)
 
 

@@ -1,6 +1,7 @@
 """Remedies for imbalanced classes, with imbalanced-learn's names and arguments."""
 
 from mcmc_engine.imbalance.augment import Augment
+from mcmc_engine.imbalance.bayesian import BayesianLogisticRegression
 from mcmc_engine.imbalance.classifiers import ResampledClassifier
 from mcmc_engine.imbalance.cleaning import EditedNearestNeighbours, TomekLinks
 from mcmc_engine.imbalance.combined import SMOTEENN, SMOTETomek
@@ -20,6 +21,7 @@ __all__ = [
     "SMOTENC",
     "Augment",
     "BalanceCascadeClassifier",
+    "BayesianLogisticRegression",
     "BorderlineSMOTE",
     "CondensedNearestNeighbour",
     "EasyEnsembleClassifier",

@@ -93,9 +93,11 @@ class Labels:
         return self.names.index(label)
 
     def extend(self, parents: list[np.ndarray]) -> Any:
-        """`y` and then the labels of each array of `parents`, in the form in which it was given."""
+        """`y` in the form in which it was given, and then the labels of `parents`, each an array of one class."""
         if type(self.given) is np.ndarray and self.given.ndim == 1:
-            return np.concatenate([self.given, *(self.given.take(rows) for rows in parents)])
+            return np.concatenate(
+                [self.given, *(np.broadcast_to(self.given[rows[:1]], rows.shape) for rows in parents)]
+            )
         return self.take(np.concatenate([np.arange(len(self)), *parents]))
 
     def take(self, rows: np.ndarray) -> Any:

@@ -133,7 +133,7 @@ class Space:
         X, (size, width) = self.points, self.points.shape
         keys, rows = _empty_lists(size, k)
         limits = np.full(size + LANES, np.inf, np.float32)
-        most = min(math.isqrt(_JOB_PRODUCTS // width), size if self.threads == 1 else size // (4 * self.threads))
+        most = min(math.isqrt(_JOB_PRODUCTS // width), size if self.threads == 1 else size // (8 * self.threads))
         step = BLOCK_UNIT * (most // BLOCK_UNIT + 1)
         locks = [threading.Lock() for _ in range(0, size, step)]
 

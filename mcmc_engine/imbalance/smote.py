@@ -9,14 +9,24 @@ from mcmc_engine.imbalance.base import OverSampler, Problem, check_choice, legac
 from mcmc_engine.imbalance.neighbours import Neighbourhood
 from mcmc_engine.imbalance.recipes import Interpolation, Recipe
 
+_BLOCK = 2**14  # Draws held at once. Touching fresh memory costs as much as drawing, so these arrays stay small.
+
 
 def draw_segments(random_state: Any, starts: np.ndarray, neighbours: np.ndarray, count: int) -> Interpolation:
     """Points on `count` segments, each from a random row of `starts` to a random one of its `neighbours`."""
     # A fresh stream for each class, and this order of draws, are what give imbalanced-learn's rows.
     random = legacy_random(random_state)
-    pairs = random.randint(neighbours.size, size=count)
-    parents = np.repeat(starts, neighbours.shape[1]).take(pairs)
-    return Interpolation(parents, neighbours.take(pairs), random.random_sample(count))
+    ends = np.array([np.repeat(starts, neighbours.shape[1]), neighbours.ravel()])
+    ends = ends.astype(np.int32 if ends.max() < 2**31 else np.int64)
+    parents, partners = np.empty((2, count), ends.dtype)
+    done, span = 0, 1 << (neighbours.size - 1).bit_length()
+    while done < count:
+        # This is `randint(neighbours.size)`, with its rejections made in bulk rather than by unpredictable branches.
+        pairs = random.randint(span, size=min(_BLOCK, count - done))
+        pairs = pairs.take(np.flatnonzero(pairs < neighbours.size))
+        part, done = slice(done, done + pairs.size), done + pairs.size
+        parents[part], partners[part] = ends[0].take(pairs), ends[1].take(pairs)
+    return Interpolation(parents, partners, random.random_sample(count))
 
 
 def class_neighbours(

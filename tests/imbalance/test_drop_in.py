@@ -83,6 +83,10 @@ def test_same_rows_in_every_container(peer, classes, name, arguments):
     assert_same(peer, name, arguments, sparse.csr_matrix(X * (X > 0)), y)
 
 
+def test_same_rows_past_one_block_of_draws(peer, classes):
+    assert_same(peer, "SMOTE", {}, *classes(40_000, 30))
+
+
 @pytest.mark.parametrize("name", [*OVER[:-1], *UNDER, *CLEANING, *COMBINED, "SMOTENC", "EasyEnsembleClassifier"])
 def test_same_constructor(peer, name):
     ours, theirs = (inspect.signature(kind).parameters for kind in (getattr(imbalance, name), peer(name)))

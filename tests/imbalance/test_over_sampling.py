@@ -38,6 +38,12 @@ def test_integers_are_unbiased_and_between_their_parents(low, high, dtype):
     assert_mean(new, (low + high) / 2)
 
 
+def test_integers_are_the_rounded_floats(classes):
+    X, y = classes(200, 20)
+    X, sampler = np.rint(10 * X), SMOTE(random_state=0)
+    np.testing.assert_array_equal(sampler.fit_resample(X.astype(int), y)[0], np.rint(sampler.fit_resample(X, y)[0]))
+
+
 @given(st.sampled_from([np.int64, np.uint64]), st.data())
 def test_wide_integers_never_wrap(dtype, data):
     low, high = sorted(data.draw(st.integers(np.iinfo(dtype).min, np.iinfo(dtype).max)) for _ in range(2))

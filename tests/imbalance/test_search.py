@@ -28,6 +28,11 @@ def unix_time(random, shape):
     return X
 
 
+def far_clusters(random, shape):
+    """Neighbours that are about as close as float32's rounding of their coordinates."""
+    return random.standard_normal(shape) + 3e6 * random.integers(3, size=(shape[0], 1))
+
+
 def ties(random, shape):
     return random.integers(3, size=shape).astype(float)
 
@@ -51,7 +56,7 @@ def scales(random, shape):
     return random.standard_normal(shape) * 10.0 ** random.integers(-8, 8, shape[1])
 
 
-KINDS = [normal, unix_time, ties, near_ties, copies, outlier, scales]
+KINDS = [normal, unix_time, far_clusters, ties, near_ties, copies, outlier, scales]
 
 
 @pytest.mark.parametrize("kind", KINDS)
