@@ -36,6 +36,7 @@ class Progress(Struct):
 
     step: Routine
     density: Density  # With all the terms, so that `current` is the draw's `lp`.
+    started: bool = False  # Whether the point is a start yet.
     due: int  # The step after which the next draw is kept.
     seen: int = -1
     moves: int = 0  # Kept draws that differ from the one before.

@@ -1,7 +1,10 @@
 """State that Python and kernels share: named scalars and arrays behind one pointer."""
 
+import ctypes
+import math
 from collections.abc import Callable, Iterator
-from typing import Annotated, Any, ClassVar, NamedTuple, Self, TypeVar, dataclass_transform, get_args, get_origin
+from struct import Struct as Packing
+from typing import Annotated, Any, ClassVar, Self, TypeVar, dataclass_transform, get_args, get_origin
 
 import numpy as np
 from numba import types
@@ -23,12 +26,19 @@ _SCALARS = {float: types.float64, int: types.int64, bool: types.boolean}
 _PADDING = 128  # Two cache lines, which some processors fetch as a pair.
 
 
+def _padded(size: int) -> tuple[np.ndarray, int, int]:
+    """Zero bytes with room to spare, and the offset and address of an aligned run of `size` in the middle."""
+    memory = np.zeros(size + 2 * _PADDING, np.uint8)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(memory.data))
+    start = _PADDING - address % 64
+    return memory, start, address + start
+
+
 def zeros(shape: int | tuple[int, ...], dtype: DTypeLike = np.float64) -> np.ndarray:
     """Zeros that share no cache line with anything else, so that threads do not slow each other."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    memory = np.zeros(size + 2 * _PADDING, np.uint8)
-    start = _PADDING - memory.ctypes.data % 64
-    return memory[start : start + size].view(dtype).reshape(shape)
+    count = math.prod(shape) if isinstance(shape, tuple) else shape
+    memory, start, _ = _padded(int(count) * np.dtype(dtype).itemsize)
+    return np.ndarray(shape, dtype, memory, start)
 
 
 def own(values: Any, dtype: DTypeLike = np.float64) -> np.ndarray:
@@ -53,24 +63,45 @@ def _numba_type(annotation: Any) -> Any:
     return _SCALARS.get(annotation) or annotation._numba_type_
 
 
-class Field(NamedTuple):
-    offset: int
-    numba_type: Any
-    default: Any
+class Field:
+    """A field's place among a struct's words. A run builds hundreds of structs, so all that can be is worked out here."""
 
-
-class _Scalar:
-    """Reads and writes a scalar field in the words that the kernels see."""
-
-    def __init__(self, field: Field) -> None:
-        self.dtype = as_dtype(field.numba_type)
-        self.index = field.offset * 8 // self.dtype.itemsize
+    def __init__(self, name: str, offset: int, numba_type: Any, default: Any) -> None:
+        self.name, self.offset, self.numba_type, self.default = name, offset, numba_type, default
+        self._array = isinstance(numba_type, types.Array)
+        item = numba_type.dtype if self._array else numba_type
+        self._struct = item.struct if isinstance(item, StructType) else None
+        self.dtype = np.dtype(np.int64) if self._struct else as_dtype(item)
+        self._scalar = not (self._array or self._struct)
+        self._packing = Packing(f"{word_count(numba_type)}q" if not self._scalar else self.dtype.char)
 
     def __get__(self, struct: "Struct", owner: type) -> Any:
-        return struct.words.view(self.dtype)[self.index].item()
+        if self._scalar:
+            return self._packing.unpack_from(struct._memory, struct._start + 8 * self.offset)[0]
+        return struct._objects[self.name]
 
     def __set__(self, struct: "Struct", value: Any) -> None:
-        struct.words.view(self.dtype)[self.index] = value
+        if self._scalar:
+            words = [value]
+        elif not self._struct:
+            if value.dtype != self.dtype or value.ndim != self.numba_type.ndim or not value.flags.c_contiguous:
+                raise TypeError(f"{type(struct).__name__}.{self.name} must be {self.numba_type}")
+            words = array_words(value)
+        elif self._array:
+            table = struct._objects[self.name, "table"] = np.array([self._address(item) for item in value], np.int64)
+            words = array_words(table)
+        else:
+            words = [self._address(value)]
+        if not self._scalar:
+            struct._objects[self.name] = value
+        # `pack_into` would zero the field first, where a running kernel could see it.
+        packed, start = self._packing.pack(*words), struct._start + 8 * self.offset
+        struct._memory[start : start + len(packed)] = packed
+
+    def _address(self, value: Any) -> int:
+        if not (self._struct and isinstance(value, self._struct)):
+            raise TypeError(f"{self.name} must hold {self._struct}")
+        return value.address
 
 
 @dataclass_transform(kw_only_default=True)
@@ -93,42 +124,22 @@ class Struct(_Declared):
         cls.layout = dict(cls.layout)
         for name, annotation in cls.__annotations__.items():
             if get_origin(annotation) is not ClassVar:
-                field = cls.layout[name] = Field(cls._size, _numba_type(annotation), cls.__dict__.get(name))
+                field = cls.layout[name] = Field(name, cls._size, _numba_type(annotation), cls.__dict__.get(name))
                 cls._size += word_count(field.numba_type)
-                if isinstance(field.numba_type, types.Number | types.Boolean):
-                    setattr(cls, name, _Scalar(field))
+                setattr(cls, name, field)
         cls._numba_type_ = numba_class(cls)
 
     def __init__(self, **values: Any) -> None:
-        self.words = zeros(self._size, np.int64)
-        self.address = self.words.ctypes.data
-        self._tables: dict[str, np.ndarray] = {}
+        memory, self._start, self.address = _padded(8 * self._size)
+        self._memory = memory.data
+        self._objects: dict[Any, Any] = {}  # What the addresses in the words point to.
         self._held: list[object] = []
         for name, field in self.layout.items():
-            value = values.pop(name, field.default)
-            if value is None:
+            if (value := values.pop(name, field.default)) is None:
                 raise TypeError(f"{type(self).__name__} needs {name}")
-            setattr(self, name, value)
+            field.__set__(self, value)
         if values:
             raise TypeError(f"{type(self).__name__} has no field {next(iter(values))}")
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        field = self.layout.get(name)
-        if field and isinstance(field.numba_type, StructType | types.Array):
-            words = self._encode(name, field.numba_type, value)
-            self.words[field.offset : field.offset + len(words)] = words
-        super().__setattr__(name, value)
-
-    def _encode(self, name: str, kind: Any, value: Any) -> list[int]:
-        if isinstance(kind, StructType):
-            if isinstance(value, kind.struct):
-                return [value.address]
-        elif isinstance(kind.dtype, StructType):
-            self._tables[name] = fixed([self._encode(name, kind.dtype, item)[0] for item in value], np.int64)
-            return array_words(self._tables[name])
-        elif (value.dtype, value.ndim, value.flags.c_contiguous) == (as_dtype(kind.dtype), kind.ndim, True):
-            return array_words(value)
-        raise TypeError(f"{type(self).__name__}.{name} must be {kind}")
 
     def __reduce__(self) -> Any:
         raise TypeError(f"{type(self).__name__} holds addresses, so it cannot be copied or pickled")
@@ -141,7 +152,7 @@ class Struct(_Declared):
     def cell(self, name: str) -> np.ndarray:
         """A 0-d view of a scalar field."""
         field = self.layout[name]
-        return self.words[field.offset :].view(as_dtype(field.numba_type))[0, ...]
+        return np.ndarray((), field.dtype, self._memory, self._start + 8 * field.offset)
 
     def memory(self, prefix: str = "", seen: set[int] | None = None) -> Iterator[tuple[str, np.ndarray]]:
         """Name a writable view of everything that can change, here and below. No address is among them."""

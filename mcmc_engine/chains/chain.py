@@ -79,10 +79,11 @@ class Chain:
             loop.recorder, self._tables = recorder(self._cells, tables), tables
         loop.recorder.row, loop.pause = self.draws - first, False
         try:
-            if self.clock.step == 0:
+            if not self._progress.started:
                 seed = np.random.SeedSequence(self.job.seed, spawn_key=(self.index, 0))
                 find_start(self.state, self._progress.density, self.job.starts[self.index], seed, self.index)
                 self.step.begin()
+                self._progress.started = True
             for until in [*(pause for pause in self._pauses if self.clock.step < pause < last), last]:
                 loop.until = until
                 loop()

@@ -11,7 +11,7 @@ from mcmc_engine.methods.learning import new_history, recent_rows
 from mcmc_engine.methods.low_rank import fit_axes
 from mcmc_engine.model.model import Model
 from mcmc_engine.model.state import State, scratch
-from mcmc_kernels.samplers.metric import Metric, StepSize, fit_scales
+from mcmc_kernels.samplers.metric import Metric, ScaleFit, StepSize
 from mcmc_kernels.samplers.nuts import End, Leaf, NoUTurn, Tree
 from mcmc_kernels.struct import own, zeros
 
@@ -74,9 +74,13 @@ class NUTS(Method):
             size=StepSize(goal=self.target_accept),
             max_depth=self.max_depth,
             adaptive=self.step_size is None,
-            positions=new_history(min(warmup // 2, 1000), size),
-            gradients=new_history(min(warmup // 2, 1000), size),
-            sums=scratch((5, size)),
+            fit=ScaleFit(
+                positions=new_history(min(warmup // 2, 1000), size),
+                gradients=new_history(min(warmup // 2, 1000), size),
+                periods=target.periods,
+                sums=scratch((5, size)),
+                scales=tree.metric.scales,
+            ),
             last_fit=max(pauses, default=0),
         )
         if self.step_size is not None:
@@ -87,15 +91,14 @@ class NUTS(Method):
 
 
 def _tune(nuts: NoUTurn, step: int) -> None:
-    metric, periods = nuts.tree.metric, nuts.tree.target.periods
+    metric, fit = nuts.tree.metric, nuts.fit
     short = nuts.work <= _SHORT_TREES * nuts.transitions
     nuts.work = nuts.transitions = nuts.size.updates = 0
-    if nuts.positions.count < 16 or (short and step < nuts.last_fit):
+    if fit.positions.count < 16 or (short and step < nuts.last_fit):
         return
-    independence = fit_scales(nuts.positions, nuts.gradients, nuts.positions.count, periods, nuts.sums, metric.scales)
-    metric.rank = 0
-    if independence < _INDEPENDENT and periods.size > 1:
-        positions, gradients = recent_rows(nuts.positions, periods), recent_rows(nuts.gradients)
+    fit.count, metric.rank = fit.positions.count, 0
+    if fit().independence < _INDEPENDENT and fit.periods.size > 1:
+        positions, gradients = recent_rows(fit.positions, fit.periods), recent_rows(fit.gradients)
         axes, variances = fit_axes(positions / metric.scales, gradients * metric.scales, len(metric.axes))
         metric.rank = rank = len(axes)
         metric.axes[:rank], metric.stretch[:rank] = axes, np.sqrt(variances) - 1

@@ -6,7 +6,7 @@ import numpy as np
 
 from mcmc_kernels.history import History, recent_count, row_of
 from mcmc_kernels.jit import inline, kernel, vector_kernel
-from mcmc_kernels.struct import Matrix, Struct, Vector
+from mcmc_kernels.struct import Matrix, Routine, Struct, Vector
 
 
 class Metric(Struct):
@@ -33,13 +33,23 @@ def stretch_along_axes(metric: Metric, vector: Vector) -> None:
             vector[i] += along * axes[k, i]
 
 
-@kernel
-def fit_scales(positions: History, gradients: History, count: int, periods: Vector, sums: Matrix, out: Vector) -> float:
-    """Set each scale to (var x / var g)^(1/4) over the latest rows (Seyboldt, Carlson and Carpenter 2026).
+class ScaleFit(Routine):
+    """Sets each scale to (var x / var g)^(1/4) over the latest rows (Seyboldt, Carlson and Carpenter 2026)."""
 
-    Returns the least squared correlation of a coordinate with its own gradient: 1 for independent normals.
-    """
-    count = min(count, recent_count(positions))
+    positions: History
+    gradients: History
+    count: int = 0  # The most rows to use.
+    periods: Vector
+    sums: Matrix
+    scales: Vector
+    independence: float = 1.0  # The least squared correlation of a coordinate with its own gradient.
+
+
+@ScaleFit.runs
+@kernel
+def fit_scales(fit: ScaleFit) -> None:
+    positions, gradients, periods, sums, out = fit.positions, fit.gradients, fit.periods, fit.sums, fit.scales
+    count = min(fit.count, recent_count(positions))
     x_sum, g_sum, xx, gg, xg = sums[0], sums[1], sums[2], sums[3], sums[4]
     for i in range(out.size):
         x_sum[i] = g_sum[i] = xx[i] = gg[i] = xg[i] = 0.0
@@ -63,7 +73,7 @@ def fit_scales(positions: History, gradients: History, count: int, periods: Vect
             least = min(least, (xg[i] - x_sum[i] * g_sum[i] / count) ** 2 / (x_spread * g_spread))
         elif 0 < x_spread < np.inf and g_last[i] == 0:  # Flat between walls: the draws alone give the scale.
             out[i] = min(math.sqrt(x_spread / count), periods[i] / 4)
-    return least
+    fit.independence = least
 
 
 class StepSize(Struct):

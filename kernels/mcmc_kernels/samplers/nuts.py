@@ -7,12 +7,12 @@ import math
 
 import numpy as np
 
-from mcmc_kernels.history import History, remember
+from mcmc_kernels.history import remember
 from mcmc_kernels.jit import inline, kernel, vector_kernel
 from mcmc_kernels.native import invoke
 from mcmc_kernels.point import copy, tuning
 from mcmc_kernels.random.stream import fill_normal, uniform
-from mcmc_kernels.samplers.metric import Metric, StepSize, fit_scales, learn_step_size, stretch_along_axes
+from mcmc_kernels.samplers.metric import Metric, ScaleFit, StepSize, learn_step_size, stretch_along_axes
 from mcmc_kernels.struct import Matrix, Routine, Struct, Vector
 from mcmc_kernels.target import Target, accept, refresh, reject
 
@@ -70,9 +70,7 @@ class NoUTurn(Routine):
     jitter: float = _JITTER
     max_depth: int
     adaptive: bool  # Whether warm-up tunes anything.
-    positions: History
-    gradients: History
-    sums: Matrix
+    fit: ScaleFit
     started: bool = False
     last_fit: int  # The step after which the metric is frozen.
     work: int = 0  # Leapfrog steps and transitions in warm-up, since Python last looked.
@@ -251,13 +249,12 @@ def _learn(nuts: NoUTurn) -> None:
     nuts.work += tree.n_steps
     nuts.transitions += 1
     if clock.step < nuts.last_fit and tree.acceptance_rate > 0:
-        remember(nuts.positions, target.position)
-        remember(nuts.gradients, tree.chosen.gradient)
-        early, offered = 4 * clock.step < clock.warmup, nuts.positions.offered
+        remember(nuts.fit.positions, target.position)
+        remember(nuts.fit.gradients, tree.chosen.gradient)
+        early, offered = 4 * clock.step < clock.warmup, nuts.fit.positions.offered
         if tree.metric.rank == 0 and offered % (5 if early else 40) == 0:
-            fit_scales(
-                nuts.positions, nuts.gradients, 20 if early else offered, target.periods, nuts.sums, tree.metric.scales
-            )
+            nuts.fit.count = 20 if early else offered
+            invoke(nuts.fit)
 
 
 @NoUTurn.runs
