@@ -10,6 +10,7 @@ import pytest
 from scipy import integrate, special, stats
 
 from mcmc_engine.model import logpdf
+from mcmc_engine.model.compiler import Compiled
 
 INF = np.inf
 REAL = [-INF, -1e3, -2.5, -1, 0, 0.3, 1, 4, 1e3, INF]
@@ -85,6 +86,17 @@ def test_numba_form_matches_scipy(name):
     columns, expected = table(name)
     function = getattr(logpdf, name)
     found = numba.njit(lambda arguments: function(*arguments))(tuple(columns))
+    np.testing.assert_allclose(found, expected, rtol=1e-10, atol=1e-11)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_traced_form_matches_scipy(name):
+    columns, expected = table(name)
+    function, arguments = getattr(logpdf, name), {"columns": np.ascontiguousarray(columns)}
+    compiled = Compiled(lambda columns: function(*columns), name, [arguments])
+    (found,) = compiled.new_outputs()
+    compiled.bind(arguments, [found])()
+    assert compiled.source
     np.testing.assert_allclose(found, expected, rtol=1e-10, atol=1e-11)
 
 

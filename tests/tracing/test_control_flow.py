@@ -258,7 +258,10 @@ def test_scan_compiles_under_numba():
         return carry * x[0] + x[1], (carry, x[1] * np.ones(2))
 
     arguments = (0.5, (Y[:5], Y[5:10]))
-    (last, ys), (expected_last, expected) = numba.njit(lambda a, b: scan(step, a, b))(*arguments), scan(step, *arguments)
+    (last, ys), (expected_last, expected) = (
+        numba.njit(lambda a, b: scan(step, a, b))(*arguments),
+        scan(step, *arguments),
+    )
     assert last == pytest.approx(expected_last)
     for found, wanted in zip(ys, expected, strict=True):
         np.testing.assert_allclose(found, wanted)

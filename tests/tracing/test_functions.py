@@ -121,7 +121,11 @@ CASES = {
     "running": lambda m, w: [m.cumsum(1), np.cumsum(w), np.cumprod(w[:7]), w.reshape(8, 5).cumsum(0), np.diff(w, 2)],
     "softmax": lambda m, u: [special.softmax(m, 1), special.log_softmax(u), special.logsumexp(m, 0, u[:, None])],
     "mixture": lambda v, u, y: [special.logsumexp(np.log(u) - (y[:, None] - v) ** 2, axis=1).sum()],
-    "reduce": lambda m, v: [np.logaddexp.reduce(m, axis=1), np.subtract.outer(v, m[0]), special.logsumexp([v, m[1]], 0)],
+    "reduce": lambda m, v: [
+        np.logaddexp.reduce(m, axis=1),
+        np.subtract.outer(v, m[0]),
+        special.logsumexp([v, m[1]], 0),
+    ],
     "slices": lambda m, w, y, g, v: [w[3:20:2], w[::-1], m[..., 1], m[:, None], w[y > 0], v[g], m[g, g[::-1]], w[:0]],
     "shapes": lambda m, w: [m.T, m.ravel("F"), w.reshape(2, -1, 4).transpose(1, 0, 2), np.roll(w, 3), np.tile(m, 2)],
     "joins": lambda s, v, m: [np.concatenate([[0], v]), np.stack([v, v**2], 1), np.append(v, s), np.vstack([m, v])],
@@ -131,7 +135,12 @@ CASES = {
     "tensors": lambda v, m, X: [np.einsum("ni,ij,nj->n", X, m, X), np.einsum("ii", m), np.tensordot(m, m, ([0], [1]))],
     "groups": lambda w, g, v: [np.bincount(g, w, 4), np.take(v, g), np.repeat(v, [1, 2, 0]), np.polyval(v, w)],
     "cholesky": lambda m, v: [np.linalg.cholesky(spd(m) + np.triu(m, 1)), linalg.cholesky(spd(m) + np.tril(m, -1))],
-    "solve": lambda m, v: [np.linalg.solve(m[::-1], v), np.linalg.inv(m), np.linalg.det(m[::-1]), *np.linalg.slogdet(m)],
+    "solve": lambda m, v: [
+        np.linalg.solve(m[::-1], v),
+        np.linalg.inv(m),
+        np.linalg.det(m[::-1]),
+        *np.linalg.slogdet(m),
+    ],
     "triangular": lambda m, v: [
         linalg.solve_triangular(m, v, lower=True),
         scipy.linalg.solve_triangular(m, m.T, trans="T"),

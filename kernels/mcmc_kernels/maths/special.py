@@ -64,7 +64,7 @@ def trigamma(x: float) -> float:
         z += 1
     s = 1 / (z * z)
     result += 0.5 * s + (1 + s * (1 / 6 - s * (1 / 30 - s * (1 / 42 - s * (1 / 30 - s * (5 / 66)))))) / z
-    return (math.pi / math.sin(math.pi * x)) ** 2 - result if reflected else result
+    return (math.pi / math.sin(math.pi * (x - np.rint(x)))) ** 2 - result if reflected else result
 
 
 @kernel

@@ -6,7 +6,7 @@ import numpy as np
 
 from mcmc_engine.model.logpdf.forms import array_formula, scalar_formula, shared
 from mcmc_engine.model.logpdf.primitives import count, finite, gammaln, penalty, positive, probability, where, xlogy
-from mcmc_engine.model.logpdf.vectors import cholesky, column, diagonal, max_last, sum_last, whiten
+from mcmc_engine.model.logpdf.vectors import cholesky, column, diagonal, max_last, mirror, sum_last, whiten
 from mcmc_kernels.maths.special import LOG_SQRT_2PI
 
 _TOLERANCE = 1e-5  # How far a sum may be from 1, or a matrix from symmetry. Data in single precision must pass.
@@ -71,6 +71,11 @@ def _finite_penalty(x: Any) -> Any:
     return finite(x)[1]
 
 
+@scalar_formula
+def _solvable(entry: Any, pivot: Any) -> Any:
+    return where(pivot <= 0, 1.0, entry)
+
+
 @shared
 def _require_square(matrix: Any, size: int) -> None:
     if matrix.ndim < 2 or matrix.shape[-1] != size or matrix.shape[-2] != size:
@@ -81,7 +86,7 @@ def _require_square(matrix: Any, size: int) -> None:
 def _normal_from_factor(x: Any, mean: Any, factor: Any) -> Any:
     pivots, residual = diagonal(factor), x - mean
     _require_square(factor, residual.shape[-1])
-    z = whiten(_select(column(pivots) <= 0, np.eye(factor.shape[-1]), factor), _finite_part(residual))
+    z = whiten(_solvable(factor, column(pivots)), _finite_part(residual))
     return -0.5 * sum_last(z * z) + sum_last(_finite_penalty(residual)) + sum_last(_log_pivot(pivots))
 
 
@@ -92,19 +97,23 @@ def multivariate_normal_cholesky(x: Any, mean: Any, factor: Any) -> Any:
 
 
 @scalar_formula
-def _asymmetry(entry: Any, mirrored: Any, row_variance: Any, column_variance: Any) -> Any:
-    apart = np.abs(entry - mirrored) > _TOLERANCE * 0.5 * (row_variance + column_variance)
+def _asymmetry(entry: Any, mirrored: Any, variance: Any) -> Any:
+    apart = np.abs(entry - mirrored) > _TOLERANCE * (np.abs(entry) + variance)
     return where(np.isnan(entry), np.nan, penalty(apart))
+
+
+@scalar_formula
+def _zero_if_failed(entry: Any) -> Any:
+    return where(np.isnan(entry), 0.0, entry)
 
 
 @array_formula
 def multivariate_normal(x: Any, mean: Any, cov: Any) -> Any:
     """Normal with covariance `cov`, which must be symmetric and positive definite."""
     _require_square(cov, cov.shape[-1])
-    mirrored, variances = np.swapaxes(cov, -1, -2), diagonal(cov)
-    invalid = sum_last(sum_last(_asymmetry(cov, mirrored, column(variances), np.expand_dims(variances, -2))))
-    factor = cholesky(0.5 * (cov + mirrored))
-    return _normal_from_factor(x, mean, _select(np.isnan(factor), 0.0, factor)) + invalid
+    mirrored = mirror(cov)
+    invalid = sum_last(sum_last(_asymmetry(cov, mirrored, column(diagonal(cov)))))
+    return _normal_from_factor(x, mean, _zero_if_failed(cholesky(0.5 * (cov + mirrored)))) + invalid
 
 
 @scalar_formula

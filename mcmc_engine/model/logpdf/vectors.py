@@ -7,7 +7,7 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 
-from mcmc_engine.model.logpdf.forms import OPTIONS, Symbolic, shared
+from mcmc_engine.model.logpdf.forms import OPTIONS, Symbolic
 from mcmc_kernels.maths import linear
 
 
@@ -19,11 +19,6 @@ def _compiled_as(choose: Callable[..., Any]) -> Callable[[Any], Any]:
         return function
 
     return register
-
-
-@shared
-def _rows(x: Any) -> Any:
-    return x.copy().reshape((-1, x.shape[-1]))
 
 
 def _sum_rows(x: Any) -> Any:
@@ -68,6 +63,19 @@ def diagonal(x: Any) -> Any:
     return np.diagonal(x, axis1=-2, axis2=-1)
 
 
+def _transposes(x: Any) -> Any:
+    out = np.empty(x.shape)
+    for index in np.ndindex(x.shape):
+        out[index] = x[index[:-2]][index[-1], index[-2]]
+    return out
+
+
+@_compiled_as(lambda x: _transposes)
+def mirror(x: Any) -> Any:
+    """The transpose of each square matrix."""
+    return np.swapaxes(x, -1, -2)
+
+
 def _factorise(matrix: Any) -> Any:
     factor, size = np.empty(matrix.size), matrix.shape[-1]
     linear.cholesky(matrix.copy().reshape(-1), factor, matrix.size // (size * size), size)
@@ -89,14 +97,22 @@ def _substitute(factor: Any, x: Any) -> Any:
     out = x + np.zeros(factor.shape[:-1])
     size = out.shape[-1]
     factors = factor.copy().reshape((-1, size, size))
-    which = _rows(np.zeros(out.shape) + np.arange(len(factors)).reshape((*factor.shape[:-2], 1)))
+    which = (np.zeros(out.shape) + np.arange(len(factors)).reshape((*factor.shape[:-2], 1))).reshape((-1, size))
     rows = out.reshape((-1, size))
     for row in range(len(rows)):
         linear.solve_lower(factors[int(which[row, 0])].reshape(-1), rows[row], rows[row], 1, size, 1)
     return out
 
 
-@_compiled_as(lambda factor, x: _substitute)
+def _substitute_one(factor: Any, x: Any) -> Any:
+    out, size = x.copy(), len(factor)
+    entries, flat = factor.copy().reshape(-1), out.reshape(-1)
+    for start in range(0, out.size, size):
+        linear.solve_lower(entries, flat[start:], flat[start:], 1, size, 1)
+    return out
+
+
+@_compiled_as(lambda factor, x: _substitute_one if factor.ndim == 2 else _substitute)
 def whiten(factor: Any, x: Any) -> Any:
     """Solve `factor @ z = x` for each vector in `x`, reading the lower triangle alone."""
     if factor.ndim == 2 and x.ndim > 1:

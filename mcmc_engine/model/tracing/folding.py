@@ -75,6 +75,20 @@ def _sum(term: Node) -> Node:
     return build.total(term)
 
 
+def _unlogged(node: Node, depth: int = 4) -> Node | None:
+    """`log(node)` without the log, if the node is an exponential, perhaps scaled by data or behind guards."""
+    if node.op == "exp":
+        return node.args[0]
+    if node.op in ("where", "multiply") and depth:
+        *test, a, b = node.args
+        for fixed, other in ((a, b), (b, a)):
+            usable = fixed.op == "constant" and ((fixed.value > 0) & (fixed.value < np.inf)).all()
+            if usable and (inner := _unlogged(other, depth - 1)):
+                logs = (build.apply("log", fixed), inner)[:: 1 if fixed is a else -1]
+                return build.where(*test, *logs) if test else logs[0] + logs[1]
+    return None
+
+
 def fold(roots: Sequence[Node]) -> list[Node]:
     exact = compared(roots)
 
@@ -85,6 +99,8 @@ def fold(roots: Sequence[Node]) -> list[Node]:
                 size = np.abs(divisor.value)
                 return args[0] * (1 / divisor) if ((size > 1e-300) & (size < 1e300)).all() else None
             return args[0] * (1 / divisor) if divisor.size < node.size else None
+        if node.op == "log" and node not in exact:
+            return _unlogged(args[0])
         if node.op == "sum" and node.size == 1 and node.kind == "f":
             return build.add_up(scale * _sum(term) for scale, term in _terms(args[0]))
         if node.op == "sum" and (product := squares.matrix_and_vector(build.rebuild(node, args))):

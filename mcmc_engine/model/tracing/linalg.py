@@ -129,6 +129,8 @@ def kron(a: Node, b: Node) -> Node:
 
 def matrix_power(a: Node, n: int) -> Node:
     if n <= 1:
-        return a if n == 1 else matrix_power(inv(a), -n) if n else build.as_node(np.eye(a.shape[-1]) + np.zeros(a.shape))
+        return (
+            a if n == 1 else matrix_power(inv(a), -n) if n else build.as_node(np.eye(a.shape[-1]) + np.zeros(a.shape))
+        )
     half = matrix_power(matmul(a, a), n // 2)
     return matmul(half, a) if n % 2 else half

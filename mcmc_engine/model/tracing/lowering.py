@@ -15,6 +15,7 @@ from numba.core.registry import cpu_target
 
 from mcmc_kernels.maths import linear, special, vectorised
 
+RUNNING = "acc"  # Only a variable whose name starts so may carry a value from one pass of a loop to the next.
 OUT_OF_RANGE = "an index that depends on a parameter is out of bounds"
 
 _FLOAT, _INT, _TRUTH, _BYTE = ir.DoubleType(), ir.IntType(64), ir.IntType(1), ir.IntType(8)
@@ -41,8 +42,8 @@ class Lowering:
         body.linkage = "internal"
         for argument in body.args:
             argument.add_attribute("noalias")
-        self._buffers = {item.arg: argument for item, argument in zip(declared, body.args, strict=True)}
-        self._variables: dict[str, Any] = {}
+        self._values = {item.arg: argument for item, argument in zip(declared, body.args, strict=True)}
+        self._running: dict[str, Any] = {}
         self._stack = ir.IRBuilder(body.append_basic_block())
         self._builder = ir.IRBuilder(start := body.append_basic_block())
         self._block(definition.body)
@@ -70,7 +71,7 @@ class Lowering:
                 case ast.Assign([ast.Name(name)], ast.Call(ast.Name(kind), [ast.Constant(size)])) if kind in _ELEMENTS:
                     array = self._stack.alloca(ir.ArrayType(_ELEMENTS[kind], size))
                     array.align = 32
-                    self._buffers[name] = self._stack.bitcast(array, _ELEMENTS[kind].as_pointer())
+                    self._values[name] = self._stack.bitcast(array, _ELEMENTS[kind].as_pointer())
                 case ast.Assign([target], value):
                     self._store(target, self._value(value))
                 case ast.AugAssign(target, operator, value):
@@ -103,13 +104,15 @@ class Lowering:
         builder.position_at_end(after)
 
     def _address(self, node: Any) -> Any:
-        return self._builder.gep(self._buffers[node.value.id], [self._value(node.slice)], inbounds=True)
+        return self._builder.gep(self._values[node.value.id], [self._value(node.slice)], inbounds=True)
 
     def _store(self, target: ast.expr, value: Any) -> None:
-        if isinstance(target, ast.Name):
-            if target.id not in self._variables:
-                self._variables[target.id] = self._stack.alloca(value.type)
-            self._builder.store(value, self._variables[target.id])
+        if isinstance(target, ast.Name) and target.id.startswith(RUNNING):
+            if target.id not in self._running:
+                self._running[target.id] = self._stack.alloca(value.type)
+            self._builder.store(value, self._running[target.id])
+        elif isinstance(target, ast.Name):
+            self._values[target.id] = value
         else:
             self._builder.store(
                 self._builder.zext(value, _BYTE) if value.type == _TRUTH else value, self._address(target)
@@ -129,7 +132,7 @@ class Lowering:
             case ast.Name("inf" | "nan" as name):
                 return _FLOAT(getattr(math, name))
             case ast.Name(name):
-                return self._buffers[name] if name in self._buffers else builder.load(self._variables[name])
+                return builder.load(self._running[name]) if name in self._running else self._values[name]
             case ast.Subscript():
                 loaded = builder.load(self._address(node))
                 return builder.icmp_unsigned("!=", loaded, _BYTE(0)) if loaded.type == _BYTE else loaded

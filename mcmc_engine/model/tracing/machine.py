@@ -20,7 +20,9 @@ from mcmc_kernels.calls import CompiledCall
 from mcmc_kernels.jit import source_digest
 
 _DATA_WORD = 4  # Of an array's header.
-_LOADED: dict[str, tuple[int, Any]] = {}
+_LONG_SOURCE = 1500  # Lines. Packing straight-line code into vectors takes more than linear time.
+_ADDRESSES: dict[str, int] = {}
+_ENGINES: list[Any] = []  # They own the code, which a routine may run at any time.
 
 
 def cache_folder() -> Path:
@@ -58,7 +60,7 @@ def optimised(text: str, entry: str) -> Any:
         module.get_function(name).add_function_attribute("alwaysinline")
     module.verify()
     options = llvm.create_pipeline_tuning_options(speed_level=2)
-    options.loop_vectorization = options.slp_vectorization = True
+    options.loop_vectorization, options.slp_vectorization = True, text.count("\n") < _LONG_SOURCE
     passes = llvm.create_pass_builder(_target(), options)
     passes.getModulePassManager().run(module, passes)
     return module
@@ -87,8 +89,8 @@ def _write(path: Path, code: bytes) -> None:
 def load(text: str) -> tuple[int, bool]:
     """The address of the routine for this source, valid until the process ends, and whether it was compiled now."""
     key = hashlib.sha256((_toolchain() + text).encode()).hexdigest()
-    if key in _LOADED:
-        return _LOADED[key][0], False
+    if key in _ADDRESSES:
+        return _ADDRESSES[key], False
     entry, path = f"traced_{key}", cache_folder() / f"{key}.bin"
     code = cached = _read(path)
     if code is None:
@@ -96,5 +98,6 @@ def load(text: str) -> tuple[int, bool]:
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target())
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
-    _LOADED[key] = engine.get_function_address(entry), engine
-    return _LOADED[key][0], cached is None
+    _ENGINES.append(engine)
+    _ADDRESSES[key] = engine.get_function_address(entry)
+    return _ADDRESSES[key], cached is None

@@ -11,6 +11,7 @@ from mcmc_engine.model.tracing.build import core
 from mcmc_engine.model.tracing.expansion import expand
 from mcmc_engine.model.tracing.folding import LONG_RUN
 from mcmc_engine.model.tracing.graph import KERNELS, REDUCTIONS, Node, Shape, ordered, stored
+from mcmc_engine.model.tracing.lowering import RUNNING
 from mcmc_engine.model.tracing.memory import Buffer, Parameter, Program, as_strides, by_rows, nesting, strides_of
 from mcmc_engine.model.tracing.operations import OPERATIONS
 from mcmc_engine.model.tracing.schedule import domain, extents, schedule
@@ -179,7 +180,7 @@ class Writer:
                             self.write(f"{place(node)} = {self.values[node]}")
                 return
             here = [node for node in depths if depths[node] == depth]
-            running.update({node: self.assign(_neutral(node), "s") for node in here})
+            running.update({node: self.assign(_neutral(node), RUNNING) for node in here})
             with self.program.under(self.header(names[depth], shape[order[depth]])):
                 nest(depth + 1)
             for node in here if depth else ():
@@ -211,7 +212,7 @@ class Writer:
         """A scatter whose index repeats in long runs, as a contiguous sum for each."""
         bounds, places = (self.program.data(stored(array)).name for array in (starts, index[starts[:-1]]))
         with self.program.under(self.header("run", len(starts) - 1)):
-            running = self.assign(_ZERO[value.kind], "s")
+            running = self.assign(_ZERO[value.kind], RUNNING)
             with self.program.under(f"for i0 in range({bounds}[run], {bounds}[run + 1]):"):
                 self.write(f"{running} += {self.read(value, ('i0',))}")
             self.write(f"{buffer.name}[{places}[run]] += {running}")

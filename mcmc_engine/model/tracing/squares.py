@@ -93,8 +93,12 @@ def _factors(term: Node) -> list[Node]:
     pending, found = [term], []
     while pending:
         node = build.core(pending.pop())
-        if node.size > 1 and node.op in ("multiply", "square") and len(pending) + len(found) < _MOST_FACTORS:
+        op = node.op if node.size > 1 and len(pending) + len(found) < _MOST_FACTORS else None
+        if op in ("multiply", "square"):
             pending += [node.args[0], node.args[-1]]
+        elif op in ("negative", "divide"):
+            pending.append(node.args[0])
+            found.append(build.as_node(-1.0) if op == "negative" else build.core(1 / node.args[1]))
         else:
             found.append(node)
     return found
@@ -106,7 +110,7 @@ def fold(term: Node) -> Node | None:
     squared = [node for node in factors if node.size > 1 and node.op != "constant" and factors.count(node) >= 2]
     if not squared:
         return None
-    residual = next((node for node in squared if node.op in ("add", "subtract")), squared[0])
+    residual = next((node for node in squared if node.op in ("add", "subtract")), squared[-1])
     factors.remove(residual)
     factors.remove(residual)
     scale, weights, by_group = build.as_node(1.0), np.ones(term.size), build.as_node(1.0)
