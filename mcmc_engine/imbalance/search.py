@@ -51,8 +51,7 @@ def _empty_lists(count: int, k: int) -> tuple[np.ndarray, np.ndarray]:
 
 def _rows_held(index: Index) -> int:
     """The rows in the tree, which drops the copies of a row that could never be chosen."""
-    leaves = np.flatnonzero(index.nodes.left[: len(index.screen.low)] == 0)
-    return int(np.sum(index.nodes.stop[leaves] - index.nodes.start[leaves]))
+    return int(np.count_nonzero(index.upper_offsets < np.inf))
 
 
 class Space:
@@ -103,13 +102,14 @@ class Space:
         points = np.zeros((size + LANES, width), np.float32)  # The last packet or tile may overhang.
         low, high = (np.full((count, width), edge, np.float32) for edge in (np.inf, -np.inf))
         screen = Screen(centre, 2.0 ** (40 - self.exponent), points, low, high)
-        fill_screen(X, order, nodes, screen)
+        held = np.zeros(len(points), bool)
+        fill_screen(X, order, nodes, screen, held)
         # In units of float32's rounding error: 2 a column for the product and 1 for the norm (Higham 2002,
         # section 3.1), and the rest for rounding the coordinates and the thresholds.
-        error = (3 * width + 24) * 2.0**-24
-        offsets = np.einsum("ij,ij->i", points, points)
-        offsets *= np.float32(sign - error)
-        return Index(order, nodes, screen, sign, error, offsets)
+        error = math.expm1((3 * width + 24) * 2.0**-24)
+        norms = np.einsum("ij,ij->i", points, points)
+        upper = np.where(held, norms * np.float32(sign + error), np.float32(np.inf))
+        return Index(order, nodes, screen, sign, error, norms * np.float32(sign - error), upper)
 
     def _search_tree(self, index: Index, k: int, queries: np.ndarray) -> Neighbours:
         X, homes = self.points, np.empty(queries.size, np.int64)
@@ -117,7 +117,7 @@ class Space:
         by_home = np.argsort(index.nodes.start[homes])
 
         def fill(slots: np.ndarray, keys: np.ndarray, rows: np.ndarray) -> int:
-            packet = Packet.empty(X.shape[1], len(index.screen.low))
+            packet = Packet.empty(X.shape[1], k, len(index.screen.low))
             return search(X, index, packet, queries[slots], homes[slots], keys, rows)
 
         # Screening each pair once costs half of the rows a query, and more rechecks, as lists fill in a worse order.

@@ -30,8 +30,11 @@ class _Vectors:
     def array(self, kind: Any, value: Any) -> Any:
         return self.context.make_array(kind)(self.context, self.builder, value)
 
+    def address(self, data: Any, row: Any) -> Any:
+        return self.builder.gep(self.builder.bitcast(data, _VECTOR.as_pointer()), [row])
+
     def load(self, data: Any, row: Any) -> Any:
-        return self.builder.load(self.builder.gep(self.builder.bitcast(data, _VECTOR.as_pointer()), [row]), align=4)
+        return self.builder.load(self.address(data, row), align=4)
 
     def spread(self, data: Any, index: Any) -> Any:
         """One element in every lane."""
@@ -111,6 +114,26 @@ def screen_pairs(_: Any, packet: Any, points: Any, offsets: Any, first: Any, lim
         return vectors.hits(excess, builder.fneg(offset), _WORD(2**LANES - 1))
 
     return _HITS(packet, points, offsets, types.int64, limits, types.int64), generate
+
+
+@intrinsic
+def rank_tile(_: Any, packet: Any, points: Any, offsets: Any, first: Any, least: Any) -> Any:
+    """Merge `offsets[r] + points[r] @ packet[:, lane]` into `least[:, lane]`, which holds the smallest, ascending."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        vectors = _Vectors(context, builder)
+        packet, points, offsets, least = (vectors.array(signature.args[i], arguments[i]) for i in (0, 1, 2, 4))
+        sums = vectors.tile(packet, points, offsets, arguments[3])
+        sinking = [cgutils.alloca_once_value(builder, total) for total in sums]
+        with cgutils.for_range(builder, builder.extract_value(least.shape, 0)) as loop:
+            kept = vectors.load(least.data, loop.index)
+            for cell in sinking:
+                value = builder.load(cell)
+                builder.store(vectors.pick(">", kept, value), cell)
+                kept = vectors.pick("<", kept, value)
+            builder.store(kept, vectors.address(least.data, loop.index), align=4)
+
+    return types.none(packet, points, offsets, types.int64, least), generate
 
 
 @intrinsic

@@ -12,12 +12,13 @@ from typing import NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from mcmc_kernels.imbalance.lanes import HALF_TILE, LANES, TILE, screen_tile, within_reach
+from mcmc_kernels.imbalance.lanes import HALF_TILE, LANES, TILE, rank_tile, screen_tile, within_reach
 from mcmc_kernels.imbalance.ranking import offer, squared_distance
 from mcmc_kernels.imbalance.tree import Nodes, Screen
 from mcmc_kernels.jit import inline, kernel
 
 UNDERFLOW = 2.0**-100  # More than all that float32 products can lose by underflow.
+_WINDOW = 16 * TILE
 
 
 class Index(NamedTuple):
@@ -27,6 +28,7 @@ class Index(NamedTuple):
     sign: float
     error: float  # The screen's squared distance from q to r is off by at most `error * (|q|² + |r|²)`.
     offsets: np.ndarray  # `(sign - error) * |r|²` for each point of the screen.
+    upper_offsets: np.ndarray  # The same with `sign + error`, and infinite where the screen holds no row.
 
 
 class Packet(NamedTuple):
@@ -37,19 +39,22 @@ class Packet(NamedTuple):
     norms: np.ndarray
     limits: np.ndarray  # A row may enter the list if its offset plus its product with the weights is at most this.
     reach: np.ndarray  # The squared distance that separates useful boxes from useless ones.
+    least: np.ndarray  # (k + 1, LANES), for `_set_ceilings`.
+    ceilings: np.ndarray  # No key that belongs in the list is above this, in the screen's units.
     stack: np.ndarray
 
     @classmethod
-    def empty(cls, columns: int, nodes: int) -> "Packet":
+    def empty(cls, columns: int, k: int, nodes: int) -> "Packet":
         points, weights = np.zeros((2, columns, LANES), np.float32)
         limits, reach = np.zeros((2, LANES), np.float32)
-        return cls(points, weights, np.zeros(LANES), limits, reach, np.empty(nodes, np.int64))
+        least = np.empty((k + 1, LANES), np.float32)
+        return cls(points, weights, np.zeros(LANES), limits, reach, least, np.zeros(LANES), np.empty(nodes, np.int64))
 
 
 @inline
 def _tighten(index: Index, packet: Packet, lane: int, worst: float) -> None:
     """Set a lane's thresholds from the last key in its list."""
-    key, norm = worst * index.screen.scale * index.screen.scale, packet.norms[lane]
+    key, norm = min(worst * index.screen.scale * index.screen.scale, packet.ceilings[lane]), packet.norms[lane]
     packet.limits[lane] = key - (index.sign - index.error) * norm + UNDERFLOW
     # Rounding the coordinates moves a distance a by b <= 2^-23 |q| + 2^-24 a, and 2ab <= 2^-12 a² + 2^12 b².
     margin = 2.0**-11 + index.error
@@ -99,6 +104,22 @@ def _load(X: np.ndarray, index: Index, packet: Packet, queries: np.ndarray) -> N
             packet.points[j, lane], packet.weights[j, lane] = value, -2.0 * index.sign * value
             norm += value * value
         packet.norms[lane] = norm
+
+
+@inline
+def _set_ceilings(index: Index, packet: Packet, leaf: int) -> None:
+    """Bound each list by the rows around `leaf`, in vectors. That spares most of the rechecks that an empty list makes.
+
+    Any k + 1 rows give a bound, since at most one of them is the query.
+    """
+    for rank in range(packet.least.shape[0]):
+        for lane in range(LANES):
+            packet.least[rank, lane] = np.inf
+    start = max(min(index.nodes.start[leaf] + index.nodes.stop[leaf] + _WINDOW, 2 * index.order.size) // 2 - _WINDOW, 0)
+    for first in range(start, min(start + _WINDOW, index.order.size), TILE):
+        rank_tile(packet.weights, index.screen.points, index.upper_offsets, first, packet.least)
+    for lane in range(LANES):
+        packet.ceilings[lane] = packet.least[-1, lane] + (index.sign + index.error) * packet.norms[lane] + UNDERFLOW
         _tighten(index, packet, lane, np.inf)
 
 
@@ -122,6 +143,7 @@ def search(
         queries, homes = all_queries[first:last], all_homes[first:last]
         keys, rows = all_keys[first:last], all_rows[first:last]
         _load(X, index, packet, queries)
+        _set_ceilings(index, packet, homes[homes.size // 2])
         everyone = (1 << queries.size) - 1
 
         # Each query starts at home, so that its reach is short before the walk begins.

@@ -108,8 +108,8 @@ def grow(
 
 
 @kernel
-def fill_screen(X: np.ndarray, order: np.ndarray, nodes: Nodes, screen: Screen) -> None:
-    """Copy the rows into the screen, and find the boxes from the leaves up."""
+def fill_screen(X: np.ndarray, order: np.ndarray, nodes: Nodes, screen: Screen, held: np.ndarray) -> None:
+    """Copy the rows into the screen, mark their places as `held`, and find the boxes from the leaves up."""
     centre, scale, points, low, high = screen
     for node in range(low.shape[0] - 1, -1, -1):
         left = nodes.left[node]
@@ -119,7 +119,7 @@ def fill_screen(X: np.ndarray, order: np.ndarray, nodes: Nodes, screen: Screen) 
                 high[node, j] = max(high[left, j], high[left + 1, j])
             continue
         for i in range(nodes.start[node], nodes.stop[node]):
-            row = order[i]
+            row, held[i] = order[i], True
             for j in range(X.shape[1]):
                 value = np.float32((X[row, j] - centre[j]) * scale)
                 points[i, j], low[node, j], high[node, j] = value, min(low[node, j], value), max(high[node, j], value)
