@@ -4,10 +4,9 @@ import math
 import sys
 
 import numpy as np
-from numba import int64, uint64
 
 from mcmc_kernels.jit import inline, kernel
-from mcmc_kernels.random.stream import Stream, exponential, next_bits, normal, uniform
+from mcmc_kernels.random.stream import Stream, exponential, normal, open_uniform, uniform
 
 # A draw that would round onto the edge of its support is moved to these, so that its log and inverse are finite.
 TINY, HUGE, BELOW_ONE = sys.float_info.min, sys.float_info.max, 1.0 - 2.0**-53
@@ -27,12 +26,6 @@ def _located(loc: float, scale: float) -> bool:
 @inline
 def _inside(x: float) -> float:
     return min(max(x, TINY), HUGE)
-
-
-@inline
-def open_uniform(stream: Stream) -> float:
-    """Uniform on (0, 1), and symmetric about a half."""
-    return (int64(next_bits(stream) >> uint64(12)) + 0.5) * 2.0**-52
 
 
 @kernel
@@ -146,7 +139,11 @@ def draw_t(stream: Stream, df: float) -> float:
 
 @kernel
 def draw_cauchy(stream: Stream, scale: float) -> float:
-    return scale * math.tan(math.pi * (open_uniform(stream) - 0.5))
+    """The slope of a point in a half disc, which is quicker than a tangent."""
+    while True:
+        x, y = open_uniform(stream), 2.0 * open_uniform(stream) - 1.0
+        if x * x + y * y < 1.0:
+            return scale * y / x
 
 
 @kernel

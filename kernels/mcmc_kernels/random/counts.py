@@ -6,8 +6,8 @@ import numpy as np
 from numba import int64, uint64
 
 from mcmc_kernels.jit import inline, kernel
-from mcmc_kernels.random.continuous import gamma, open_uniform, positive
-from mcmc_kernels.random.stream import Stream, below, exponential, next_bits, uniform
+from mcmc_kernels.random.continuous import gamma, positive
+from mcmc_kernels.random.stream import Stream, below, exponential, next_bits, open_uniform, uniform
 
 LARGEST = 2.0**53  # Up to here a float holds every whole number.
 _SMALL_MEAN = 10.0  # Below this, search from 0. Transformed rejection is valid from here up.

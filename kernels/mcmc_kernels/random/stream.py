@@ -4,7 +4,9 @@ import math
 from typing import Any, Self
 
 import numpy as np
-from numba import int64, uint64
+from llvmlite import ir
+from numba import int64, types, uint64
+from numba.extending import intrinsic
 from numba.np.random import _constants as ziggurat
 
 from mcmc_kernels.jit import inline, kernel
@@ -53,6 +55,31 @@ def next_bits(stream: Stream) -> Any:
 def uniform(stream: Stream) -> float:
     """Uniform on [0, 1)."""
     return int64(next_bits(stream) >> uint64(11)) * 2.0**-53
+
+
+@inline
+def open_unit(bits: Any) -> float:
+    """A point of (0, 1) from the top 52 bits. The points are symmetric about a half."""
+    return (int64(bits >> uint64(12)) + 0.5) * 2.0**-52
+
+
+@inline
+def open_uniform(stream: Stream) -> float:
+    """Uniform on (0, 1)."""
+    return open_unit(next_bits(stream))
+
+
+@intrinsic
+def wide_product(typing_context: Any, left: Any, right: Any) -> Any:
+    """The high and low words of a 128-bit product. For random bits times n: a number below n, and the bits left."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        wide, word = ir.IntType(128), ir.IntType(64)
+        product = builder.mul(*(builder.zext(value, wide) for value in arguments))
+        words = [builder.trunc(value, word) for value in (builder.lshr(product, wide(64)), product)]
+        return context.make_tuple(builder, signature.return_type, words)
+
+    return types.UniTuple(uint64, 2)(uint64, uint64), generate
 
 
 @inline
@@ -115,16 +142,60 @@ def fill_normal(stream: Stream, out: Vector) -> None:
 
 
 @inline
-def exponential(stream: Stream) -> float:
-    """Standard exponential. Its negative is the log of a uniform, without the cost of a `log`."""
+def _exponential_candidate(bits: Any) -> tuple[float, bool]:
+    layer, magnitude = (bits >> uint64(3)) & uint64(255), int64(bits >> uint64(11))
+    return magnitude * _EXPONENTIAL_WIDTH[layer], magnitude < _EXPONENTIAL_INNER[layer]
+
+
+@kernel
+def _exponential_outer(stream: Stream, bits: Any) -> float:
     while True:
-        bits = next_bits(stream)
-        layer, magnitude = (bits >> uint64(3)) & uint64(255), int64(bits >> uint64(11))
-        x = magnitude * _EXPONENTIAL_WIDTH[layer]
-        if magnitude < _EXPONENTIAL_INNER[layer]:
+        x, inner = _exponential_candidate(bits)
+        layer = (bits >> uint64(3)) & uint64(255)
+        if inner:
             return x
         if layer == 0:
             return _EXPONENTIAL_EDGE - math.log1p(-uniform(stream))
         floor = _EXPONENTIAL_HEIGHT[layer]
         if (_EXPONENTIAL_HEIGHT[layer - uint64(1)] - floor) * uniform(stream) + floor < math.exp(-x):
             return x
+        bits = next_bits(stream)
+
+
+@inline
+def exponential(stream: Stream) -> float:
+    """Standard exponential. Its negative is the log of a uniform, without the cost of a `log`."""
+    bits = next_bits(stream)
+    x, inner = _exponential_candidate(bits)
+    return x if inner else _exponential_outer(stream, bits)
+
+
+@kernel
+def fill_exponential(stream: Stream, out: Vector) -> None:
+    """The same values as repeated `exponential`, with the state in registers."""
+    a, b, c, counter = stream.a, stream.b, stream.c, stream.counter
+    for i in range(out.size):
+        bits, a, b, c, counter = sfc64(a, b, c, counter)
+        x, inner = _exponential_candidate(bits)
+        if not inner:
+            stream.a, stream.b, stream.c, stream.counter = a, b, c, counter
+            x = _exponential_outer(stream, bits)
+            a, b, c, counter = stream.a, stream.b, stream.c, stream.counter
+        out[i] = x
+    stream.a, stream.b, stream.c, stream.counter = a, b, c, counter
+
+
+@kernel
+def fill_open_uniform(stream: Stream, out: Vector) -> None:
+    """The same values as repeated `open_uniform`, with the state in registers."""
+    a, b, c, counter = stream.a, stream.b, stream.c, stream.counter
+    for i in range(out.size):
+        bits, a, b, c, counter = sfc64(a, b, c, counter)
+        out[i] = open_unit(bits)
+    stream.a, stream.b, stream.c, stream.counter = a, b, c, counter
+
+
+@kernel
+def restart(stream: Stream, key: np.ndarray) -> None:
+    """Begin another stream, whose state is these four random words."""
+    stream.a, stream.b, stream.c, stream.counter = key[0], key[1], key[2], key[3]

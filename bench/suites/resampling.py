@@ -1,0 +1,76 @@
+"""The bootstrap beside SciPy's, and the jackknife.
+
+SciPy runs with `batch=100`, NumPy's quickest generator and percentile intervals, which spare it a quadratic jackknife.
+Ours are the default BCa intervals.
+"""
+
+import tracemalloc
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from scipy import stats
+
+from bench.harness import Row, best_seconds
+from mcmc_engine.resampling import bootstrap, jackknife
+from mcmc_engine.resampling.samples import as_groups
+from mcmc_kernels.resampling.indices import fill_indices
+
+N, RESAMPLES = 10_000, 9_999
+GENERATOR = np.random.Generator(np.random.SFC64(1))
+
+
+def gini(x: np.ndarray) -> float:
+    """Takes no axis, and has no fast kernel."""
+    return np.mean(np.abs(x[1:] - x[:-1])) / (2 * np.mean(x))
+
+
+def milliseconds(job: Callable[[], object]) -> float:
+    return 1000 * best_seconds(job, repeats=4, budget=3.0)
+
+
+def megabytes(job: Callable[[], object]) -> float:
+    tracemalloc.start()
+    job()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / 1e6
+
+
+def indices_alone() -> None:
+    scheme, out = as_groups([np.zeros(N)], False)[0].scheme(), np.empty(N, np.uint32)
+    for key in np.random.PCG64(1).random_raw((RESAMPLES, 4)):
+        fill_indices(scheme, key, out)
+
+
+def rows(data: Path | None) -> Iterator[Row]:
+    x, longer = GENERATOR.exponential(size=N), GENERATOR.exponential(size=10 * N)
+    ours = partial(bootstrap, n_resamples=RESAMPLES, seed=1, threads=1)
+    theirs = partial(stats.bootstrap, n_resamples=RESAMPLES, batch=100, method="percentile", rng=GENERATOR)
+    row = partial(Row, lower_is_better=True)
+    times = {}
+    cases = {"mean": (np.mean, 5), "median": (np.median, 10), "sd": (np.std, None), "own statistic": (gini, None)}
+    for name, (statistic, target) in cases.items():
+        ours((x,), statistic)
+        times[name], peer = (milliseconds(partial(run, (x,), statistic)) for run in (ours, theirs))
+        yield row(f"bootstrap, {name}", "ms", times[name], peer, "SciPy", target)
+    yield row("bootstrap, mean, floor", "ms", times["mean"], milliseconds(indices_alone), "drawing the indices")
+    for name in ("mean", "median"):
+        ratio = milliseconds(partial(ours, (longer,), cases[name][0])) / times[name]
+        yield row(f"bootstrap, {name}, ten times the rows", "times the cost", ratio, target=20)
+    more = partial(ours, (x,), np.mean, n_resamples=10 * RESAMPLES)
+    yield row(
+        "bootstrap, mean, ten times the resamples", "times the cost", milliseconds(more) / times["mean"], target=12
+    )
+    yield row(
+        "bootstrap, mean",
+        "peak MB",
+        megabytes(partial(ours, (x,), np.mean)),
+        megabytes(partial(theirs, (x,), np.mean)),
+        "SciPy",
+    )
+    yield row("bootstrap, mean, ten times the resamples", "peak MB", megabytes(more), target=20)
+    short, long = (milliseconds(partial(jackknife, GENERATOR.normal(size=n), np.var)) for n in (10**6, 10**7))
+    yield row("jackknife, variance of a million rows", "ms", short)
+    yield row("jackknife, ten times the rows", "times the cost", long / short, target=20)

@@ -1,0 +1,1 @@
+"""Independent draws: tables to draw from, proposals, and the accept-reject loop."""

@@ -1,0 +1,89 @@
+"""Moments and order statistics of resamples, without ever holding more than one resample's indices."""
+
+import numpy as np
+from numba import int64, uint64
+
+from mcmc_kernels.jit import kernel
+from mcmc_kernels.random.continuous import gamma
+from mcmc_kernels.random.stream import Stream, restart
+from mcmc_kernels.resampling.indices import Scheme, fill_indices
+from mcmc_kernels.struct import Indices, Matrix, Vector
+
+
+@kernel
+def _sum(values: Vector, indices: np.ndarray) -> float:
+    """Four running sums hide the latency of an addition. Vector gathers are slower on many processors."""
+    a = b = c = d = 0.0
+    whole = len(indices) & ~3
+    for quarter in range(whole >> 2):
+        i = uint64(4 * quarter)
+        a, b = a + values[indices[i]], b + values[indices[i + uint64(1)]]
+        c, d = c + values[indices[i + uint64(2)]], d + values[indices[i + uint64(3)]]
+    for i in range(whole, len(indices)):
+        a += values[indices[i]]
+    return (a + b) + (c + d)
+
+
+@kernel
+def _squares(values: Vector, indices: np.ndarray, centre: float) -> float:
+    a = b = 0.0
+    for half in range(len(indices) >> 1):
+        i = uint64(2 * half)
+        first, second = values[indices[i]] - centre, values[indices[i + uint64(1)]] - centre
+        a, b = a + first * first, b + second * second
+    if len(indices) & 1:
+        a += (values[indices[-1]] - centre) ** 2
+    return a + b
+
+
+@kernel
+def resample_moments(
+    scheme: Scheme, keys: np.ndarray, rows: Matrix, indices: np.ndarray, second: bool, out: np.ndarray
+) -> None:
+    """`out[resample, row]` gets the mean and, if `second`, the sum of squares about it. `indices` is scratch space."""
+    for resample in range(len(keys)):
+        fill_indices(scheme, keys[resample], indices)
+        for row in range(len(rows)):
+            mean = _sum(rows[row], indices) / len(indices)
+            out[resample, row, 0] = mean
+            out[resample, row, 1] = _squares(rows[row], indices, mean) if second else 0.0
+
+
+@kernel
+def resample_orders(
+    scheme: Scheme, keys: np.ndarray, orders: np.ndarray, ranks: Indices, scratch: np.ndarray, out: np.ndarray
+) -> None:
+    """`out[resample, row, k]` gets the position, in the sorted row, of the resample's item of rank `ranks[k]`.
+
+    `orders` sorts each row, and `ranks` rise. Counting how often each observation was drawn replaces a selection.
+    """
+    indices, counts = scratch[0], scratch[1]
+    for resample in range(len(keys)):
+        fill_indices(scheme, keys[resample], indices)
+        for i in range(len(counts)):
+            counts[i] = 0
+        for i in range(len(indices)):
+            counts[indices[i]] += 1
+        for row in range(len(orders)):
+            position, seen = uint64(0), 0
+            for k in range(len(ranks)):
+                while seen <= ranks[k]:
+                    seen += int64(counts[orders[row, position]])
+                    position += uint64(1)
+                out[resample, row, k] = int64(position) - 1
+
+
+@kernel
+def draw_orders(stream: Stream, keys: np.ndarray, n: int, ranks: Indices, out: np.ndarray) -> None:
+    """The same for one row and simple resampling, in time that does not depend on `n`.
+
+    A resample's sorted positions are n times sorted uniforms, rounded down, and the gaps between chosen ranks of sorted
+    uniforms are Dirichlet. So this is exact.
+    """
+    for resample in range(len(keys)):
+        restart(stream, keys[resample])
+        level, previous = 0.0, -1
+        for k in range(len(ranks)):
+            below, above = gamma(stream, float(ranks[k] - previous)), gamma(stream, float(n - ranks[k]))
+            level, previous = level + (1.0 - level) * below / (below + above), ranks[k]
+            out[resample, 0, k] = min(int64(level * n), n - 1)

@@ -1,0 +1,183 @@
+"""Rejection sampling (von Neumann 1951), with the envelope checked at every proposal."""
+
+import math
+import numbers
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mcmc_engine.arguments import Seed, resolve_seed
+from mcmc_engine.direct.envelope import Peak, climb, highest, tail_ratios
+from mcmc_engine.direct.pieces import Size, checkpoint, rng_at, run_draws, shape_of, spans, stream_keys
+from mcmc_engine.direct.ratios import Ratio, least_ratio
+from mcmc_engine.errors import ModelError
+from mcmc_engine.model.rng import Rng
+from mcmc_kernels.direct.blocks import SLACK, accept, count_irregular
+
+_PILOT = 8192
+_MARGIN = 0.002  # Added to a bound that was searched for, and doubled each time that a proposal exceeds it.
+_SEARCHES = 8
+_UNBOUNDED = 20.0  # A log-ratio this far above every proposal's would leave nothing accepted.
+_LEAST_RATE = 1e-6
+_PATIENCE_PROPOSALS, _PATIENCE_SECONDS = 2e7, 5.0
+_REMEDY = "Use a proposal that is closer to the target, or use inverse_transform or a Markov chain."
+
+
+@dataclass(frozen=True)
+class RejectionResult:
+    """Exact draws, the share of proposals that were accepted, and the log of the envelope's constant, if it had one."""
+
+    draws: np.ndarray
+    acceptance_rate: float
+    log_bound: float | None = None
+
+
+def rejection(
+    log_density: Callable[[Any], Any],
+    proposal: Any,
+    size: Size,
+    log_bound: float | None = None,
+    *,
+    seed: Seed = None,
+    threads: int | None = None,
+) -> RejectionResult:
+    """Draw from a density by accepting some of a proposal's draws.
+
+    Parameters
+    ----------
+    log_density
+        A function of one point, which need not be normalised. It is cut off to the proposal's support.
+    proposal
+        A frozen `scipy.stats` distribution or a `Proposal`, whose tails are at least as heavy as the target's.
+    size : int or tuple of ints
+        The number of draws to return.
+    log_bound
+        An upper bound on `log_density(x)` minus the proposal's log-density. By default it is searched for, and the run
+        starts again with a higher one if a proposal exceeds it.
+    seed, threads
+        One seed gives the same draws on any number of threads. By default there is a thread for each core.
+
+    Raises
+    ------
+    ModelError
+        With the point, if the ratio exceeds `log_bound` or has no bound. With the rate, if fewer than one proposal in a
+        million is accepted.
+
+    Examples
+    --------
+    >>> from scipy import stats
+    >>> result = rejection(lambda x: -x**4, stats.norm(), 1000, seed=1)
+    >>> result.draws.shape
+    (1000,)
+    """
+    if log_bound is not None and not (isinstance(log_bound, numbers.Real) and math.isfinite(log_bound)):
+        raise ValueError(f"log_bound must be a finite number or None; got {log_bound!r}.")
+    shape, seed, ratio = shape_of(size), resolve_seed(seed), Ratio(log_density, proposal)
+    points, ratios, log_proposal = _pilot(ratio, rng_at(stream_keys(seed, 1, purpose=1)[0]))
+    far, far_ratios = tail_ratios(ratio, points, log_proposal)
+    seen, seen_ratios = np.concatenate([points, far]), np.concatenate([ratios, far_ratios])
+    if log_bound is None:
+        peak = _search(ratio, points, ratios, seen, seen_ratios)
+    elif (above := seen_ratios > log_bound + SLACK).any():
+        raise _exceeded(
+            highest(points, ratios) if above[: len(points)].any() else _first(seen, seen_ratios, above), log_bound
+        )
+
+    out = np.empty((math.prod(shape), *ratio.proposal.shape), ratio.proposal.dtype)
+    for search in range(_SEARCHES):
+        bound = peak.log_ratio + _MARGIN * 2**search if log_bound is None else float(log_bound)
+        run = _Run(ratio, out, bound, rate=float(np.exp(ratios - bound).mean()))
+        run_draws(run.fill, len(out), seed, threads)
+        if not run.excesses:
+            ratio.warn_of_nan()
+            rate = len(out) / sum(run.tried) if len(out) else run.rate
+            return RejectionResult(out.reshape(shape + out.shape[1:]), rate, bound)
+        peak = run.excesses[min(run.excesses)]
+        if log_bound is not None:
+            raise _exceeded(peak, log_bound)
+        peak = climb(ratio, peak, points)
+    raise _unbounded(peak, "and it rose each time that the bound was raised")
+
+
+def _first(points: np.ndarray, ratios: np.ndarray, chosen: np.ndarray) -> Peak:
+    return Peak(float(ratios[chosen.argmax()]), points[chosen.argmax()])
+
+
+def _exceeded(peak: Peak, log_bound: float) -> ModelError:
+    return ModelError(
+        f"At x = {peak.point}, log_density minus the proposal's log-density is {peak.log_ratio:.10g}, above log_bound "
+        f"= {log_bound:.10g}, so the draws would be biased. Raise log_bound, or leave it out to have it found. If x "
+        "is far out, the proposal needs heavier tails."
+    )
+
+
+def _unbounded(peak: Peak, evidence: str) -> ModelError:
+    return ModelError(
+        f"The proposal gives no usable envelope. At x = {peak.point}, log_density minus the proposal's log-density is "
+        f"{peak.log_ratio:.6g}, {evidence}. Use a proposal with heavier tails, or one that covers that point better."
+    )
+
+
+def _pilot(ratio: Ratio, rng: Rng) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Points from the proposal, with their log-ratios and their log-densities."""
+    sample = ratio.proposal.sampler(0)
+    blocks = [sample(rng, span.stop - span.start) for span in spans(0, _PILOT, ratio.proposal.block)]
+    points, log_proposal = map(np.concatenate, zip(*blocks, strict=True))
+    log_target = ratio.target(points)
+    ratio.check(points, log_target, log_proposal)
+    return points, least_ratio(log_target, log_proposal), log_proposal
+
+
+def _search(ratio: Ratio, points: np.ndarray, ratios: np.ndarray, seen: np.ndarray, seen_ratios: np.ndarray) -> Peak:
+    if seen_ratios.max() == -np.inf:
+        raise ModelError(f"None of {len(points):,} proposals had any density: the acceptance rate seen is 0. {_REMEDY}")
+    peak = climb(ratio, highest(seen, seen_ratios), points)
+    limit = ratios.max() + _UNBOUNDED
+    if peak.log_ratio > limit > -np.inf:
+        peak = _first(seen, seen_ratios, seen_ratios > limit) if seen_ratios.max() > limit else peak
+        rate = np.exp(ratios - peak.log_ratio).mean()
+        raise _unbounded(peak, f"which leaves an acceptance rate of at most {rate:.1g} among the proposals seen")
+    return peak
+
+
+class _Run:
+    """One attempt to fill `out` under one bound."""
+
+    def __init__(self, ratio: Ratio, out: np.ndarray, bound: float, rate: float) -> None:
+        self.ratio, self.out, self.bound, self.rate = ratio, out, bound, rate
+        work = len(out) / max(rate, 1 / _PILOT)
+        self._sample, self._target = ratio.proposal.sampler(work), ratio.target.for_work(work)
+        self.tried: list[int] = []
+        # By piece. Every piece before the first of these runs to its end, so the first is the same on any threads.
+        self.excesses: dict[int, Peak] = {}
+
+    def fill(self, rng: Rng, piece: slice) -> None:
+        out, block = self.out[piece], self.ratio.proposal.block
+        scratch, kept = np.empty(block), np.empty(block, np.int64)
+        filled, tried, deadline = 0, 0, time.monotonic() + _PATIENCE_SECONDS
+        while filled < len(out) and not (self.excesses and min(self.excesses.copy()) < piece.start):
+            checkpoint()
+            count = int(min(block, 16 + 1.1 * (len(out) - filled) / max(self.rate, _LEAST_RATE)))
+            points, log_proposal = self._sample(rng, count)
+            log_target = self._target(points)
+            if count_irregular(log_target, log_proposal, self.bound):
+                self.ratio.check(points, log_target, log_proposal)
+                if (peak := highest(points, least_ratio(log_target, log_proposal))).log_ratio > self.bound + SLACK:
+                    self.excesses[piece.start] = peak
+                    return
+            accepted = min(
+                accept(rng.stream, log_target, log_proposal, self.bound, scratch[:count], kept), len(out) - filled
+            )
+            points.take(kept[:accepted], axis=0, out=out[filled : filled + accepted], mode="clip")
+            filled += accepted
+            tried += count if filled < len(out) else int(kept[accepted - 1]) + 1
+            spent = tried >= _PATIENCE_PROPOSALS or (self.rate < _LEAST_RATE and time.monotonic() > deadline)
+            if spent and filled < min(len(out), tried * _LEAST_RATE):
+                raise ModelError(
+                    f"{filled} of {tried:,} proposals were accepted: an acceptance rate of {filled / tried:.1g}, and "
+                    f"{self.rate:.1g} by their densities. Lower log_bound if it is loose. {_REMEDY}"
+                )
+        self.tried.append(tried)

@@ -1,0 +1,151 @@
+"""Applies a user's function of one point to many points, in the quickest way that gives the same values."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mcmc_engine.direct.pieces import BLOCK, checkpoint, spans
+from mcmc_engine.direct.positional import bind_positional, compile_positional
+from mcmc_engine.errors import ModelError
+from mcmc_engine.model.compiler import Compiled, warn_if_slow
+from mcmc_engine.model.references import python_function
+from mcmc_engine.model.routes import as_passed
+from mcmc_kernels.direct.blocks import apply_to_rows
+from mcmc_kernels.faults import Fault
+from mcmc_kernels.struct import Routine, zeros
+
+OnPoints = Callable[[np.ndarray], np.ndarray]
+
+_WORTH_COMPILING = 2**20  # Evaluations, for a function that NumPy can apply to whole arrays anyway.
+_WORTH_A_WARNING = 2**17
+_SLICE_SECONDS = 0.05
+
+
+def run_rows(routine: Routine, argument: np.ndarray, result: np.ndarray, rows: np.ndarray, lenient: bool) -> np.ndarray:
+    """The result for each row, in slices short enough for Ctrl-C. If `lenient`, an exception gives NaN."""
+    out = np.empty((len(rows), *result.shape), result.dtype)
+    flat = rows.reshape(len(rows), argument.size), out.reshape(len(rows), result.size)
+    at, length = np.zeros(1, np.int64), 8
+    while (first := int(at[0])) < len(rows):
+        checkpoint()
+        start = time.perf_counter()
+        try:
+            apply_to_rows(routine, argument.reshape(-1), result.reshape(-1), *flat, at, min(first + length, len(rows)))
+        except Exception as error:
+            if not lenient:
+                error.add_note(f"The point was {rows[at[0]]}." if argument.size else "This was in a proposal's draw.")
+                raise
+            out[at[0]], at[0] = np.nan, at[0] + 1
+        length = min(1 + int((at[0] - first) * _SLICE_SECONDS / (time.perf_counter() - start + 1e-7)), len(rows))
+    return out
+
+
+class Pointwise:
+    """A function of one point, which is called here on an array of points along a first axis.
+
+    A function that gives the same values for a whole array of the examples as for each one is called on arrays. So the
+    examples should include extremes, which expose a function that looks at all its points together. Any other function
+    is compiled.
+    """
+
+    def __init__(self, function: Any, label: str, examples: np.ndarray, *, scalar: bool = True) -> None:
+        if not callable(function):
+            raise ModelError(f"{label} must be a function of one point; got {type(function).__name__}.")
+        self._function, self._label = function, label
+        self._examples = [(np.array(point, order="C"),) for point in examples]
+        self._regular, values = self._try(examples)
+        if not values:  # Compiling explains what is wrong, in the user's terms.
+            compile_positional(function, label, self._examples, jit=False)
+        shape = values[0].shape
+        if scalar and np.prod(shape) != 1:
+            raise ModelError(f"{label} must return one number for one point, not shape {shape}. Add them with np.sum.")
+        self.shape = () if scalar else shape
+        self._local = threading.local()
+        self._vectorises = self._agrees_on_arrays(values)
+
+    def __call__(self, points: np.ndarray, *, lenient: bool = False) -> np.ndarray:
+        """The values. If `lenient`, a point where the function raises gives NaN."""
+        if len(points) > BLOCK:
+            return np.concatenate([self(points[span], lenient=lenient) for span in spans(0, len(points), BLOCK)])
+        values = self._on_array(points) if self._vectorises else None
+        return self._on_each(points, lenient) if values is None else values
+
+    def for_work(self, evaluations: float) -> OnPoints:
+        """The quickest form for about this many evaluations. It may differ from another form by rounding."""
+        if not self._vectorises:
+            if evaluations >= _WORTH_A_WARNING:
+                warn_if_slow([self._compiled])
+        elif evaluations >= _WORTH_COMPILING and python_function(self._function):
+            if self._examples[0][0].ndim:
+                return self._on_each if self._compiled.compiled else self
+            return self._on_block if self._compiled_for_block.compiled else self
+        return self
+
+    @cached_property
+    def _compiled(self) -> Compiled:
+        return compile_positional(self._function, self._label, self._examples)
+
+    @cached_property
+    def _compiled_for_block(self) -> Compiled:
+        return compile_positional(self._function, self._label, [(np.resize(self._regular, BLOCK),)])
+
+    def _try(self, examples: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
+        """The examples at which the function gives numbers, and those numbers."""
+        points, values = [], []
+        for point in examples:
+            # The function need not be defined at every example.
+            with contextlib.suppress(Exception), np.errstate(all="ignore"):
+                value = np.array(self._function(as_passed(np.asarray(point))))
+                if value.dtype.kind in "biuf":
+                    points.append(point)
+                    values.append(value)
+        return np.array(points), values
+
+    def _agrees_on_arrays(self, values: list[np.ndarray]) -> bool:
+        if len(values) < 3 or any(value.shape != values[0].shape for value in values):
+            return False
+        expected = np.array(values, float).reshape(-1, *self.shape)
+        # Two lengths, since one might happen to broadcast against the function's own data.
+        for part in (slice(None), slice(1, None)):
+            found = self._on_array(self._regular[part])
+            if found is None or not np.allclose(found, expected[part], rtol=1e-10, atol=1e-12, equal_nan=True):
+                return False
+        return True
+
+    def _on_array(self, points: np.ndarray) -> np.ndarray | None:
+        try:
+            with np.errstate(all="ignore"):
+                values = np.require(self._function(as_passed(points)), float, ["C", "W", "E"])
+        except Exception:  # Point by point, it either works or fails at a point that can be named.
+            return None
+        return values if values.shape == (len(points), *self.shape) else None
+
+    def _bound(self, name: str, compiled: Compiled) -> tuple[Routine, np.ndarray, np.ndarray]:
+        """This thread's routine, with its argument and result."""
+        if not hasattr(self._local, name):
+            (example,) = compiled.request.example.values()
+            argument = zeros(example.shape, example.dtype)
+            routine, result = bind_positional(compiled, [argument])
+            setattr(self._local, name, (routine, argument, result))
+        return getattr(self._local, name)
+
+    def _on_each(self, points: np.ndarray, lenient: bool = False) -> np.ndarray:
+        rows = np.require(points, self._examples[0][0].dtype, ["C", "W"])
+        try:
+            return run_rows(*self._bound("each", self._compiled), rows, lenient).reshape(len(rows), *self.shape)
+        except Fault as fault:
+            raise ModelError(f"{self._label} {fault}. {fault.__notes__[-1]}") from None
+
+    def _on_block(self, points: np.ndarray) -> np.ndarray:
+        routine, argument, result = self._bound("block", self._compiled_for_block)
+        argument[: len(points)], argument[len(points) :] = points, points[0]
+        try:
+            routine()
+        except Exception:  # As in `_on_array`.
+            return self(points)
+        return result[: len(points)].copy()

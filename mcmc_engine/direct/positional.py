@@ -1,0 +1,73 @@
+"""Compiles functions that take their arguments by position, and keeps the code for the next call that can use it."""
+
+import inspect
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from mcmc_engine.model.broadcast import define
+from mcmc_engine.model.compiler import Compiled
+from mcmc_engine.model.fingerprint import digest
+from mcmc_engine.model.probing import with_fresh_rng
+from mcmc_engine.model.routes import as_passed
+from mcmc_kernels.struct import Routine
+
+_REMEMBERED = 64
+_recent: dict[tuple[Any, ...], Compiled] = {}
+_lock = threading.Lock()
+
+
+def _by_name(function: Callable[..., Any], count: int) -> tuple[Callable[..., Any], list[str]]:
+    """The function and the names of its first arguments, or a wrapper that has names."""
+    try:
+        first = list(inspect.signature(getattr(function, "py_func", function)).parameters.values())
+    except ValueError:  # Some built-in functions do not tell.
+        first = []
+    if len(first) >= count and all(item.kind in (item.POSITIONAL_OR_KEYWORD, item.KEYWORD_ONLY) for item in first):
+        return function, [item.name for item in first[:count]]
+    names = [f"a{i}" for i in range(count)]
+    return define(", ".join(names), [f"return function({', '.join(names)})"], function=function), names
+
+
+def _still_right(function: Callable[..., Any], names: list[str], compiled: Compiled) -> bool:
+    """Whether Python gives what it gave before. This catches a change that a digest cannot see, as in a class."""
+    probe = compiled.probes[0]
+    arguments = with_fresh_rng(probe.arguments).values()
+    with np.errstate(all="ignore"):
+        result = function(**{name: as_passed(value) for name, value in zip(names, arguments, strict=True)})
+    return np.array_equal(result, probe.parts[()], equal_nan=True)
+
+
+def compile_positional(
+    function: Callable[..., Any],
+    label: str,
+    examples: Sequence[Sequence[Any]],
+    *,
+    dtype: type | None = float,
+    jit: bool | None = None,
+) -> Compiled:
+    """`Compiled`, from examples that are tuples of arguments, each an array or an `Rng`."""
+    named, names = _by_name(function, len(examples[0]))
+    arguments = [dict(zip(names, example, strict=True)) for example in examples]
+    if jit is False:
+        return Compiled(named, label, arguments, dtype=dtype, jit=False)
+    key = (digest(function), dtype, *((value.shape, value.dtype) for value in examples[0] if hasattr(value, "shape")))
+    known = _recent.get(key)
+    if known and known.compiled and _still_right(named, names, known):
+        return known
+    compiled = Compiled(named, label, arguments, dtype=dtype, jit=False if known and not known.compiled else None)
+    if known and not known.compiled:
+        compiled.obstacles = known.obstacles
+    with _lock:
+        _recent[key] = compiled
+        if len(_recent) > _REMEMBERED:
+            del _recent[next(iter(_recent))]
+    return compiled
+
+
+def bind_positional(compiled: Compiled, arguments: Sequence[Any]) -> tuple[Routine, np.ndarray]:
+    """A routine that reads these arguments, and the array that it writes."""
+    outputs = compiled.new_outputs()
+    return compiled.bind(dict(zip(compiled.names, arguments, strict=True)), outputs), outputs[0]

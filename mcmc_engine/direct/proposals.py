@@ -1,0 +1,126 @@
+"""Proposals: distributions that can be drawn from, and whose density is known."""
+
+import functools
+import inspect
+import math
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mcmc_engine.arguments import Seed, resolve_seed
+from mcmc_engine.direct.pieces import BLOCK, Size, run_draws, shape_of, spans
+from mcmc_engine.direct.pointwise import Pointwise, run_rows
+from mcmc_engine.direct.positional import bind_positional, compile_positional
+from mcmc_engine.errors import ModelError
+from mcmc_engine.model.compiler import freeze
+from mcmc_engine.model.rng import Rng
+
+Sampler = Callable[[Rng, int], tuple[np.ndarray, np.ndarray]]  # So many points, and their log-densities.
+
+_EXAMPLES = 12
+
+
+class Proposal:
+    """A distribution to propose from, given by two functions.
+
+    Parameters
+    ----------
+    draw
+        `draw(rng)` returns one point, a number or an array. `draw(rng, size)`, which returns `size` of them along a
+        first axis, will do too.
+    log_density
+        A function of one point. It must be normalised if an importance sampler's `log_evidence` is to be right.
+
+    Examples
+    --------
+    >>> wide = Proposal(lambda rng: rng.laplace(), lambda x: -abs(x) - np.log(2))
+    >>> wide.draw(3, seed=1).shape
+    (3,)
+    """
+
+    knows_support = False  # Whether the log-density is sure to be -inf wherever no draw can fall.
+
+    def __init__(self, draw: Callable[..., Any], log_density: Callable[[Any], Any]) -> None:
+        if not callable(draw):
+            raise ModelError(f"A proposal's draw must be a function of `rng`; got {type(draw).__name__}.")
+        draw, self._local = freeze(draw), threading.local()
+        parameters = inspect.signature(getattr(draw, "py_func", draw)).parameters.values()
+        sized = [item.name for item in list(parameters)[1:2] if item.default is item.empty or item.name == "size"]
+        self._draw_many = (lambda rng, size: draw(rng, **{sized[0]: size})) if sized else None
+        if sized:
+            few = functools.partial(draw, **{sized[0]: 7})
+            shape = compile_positional(few, "draw", [(Rng.seeded(0),)], jit=False).outputs[0].shape
+            if shape[:1] != (7,):
+                raise ModelError(f"draw(rng, size) must return `size` points along a first axis; got {shape} for 7.")
+        else:
+            self._draw_one = compile_positional(draw, "draw", [(Rng.seeded(0),)], dtype=None)
+        self._meet()
+        self._density = Pointwise(freeze(log_density), "The proposal's log_density", self.examples)
+        if not np.isfinite(values := self._density(self.typical)).all():
+            first = np.flatnonzero(~np.isfinite(values))[0]
+            raise ModelError(f"The proposal draws {self.typical[first]}, where its log_density is {values[first]}.")
+
+    def _meet(self) -> None:
+        """Learn the shape and type of a point, and where points lie, from draws with a fixed seed."""
+        self.typical = self.points(Rng.seeded(0), 256)
+        if not np.isfinite(self.typical).all():
+            raise ModelError("The proposal draws NaN or infinite values: check its parameters.")
+        self.shape, self.dtype = self.typical.shape[1:], self.typical.dtype
+        low, self.centre, high = np.quantile(self.typical, [0.25, 0.5, 0.75], axis=0)
+        self.spread = np.where(high > low, high - low, 1.0)
+        extremes = [self.centre + reach * self.spread for reach in (-1e3, -4, 4, 1e3)]
+        self.examples = np.concatenate([self.typical[:_EXAMPLES], np.array(extremes).astype(self.dtype)])
+        self.block = max(64, min(BLOCK, 8 * BLOCK // math.prod(self.shape)))
+
+    def points(self, rng: Rng, count: int) -> np.ndarray:
+        """`count` draws from this stream, as int64 or float64."""
+        if self._draw_many:
+            return as_points(self._draw_many(rng, count))
+        if not hasattr(self._local, "bound"):
+            own = Rng.seeded(0)
+            self._local.bound = own, *bind_positional(self._draw_one, [own])
+        own, routine, result = self._local.bound
+        own.stream = rng.stream
+        return as_points(run_rows(routine, np.empty(0), result, np.empty((count, 0)), lenient=False))
+
+    def densities(self, points: np.ndarray) -> np.ndarray:
+        """The log-density at points along a first axis, or NaN where it cannot be evaluated."""
+        return self._density(points, lenient=True)
+
+    def sampler(self, evaluations: float) -> Sampler:
+        """The quickest way to get about this many points with their log-densities, a block at a time."""
+        density = self._density.for_work(evaluations)
+
+        def sample(rng: Rng, count: int) -> tuple[np.ndarray, np.ndarray]:
+            points = self.points(rng, count)
+            return points, density(points)
+
+        return sample
+
+    def draw(self, size: Size, *, seed: Seed = None, threads: int | None = None) -> np.ndarray:
+        """An array of draws, whose shape is `size` followed by the shape of a point."""
+        shape = shape_of(size)
+        out = np.empty((math.prod(shape), *self.shape), self.dtype)
+
+        def fill(rng: Rng, piece: slice) -> None:
+            for span in spans(piece.start, piece.stop, self.block):
+                out[span] = self.points(rng, span.stop - span.start)
+
+        run_draws(fill, len(out), resolve_seed(seed), threads)
+        return out.reshape(shape + self.shape)
+
+    def log_density(self, x: ArrayLike) -> Any:
+        """The log-density at a point, or at each of an array of points."""
+        points = as_points(x) if self.dtype.kind == "i" else np.asarray(x, float)
+        leading = points.shape[: points.ndim - len(self.shape)]
+        if leading + self.shape != points.shape:
+            raise ValueError(f"A point has shape {self.shape}, so x cannot have shape {points.shape}.")
+        return self.densities(points.reshape(-1, *self.shape)).reshape(leading)[()]
+
+
+def as_points(values: Any) -> np.ndarray:
+    values = np.asarray(values)
+    return values.astype(np.int64 if values.dtype.kind in "biu" else float, order="C", copy=False)

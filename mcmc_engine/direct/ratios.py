@@ -1,0 +1,45 @@
+"""The log-ratio of a target to a proposal, which rejection and importance sampling both start from."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from mcmc_engine.direct.frozen import as_proposal
+from mcmc_engine.direct.pointwise import Pointwise
+from mcmc_engine.errors import ModelError, warn
+from mcmc_kernels.direct.blocks import RELATIVE_SLACK
+
+
+class Ratio:
+    """A target and a proposal, and the points at which the target was NaN."""
+
+    def __init__(self, log_density: Callable[[Any], Any], proposal: Any) -> None:
+        self.proposal = as_proposal(proposal)
+        self.target = Pointwise(log_density, "log_density", self.proposal.examples)
+        self._undefined: np.ndarray | None = None
+
+    def check(self, points: np.ndarray, log_target: np.ndarray, log_proposal: np.ndarray) -> None:
+        """Refuse values that leave a proposed point without a weight. A NaN in the target counts as no density."""
+        if (infinite := log_target == np.inf).any():
+            raise ModelError(f"log_density is +inf at {points[infinite.argmax()]}.")
+        if (impossible := ~(log_proposal > -np.inf)).any():
+            first = impossible.argmax()
+            raise ModelError(f"The proposal drew {points[first]}, where its log-density is {log_proposal[first]}.")
+        if (undefined := np.isnan(log_target)).any():
+            self._undefined = points[undefined.argmax()].copy()
+
+    def warn_of_nan(self) -> None:
+        if self._undefined is not None:
+            warn(
+                f"log_density is NaN at some points, such as {self._undefined}. They count as outside its support. "
+                "Return -np.inf there if that is what you mean.",
+                RuntimeWarning,
+            )
+
+
+def least_ratio(log_target: np.ndarray, log_proposal: np.ndarray) -> np.ndarray:
+    """The log-ratio less what rounding may have added to it, or -inf where either density is not finite."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        ratio = log_target - log_proposal - RELATIVE_SLACK * (np.abs(log_target) + np.abs(log_proposal))
+    return np.where(np.isfinite(ratio), ratio, -np.inf)

@@ -1,0 +1,113 @@
+"""Finds where a density on the real line has its mass, by looking at every scale and closing in on each peak."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from mcmc_engine.direct.pointwise import Pointwise
+from mcmc_engine.errors import ModelError, warn
+
+Support = tuple[float, float]
+
+FARTHEST, _NEAREST = 1e100, 1e-300
+_ORDINARY = (1e-6, 1e9)  # The distances from an anchor that get the fine grid.
+_PEAKS, _ZOOMS, _FLAT = 500, 40, 0.01
+_NEGLIGIBLE = 30.0
+
+
+def check_support(support: Any) -> Support:
+    try:
+        low, high = map(float, support)
+    except (TypeError, ValueError):
+        low = high = math.nan
+    if not np.nextafter(low, high) < high or not (low < FARTHEST and high > -FARTHEST):
+        raise ValueError(f"support must be a pair (low, high) with low < high; got {support!r}.")
+    return low, high
+
+
+def grid(support: Support, spacing: float) -> np.ndarray:
+    """Points inside the support, whose relative distance from 0, or from the nearer end, grows by about `spacing`."""
+    low, high = max(support[0], -FARTHEST), min(support[1], FARTHEST)
+    ordinary = np.geomspace(*_ORDINARY, int(math.log(_ORDINARY[1] / _ORDINARY[0]) / spacing))
+    sparse = np.geomspace(_NEAREST, FARTHEST, int(min(1300, 20 / spacing)))
+    distances = np.concatenate([ordinary, sparse[(sparse < _ORDINARY[0]) | (sparse > _ORDINARY[1])]])
+    parts = [np.zeros(1), distances, -distances]
+    for end, inward in ((support[0], 1), (support[1], -1)):
+        if math.isfinite(end) and end:
+            parts.append(end + inward * np.append(distances, np.spacing(abs(end)) * 2.0 ** np.arange(30)))
+    if math.isfinite(support[1] - support[0]):
+        parts.append(np.linspace(low, high, int(10 / spacing)))
+    points = np.unique(np.concatenate(parts))
+    return points[(points > support[0]) & (points < support[1]) & (np.abs(points) <= FARTHEST)]
+
+
+def on_line(function: Callable[[Any], Any], label: str, support: Support) -> Pointwise:
+    """The function, tried at points of many scales, the most ordinary first."""
+    points = grid(support, 2.0)
+    ordinary = points[np.argsort(np.abs(np.log10(np.abs(points) + 1e-300) + 0.3), kind="stable")[:24]]
+    middle = np.linspace(*support, 7)[1:-1] if math.isfinite(support[1] - support[0]) else np.empty(0)
+    return Pointwise(function, label, np.concatenate([middle, ordinary, points[[0, -1]]]))
+
+
+class Line:
+    """A log-density on the real line, and its values at points that bracket and resolve every peak that was found."""
+
+    def __init__(self, log_density: Callable[[Any], Any], support: Support, spacing: float) -> None:
+        self._function = on_line(log_density, "log_density", support)
+        x = grid(support, spacing)
+        raw = self._function(x, lenient=True)
+        values = np.where(np.isfinite(raw), raw, -np.inf)
+        if values.max() == -np.inf:
+            raise ModelError(
+                f"log_density is not finite at any of the {len(x):,} points tried. Pass support=(low, high) around "
+                "its mass, and compute it in logs so that it does not underflow."
+            )
+        self.x, self.values = self._close_in(x, values)
+        self.top = self.values.max()
+        self._judge_gaps(x, raw, values > self.top - _NEGLIGIBLE)
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        """The log-density relative to its top. Where it is NaN, overflows or raises, there is no density."""
+        return self._finite(x) - self.top
+
+    def _finite(self, x: np.ndarray) -> np.ndarray:
+        values = self._function(x.ravel(), lenient=True).reshape(x.shape)
+        return np.where(np.isfinite(values), values, -np.inf)
+
+    def _close_in(self, x: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        padded = np.concatenate([values[:1], values, values[-1:]])
+        before, after = padded[:-2], padded[2:]
+        peaks = np.flatnonzero((values >= np.maximum(before, after)) & (values > np.minimum(before, after) + _FLAT))
+        peaks = peaks[np.argsort(-values[peaks], kind="stable")[:_PEAKS]]
+        left, centre, right = x[np.maximum(peaks - 1, 0)], x[peaks], x[np.minimum(peaks + 1, len(x) - 1)]
+        all_x, all_values = [x], [values]
+        for _ in range(_ZOOMS):
+            if not len(centre):
+                break
+            points = np.hstack([np.linspace(left, centre, 8, False, axis=1), np.linspace(centre, right, 9, axis=1)])
+            found = self._finite(points)
+            all_x.append(points.ravel())
+            all_values.append(found.ravel())
+            around = np.clip(found.argmax(axis=1)[:, None] + np.arange(-1, 2), 0, 16)
+            points, found = np.take_along_axis(points, around, 1), np.take_along_axis(found, around, 1)
+            steep = (found[:, 1] > found.min(axis=1) + _FLAT) & (np.diff(points, axis=1) > 0).all(axis=1)
+            left, centre, right = points[steep].T
+        x, first = np.unique(np.concatenate(all_x), return_index=True)
+        return x, np.concatenate(all_values)[first]
+
+    @staticmethod
+    def _judge_gaps(x: np.ndarray, raw: np.ndarray, heavy: np.ndarray) -> None:
+        """Overflow and NaN far from the mass are harmless, as is a pole. A stretch of them beside it is not."""
+        beside = np.convolve(heavy, np.ones(3), "same") > 0
+        for stretch in (raw == np.inf, np.isnan(raw)):
+            suspect = stretch & beside & (np.convolve(stretch, np.ones(5), "same") >= 3)
+            if suspect.any() and raw[suspect.argmax()] == np.inf and abs(x[suspect.argmax()]) > 1e-100:
+                raise ModelError(f"log_density is +inf at {x[suspect.argmax()]}.")
+            if suspect.any() and np.isnan(raw[suspect.argmax()]):
+                warn(
+                    f"log_density is NaN or raises at {x[suspect.argmax()]}, beside its mass. Such points count as "
+                    "outside its support. Pass support=(low, high), or return -np.inf, if that is what you mean.",
+                    RuntimeWarning,
+                )

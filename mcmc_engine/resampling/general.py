@@ -1,0 +1,140 @@
+"""Any statistic, on resamples that are built a few at a time. It is compiled if it can be, and called if not."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from mcmc_engine.direct.pieces import checkpoint, run_pieces
+from mcmc_engine.direct.positional import bind_positional, compile_positional
+from mcmc_engine.model.compiler import Compiled
+from mcmc_engine.resampling.samples import Group
+from mcmc_kernels.faults import Fault
+from mcmc_kernels.resampling.indices import fill_resamples
+from mcmc_kernels.struct import zeros
+
+_BATCH_VALUES = 2**16  # Values in a batch of resamples, which then stays in the cache.
+_WORTH_COMPILING = 2**20  # Values resampled in all. Below this, Python is done before the compiler would be.
+
+Indices = list[np.ndarray | None]  # For each group, a row of indices for each version of it, or None to leave it be.
+
+
+def on_slices(statistic: Callable[..., Any], *samples: Any) -> Any:
+    """Apply a function of vectors along the last axis. The axes of its result come first, as in SciPy."""
+    leading = np.shape(samples[0])[:-1]
+    if not leading:
+        return statistic(*samples)
+    values = []
+    for index in np.ndindex(leading):
+        checkpoint()
+        values.append(statistic(*(sample[index] for sample in samples)))
+    return np.moveaxis(np.array(values), 0, -1).reshape(np.shape(values[0]) + leading)
+
+
+class General:
+    """A user's statistic. If `vectorized`, it takes `axis` and gets many versions of the data at once."""
+
+    def __init__(
+        self,
+        statistic: Callable[..., Any],
+        vectorized: bool,
+        groups: list[Group],
+        shape: tuple[int, ...],
+        batch: int | None,
+        threads: int | None,
+    ) -> None:
+        self._statistic, self._vectorized, self._groups, self._shape = statistic, vectorized, groups, shape
+        self._threads = threads
+        self._values = sum(sample.size for group in groups for sample in group.samples)
+        self._batch = max(1, min(batch or _BATCH_VALUES, _BATCH_VALUES // self._values))
+        self._samples = [[np.ascontiguousarray(sample) for sample in group.samples] for group in groups]
+
+    def resample(self, keys: list[np.ndarray]) -> np.ndarray:
+        """The statistic on the resample of each key, along a last axis. `keys` has an array for each group."""
+
+        def indices(piece: slice) -> Indices:
+            chosen: Indices = []
+            for group, own in zip(self._groups, keys, strict=True):
+                fill_resamples(group.scheme(), own[piece], out := np.empty((len(own[piece]), group.size), np.int64))
+                chosen.append(group.in_given_order(out))
+            return chosen
+
+        return self._evaluate(indices, len(keys[0]))
+
+    def leave_one_out(self, number: int) -> np.ndarray:
+        """The statistic without each observation of one group, along a last axis."""
+        return self.leave_out(number, np.arange(self._groups[number].size)[:, None])
+
+    def leave_out(self, number: int, sets: np.ndarray) -> np.ndarray:
+        """The statistic without each row of `sets`, which are observations of one group."""
+        group = self._groups[number]
+        order = group.in_given_order(np.arange(group.size))
+
+        def indices(piece: slice) -> Indices:
+            count = len(sets[piece])
+            kept = np.ones((count, group.size), bool)
+            np.put_along_axis(kept, sets[piece] if group.places is None else group.places[sets[piece]], False, axis=1)
+            rows = np.broadcast_to(order, kept.shape)[kept].reshape(count, -1)
+            return [rows if other is group else None for other in self._groups]
+
+        return self._evaluate(indices, len(sets))
+
+    def _gather(self, chosen: Indices, count: int) -> list[np.ndarray]:
+        """Each sample, with an axis of versions before its last."""
+        return [
+            sample.take(rows, axis=-1, mode="clip")
+            if rows is not None
+            else np.repeat(group.in_given_order(sample)[..., None, :], count, axis=-2)
+            for group, samples, rows in zip(self._groups, self._samples, chosen, strict=True)
+            for sample in samples
+        ]
+
+    def _evaluate(self, indices: Callable[[slice], Indices], count: int) -> np.ndarray:
+        out = np.empty((*self._shape, count))
+        apply = functools.partial(self._statistic, axis=-1) if self._vectorized else None
+        compiled = None if apply else self._compile(self._gather(indices(slice(0, 3)), min(count, 3)), count)
+
+        def task(piece: slice) -> None:
+            samples = self._gather(indices(piece), piece.stop - piece.start)
+            with np.errstate(all="ignore"):
+                if compiled:
+                    values = self._run(compiled, samples)
+                else:
+                    values = np.asarray(apply(*samples) if apply else on_slices(self._statistic, *samples))
+            if values.shape != out[..., piece].shape:
+                raise ValueError(
+                    f"statistic gave shape {values.shape} where {out[..., piece].shape} was due. Its shape must not "
+                    "depend on the data, and if it takes `axis` it must reduce that axis alone."
+                )
+            out[..., piece] = values
+
+        # A statistic that runs in Python may not be safe on several threads, so that takes the user's word.
+        run_pieces(task, count, self._batch, self._threads if compiled else self._threads or 1)
+        return out
+
+    def _compile(self, samples: list[np.ndarray], count: int) -> Compiled | None:
+        numeric = all(sample.dtype in (bool, np.int64, np.float64) for sample in samples)
+        if not numeric or count * self._values < _WORTH_COMPILING:
+            return None
+        rows = [sample.reshape(-1, sample.shape[-1])[:3] for sample in samples]
+        try:
+            compiled = compile_positional(self._statistic, "statistic", list(zip(*rows, strict=True)))
+        except ValueError:  # It may change its arguments, or draw numbers of its own, and SciPy allows both.
+            return None
+        return compiled if compiled.compiled else None
+
+    def _run(self, compiled: Compiled, samples: list[np.ndarray]) -> np.ndarray:
+        arguments = [zeros(sample.shape[-1], sample.dtype) for sample in samples]
+        routine, result = bind_positional(compiled, arguments)
+
+        def statistic(*vectors: np.ndarray) -> np.ndarray:
+            for argument, vector in zip(arguments, vectors, strict=True):
+                argument[:] = vector
+            try:
+                routine()
+            except Fault as fault:
+                raise ValueError(f"statistic {fault}. Its shape must not depend on the data.") from None
+            return result.copy()
+
+        return on_slices(statistic, *samples)

@@ -1,0 +1,155 @@
+"""Recognises a statistic that is arithmetic on means, variances and quantiles, by running it on stand-ins.
+
+So `np.median`, `partial(np.quantile, q=0.9)` and `lambda x, y: x.std() / np.mean(y > 0)` all reach the fast kernels.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn, Protocol
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+
+class Summaries(Protocol):
+    """Summaries of many versions of the data. Each has a column's leading shape, and then an axis of versions."""
+
+    def size(self, column: "Column") -> int: ...
+    def mean(self, column: "Column") -> np.ndarray: ...
+    def squares(self, column: "Column") -> np.ndarray:
+        """The sum of squares about the mean."""
+
+    def ranked(self, column: "Column", rank: int) -> np.ndarray:
+        """The order statistic, counted from 0."""
+
+
+Formula = Callable[[Summaries], np.ndarray]
+
+
+class _StandIn(NDArrayOperatorsMixin):
+    """Raises on anything that would let a statistic depend on the data unseen."""
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError("not a summary")
+
+    __bool__ = __array__ = _refuse
+
+
+def _is_elementwise(ufunc: np.ufunc, method: str, inputs: Sequence[Any], keywords: dict[str, Any], kind: type) -> bool:
+    plain = method == "__call__" and not keywords and ufunc.nout == 1 and ufunc.signature is None
+    return plain and all(isinstance(item, kind | int | float | np.number) for item in inputs)
+
+
+class Summary(_StandIn):
+    """A number that is known for any version of the data."""
+
+    def __init__(self, formula: Formula) -> None:
+        self.formula = formula
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
+        if not _is_elementwise(ufunc, method, inputs, keywords, Summary):
+            return NotImplemented
+        return Summary(lambda of: ufunc(*(item.formula(of) if isinstance(item, Summary) else item for item in inputs)))
+
+
+class Column(_StandIn):
+    """A sample, or an elementwise function of the samples of one group. If `sliced`, it poses as one vector."""
+
+    def __init__(self, values: np.ndarray, group: int, sliced: bool) -> None:
+        self.values, self.group, self._sliced = values, group, sliced
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
+        together = all(item.group == self.group for item in inputs if isinstance(item, Column))
+        if not (together and _is_elementwise(ufunc, method, inputs, keywords, Column)):
+            return NotImplemented
+        values = ufunc(*(item.values if isinstance(item, Column) else item for item in inputs))
+        return Column(values, self.group, self._sliced)
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
+        if function not in (np.mean, np.sum, np.var, np.std, np.median, np.quantile, np.percentile):
+            return NotImplemented
+        if arguments[0] is not self:
+            return NotImplemented
+        return getattr(self, function.__name__)(*arguments[1:], **keywords)
+
+    def _summary(self, axis: Any, formula: Formula) -> Summary:
+        along = (-1, 0, None) if self._sliced or self.values.ndim == 1 else (-1,)
+        if axis not in along or self.values.dtype.kind not in "biuf" or not np.isfinite(self.values).all():
+            self._refuse()
+        return Summary(formula)
+
+    def mean(self, axis: Any = None) -> Summary:
+        return self._summary(axis, lambda of: of.mean(self))
+
+    def sum(self, axis: Any = None) -> Summary:
+        whole = self.values.dtype.kind != "f"
+        return self._summary(axis, lambda of: (np.rint if whole else np.positive)(of.mean(self) * of.size(self)))
+
+    def var(self, axis: Any = None, *, ddof: float = 0) -> Summary:
+        return self._summary(axis, lambda of: of.squares(self) / (of.size(self) - ddof))
+
+    def std(self, axis: Any = None, *, ddof: float = 0) -> Summary:
+        variance = self.var(axis, ddof=ddof).formula
+        return Summary(lambda of: np.sqrt(variance(of)))
+
+    def median(self, axis: Any = None) -> Summary:
+        return self.quantile(0.5, axis)
+
+    def percentile(self, q: Any, axis: Any = None, *, method: str = "linear") -> Summary:
+        return self.quantile(np.asarray(q) / 100, axis, method=method)
+
+    def quantile(self, q: Any, axis: Any = None, *, method: str = "linear") -> Summary:
+        if method != "linear" or np.ndim(q) > 1:
+            self._refuse()
+
+        def at(of: Summaries, level: float) -> np.ndarray:
+            rank, share = divmod(level * (of.size(self) - 1), 1)
+            below = of.ranked(self, int(rank))
+            return below + share * (of.ranked(self, int(rank) + 1) - below) if share else below
+
+        levels = np.array(q, float)
+        return self._summary(
+            axis, lambda of: np.stack([at(of, p) for p in levels]) if levels.ndim else at(of, float(levels))
+        )
+
+
+class Needs:
+    """The summaries of the data themselves. It notes which of them a formula asks for."""
+
+    def __init__(self) -> None:
+        self.columns: dict[int, Column] = {}  # By identity, since comparing columns makes another column.
+        self.moments: dict[int, int] = {}  # The highest that is needed of each column.
+        self.ranks: dict[int, set[int]] = {}
+
+    def _note(self, column: Column) -> np.ndarray:
+        return self.columns.setdefault(id(column), column).values.astype(float, copy=False)
+
+    def size(self, column: Column) -> int:
+        return column.values.shape[-1]
+
+    def mean(self, column: Column) -> np.ndarray:
+        self.moments.setdefault(id(column), 1)
+        return self._note(column).mean(axis=-1, keepdims=True)
+
+    def squares(self, column: Column) -> np.ndarray:
+        self.moments[id(column)] = 2
+        return self._note(column).var(axis=-1, keepdims=True) * self.size(column)
+
+    def ranked(self, column: Column, rank: int) -> np.ndarray:
+        self.ranks.setdefault(id(column), set()).add(rank)
+        return np.partition(self._note(column), rank, axis=-1)[..., rank : rank + 1]
+
+
+def recognise(
+    statistic: Callable[..., Any], columns: list[Column], estimate: np.ndarray
+) -> tuple[Formula, Needs] | None:
+    """The statistic as a formula, if it is one, and that formula gives `estimate` on the data."""
+    try:
+        with np.errstate(all="ignore"):
+            result, needs = statistic(*columns), Needs()
+            parts = [item.formula for item in result] if isinstance(result, tuple | list) else None
+            formula = (lambda of: np.stack([part(of) for part in parts])) if parts else result.formula
+            value = formula(needs)[..., 0]
+    except Exception:  # A stand-in is no array, and a statistic may find that out in any way.
+        return None
+    same = value.shape == estimate.shape and np.allclose(value, estimate, rtol=1e-9, atol=0, equal_nan=True)
+    return (formula, needs) if same else None
