@@ -55,7 +55,9 @@ class BayesianLogisticRegression(ClassifierMixin, BaseEstimator):
     Attributes
     ----------
     trace_
-        The draws of `intercept` and `coef`, for ArviZ.
+        For ArviZ, the draws of `intercept` and `coef`, and of the same for standardized columns, `level` and `slopes`.
+    model_ : Model
+        What was sampled. `mcmc_engine.log_likelihood(trace_, model_)` prepares a trace for `arviz.loo`.
     coef_ : ndarray of shape (1, n_columns)
     intercept_ : ndarray of shape (1,)
         Posterior means.
@@ -103,7 +105,7 @@ class BayesianLogisticRegression(ClassifierMixin, BaseEstimator):
         weights, centre, spread = self._class_weights(shares), X.mean(axis=0), column_spread(X)
         # A constant column says nothing, so it gets no coefficient rather than one drawn from the prior.
         spread[spread == 0] = np.inf
-        model = mc.Model(
+        self.model_ = mc.Model(
             log_prior=_log_prior,
             log_likelihood={"y": _log_likelihood},
             params={"level": mc.Real(), "slopes": mc.Real(X.shape[1])},
@@ -116,16 +118,15 @@ class BayesianLogisticRegression(ClassifierMixin, BaseEstimator):
                 "prior_scale": positive_number("prior_scale", self.prior_scale),
             },
             derived=_in_given_units,
-            dims={"coef": ["feature"]},
+            dims={"coef": ["feature"], "slopes": ["feature"]},
             coords={"feature": list(getattr(self, "feature_names_in_", range(X.shape[1])))},
         )
         self.trace_ = mc.sample(
-            model,
+            self.model_,
             draws=self.draws,
             warmup=self.warmup,
             chains=self.chains,
             seed=legacy_random(self.random_state).randint(2**31 - 1),
-            keep=["intercept", "coef"],
             threads=threads_for(self.n_jobs),
             progress=False,
         )

@@ -1,8 +1,10 @@
 """Weights in place of resampling, and the way back from either to the true base rate."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numba.extending import overload
 
 from mcmc_engine.imbalance.labels import Labels
@@ -76,6 +78,8 @@ def _in_numba(y: Any, p: Any, alpha: Any = 0.5, logits: Any = False) -> Any:
 
 
 def _shares(name: str, prior: Any, classes: int) -> np.ndarray:
+    if isinstance(prior, Mapping | pd.Series):  # Such as `value_counts()`, which is not in the order of the columns.
+        prior = [share for _, share in sorted(prior.items())]
     shares = np.asarray(prior, dtype=float)
     if shares.ndim == 0 and classes == 2:
         shares = np.array([1 - shares, shares])
@@ -93,8 +97,9 @@ def correct_prior(probabilities: Any, true_prior: Any, resampled_prior: Any = No
     Parameters
     ----------
     probabilities : array of shape (n_rows, n_classes), or (n_rows,) for the second of two classes
-    true_prior : array of shape (n_classes,), or a float
+    true_prior : array of shape (n_classes,), dict or Series by label, or float
         Each class's share, or count, in the population. A float is the share of the second of two classes.
+        Labels are matched to the columns in sorted order, as in scikit-learn.
     resampled_prior : likewise, optional
         The same in the resampled or reweighted training data. By default, all are equal.
 

@@ -58,6 +58,7 @@ def test_defaults_on_a_frame_with_awkward_columns(classes):
     assert model.trace_.posterior.attrs["converged"]
     assert model.predict(frame.assign(site=400)).tolist() == labels.tolist()
     assert {"coef[time]", "coef[dose]", "intercept"} <= set(az.summary(model.trace_, kind="stats").index)
+    assert mc.log_likelihood(model.trace_, model.model_).log_likelihood["y"].shape[-1] == 100
 
 
 @pytest.mark.filterwarnings("ignore::mcmc_engine.ConvergenceWarning", "ignore::sklearn.exceptions.SkipTestWarning")

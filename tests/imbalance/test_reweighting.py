@@ -57,6 +57,7 @@ def test_correct_prior_is_bayes_rule():
     np.testing.assert_allclose(correct_prior(posterior([1, 1, 1]), [90, 9, 1]), posterior([90, 9, 1]))
     np.testing.assert_allclose(correct_prior(posterior([2, 1, 1]), [0.9, 0.09, 0.01], [2, 1, 1]), posterior([90, 9, 1]))
     np.testing.assert_allclose(correct_prior(posterior([3, 1])[:, 1], 0.02, 0.25), posterior([98, 2])[:, 1])
+    assert correct_prior([0.5], pd.Series(["b", "b", "b", "a"]).value_counts()).tolist() == [0.75]
     assert correct_prior([0, 0.5, 1], 0.1).tolist() == [0, 0.1, 1]
 
 
