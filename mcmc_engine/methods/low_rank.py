@@ -9,6 +9,8 @@ import numpy as np
 _RIDGE = 1e-8  # On a scale where the diagonal metric has made variances about 1.
 _PLENTY = 4  # Draws a dimension, from which none need be held out.
 _MOST_FITTED = 48  # Draws, when they are fewer than the dimensions. The fit is cubic in them.
+_MOST_SCALED = 128
+_LEADING = 5.0
 _CUTOFF_PLENTY, _CUTOFF_HELD_OUT = 1.4, 2.0  # A direction costs time at each step, so it must be off by this factor.
 
 
@@ -27,19 +29,42 @@ def solve_metric(x: np.ndarray, g: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return (vectors if basis is None else basis @ vectors).T, values
 
 
-def fit_axes(x: np.ndarray, g: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
-    """Up to `most` orthonormal rows, and the variance that the metric should have along each."""
-    count, size = x.shape
+def _spread_ratio(x: np.ndarray, g: np.ndarray) -> np.ndarray:
+    """For each column, the variance that a metric should give it."""
+    return np.sqrt(np.einsum("ij,ij->j", x, x) / np.einsum("ij,ij->j", g, g))
+
+
+def _without_leading(rows: np.ndarray) -> np.ndarray:
+    """The rows less those principal components that stand far above the rest."""
+    values, vectors = np.linalg.eigh(rows @ rows.T)
+    leading = vectors[:, values > _LEADING * np.median(values[-min(rows.shape) // 2 :])]
+    return rows - leading @ (leading.T @ rows)
+
+
+def fit_axes(x: np.ndarray, g: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Factors for the diagonal's scales, up to `most` orthonormal rows, and the variance along each of those."""
+    (count, size), factors = x.shape, np.ones(x.shape[1])
+    x, g = x - x.mean(axis=0), g - g.mean(axis=0)
     if not (np.abs(x).max() < 1e60 and np.abs(g).max() < 1e60):
-        return np.empty((0, size)), np.empty(0)
-    plenty = count >= _PLENTY * size
-    fitted = (
-        count if plenty else min(2 * count // 3, max(2 * size, _MOST_FITTED) if 3 * size < 2 * count else _MOST_FITTED)
-    )
+        return factors, np.empty((0, size)), np.empty(0)
+    if plenty := count >= _PLENTY * size:
+        fitted, judges = count, slice(None)
+    else:
+        fitted = min(2 * count // 3, 2 * size if 3 * size < 2 * count else _MOST_FITTED)
+        judges = slice(-fitted)
+    if fitted <= size:
+        # Only a few axes can be found. The diagonal must then suit all the rest, so those few must not sway it.
+        factors = np.sqrt(_spread_ratio(_without_leading(x[-_MOST_SCALED:]), _without_leading(g[-_MOST_SCALED:])))
+        factors = np.where((factors > 0) & (factors < np.inf), factors, 1.0)
+        x, g = x / factors, g * factors
     axes, _ = solve_metric(x[-fitted:], g[-fitted:])
-    judges = slice(None) if plenty else slice(-fitted)
-    variances = (x[judges] @ axes.T).std(axis=0) / (g[judges] @ axes.T).std(axis=0)
-    misfit = np.nan_to_num(np.abs(np.log(variances)), posinf=0.0)
+    variances = _spread_ratio(x[judges] @ axes.T, g[judges] @ axes.T)
+    usable = (variances > 0) & (variances < np.inf)
+    axes, variances = axes[usable], variances[usable]
+    if fitted > size and usable.any():  # The middle one then costs nothing, being left to the diagonal.
+        middle = np.sort(variances)[len(variances) // 2]
+        factors, variances = factors * np.sqrt(middle), variances / middle
+    misfit = np.abs(np.log(variances))
     order = np.argsort(-misfit, kind="stable")[:most]
     chosen = order[misfit[order] > np.log(_CUTOFF_PLENTY if plenty else _CUTOFF_HELD_OUT)]
-    return axes[chosen], variances[chosen]
+    return factors, axes[chosen], variances[chosen]

@@ -99,6 +99,7 @@ def _tune(nuts: NoUTurn, step: int) -> None:
     fit.count, metric.rank = fit.positions.count, 0
     if fit().independence < _INDEPENDENT and fit.periods.size > 1:
         positions, gradients = recent_rows(fit.positions, fit.periods), recent_rows(fit.gradients)
-        axes, variances = fit_axes(positions / metric.scales, gradients * metric.scales, len(metric.axes))
+        factors, axes, variances = fit_axes(positions / metric.scales, gradients * metric.scales, len(metric.axes))
+        metric.scales *= factors
         metric.rank = rank = len(axes)
         metric.axes[:rank], metric.stretch[:rank] = axes, np.sqrt(variances) - 1
