@@ -12,6 +12,7 @@ from mcmc_engine.chains.trace import dataset, groups_of, to_arviz
 from mcmc_engine.errors import ModelError
 from mcmc_engine.model import results
 from mcmc_engine.model.compiler import Compiled, warn_if_slow
+from mcmc_engine.model.data import stored_type
 from mcmc_engine.model.model import Model
 from mcmc_engine.model.rng import Rng
 from mcmc_engine.model.routes import Arguments
@@ -80,7 +81,7 @@ def _replay(
             raise ModelError(
                 f"{function.label} needs `{name}` of shape {wanted}, which the trace lacks. Add it to keep."
             )
-    variables = {k: Variable(output.shape, output.dtype) for k, output in enumerate(function.outputs)}
+    variables = {k: Variable(output.shape, stored_type(output.dtype)) for k, output in enumerate(function.outputs)}
     if (size := chains * draws * row_bytes(variables)) > free_memory():
         raise MemoryError(
             f"{function.label} at every draw would take {size / 1e9:,.1f} GB. Thin the trace first, with "

@@ -56,6 +56,11 @@ def clean_data(data: Mapping[str, Any] | None) -> dict[str, np.ndarray]:
     return arrays
 
 
+def stored_type(dtype: np.dtype) -> np.dtype:
+    """ArviZ cannot summarise booleans, so a trace holds them as 0 and 1."""
+    return np.dtype(np.int8) if dtype.kind == "b" else dtype
+
+
 def blame_data(data: Mapping[str, np.ndarray]) -> str:
     """A sentence about the arrays that hold NaN or inf, if any do."""
     faults = []

@@ -12,7 +12,7 @@ import numpy as np
 from mcmc_engine.errors import ModelError
 from mcmc_engine.model import results
 from mcmc_engine.model.compiler import Compiled, warn_if_slow, whole
-from mcmc_engine.model.data import check_names, clean_data, unknown_name
+from mcmc_engine.model.data import check_names, clean_data, stored_type, unknown_name
 from mcmc_engine.model.fingerprint import digest
 from mcmc_engine.model.gradient_check import check_gradient
 from mcmc_engine.model.labels import Labels
@@ -187,7 +187,7 @@ class Model:
         """The shape and stored type of each variable in a draw: the parameters, then what `derived` gives."""
         shapes = {name: (support.shape, support.dtype) for name, support in self.params.items()}
         outputs = self.derived.outputs if self.derived else ()
-        return shapes | {str(output.path[0]): (output.shape, output.dtype) for output in outputs}
+        return shapes | {str(output.path[0]): (output.shape, stored_type(output.dtype)) for output in outputs}
 
     def observation_shapes(self) -> dict[str, tuple[int, ...]]:
         return {name: item.probes[0].parts[()].shape for name, item in self.likelihoods.items()}

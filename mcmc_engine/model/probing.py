@@ -92,6 +92,11 @@ def _parts(result: Any, select: Select) -> dict[Keys, np.ndarray]:
     return parts
 
 
+def _call(function: Callable[..., Any], arguments: Arguments) -> Any:
+    with np.errstate(all="ignore"):
+        return function(**{name: as_passed(value) for name, value in with_fresh_rng(arguments).items()})
+
+
 def probe(function: Callable[..., Any], label: str, examples: Iterable[Arguments], select: Select) -> list[Probe]:
     """Call the function on a few examples, and return the calls with finite results first.
 
@@ -105,8 +110,7 @@ def probe(function: Callable[..., Any], label: str, examples: Iterable[Arguments
     state, deadline = _global_random_state(), time.monotonic() + _ENOUGH_SECONDS
     for arguments in examples:
         try:
-            with np.errstate(all="ignore"):
-                result = function(**{name: as_passed(value) for name, value in with_fresh_rng(arguments).items()})
+            result = _call(function, arguments)
         except Exception as error:
             errors.append(error)
             continue
@@ -121,8 +125,11 @@ def probe(function: Callable[..., Any], label: str, examples: Iterable[Arguments
             break
         if time.monotonic() > deadline + 10 * _ENOUGH_SECONDS:
             break
-    if state != _global_random_state():
-        raise _refuse_randomness(label, "the global generator of `np.random` or `random`")
+    if state != (state := _global_random_state()):  # An import during the first call may be to blame, so try again.
+        for item in finite + others[:_ENOUGH_PROBES]:
+            _call(function, item.arguments)
+        if state != _global_random_state():
+            raise _refuse_randomness(label, "the global generator of `np.random` or `random`")
     if not finite and not others:
         first = errors[0]
         hint = next((f"\n{hint}" for symptom, hint in _HINTS.items() if symptom in str(first)), "")
