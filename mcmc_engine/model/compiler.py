@@ -53,6 +53,10 @@ class Compiled:
         True forbids the Python route, and False goes straight to it.
     """
 
+    code: Code
+    outputs: tuple[Output, ...]
+    _trace: Trace | None
+
     def __init__(
         self,
         function: Callable[..., Any],
@@ -146,7 +150,7 @@ class Compiled:
         return tuple(outputs)
 
     def _first_route_that_works(self) -> Code:
-        self._trace: Trace | None = None
+        self._trace = None
         if self._jit is False:
             return PythonCode(self.function, self.request)
         try:

@@ -96,9 +96,8 @@ def outside_randomness(function: Any) -> str | None:
 
 def record_fields(value: Any) -> dict[str, Any]:
     """The fields of a dataclass's instance or a `SimpleNamespace`. Anything else has none."""
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
-    return dict(vars(value)) if type(value) is SimpleNamespace else {}
+    record = type(value) is SimpleNamespace or dataclasses.is_dataclass(type(value))
+    return dict(getattr(value, "__dict__", {})) if record else {}
 
 
 class Rebuilder:
@@ -118,6 +117,7 @@ class Rebuilder:
         self._helper, self._constant = helper, constant
         self._scope = {"__builtins__": builtins} if builtins else {}
         self._done: dict[FunctionType, Any] = {}
+        self._records: dict[int, Any] = {}
 
     def __call__(self, value: Any, names: frozenset[str] = frozenset()) -> Any:
         if isinstance(value, functools.partial):
@@ -137,9 +137,10 @@ class Rebuilder:
         if isinstance(value, tuple) and hasattr(value, "_make"):
             return self._constant(value._make(map(self, value)))
         if fields := record_fields(value):
-            value = copy.copy(value)
-            for name, item in fields.items():
-                object.__setattr__(value, name, self(item))
+            if id(value) not in self._records:  # Registered first, since a field may lead back to its record.
+                self._records[id(value)] = twin = copy.copy(value)
+                vars(twin).update({name: self(item) for name, item in fields.items()})
+            value = self._records[id(value)]
         elif isinstance(value, np.ndarray) or (hasattr(type(value), "to_numpy") and hasattr(value, "copy")):
             value = value.copy()
         return self._constant(value)

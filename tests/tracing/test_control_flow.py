@@ -26,7 +26,7 @@ def test_an_unused_branch_of_where_makes_no_nan(subject):
         lambda x: np.sum(np.where(Y[:3] > 9, np.log(x[1]), x)),
         lambda x: np.linalg.cholesky(np.diag(x)).sum() if x[1] > 0 else x[0] ** 2,
         lambda x: np.sum(np.maximum(x, 0) ** 1.5) + np.sum(np.array([0.0, 1, 2]) ** x[0]),
-        lambda x: np.prod(x * [1, 0, 1] + [0, 0, 1]) + np.prod(np.maximum(x, 0) + [0, 0, 1]),
+        lambda x: np.prod(x * [1, 0, 1] + [0, 0, 1]) + np.prod(np.maximum(x, 0) * 2),
         lambda x: np.logaddexp(logpdf.gamma(x[1], 2.5, x[0]), x[2] ** 2),
     ],
 )

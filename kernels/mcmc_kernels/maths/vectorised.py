@@ -39,7 +39,7 @@ def sum_log(x: Any, n: int) -> float:
     total = 0.0
     for start in range(0, n, _BLOCK):
         length = min(_BLOCK, n - start)
-        product, exponents, unusual = 1.0, 0, 0
+        product, exponents, unusual = 1.0, np.int64(0), np.int64(0)
         for k in range(length):
             word = bits(x[np.uint64(start + k)])
             product *= from_bits(word & MANTISSA | ONE_BITS)

@@ -37,7 +37,7 @@ def as_floats(value: Any) -> Any:
     if isinstance(value, list | tuple) and any(isinstance(item, Symbolic | list | tuple) for item in value):
         return np.stack([as_floats(item) for item in value])
     if isinstance(value, np.ma.MaskedArray):
-        value = value.astype(float).filled(np.nan)
+        value = np.ma.filled(value.astype(float), np.nan)
     return None if value is None else np.asarray(value, float)[()]
 
 

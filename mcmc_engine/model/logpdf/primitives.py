@@ -29,12 +29,17 @@ def _primitive(name: str, compiled: Any, in_numpy: Callable[..., Any] | None = N
     return function
 
 
+def _where(test: Any, chosen: Any, otherwise: Any) -> Any:
+    selected: np.ndarray = np.where(test, chosen, otherwise)
+    return selected[()]
+
+
 def _stirling(x: Any) -> Any:
     small = gammaln(x) - ((x - 0.5) * np.log(x) - x + LOG_SQRT_2PI)
     return where(x >= ASYMPTOTIC, special.stirling_series(x), small)
 
 
-where = _primitive("where", lambda test, a, b: a if test else b, lambda test, a, b: np.where(test, a, b)[()])
+where = _primitive("where", lambda test, a, b: a if test else b, _where)
 gammaln = _primitive("gammaln", lambda x: special.gammaln(x))
 log_ndtr = _primitive("log_ndtr", lambda x: special.log_ndtr(x))
 i0e = _primitive("i0e", lambda x: special.i0e(x))

@@ -124,6 +124,12 @@ def solve_lower(factor: Any, columns: Any) -> Any:
     for argument in (factor, columns):
         if isinstance(argument, Symbolic):
             return argument.primitive("solve_lower", factor, columns)
-    from scipy.linalg import solve_triangular
+    if factor.ndim == columns.ndim == 2:
+        from scipy.linalg import solve_triangular
 
-    return solve_triangular(factor, columns, lower=True, check_finite=False)
+        return solve_triangular(factor, columns, lower=True, check_finite=False)
+    out = columns + np.zeros((*factor.shape[:-1], 1))
+    for i in range(factor.shape[-1]):  # SciPy would loop over the matrices, which are many and small.
+        row = factor[..., i : i + 1, :]
+        out[..., i : i + 1, :] = (out[..., i : i + 1, :] - row[..., :i] @ out[..., :i, :]) / row[..., i : i + 1]
+    return out

@@ -53,7 +53,7 @@ def _contract(operands: list[tuple[Node, list[Any]]], result: list[Any]) -> Node
     for node, own in operands:
         present = [k for k, label in enumerate(labels) if label in own]
         index = np.einsum(positions(node.shape), [labels.index(label) for label in own], present)
-        product *= build.take(node, np.expand_dims(index, [k for k in range(len(labels)) if k not in present]))
+        product *= build.take(node, np.expand_dims(index, tuple(set(range(len(labels))) - set(present))))
     return _summed(product, list(range(len(result), len(labels))))
 
 
@@ -114,7 +114,7 @@ def cho_solve(factor: Node, lower: bool, b: Node) -> Node:
 def slogdet(a: Node) -> Any:
     both = kernel("slogdet", a)
     sign, size = (build.take(both, positions(both.shape)[..., k]) for k in range(2))
-    return type(np.linalg.slogdet(np.eye(1)))(sign, size)
+    return type(np.linalg.slogdet(np.eye(1)))._make([sign, size])
 
 
 def det(a: Node) -> Node:

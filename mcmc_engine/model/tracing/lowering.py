@@ -11,6 +11,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.core.registry import cpu_target
 
 from mcmc_kernels.maths import linear, special, vectorised
@@ -23,17 +24,40 @@ _ELEMENTS = {"floats": _FLOAT, "ints": _INT, "flags": _BYTE}
 _ARITHMETIC = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div", ast.BitAnd: "and_", ast.BitOr: "or_"}
 _COMPARISONS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.Eq: "==", ast.NotEq: "!="}
 _INTRINSICS = {"abs": "fabs", "sqrt": "sqrt", "floor": "floor", "rint": "rint", "exp": "exp", "log": "log"}
-KERNEL_MODULES = (linear, special, vectorised)  # A function that is in none of these is the C library's.
+_INLINED = {"vector_exp", "vector_log", "vector_log1p", "decay"}
+_ANNOTATIONS = {float: types.float64, int: types.int64, Any: types.CPointer(types.float64)}
+
+KERNEL_MODULES = (linear, special, vectorised)
+# Any other function that the source calls is the C library's.
+KERNELS = {
+    name: item
+    for module in KERNEL_MODULES
+    for name, item in vars(module).items()
+    if hasattr(item, "py_func") and item.py_func.__module__ == module.__name__
+}
+SYMBOL = "mcmc_engine_"
+
+
+def kernel_named(name: str) -> Any:
+    """Numba's result for a kernel, compiled or loaded with the types that its annotations give."""
+    kernel = KERNELS[name]
+    kinds = tuple(_ANNOTATIONS[kind] for key, kind in kernel.py_func.__annotations__.items() if key != "return")
+    kernel.compile(kinds)
+    return kernel.overloads[kinds]
+
+
+def kernels_called(text: str) -> set[str]:
+    """The kernels whose symbols the machine code of this source needs."""
+    return {name for name in KERNELS.keys() - _INLINED if f" {name}(" in text}
 
 
 class Lowering:
-    """`module` defines `entry(call)`, whose table holds the address of each buffer. It calls the `libraries`."""
+    """`module` defines `entry(call)`, whose table holds the address of each buffer. `inlined` must be linked in."""
 
     def __init__(self, text: str, entry: str, table_offset: int) -> None:
         self._context = cpu_target.target_context
         self.module = self._context.create_module(entry)
-        self.libraries: dict[str, Any] = {}
-        self.inlined: set[str] = set()  # A call would keep its loop from being vectorised.
+        self.inlined: dict[str, Any] = {}
         (definition,) = ast.parse(text).body
         assert isinstance(definition, ast.FunctionDef)
         declared = definition.args.args
@@ -170,9 +194,8 @@ class Lowering:
             return builder.call(self._declared("llvm.fptosi.sat.i64.f64", _INT, 1), arguments)
         if name in _INTRINSICS:
             return builder.call(self._declared(f"llvm.{_INTRINSICS[name]}.f64", _FLOAT, 1), arguments)
-        for module in KERNEL_MODULES:
-            if hasattr(module, name):
-                return self._call_kernel(getattr(module, name), arguments)
+        if name in KERNELS:
+            return self._call_kernel(name, arguments)
         return builder.call(self._declared(name.replace("arc", "a"), _FLOAT, len(arguments)), arguments)
 
     def _declared(self, name: str, result: Any, count: int) -> Any:
@@ -182,13 +205,13 @@ class Lowering:
             function.attributes.add("nounwind")
         return self.module.globals[name]
 
-    def _call_kernel(self, kernel: Any, arguments: list[Any]) -> Any:
-        known = {_FLOAT: types.float64, _INT: types.int64}
-        kinds = tuple(known.get(item.type, types.CPointer(types.float64)) for item in arguments)
-        kernel.compile(kinds)
-        compiled = kernel.overloads[kinds]
-        self.libraries[compiled.fndesc.llvm_func_name] = compiled.library
-        callee, convention = self._context.declare_function(self.module, compiled.fndesc), self._context.call_conv
-        if kernel.py_func.__module__ == vectorised.__name__ and kinds[0] == types.float64:
-            self.inlined.add(callee.name)
-        return convention.call_function(self._builder, callee, compiled.signature.return_type, kinds, arguments)[1]
+    def _call_kernel(self, name: str, arguments: list[Any]) -> Any:
+        compiled, convention = kernel_named(name), self._context.call_conv
+        signature = compiled.signature
+        # A call would keep its loop from being vectorised. Any other kernel is used as it was compiled.
+        symbol = compiled.fndesc.llvm_func_name if name in _INLINED else SYMBOL + name
+        if name in _INLINED:
+            self.inlined[symbol] = compiled.library
+        kind = convention.get_function_type(signature.return_type, signature.args)
+        callee = cgutils.get_or_insert_function(self.module, kind, symbol)
+        return convention.call_function(self._builder, callee, signature.return_type, signature.args, arguments)[1]

@@ -51,7 +51,7 @@ def _target() -> Any:
 def optimised(text: str, entry: str) -> Any:
     lowered = lowering.Lowering(text, entry, _table_offset())
     module = llvm.parse_assembly(str(lowered.module))
-    for library in lowered.libraries.values():
+    for library in lowered.inlined.values():
         module.link_in(library._get_module_for_linking(), preserve=True)
     for item in [*module.functions, *module.global_variables]:
         if not item.is_declaration and item.name != entry:
@@ -95,6 +95,9 @@ def load(text: str) -> tuple[int, bool]:
     code = cached = _read(path)
     if code is None:
         _write(path, code := _target().emit_object(optimised(text, entry)))
+    for name in lowering.kernels_called(text):
+        kernel = lowering.kernel_named(name)
+        llvm.add_symbol(lowering.SYMBOL + name, kernel.library.get_pointer_to_function(kernel.fndesc.llvm_func_name))
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target())
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()

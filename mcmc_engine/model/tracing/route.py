@@ -38,7 +38,6 @@ def _first_line(request: Request) -> str:
 
 
 def _record(request: Request, inputs: dict[str, Node]) -> tuple[list[Node], Node]:
-    function = sandboxed(request.function)
     data = {name: wrap(as_passed(request.example[name])) for name in request.constant}
 
     def run() -> list[Node]:
@@ -52,6 +51,7 @@ def _record(request: Request, inputs: dict[str, Node]) -> tuple[list[Node], Node
         return [build.total(node) for node in nodes] if request.total else nodes
 
     try:
+        function = sandboxed(request.function)
         with np.errstate(all="ignore"):
             return paths.explore(run)
     except paths.Untraceable as refusal:

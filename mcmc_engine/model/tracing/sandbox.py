@@ -4,13 +4,13 @@ import builtins
 import dis
 import itertools
 from collections.abc import Callable, Iterator
-from types import CodeType, FunctionType, ModuleType, SimpleNamespace
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numba
 import numpy as np
 
-from mcmc_engine.model.references import Rebuilder, code_objects, record_fields
+from mcmc_engine.model.references import Rebuilder, code_objects, is_library, record_fields
 from mcmc_engine.model.routes import users_line
 from mcmc_engine.model.tracing import dispatch, paths
 from mcmc_engine.model.tracing.array import Standin, Traced, depends, unwrap, wrap
@@ -71,7 +71,7 @@ def _read_only(base: type, methods: str) -> Any:
     return type(base.__name__, (base,), dict.fromkeys([*methods.split(), "__setitem__", "__delitem__"], refusing))
 
 
-_CONTAINERS = {
+_CONTAINERS: dict[type, Any] = {
     list: _read_only(list, "append extend insert pop remove clear sort reverse __iadd__ __imul__"),
     dict: _read_only(dict, "update setdefault pop popitem clear __ior__"),
 }
@@ -91,7 +91,9 @@ def _standin(value: Any) -> Any:
         return wrap(np.broadcast_to(value, value.shape))
     if isinstance(value, (*_PLAIN, tuple)):
         return value
-    if fields := record_fields(value):
+    if isinstance(value, MethodType) and not is_library(value):
+        return Forbidden(f"{type(value.__self__).__name__}.{value.__name__}")
+    if (fields := record_fields(value)) and not callable(value):
         return SimpleNamespace(**fields)
     if value is numba or value is numba.prange:
         return SimpleNamespace(prange=_range) if value is numba else _range
@@ -134,7 +136,7 @@ def _import(name: str, *arguments: Any) -> Any:
 
 _BUILTINS = {
     **{name: _standin(value) for name, value in vars(builtins).items()},
-    **{name: getattr(builtins, name) for name in [*_PLAIN_BUILTINS.split(), "tuple", "zip", "callable", "hasattr"]},
+    **{name: getattr(builtins, name) for name in [*_PLAIN_BUILTINS.split(), "tuple", "zip", "callable", "hasattr", "getattr"]},
     **{name: Library(getattr(builtins, name)) for name in ("max", "min", "round")},
     **{name: _folding(getattr(builtins, name), getattr(np, name)) for name in ("sum", "any", "all")},
     "range": _range,

@@ -90,7 +90,8 @@ def _linear(root: Node) -> Linear:
 
 def _factors(term: Node) -> list[Node]:
     """A product as a list, in which a square appears twice."""
-    pending, found = [term], []
+    pending = [term]
+    found: list[Node] = []
     while pending:
         node = build.core(pending.pop())
         op = node.op if node.size > 1 and len(pending) + len(found) < _MOST_FACTORS else None
