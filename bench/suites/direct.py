@@ -1,7 +1,7 @@
 """Independent draws, beside SciPy's UNU.RAN samplers and vectorised NumPy.
 
-Our times include all the set-up that a call does, after one call that has compiled the user's function. SciPy's samplers
-are timed without their set-up. The peers draw from SFC64, NumPy's quickest generator.
+Our times include all the set-up that a call does, after one call that has compiled the user's function. SciPy's
+samplers are timed without their set-up. The peers draw from SFC64, NumPy's quickest generator.
 """
 
 from collections.abc import Callable, Iterator
@@ -45,8 +45,8 @@ def one_dimension(floor: float) -> Iterator[Row]:
     }
     for name, (log_density, slope, cdf, support, centre) in densities.items():
         peer = SimpleNamespace(
-            pdf=lambda x, f=log_density: np.exp(f(x)) if x else float(f(1e-300) == 0),
-            dpdf=lambda x, f=log_density, g=slope: np.exp(f(x)) * g(x) if x else 0.0,
+            pdf=lambda x, f=log_density, low=support[0]: np.exp(f(x)) if low < x < np.inf else 0.0,
+            dpdf=lambda x, f=log_density, g=slope, low=support[0]: np.exp(f(x)) * g(x) if low < x < np.inf else 0.0,
         )
         options = {"domain": support, "center": centre, "random_state": GENERATOR}
 

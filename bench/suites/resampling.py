@@ -14,14 +14,13 @@ from scipy import stats
 
 from bench.harness import Row, best_seconds
 from mcmc_engine.resampling import bootstrap, jackknife
-from mcmc_engine.resampling.samples import as_groups
-from mcmc_kernels.resampling.indices import fill_indices
+from mcmc_kernels.random.stream import Stream, fill_open_uniform
 
 N, RESAMPLES = 10_000, 9_999
 GENERATOR = np.random.Generator(np.random.SFC64(1))
 
 
-def gini(x: np.ndarray) -> float:
+def roughness(x: np.ndarray) -> float:
     """Takes no axis, and has no fast kernel."""
     return np.mean(np.abs(x[1:] - x[:-1])) / (2 * np.mean(x))
 
@@ -38,10 +37,11 @@ def megabytes(job: Callable[[], object]) -> float:
     return peak / 1e6
 
 
-def indices_alone() -> None:
-    scheme, out = as_groups([np.zeros(N)], False)[0].scheme(), np.empty(N, np.uint32)
-    for key in np.random.PCG64(1).random_raw((RESAMPLES, 4)):
-        fill_indices(scheme, key, out)
+def bits_alone() -> None:
+    """The random words that the resamples need, at six indices a word."""
+    stream, out = Stream.seeded(1), np.empty(N)
+    for _ in range(RESAMPLES // 6):
+        fill_open_uniform(stream, out)
 
 
 def rows(data: Path | None) -> Iterator[Row]:
@@ -50,15 +50,16 @@ def rows(data: Path | None) -> Iterator[Row]:
     theirs = partial(stats.bootstrap, n_resamples=RESAMPLES, batch=100, method="percentile", rng=GENERATOR)
     row = partial(Row, lower_is_better=True)
     times = {}
-    cases = {"mean": (np.mean, 5), "median": (np.median, 10), "sd": (np.std, None), "own statistic": (gini, None)}
+    cases = {"mean": (np.mean, 5), "median": (np.median, 10), "sd": (np.std, None), "own statistic": (roughness, None)}
     for name, (statistic, target) in cases.items():
         ours((x,), statistic)
         times[name], peer = (milliseconds(partial(run, (x,), statistic)) for run in (ours, theirs))
         yield row(f"bootstrap, {name}", "ms", times[name], peer, "SciPy", target)
-    yield row("bootstrap, mean, floor", "ms", times["mean"], milliseconds(indices_alone), "drawing the indices")
+    bits_alone()
+    yield row("bootstrap, mean, floor", "ms", times["mean"], milliseconds(bits_alone), "the random bits alone")
     for name in ("mean", "median"):
         ratio = milliseconds(partial(ours, (longer,), cases[name][0])) / times[name]
-        yield row(f"bootstrap, {name}, ten times the rows", "times the cost", ratio, target=20)
+        yield row(f"bootstrap, {name}, ten times the rows", "times the cost", ratio, target=12)
     more = partial(ours, (x,), np.mean, n_resamples=10 * RESAMPLES)
     yield row(
         "bootstrap, mean, ten times the resamples", "times the cost", milliseconds(more) / times["mean"], target=12

@@ -155,8 +155,8 @@ class _Run:
         self.excesses: dict[int, Peak] = {}
 
     def fill(self, rng: Rng, piece: slice) -> None:
-        out, block = self.out[piece], self.ratio.proposal.block
-        scratch, kept = np.empty(block), np.empty(block, np.int64)
+        out, block = self.out[piece].reshape(piece.stop - piece.start, -1), self.ratio.proposal.block
+        verdicts = np.empty(block, np.uint8)
         filled, tried, deadline = 0, 0, time.monotonic() + _PATIENCE_SECONDS
         while filled < len(out) and not (self.excesses and min(self.excesses.copy()) < piece.start):
             checkpoint()
@@ -168,12 +168,9 @@ class _Run:
                 if (peak := highest(points, least_ratio(log_target, log_proposal))).log_ratio > self.bound + SLACK:
                     self.excesses[piece.start] = peak
                     return
-            accepted = min(
-                accept(rng.stream, log_target, log_proposal, self.bound, scratch[:count], kept), len(out) - filled
-            )
-            points.take(kept[:accepted], axis=0, out=out[filled : filled + accepted], mode="clip")
-            filled += accepted
-            tried += count if filled < len(out) else int(kept[accepted - 1]) + 1
+            rows = points.reshape(count, -1)
+            accepted, used = accept(rng.stream, log_target, log_proposal, self.bound, rows, verdicts, out[filled:])
+            filled, tried = filled + accepted, tried + used
             spent = tried >= _PATIENCE_PROPOSALS or (self.rate < _LEAST_RATE and time.monotonic() > deadline)
             if spent and filled < min(len(out), tried * _LEAST_RATE):
                 raise ModelError(

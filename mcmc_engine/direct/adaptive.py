@@ -22,7 +22,7 @@ from mcmc_kernels.direct.alias import draw_steps
 _SPACING = 0.1
 _DEPTH = 60.0  # A log-concave density has under 1e-25 of its mass where it lies this far below its top.
 _ROUNDS = 200
-_LEAST_GAP = 0.002
+_LEAST_GAP = 0.005  # A finer envelope would not stay in the cache.
 
 
 def _not_log_concave(x: float) -> ModelError:

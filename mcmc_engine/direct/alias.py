@@ -12,7 +12,7 @@ def alias_table(weights: np.ndarray) -> np.ndarray:
     """The table for finite weights that are not negative, and not all zero."""
     shares = weights / weights.max()
     shares /= shares.mean()
-    table = np.empty((len(shares), 2), np.uint64)
+    table = np.empty((len(shares), 3), np.uint64)
     build_alias(shares, np.empty(len(shares), np.int64), table)
     return table
 

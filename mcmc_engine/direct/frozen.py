@@ -54,6 +54,8 @@ def _univariate(distribution: Any) -> Sampler | None:
     *shapes, loc, scale = (float(given[key]) for key in names)
     if min([*shapes, scale]) <= 0:
         raise ModelError(f"The proposal's scale and shapes must be positive; got {given}.")
+    if name == "t" and not families.T_RANGE[0] <= shapes[0] <= families.T_RANGE[1]:
+        return None
     # The kernel leaves out a constant, which SciPy supplies at a draw that is not in a tail.
     x, log = np.empty(9), np.empty(9)
     _KERNELS[name](Rng.seeded(0).stream, x, log, *shapes)
@@ -107,7 +109,7 @@ class Frozen(Proposal):
         self._meet()
 
     @cached_property
-    def _density(self) -> Pointwise:
+    def _density(self) -> Pointwise:  # type: ignore[override]
         distribution = self._distribution
         counts = self.dtype.kind == "i" or not hasattr(distribution, "logpdf")
         method = distribution.logpmf if counts or self._has_atoms() else distribution.logpdf

@@ -14,8 +14,9 @@ from mcmc_engine.direct.quadrature import Integral, halfway
 from mcmc_engine.direct.survey import Support, check_support, grid, on_line
 from mcmc_engine.errors import ModelError
 from mcmc_engine.model.rng import Rng
-from mcmc_kernels.direct.inversion import DEGREE, GUIDE_SIZE, apply_quantiles
+from mcmc_kernels.direct.inversion import DEGREE, GUIDE_BITS, apply_quantiles, draw_quantiles
 from mcmc_kernels.random.stream import fill_open_uniform
+from mcmc_kernels.struct import own
 
 _TOLERANCE = 2e-11  # At the test points of each piece, which leaves room under 1e-10 for the rest.
 _TAIL = 1e-13
@@ -77,8 +78,8 @@ def _interpolate(levels: np.ndarray, x: np.ndarray) -> np.ndarray:
     return differences[:, 1:]
 
 
-def _fit(cdf: OnPoints, left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A piece over each interval, as its starting level and its row of the table, and whether it is good enough."""
+def _fit(cdf: OnPoints, left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A piece over each interval, as its row of the table, and whether it is good enough."""
     width = right - left
     x = np.minimum(left[:, None] + width[:, None] * _NODES, right[:, None])
     x[:, -1] = right
@@ -97,8 +98,8 @@ def _fit(cdf: OnPoints, left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray
     atom = right == np.nextafter(left, np.inf)
     slight = ~good & ~atom & (mass <= _TAIL)
     coefficients[atom | slight] = 0
-    rows = np.column_stack([np.where(atom | slight, right, left), right, coefficients])
-    return levels[:, 0], rows, good | atom | slight
+    rows = np.column_stack([levels[:, 0], np.where(atom | slight, right, left), right, coefficients])
+    return rows, good | atom | slight
 
 
 class QuantileTable:
@@ -129,24 +130,24 @@ class QuantileTable:
         below = np.searchsorted(levels, _FIRST_LEVELS, side="right") - 1
         above = np.searchsorted(levels, 1 - _FIRST_LEVELS)
         knots = knots[np.unique(np.clip(np.concatenate([below, above]), 0, len(knots) - 1))]
-        starts, self._pieces = self._tabulate(function, knots[:-1], knots[1:])
         # What lies beyond a knot at either end is drawn as that knot.
-        self._pieces = np.vstack([[knots[0]] * 2 + [0] * DEGREE, self._pieces, [knots[-1]] * 2 + [0] * DEGREE])
-        self._levels = np.maximum.accumulate(np.concatenate([[0], starts, function(knots[-1:]), [np.inf]]))
-        guide = np.searchsorted(self._levels, np.arange(GUIDE_SIZE + 1) / GUIDE_SIZE, side="right") - 1
-        self._guide = guide.astype(np.uint32)
+        first, last, flat = knots[0], knots[-1], [0] * DEGREE
+        ends = [[function(knots[-1:])[0], last, last, *flat], [np.inf, last, last, *flat]]
+        table = np.vstack([[0, first, first, *flat], self._tabulate(function, knots[:-1], knots[1:]), ends])
+        levels = np.maximum.accumulate(table[:, 0], out=table[:, 0])
+        guide = np.searchsorted(levels, np.linspace(0, 1, 2**GUIDE_BITS + 1), side="right") - 1
+        self._guide, self._rows = (guide * table.shape[1]).astype(np.uint32), own(table).reshape(-1)
 
     @staticmethod
-    def _tabulate(cdf: OnPoints, left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _tabulate(cdf: OnPoints, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         done = []
         for _ in range(_ROUNDS):
-            starts, rows, good = _fit(cdf, left, right)
-            done.append(np.column_stack([left, starts, rows])[good])
+            rows, good = _fit(cdf, left, right)
+            done.append(np.column_stack([left, rows])[good])
             left, right = left[~good], right[~good]
             if not len(left):
                 table = np.vstack(done)
-                table = table[np.argsort(table[:, 0])]
-                return table[:, 1], table[:, 2:]
+                return table[np.argsort(table[:, 0]), 1:]
             if len(left) > _MOST_PIECES:
                 break
             middle = halfway(left, right)
@@ -161,24 +162,17 @@ class QuantileTable:
         values = np.array(u, float, order="C")
         if not np.all((values >= 0) & (values <= 1)):
             raise ValueError("The levels must be from 0 to 1.")
-        apply_quantiles(self._guide, self._levels, self._pieces, values.reshape(-1))
+        apply_quantiles(self._guide, self._rows, values.reshape(-1))
         return values[()]
 
     def draw(self, size: Size, *, seed: Seed = None, threads: int | None = None) -> np.ndarray:
         """An array of draws."""
-        return _invert(lambda u: apply_quantiles(self._guide, self._levels, self._pieces, u), size, seed, threads)
+        return _fill(lambda rng, out: draw_quantiles(rng.stream, self._guide, self._rows, out), size, seed, threads)
 
 
-def _invert(replace: Callable[[np.ndarray], None], size: Size, seed: Seed, threads: int | None) -> np.ndarray:
+def _fill(draw: Callable[[Rng, np.ndarray], None], size: Size, seed: Seed, threads: int | None) -> np.ndarray:
     out = np.empty(shape_of(size))
-    flat = out.reshape(-1)
-
-    def fill(rng: Rng, piece: slice) -> None:
-        for span in spans(piece.start, piece.stop, BLOCK):
-            fill_open_uniform(rng.stream, flat[span])
-            replace(flat[span])
-
-    run_draws(fill, out.size, resolve_seed(seed), threads)
+    run_draws(lambda rng, piece: draw(rng, out.reshape(-1)[piece]), out.size, resolve_seed(seed), threads)
     return out
 
 
@@ -218,14 +212,16 @@ def inverse_transform(
     examples = np.array([0.5, 0.3, 0.9, 0.1, 0.7, 1e-9, 1 - 1e-9])
     function = Pointwise(ppf, "ppf", examples).for_work(np.prod(shape_of(size), dtype=float))
 
-    def replace(u: np.ndarray) -> None:
-        x = function(u)
-        if not (x.min() >= max(low, -1.7e308) and x.max() <= min(high, 1.7e308)):
-            first = np.argmin(np.isfinite(x) & (x >= low) & (x <= high))
-            raise ModelError(
-                f"ppf({u[first]}) is {x[first]}, which is not inside the support. Only a cdf or a log_density is cut "
-                "off to it."
-            )
-        u[:] = x
+    def draw(rng: Rng, out: np.ndarray) -> None:
+        for span in spans(0, len(out), BLOCK):
+            fill_open_uniform(rng.stream, u := out[span])
+            x = function(u)
+            if not (x.min() >= max(low, -1.7e308) and x.max() <= min(high, 1.7e308)):
+                first = np.argmin(np.isfinite(x) & (x >= low) & (x <= high))
+                raise ModelError(
+                    f"ppf({u[first]}) is {x[first]}, which is not inside the support. Only a cdf or a log_density is "
+                    "cut off to it."
+                )
+            out[span] = x
 
-    return _invert(replace, size, seed, threads)
+    return _fill(draw, size, seed, threads)

@@ -13,8 +13,8 @@ from mcmc_kernels.random.stream import Stream
 
 Size = int | tuple[int, ...]
 
-PIECE = 2**17  # Draws from one stream.
-BLOCK = 2**13  # Points that pass through all the stages of a sampler together, and stay in the cache meanwhile.
+PIECE = 2**18  # Draws from one stream.
+BLOCK = 2**14  # Points that pass through all the stages of a sampler together, and stay in the cache meanwhile.
 
 _worker = threading.local()
 

@@ -12,16 +12,19 @@ import numpy as np
 from mcmc_engine.direct.pieces import BLOCK, checkpoint, spans
 from mcmc_engine.direct.positional import bind_positional, compile_positional
 from mcmc_engine.errors import ModelError
+from mcmc_engine.model.broadcast import define
 from mcmc_engine.model.compiler import Compiled, warn_if_slow
 from mcmc_engine.model.references import python_function
 from mcmc_engine.model.routes import as_passed
+from mcmc_engine.model.scan import scan
 from mcmc_kernels.direct.blocks import apply_to_rows
 from mcmc_kernels.faults import Fault
 from mcmc_kernels.struct import Routine, zeros
 
 OnPoints = Callable[[np.ndarray], np.ndarray]
 
-_WORTH_COMPILING = 2**20  # Evaluations, for a function that NumPy can apply to whole arrays anyway.
+_LOOP = 256  # Points in one run of a compiled loop.
+_WORTH_A_LOOP = 2**20  # Evaluations. For fewer, NumPy or single calls are done before the compiler would be.
 _WORTH_A_WARNING = 2**17
 _SLICE_SECONDS = 0.05
 
@@ -30,7 +33,7 @@ def run_rows(routine: Routine, argument: np.ndarray, result: np.ndarray, rows: n
     """The result for each row, in slices short enough for Ctrl-C. If `lenient`, an exception gives NaN."""
     out = np.empty((len(rows), *result.shape), result.dtype)
     flat = rows.reshape(len(rows), argument.size), out.reshape(len(rows), result.size)
-    at, length = np.zeros(1, np.int64), 8
+    at, length = np.zeros(1, np.int64), 64
     while (first := int(at[0])) < len(rows):
         checkpoint()
         start = time.perf_counter()
@@ -50,7 +53,7 @@ class Pointwise:
 
     A function that gives the same values for a whole array of the examples as for each one is called on arrays. So the
     examples should include extremes, which expose a function that looks at all its points together. Any other function
-    is compiled.
+    is compiled. For much work, either kind is compiled into a loop over points.
     """
 
     def __init__(self, function: Any, label: str, examples: np.ndarray, *, scalar: bool = True) -> None:
@@ -77,22 +80,21 @@ class Pointwise:
 
     def for_work(self, evaluations: float) -> OnPoints:
         """The quickest form for about this many evaluations. It may differ from another form by rounding."""
-        if not self._vectorises:
-            if evaluations >= _WORTH_A_WARNING:
-                warn_if_slow([self._compiled])
-        elif evaluations >= _WORTH_COMPILING and python_function(self._function):
-            if self._examples[0][0].ndim:
-                return self._on_each if self._compiled.compiled else self
-            return self._on_block if self._compiled_for_block.compiled else self
-        return self
+        if not self._vectorises and evaluations >= _WORTH_A_WARNING:
+            warn_if_slow([self._compiled])
+        # A loop gains little over single calls unless it is traced, which fuses and vectorises it.
+        promising = python_function(self._function) and (self._vectorises or self._compiled.source)
+        return self._in_loops if evaluations >= _WORTH_A_LOOP and promising and self._loop.compiled else self
 
     @cached_property
     def _compiled(self) -> Compiled:
         return compile_positional(self._function, self._label, self._examples)
 
     @cached_property
-    def _compiled_for_block(self) -> Compiled:
-        return compile_positional(self._function, self._label, [(np.resize(self._regular, BLOCK),)])
+    def _loop(self) -> Compiled:
+        body = ["return scan(lambda carry, x: (carry, function(x)), 0.0, points)[1]"]
+        loop = define("points", body, scan=scan, function=self._function)
+        return compile_positional(loop, self._label, [(np.resize(self._regular, (_LOOP, *self._regular.shape[1:])),)])
 
     def _try(self, examples: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
         """The examples at which the function gives numbers, and those numbers."""
@@ -141,11 +143,11 @@ class Pointwise:
         except Fault as fault:
             raise ModelError(f"{self._label} {fault}. {fault.__notes__[-1]}") from None
 
-    def _on_block(self, points: np.ndarray) -> np.ndarray:
-        routine, argument, result = self._bound("block", self._compiled_for_block)
-        argument[: len(points)], argument[len(points) :] = points, points[0]
+    def _in_loops(self, points: np.ndarray) -> np.ndarray:
+        spare = -len(points) % _LOOP
+        rows = np.concatenate([points, points[[0] * spare]]) if spare else points
         try:
-            routine()
+            values = run_rows(*self._bound("loop", self._loop), rows.reshape(len(rows) // _LOOP, -1), lenient=False)
         except Exception:  # As in `_on_array`.
             return self(points)
-        return result[: len(points)].copy()
+        return values.reshape(len(rows), *self.shape)[: len(points)]

@@ -73,7 +73,7 @@ class Proposal:
         self.spread = np.where(high > low, high - low, 1.0)
         extremes = [self.centre + reach * self.spread for reach in (-1e3, -4, 4, 1e3)]
         self.examples = np.concatenate([self.typical[:_EXAMPLES], np.array(extremes).astype(self.dtype)])
-        self.block = max(64, min(BLOCK, 8 * BLOCK // math.prod(self.shape)))
+        self.block = max(64, min(BLOCK, 2 * BLOCK // math.prod(self.shape)))
 
     def points(self, rng: Rng, count: int) -> np.ndarray:
         """`count` draws from this stream, as int64 or float64."""

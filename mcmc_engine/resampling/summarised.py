@@ -7,9 +7,9 @@ import numpy as np
 from mcmc_engine.direct.pieces import run_pieces
 from mcmc_engine.resampling.recognition import Column, Formula, Needs
 from mcmc_engine.resampling.samples import Group
-from mcmc_kernels.resampling.summaries import draw_orders, resample_moments, resample_orders
+from mcmc_kernels.resampling.summaries import TILE, draw_orders, resample_moments, resample_orders, tiled_moments
 
-_PIECE_VALUES = 2**21  # Values resampled in one piece, which takes a few milliseconds.
+_PIECE_VALUES = 2**22  # Values resampled in one piece, which takes a few milliseconds.
 
 
 def _rows(column: Column) -> np.ndarray:
@@ -25,11 +25,16 @@ class _Resampled:
         self._ranked: dict[tuple[int, int], np.ndarray] = {}
         for number, (group, own_keys) in enumerate(zip(groups, keys, strict=True)):
             columns = {key: column for key, column in needs.columns.items() if column.group == number}
-            if averaged := {key: columns[key] for key in columns if key in needs.moments}:
-                self._add_moments(group, own_keys, averaged, second=any(needs.moments[key] == 2 for key in averaged))
-            if ordered := {key: columns[key] for key in columns if key in needs.ranks}:
+            averaged = {key: column for key, column in columns.items() if key in needs.moments}
+            ordered = {key: column for key, column in columns.items() if key in needs.ranks}
+            # A short cut draws its resamples in its own way, so it serves only where nothing else has to share them.
+            short_cut = group.simple and not (averaged and ordered)
+            if averaged:
+                second = any(needs.moments[key] == 2 for key in averaged)
+                self._add_moments(group, own_keys, averaged, second, short_cut)
+            if ordered:
                 ranks = np.array(sorted(set().union(*(needs.ranks[key] for key in ordered))))
-                self._add_orders(group, own_keys, ordered, ranks, alone=not averaged)
+                self._add_orders(group, own_keys, ordered, ranks, short_cut)
 
     def _run(self, task: Callable[[slice], None], count: int, cost: int) -> None:
         run_pieces(task, count, max(1, _PIECE_VALUES // cost), self._threads)
@@ -41,7 +46,9 @@ class _Resampled:
         by_column = found.T.reshape(found.shape[2], len(columns), *leading, len(found)).swapaxes(0, 1)
         return dict(zip(columns, by_column, strict=True))
 
-    def _add_moments(self, group: Group, keys: np.ndarray, columns: dict[int, Column], second: bool) -> None:
+    def _add_moments(
+        self, group: Group, keys: np.ndarray, columns: dict[int, Column], second: bool, short_cut: bool
+    ) -> None:
         rows = np.vstack([_rows(column) for column in columns.values()])
         # About a typical value, so that neither an offset nor an outlier costs digits.
         centres = np.median(rows[:, :: max(1, group.size // 100)], axis=1)
@@ -49,19 +56,22 @@ class _Resampled:
         out = np.empty((len(keys), len(rows), 2))
 
         def task(piece: slice) -> None:
-            resample_moments(group.scheme(), keys[piece], rows, np.empty(group.size, np.uint32), second, out[piece])
+            scheme, indices = group.scheme(), np.empty(group.size, np.uint32)
+            if short_cut and group.size > TILE:
+                tiled_moments(scheme.stream, keys[piece], rows, indices, out[piece])
+            else:
+                resample_moments(scheme, keys[piece], rows, indices, second, out[piece])
 
         self._run(task, len(keys), rows.size)
         out[:, :, 0] += centres
         self._moments |= self._split(columns, out)
 
     def _add_orders(
-        self, group: Group, keys: np.ndarray, columns: dict[int, Column], ranks: np.ndarray, alone: bool
+        self, group: Group, keys: np.ndarray, columns: dict[int, Column], ranks: np.ndarray, short_cut: bool
     ) -> None:
         rows = np.vstack([_rows(column) for column in columns.values()])
         out = np.empty((len(keys), len(rows), len(ranks)), np.int64)
-        # The short cut draws no indices, so it serves only where nothing else has to share them.
-        if alone and len(rows) == 1 and group.simple:
+        if short_cut and len(rows) == 1:
             cost = 50 * len(ranks)
 
             def task(piece: slice) -> None:

@@ -29,7 +29,7 @@ def test_fit(case):
 
 
 def test_a_coarse_envelope_is_exact_too(monkeypatch):
-    # A fine envelope hides a fault in the rejection step, which then decides one draw in 500.
+    # A fine envelope hides a fault in the rejection step, which then decides one draw in 200.
     monkeypatch.setattr(adaptive, "_ROUNDS", 0)
     result = adaptive_rejection(lambda x: -x * x / 2, 10**6, seed=2)
     assert_follows(result.draws, stats.norm())

@@ -13,7 +13,7 @@ def probabilities(weights):
     """What the table gives each index, exactly."""
     table = alias_table(np.asarray(weights, float))
     kept = table[:, 0] / 2.0**64
-    return (kept + np.bincount(table[:, 1].astype(int), 1 - kept, len(table))) / len(table)
+    return (kept + np.bincount(table[:, 2].astype(int), 1 - kept, len(table))) / len(table)
 
 
 def test_equal_weights_are_uniform_for_every_length():

@@ -13,7 +13,14 @@ from tests.random.fit import assert_follows, assert_mean
 MEAN, COV = np.array([1.0, -2.0]), np.array([[2.0, 0.9], [0.9, 1.0]])
 IN_KERNELS = [
     *(family(1, scale=2) for family in (stats.norm, stats.halfnorm, stats.uniform, stats.expon, stats.laplace)),
-    *(stats.logistic(1, 2), stats.cauchy(loc=1), stats.t(2.5, 1, 2), stats.lognorm(s=0.7, scale=2)),
+    *(
+        stats.logistic(1, 2),
+        stats.cauchy(loc=1),
+        stats.t(2.5, 1, 2),
+        stats.t(0.3),
+        stats.t(1e4),
+        stats.lognorm(s=0.7, scale=2),
+    ),
     *(stats.gamma(0.7, scale=3), stats.beta(2, 0.8, -1, 3)),
 ]
 

@@ -63,7 +63,7 @@ def test_a_peak_that_the_search_missed_restarts_the_run(monkeypatch):
         return np.where(np.abs(x - 0.5) < 5e-4, np.log(5), 0.0)
 
     monkeypatch.setattr(accept_reject, "_PILOT", 16)
-    first, second = (rejection(spiked, stats.uniform(), 300_000, seed=4, threads=threads) for threads in (1, 3))
+    first, second = (rejection(spiked, stats.uniform(), 600_000, seed=4, threads=threads) for threads in (1, 3))
     assert first.log_bound >= np.log(5)
     assert_mean(np.abs(first.draws - 0.5) < 5e-4, 0.005 / 1.004)
     np.testing.assert_array_equal(first.draws, second.draws)

@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 from mcmc_engine import direct
-from mcmc_engine.direct.pieces import BLOCK
+from mcmc_engine.direct.pieces import BLOCK, PIECE
 from mcmc_engine.direct.pointwise import Pointwise
 from mcmc_engine.direct.positional import compile_positional
 from mcmc_engine.errors import ModelError
@@ -41,7 +41,7 @@ SAMPLERS = {
 def test_one_seed_gives_one_result_on_any_number_of_threads(name):
     one, four = (SAMPLERS[name](300_000, seed=1, threads=threads) for threads in (1, 4))
     np.testing.assert_array_equal(one, four)
-    assert abs(stats.spearmanr(one[: 2**16], one[2**17 : 2**17 + 2**16])[0]) < 4 / 2**8
+    assert abs(stats.spearmanr(one[: 2**14], one[PIECE : PIECE + 2**14])[0]) < 4 / 2**7
     assert not np.array_equal(SAMPLERS[name](9, seed=1), SAMPLERS[name](9, seed=2))
     assert [SAMPLERS[name](size).shape for size in (0, 1e1, (2, 3))] == [(0,), (10,), (2, 3)]
     with pytest.raises(ValueError, match="size must be"):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from mcmc_engine.model.rng import Rng
-from mcmc_kernels.random.stream import Stream, fill_normal
+from mcmc_kernels.random.stream import Stream, fill_exponential, fill_normal
 from tests.random.fit import assert_counts
 
 SIZE = 1_000_000  # Enough to pass through the ziggurats' wedges and tails hundreds of times.
@@ -19,11 +19,14 @@ def test_same_bits_as_numpy(method, seed):
     assert [stream.a, stream.b, stream.c, stream.counter] == oracle.bit_generator.state["state"]["state"].tolist()
 
 
-def test_filling_in_pieces_gives_numpys_normals():
+@pytest.mark.parametrize(
+    ("fill", "method"), [(fill_normal, "standard_normal"), (fill_exponential, "standard_exponential")]
+)
+def test_filling_in_pieces_gives_numpys_values(fill, method):
     stream, out = Stream.seeded(3), np.empty(SIZE)
     for piece in np.array_split(out, 7):
-        fill_normal(stream, piece)
-    np.testing.assert_array_equal(out, np.random.Generator(np.random.SFC64(3)).standard_normal(SIZE))
+        fill(stream, piece)
+    np.testing.assert_array_equal(out, getattr(np.random.Generator(np.random.SFC64(3)), method)(SIZE))
 
 
 def test_integers_have_no_modulo_bias():

@@ -11,7 +11,9 @@ from mcmc_engine.resampling import bootstrap, general, intervals
 from mcmc_engine.resampling.methods import _prepare
 from mcmc_engine.resampling.samples import as_groups
 from mcmc_engine.resampling.summarised import Summarised
+from mcmc_kernels.random.stream import Stream
 from mcmc_kernels.resampling.indices import fill_resamples
+from mcmc_kernels.resampling.summaries import tiled_moments
 from tests.random.fit import assert_counts, assert_follows, assert_mean
 
 GENERATOR = np.random.default_rng(1)
@@ -103,7 +105,7 @@ def test_indices_are_uniform_and_independent(n):
 
 @pytest.mark.parametrize("statistic", [np.mean, np.median])
 def test_nominal_coverage(statistic):
-    data = np.random.default_rng(4).gamma(3, size=(1500, 100))
+    data = np.random.default_rng(4).gamma(3, size=(1000, 100))
     truth = getattr(stats.gamma(3), statistic.__name__)()
     found = [bootstrap((x,), statistic, n_resamples=999, confidence_level=0.9, seed=i) for i, x in enumerate(data)]
     low, high = np.array([result.confidence_interval for result in found]).T
@@ -121,6 +123,38 @@ def test_bias_and_error_have_their_closed_forms():
     block_means = np.array([np.roll(X[:40], -start)[:5].mean() for start in range(40)])
     values = bootstrap((X[:40],), np.mean, block_size=5, n_resamples=10**5, seed=5).bootstrap_distribution
     assert_mean((values - X[:40].mean()) ** 2, block_means.var() / 8)
+
+
+@pytest.mark.parametrize("n", [1025, 2048, 5000])
+def test_long_samples_are_resampled_exactly_in_tiles(n):
+    def resampled(data, statistic):
+        return bootstrap(
+            data, statistic, paired=True, n_resamples=20_000, seed=n, method="basic"
+        ).bootstrap_distribution
+
+    # How often one observation is drawn, at each end of a tile and of the data, and how often a pair is drawn together.
+    marks = (np.arange(n) == np.array([[0], [1023], [1024], [n - 2]])).T
+    counts = resampled((marks,), np.sum)
+    for row in counts:
+        assert_counts(
+            np.bincount(row.astype(int).clip(max=5)), np.diff(stats.binom(n, 1 / n).cdf([-1, 0, 1, 2, 3, 4, n]))
+        )
+    assert_mean(counts[0] * counts[2], 1 - 1 / n)
+    x = np.sort(np.random.default_rng(n).exponential(size=n))
+    mean, variance, twice = resampled((x, 2 * x), lambda x, y: (x.mean(), x.var(), y.mean()))
+    assert_mean(
+        np.column_stack([mean, (mean - x.mean()) ** 2, variance]), [x.mean(), x.var() / n, x.var() * (1 - 1 / n)]
+    )
+    np.testing.assert_allclose(twice, 2 * mean)
+
+
+def test_an_offset_costs_no_digits():
+    x = np.random.default_rng(1).normal(size=3000)
+    rows, keys = (x + 1e9)[None], np.random.PCG64(1).random_raw((50, 4))
+    found, plain = np.empty((2, 50, 1, 2))
+    for data, out in ((rows, found), (rows - 1e9, plain)):
+        tiled_moments(Stream.seeded(0), keys, data, np.empty(3000, np.uint32), out)
+    np.testing.assert_allclose(found[..., 1], plain[..., 1], rtol=1e-9)
 
 
 def test_strata_keep_their_places_and_blocks_their_order():

@@ -12,14 +12,14 @@ from mcmc_kernels.struct import Indices, Matrix, Vector
 
 @kernel
 def build_alias(shares: Vector, queue: Indices, table: np.ndarray) -> None:
-    """Fill row i of `table` with the 64-bit level below which i is kept, and with the index that is taken otherwise.
+    """Fill row i of `table` with a 64-bit level, the index that is taken below it (i), and the one from it up.
 
     `shares` has a mean of 1, and is used up. `queue` holds the short items at its front and the tall at its back.
     """
     size = len(shares)
     short, tall = 0, size
     for i in range(size):
-        table[i, 0], table[i, 1] = 0, i  # An item that rounding leaves unpaired is its own alias.
+        table[i, 0], table[i, 1], table[i, 2] = 0, i, i  # An item that rounding leaves unpaired is its own alias.
         if shares[i] < 1.0:
             queue[short] = i
             short += 1
@@ -30,7 +30,7 @@ def build_alias(shares: Vector, queue: Indices, table: np.ndarray) -> None:
         if done == tall or tall == size:
             break
         item, donor = queue[done], queue[tall]
-        table[item, 0], table[item, 1] = uint64(shares[item] * 2.0**64), donor
+        table[item, 0], table[item, 2] = uint64(shares[item] * 2.0**64), donor
         shares[donor] = (shares[donor] - 1.0) + shares[item]
         tall += shares[donor] < 1.0
 
@@ -38,8 +38,8 @@ def build_alias(shares: Vector, queue: Indices, table: np.ndarray) -> None:
 @inline
 def _pick(table: np.ndarray, bits: Any) -> Any:
     item, level = wide_product(bits, uint64(len(table)))
-    # A mask, since the compiler would turn a choice into a branch that cannot be predicted.
-    return item ^ ((item ^ table[item, 1]) & (uint64(0) - uint64(level >= table[item, 0])))
+    # A load, since the compiler would turn any choice into a branch that cannot be predicted.
+    return table[item, uint64(1) + uint64(level >= table[item, 0])]
 
 
 @kernel

@@ -1,15 +1,20 @@
 """Loops over a block of points: applying a user's function to each, and accepting or rejecting each."""
 
-import numpy as np
-from numba import uint64
+import math
+from typing import Any
 
-from mcmc_kernels.jit import kernel
+import numpy as np
+from numba import int64, uint64
+
+from mcmc_kernels.jit import inline, kernel
 from mcmc_kernels.native import invoke
-from mcmc_kernels.random.stream import Stream, fill_exponential
-from mcmc_kernels.struct import Indices, Routine, Vector
+from mcmc_kernels.random.stream import Stream, next_bits, open_uniform
+from mcmc_kernels.struct import Bytes, Indices, Routine, Vector
 
 # What rounding may add to a log-ratio: this much, and this share of the size of its two terms.
 SLACK, RELATIVE_SLACK = 1e-9, 1e-12
+
+_LOG_LEVELS = np.append(-np.inf, np.log(np.arange(1, 257) / 256))
 
 
 @kernel
@@ -42,13 +47,47 @@ def count_irregular(log_target: Vector, log_proposal: Vector, log_bound: float) 
 
 
 @kernel
+def _log_level(stream: Stream, byte: int) -> float:
+    return math.log((byte + open_uniform(stream)) / 256)
+
+
+@inline
+def _passes(stream: Stream, log_chance: float, byte: Any) -> bool:
+    """The first byte of a uniform settles 255 tests in 256, and the rest of it is drawn only for the last."""
+    low, high = _LOG_LEVELS[byte], _LOG_LEVELS[byte + uint64(1)]
+    if (log_chance - low) * (high - log_chance) > 0.0:  # One test, since either of two would be unpredictable.
+        high = _log_level(stream, int64(byte))
+    return log_chance >= high
+
+
+@kernel
 def accept(
-    stream: Stream, log_target: Vector, log_proposal: Vector, log_bound: float, draws: Vector, kept: Indices
-) -> int:
-    """Write the positions of the accepted proposals to `kept`, and return their number. `draws` is scratch space."""
-    fill_exponential(stream, draws)
-    count = uint64(0)
-    for i in range(draws.size):
-        kept[count] = i
-        count += uint64(log_target[i] - log_proposal[i] + draws[i] > log_bound)
-    return count
+    stream: Stream,
+    log_target: Vector,
+    log_proposal: Vector,
+    log_bound: float,
+    points: np.ndarray,
+    verdicts: Bytes,
+    out: np.ndarray,
+) -> tuple[int, int]:
+    """Copy accepted rows of `points` to `out` until it is full. Returns how many were accepted, and how many tried."""
+    size, count = len(points), 0
+    for eight in range(size >> 3):
+        bits = next_bits(stream)
+        for k in range(8):
+            i, byte = uint64(8 * eight + k), (bits >> uint64(8 * k)) & uint64(255)
+            verdicts[i] = _passes(stream, log_target[i] - log_proposal[i] - log_bound, byte)
+    for i in range(size & ~7, size):
+        verdicts[i] = _passes(stream, log_target[i] - log_proposal[i] - log_bound, next_bits(stream) & uint64(255))
+    for i in range(size):
+        count += int64(verdicts[i])
+    end = size  # Moves back to just after the last row that is kept.
+    while end and (count > len(out) or not verdicts[end - 1]):
+        end -= 1
+        count -= int64(verdicts[end])
+    for column in range(points.shape[1]):
+        kept = uint64(0)
+        for i in range(end):  # A rejected value is overwritten by the next, which needs no branch.
+            out[kept, column] = points[i, column]
+            kept += uint64(verdicts[i])
+    return count, end if count == len(out) else size

@@ -1,28 +1,45 @@
 """A quantile function as piecewise polynomials, found through a guide table (Chen and Asau 1974)."""
 
+from typing import Any
+
 import numpy as np
 from numba import int64, uint64
 
-from mcmc_kernels.jit import kernel
-from mcmc_kernels.struct import Matrix, Vector
+from mcmc_kernels.jit import inline, kernel
+from mcmc_kernels.maths.elementary import fma
+from mcmc_kernels.random.stream import Stream, open_unit, sfc64
+from mcmc_kernels.struct import Vector
 
 DEGREE = 5
-GUIDE_SIZE = 8192
+GUIDE_BITS = 13
+
+# A piece is a row: the level at which it starts, its two ends, and the coefficients of its rise from the left end.
+# A last row starts at an infinite level. `guide[k]` is where the row that holds the level k / 2^GUIDE_BITS begins.
+_WIDTH = 3 + DEGREE
+
+
+@inline
+def _quantile(rows: Vector, at: Any, u: float) -> float:
+    while u >= rows[at + uint64(_WIDTH)]:
+        at += uint64(_WIDTH)
+    step, rise = u - rows[at], rows[at + uint64(_WIDTH - 1)]
+    for k in range(2, DEGREE + 1):
+        rise = fma(rise, step, rows[at + uint64(_WIDTH - k)])
+    return min(fma(rise, step, rows[at + uint64(1)]), rows[at + uint64(2)])
 
 
 @kernel
-def apply_quantiles(guide: np.ndarray, levels: Vector, pieces: Matrix, values: Vector) -> None:
-    """Replace each value from 0 to 1 by its quantile.
-
-    Piece i starts at `levels[i]`, and the last level is infinite. Its row holds its two ends, and then the coefficients
-    of its rise from the left end. `guide[k]` is the piece that holds the level k / GUIDE_SIZE.
-    """
+def apply_quantiles(guide: np.ndarray, rows: Vector, values: Vector) -> None:
+    """Replace each value from 0 to 1 by its quantile."""
     for i in range(values.size):
-        u = values[i]
-        piece = uint64(guide[uint64(int64(u * GUIDE_SIZE))])
-        while u >= levels[piece + uint64(1)]:
-            piece += uint64(1)
-        step, rise = u - levels[piece], pieces[piece, 1 + DEGREE]
-        for k in range(DEGREE, 1, -1):
-            rise = rise * step + pieces[piece, k]
-        values[i] = min(pieces[piece, 0] + max(rise * step, 0.0), pieces[piece, 1])
+        values[i] = _quantile(rows, uint64(guide[int64(values[i] * 2**GUIDE_BITS)]), values[i])
+
+
+@kernel
+def draw_quantiles(stream: Stream, guide: np.ndarray, rows: Vector, out: Vector) -> None:
+    """The quantiles of the values that `fill_open_uniform` would give."""
+    a, b, c, counter = stream.a, stream.b, stream.c, stream.counter
+    for i in range(out.size):
+        bits, a, b, c, counter = sfc64(a, b, c, counter)
+        out[i] = _quantile(rows, uint64(guide[bits >> uint64(64 - GUIDE_BITS)]), open_unit(bits))
+    stream.a, stream.b, stream.c, stream.counter = a, b, c, counter

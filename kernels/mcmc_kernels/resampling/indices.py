@@ -26,19 +26,19 @@ def _in_batches(stream: Stream, low: Any, n: Any, out: np.ndarray, start: Any, b
     for _ in range(width):
         product *= n
     unfair = (uint64(0) - product) % product
-    stop = start + batches * uint64(width)
-    while start < stop:
+    for _ in range(batches):
         bits, a, b, c, counter = sfc64(a, b, c, counter)
+        while bits * product < unfair:
+            bits, a, b, c, counter = sfc64(a, b, c, counter)
         for k in range(width):
             index, bits = wide_product(bits, n)
             out[start + uint64(k)] = low + index
-        if bits >= unfair:
-            start += uint64(width)
+        start += uint64(width)
     stream.a, stream.b, stream.c, stream.counter = a, b, c, counter
 
 
 @kernel
-def _fill_uniform(stream: Stream, low: int, n: int, out: np.ndarray, start: int, count: int) -> None:
+def fill_uniform(stream: Stream, low: int, n: int, out: np.ndarray, start: int, count: int) -> None:
     """Write `count` independent indices from `low` to below `low + n`, from position `start` on."""
     first, size, at = uint64(low), uint64(n), uint64(start)
     if n <= 2**15:  # So that a word is drawn again at most one time in 16.
@@ -58,10 +58,10 @@ def fill_indices(scheme: Scheme, key: np.ndarray, out: np.ndarray) -> None:
     if block == 1:
         for stratum in range(len(edges) - 1):
             low, count = edges[stratum], edges[stratum + 1] - edges[stratum]
-            _fill_uniform(stream, low, count, out, low, count)
+            fill_uniform(stream, low, count, out, low, count)
         return
     blocks = (size + block - 1) // block
-    _fill_uniform(stream, int64(0), size, out, int64(0), blocks)
+    fill_uniform(stream, int64(0), size, out, int64(0), blocks)
     for number in range(blocks - 1, -1, -1):  # Backwards, so that no start is overwritten before it is read.
         source, target = int64(out[number]), number * block
         for k in range(min(block, size - target)):

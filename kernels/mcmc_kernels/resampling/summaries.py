@@ -3,11 +3,15 @@
 import numpy as np
 from numba import int64, uint64
 
-from mcmc_kernels.jit import kernel
+from mcmc_kernels.jit import inline, kernel
+from mcmc_kernels.maths.elementary import fma
 from mcmc_kernels.random.continuous import gamma
-from mcmc_kernels.random.stream import Stream, restart
-from mcmc_kernels.resampling.indices import Scheme, fill_indices
+from mcmc_kernels.random.counts import draw_binomial
+from mcmc_kernels.random.stream import Stream, restart, sfc64
+from mcmc_kernels.resampling.indices import Scheme, fill_indices, fill_uniform
 from mcmc_kernels.struct import Indices, Matrix, Vector
+
+TILE = 2**10
 
 
 @kernel
@@ -47,6 +51,59 @@ def resample_moments(
             mean = _sum(rows[row], indices) / len(indices)
             out[resample, row, 0] = mean
             out[resample, row, 1] = _squares(rows[row], indices, mean) if second else 0.0
+
+
+@kernel
+def _tile_sums(stream: Stream, values: Vector, start: int, count: int, centre: float) -> tuple[float, float]:
+    """The sum, and the sum of squares, of `count` values less `centre`, drawn from the tile that begins at `start`."""
+    a, b, c, counter = stream.a, stream.b, stream.c, stream.counter
+    tile, mask, total, squares = values[start:], uint64(TILE - 1), 0.0, 0.0
+    for _ in range(count // 6):
+        bits, a, b, c, counter = sfc64(a, b, c, counter)
+        u, v = tile[bits & mask] - centre, tile[(bits >> uint64(10)) & mask] - centre
+        w, x = tile[(bits >> uint64(20)) & mask] - centre, tile[(bits >> uint64(30)) & mask] - centre
+        y, z = tile[(bits >> uint64(40)) & mask] - centre, tile[(bits >> uint64(50)) & mask] - centre
+        total += ((u + v) + (w + x)) + (y + z)
+        squares += fma(u, u, fma(v, v, fma(w, w, fma(x, x, fma(y, y, z * z)))))
+    bits, stream.a, stream.b, stream.c, stream.counter = sfc64(a, b, c, counter)
+    for _ in range(count % 6):
+        x, bits = tile[bits & mask] - centre, bits >> uint64(10)
+        total, squares = total + x, squares + x * x
+    return total, squares
+
+
+@inline
+def _sums(stream: Stream, key: np.ndarray, values: Vector, indices: np.ndarray, centre: float) -> tuple[float, float]:
+    restart(stream, key)
+    n = left = len(values)
+    total, squares, rest = 0.0, 0.0, n % TILE
+    for start in range(0, n - rest, TILE):
+        count = draw_binomial(stream, float(left), TILE / (n - start))
+        first, second = _tile_sums(stream, values, start, count, centre)
+        total, squares, left = total + first, squares + second, left - count
+    if left:
+        fill_uniform(stream, n - rest, rest, indices, int64(0), left)
+        total += _sum(values, indices[:left]) - left * centre
+        squares += _squares(values, indices[:left], centre)
+    return total, squares
+
+
+@kernel
+def tiled_moments(stream: Stream, keys: np.ndarray, rows: Matrix, indices: np.ndarray, out: np.ndarray) -> None:
+    """The same for simple resampling. Order does not matter to a sum, so a resample is drawn one tile at a time.
+
+    The tiles' counts are multinomial. A tile stays in the nearest cache, and any ten random bits are an index into it.
+    """
+    n = rows.shape[1]
+    for resample in range(len(keys)):
+        for row in range(len(rows)):
+            centre = 0.0
+            for _ in range(2):
+                total, squares = _sums(stream, keys[resample], rows[row], indices, centre)
+                centre, spread = centre + total / n, squares - total * total / n
+                if spread >= 1e-3 * squares:  # Otherwise digits have cancelled: draw the same again, about its mean.
+                    break
+            out[resample, row, 0], out[resample, row, 1] = centre, max(spread, 0.0)
 
 
 @kernel
