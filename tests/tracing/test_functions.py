@@ -159,6 +159,8 @@ CASES = {
         *(np.interp([-1, 0.5, 1.7, 5], [0, 1, 2], v), np.interp(v, [0, 0.5, 2], [1, 3, 2]), v[np.argmax(v)]),
         *(np.linalg.matrix_power(m, 3), np.vdot(v, v), special.beta(s, 2), s * np.allclose(v, v), np.sort(v)),
     ],
+    "matrices": lambda v, m: [linalg.block_diag(m, v), linalg.toeplitz(v), np.linalg.multi_dot([v, m, m]), np.sinc(v)],
+    "open ends": lambda s, v: [special.expit((np.concatenate([[-np.inf], v, [np.inf]]) - s) / s).sum(dtype=float)],
     "assigned": assigned,
     "aliased": aliased,
     "masked": masked,

@@ -5,7 +5,7 @@ import inspect
 import math
 import sys
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -39,6 +39,10 @@ def _on_nodes(function: Rule, *arrays: str) -> Rule:
         return function(**{k: node_of(v) if k in arrays and v is not None else unwrap(v) for k, v in given.items()})
 
     return rule
+
+
+def _with_dtype(rule: Rule) -> Rule:
+    return lambda a, *rest, dtype=None, **more: rule(wrap(_converted(a, dtype, copy=False)), *rest, **more)
 
 
 def _joining(function: Any) -> Rule:
@@ -153,6 +157,7 @@ _ELEMENTWISE: dict[Any, Rule] = {
     np.log2: lambda x: f.log(x) / math.log(2),
     np.log10: lambda x: f.log(x) / math.log(10),
     np.hypot: f.hypot,
+    np.sinc: lambda x: where(f.equal(x, 0), 1.0, apply("sin", math.pi * x) / (math.pi * x)),
     np.heaviside: lambda x, at_zero: where(f.equal(x, 0), at_zero, (f.sign(x) + 1) * 0.5),
     **dict.fromkeys([np.deg2rad, np.radians], lambda x: x * (math.pi / 180)),
     **dict.fromkeys([np.rad2deg, np.degrees], lambda x: x * (180 / math.pi)),
@@ -216,7 +221,7 @@ def _math_rules() -> dict[Any, Rule]:
 
 _RULES: dict[Any, Rule] = {
     **{function: _on_nodes(rule) for function, rule in (_ELEMENTWISE | _math_rules()).items()},
-    **{function: _on_nodes(rule, "a") for function, rule in _REDUCTIONS.items()},
+    **{function: _with_dtype(_on_nodes(rule, "a")) for function, rule in _REDUCTIONS.items()},
     **{function: _joining(function) for function in (np.concatenate, np.stack, np.hstack, np.vstack, np.column_stack)},
     **{function: _filling(function) for function in (np.diag, np.tril, np.triu)},
     **dict.fromkeys([np.array, np.copy], _converted),
@@ -248,6 +253,7 @@ _RULES: dict[Any, Rule] = {
     np.interp: _on_nodes(f.interp, "x", "fp"),
     np.isclose: _on_nodes(f.isclose, "a", "b"),
     np.allclose: lambda *arguments, **keywords: f.all_of(_RULES[np.isclose](*arguments, **keywords)),
+    np.linalg.multi_dot: lambda arrays: reduce(linalg.dot, map(node_of, arrays)),
     np.kron: _on_nodes(linalg.kron),
     np.vdot: _on_nodes(lambda a, b: f.total(a * build.reshape(b, a.shape))),
     np.linalg.matrix_power: _on_nodes(linalg.matrix_power, "a"),
@@ -308,6 +314,8 @@ def _linalg_rules() -> dict[Any, Rule]:
         scipy.cho_solve: lambda pair, b, check_finite=True: linalg.cho_solve(node_of(pair[0]), pair[1], node_of(b)),
         scipy.solve_triangular: _on_nodes(linalg.solve_triangular, "a", "b"),
         scipy.solve: _on_nodes(linalg.solve, "a", "b"),
+        scipy.block_diag: lambda *arrays: _joining(lambda codes: scipy.block_diag(*codes))(arrays),
+        scipy.toeplitz: lambda c: _joining(lambda codes: scipy.toeplitz(*codes))([c]),
         scipy.inv: _on_nodes(linalg.inv),
         scipy.det: _on_nodes(linalg.det),
         scipy.norm: _RULES[np.linalg.norm],

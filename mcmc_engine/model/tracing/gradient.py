@@ -172,4 +172,6 @@ def gradient(value: Node, sources: Sequence[Node]) -> list[Node]:
         test, chosen, otherwise = value.args
         test, value = (~test, otherwise) if is_number(chosen, -math.inf) else (test, chosen)
         inside &= test
-    return [where(inside, slope, 0.0) for slope in pull_back(value, build.as_node(1.0), sources)]
+    # An infinite cut point or bound among the data has no effect, though its slope is infinite too.
+    gaps = any(node.op == "constant" and node.size > 1 and np.isinf(node.value).any() for node in ordered([value]))
+    return [where(inside, slope, 0.0) for slope in pull_back(value, build.as_node(1.0), sources, gaps)]

@@ -68,6 +68,7 @@ class Lowering:
             argument.add_attribute("noalias")
         self._values = {item.arg: argument for item, argument in zip(declared, body.args, strict=True)}
         self._running: dict[str, Any] = {}
+        self._long_loops = 0  # So far, whose lengths are known only at run time.
         self._stack = ir.IRBuilder(body.append_basic_block())
         self._builder = ir.IRBuilder(start := body.append_basic_block())
         self._block(definition.body)
@@ -113,7 +114,7 @@ class Lowering:
 
     def _for(self, counter: ast.expr, bounds: list[Any], body: list[ast.stmt]) -> None:
         """No generated loop is empty, so the test comes last."""
-        builder, before = self._builder, self._builder.block
+        builder, before, long_loops = self._builder, self._builder.block, self._long_loops
         loop = builder.append_basic_block()
         builder.branch(loop)
         builder.position_at_end(loop)
@@ -124,8 +125,23 @@ class Lowering:
         index.add_incoming(bounds[0], before)
         index.add_incoming(following, builder.block)
         after = builder.append_basic_block()
-        builder.cbranch(builder.icmp_signed("<", following, bounds[1]), loop, after)
+        branch = builder.cbranch(builder.icmp_signed("<", following, bounds[1]), loop, after)
         builder.position_at_end(after)
+        # Copies of a long loop gain nothing, and each would be vectorised and compiled anew.
+        if self._long_loops > long_loops:
+            self._hint(branch, ["llvm.loop.unroll.disable"])
+        elif not isinstance(bounds[1], ir.Constant):
+            # `exp` and `log` are long chains of dependent steps, so two vectors at a time keep the processor busy.
+            chains = any(getattr(item, "id", None) in _INLINED for line in body for item in ast.walk(line))
+            paired = [["llvm.loop.interleave.count", ir.IntType(32)(2)]] if chains else []
+            self._hint(branch, ["llvm.loop.unroll.runtime.disable"], *paired)
+            self._long_loops += 1
+
+    def _hint(self, branch: Any, *hints: list[Any]) -> None:
+        """A loop's metadata is a node of its own, which starts with itself."""
+        node = self.module.add_metadata([branch.parent.name])
+        node.operands = (node, *map(self.module.add_metadata, hints))
+        branch.set_metadata("llvm.loop", node)
 
     def _address(self, node: Any) -> Any:
         return self._builder.gep(self._values[node.value.id], [self._value(node.slice)], inbounds=True)

@@ -136,7 +136,10 @@ def _import(name: str, *arguments: Any) -> Any:
 
 _BUILTINS = {
     **{name: _standin(value) for name, value in vars(builtins).items()},
-    **{name: getattr(builtins, name) for name in [*_PLAIN_BUILTINS.split(), "tuple", "zip", "callable", "hasattr", "getattr"]},
+    **{
+        name: getattr(builtins, name)
+        for name in [*_PLAIN_BUILTINS.split(), "tuple", "zip", "callable", "hasattr", "getattr"]
+    },
     **{name: Library(getattr(builtins, name)) for name in ("max", "min", "round")},
     **{name: _folding(getattr(builtins, name), getattr(np, name)) for name in ("sum", "any", "all")},
     "range": _range,
