@@ -28,6 +28,10 @@ def load(name: str, folder: Path | None) -> Data:
     return {key: np.asarray(value) for key, value in raw.items()}
 
 
+def wells_design(data: Data) -> np.ndarray:
+    return np.column_stack([np.ones(len(data["dist"])), data["dist"] / 100, data["arsenic"], data["educ"] / 4])
+
+
 def simulate(name: str, times: int = 1) -> dict:
     """Data drawn from the model, with `times` as many rows as the real set has."""
     rng = np.random.default_rng(0)

@@ -1,10 +1,14 @@
 """What every suite shares: the row of the report, timing, and control of the cores."""
 
+import multiprocessing
 import os
+import re
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 # Read at import, before the process is pinned. Only Linux can pin; elsewhere the thread counts alone apply.
 _CORES = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
@@ -61,3 +65,14 @@ def best_seconds(job: Callable[[], object], repeats: int = 3, budget: float = 4.
         job()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def _measured(job: Callable[..., object], *arguments: object) -> int:
+    job(*arguments)
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
+
+
+def peak_memory(job: Callable[..., object], *arguments: object) -> int:
+    """The most bytes resident in a fresh process that runs the job. Linux only."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_measured, job, *arguments).result()

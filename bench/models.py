@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 import mcmc_engine as mc
-from bench.datasets import Data
+from bench.datasets import Data, wells_design
 from mcmc_engine import logpdf
 
 
@@ -116,10 +116,6 @@ def gp_regr(data: Data) -> mc.Model:
 
     params = {"rho": mc.Positive(), "alpha": mc.Positive(), "sigma": mc.Positive()}
     return mc.Model(log_density, params=params, data={"x": data["x"], "y": data["y"]})
-
-
-def wells_design(data: Data) -> np.ndarray:
-    return np.column_stack([np.ones(len(data["dist"])), data["dist"] / 100, data["arsenic"], data["educ"] / 4])
 
 
 def wells(data: Data) -> mc.Model:

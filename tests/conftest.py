@@ -1,4 +1,20 @@
+import matplotlib
+import pytest
 from hypothesis import settings
 
+import mcmc_engine as mc
+from bench import datasets, models
+
+matplotlib.use("Agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def normal():
+    return mc.Model(lambda x: -0.5 * x**2, params={"x": mc.Real()})
+
+
+@pytest.fixture(scope="session")
+def schools():
+    return models.eight_schools(datasets.EIGHT_SCHOOLS)

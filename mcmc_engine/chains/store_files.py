@@ -115,7 +115,7 @@ def claim(store: str | os.PathLike[str]) -> Iterator[Folder]:
 
 @contextmanager
 def checkpoint_on_sigterm() -> Iterator[None]:
-    """Treat SIGTERM as Ctrl-C, then let it do what it would have done: a script must not go on as if it had finished."""
+    """Treat SIGTERM as Ctrl-C, then let it take its course: a script must not go on as if it had finished."""
     received: list[int] = []
 
     def interrupt(number: int, frame: object) -> None:

@@ -1,0 +1,79 @@
+"""Minimum bulk ESS per second, measured in one way for us and for every peer."""
+
+import multiprocessing
+import os
+import signal
+import time
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from arviz_stats.base import array_stats
+
+import mcmc_engine as mc
+from bench.peers.inputs import Run
+
+_SEEDS, _SECONDS = 7, 3.0
+
+
+def least_ess(draws: Mapping[str, np.ndarray]) -> float:
+    elements = [np.moveaxis(value.reshape(*value.shape[:2], -1), -1, 0) for value in draws.values()]
+    return float(np.min(array_stats.ess(np.concatenate(elements).astype(float), method="bulk")))
+
+
+def ess_per_second(run: Run, progress: Callable[[], object] = lambda: None) -> float:
+    """The median over up to seven seeds, or as many as begin within three seconds of sampling."""
+    rates, spent = [], 0.0
+    while len(rates) < _SEEDS and spent < _SECONDS:
+        seconds, draws = run(len(rates) + 1)
+        progress()
+        rates.append(least_ess(draws) / seconds)
+        spent += seconds
+    return float(np.median(rates))
+
+
+def ours(model: mc.Model, method: Any = None, **options: Any) -> Run:
+    """The time is that of the whole `sample` call, with its warm-up, checks and trace. A first call compiles."""
+
+    def run(seed: int) -> tuple[float, dict[str, np.ndarray]]:
+        with warnings.catch_warnings(action="ignore", category=mc.ConvergenceWarning):
+            start = time.perf_counter()
+            trace = mc.sample(model, method, seed=seed, progress=False, **options)
+            seconds = time.perf_counter() - start
+        return seconds, {
+            name: value.values for name, value in trace.posterior.data_vars.items() if name in model.params
+        }
+
+    run(0)
+    return run
+
+
+def _child(pipe: Any, prepare: Callable[..., Run], arguments: tuple) -> None:
+    os.setsid()
+    warnings.simplefilter("ignore")
+    try:
+        run = prepare(*arguments)
+    except ModuleNotFoundError:
+        return pipe.send("not installed")
+    pipe.send(None)
+    pipe.send(ess_per_second(run, lambda: pipe.send(None)))
+
+
+def peer_rate(prepare: Callable[..., Run], *arguments: Any, limit: float) -> float | str:
+    """In a process of its own, which is given up if, once compiled, one run takes over `limit` seconds."""
+    context = multiprocessing.get_context("spawn")
+    here, there = context.Pipe()
+    process = context.Process(target=_child, args=(there, prepare, arguments))
+    process.start()
+    there.close()
+    try:
+        message = here.recv()
+        while message is None:
+            message = here.recv() if here.poll(limit) else f"over {limit:g} s"
+        return message
+    except EOFError:
+        return "failed"
+    finally:
+        os.killpg(process.pid, signal.SIGKILL)
+        process.join()

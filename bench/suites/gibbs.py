@@ -1,0 +1,94 @@
+"""Gibbs sweeps against JAGS, if `jags` is on the path."""
+
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+import mcmc_engine as mc
+from bench import datasets, sweeps
+from bench.efficiency import least_ess, ours
+from bench.harness import Row, best_seconds
+
+SWEEPS = {"pumps": (200_000, 100_000), "rats": (100_000, 50_000), "wells": (3000, 1500)}  # Ours a chain, and JAGS's.
+# From a start near zero, JAGS and we alike can sit for long in a minor mode of rats, with tau_a huge.
+STARTS = {
+    "rats": {"mu_a": 150, "mu_b": 10, "tau_a": 1, "tau_b": 1, "tau_y": 1, "a": np.full(30, 250), "b": np.full(30, 6)}
+}
+
+
+def r_dump(arrays: dict) -> str:
+    def literal(array: np.ndarray) -> str:
+        flat = f"c({', '.join(map(str, array.ravel(order='F').tolist()))})"
+        return f"structure({flat}, .Dim=c{array.shape})" if array.ndim > 1 else flat
+
+    return "".join(f'"{name}" <- {literal(np.asarray(array))}\n' for name, array in arrays.items())
+
+
+def jags(name: str, data: datasets.Data, keep: list[str], count: int) -> tuple[float, float]:
+    """Sweeps and ESS a second, with monitors on. Its set-up, burn-in and output are not timed."""
+    with tempfile.TemporaryDirectory() as folder:
+        files = {
+            "model": sweeps.JAGS[name],
+            "data": r_dump(sweeps.jags_data(name, data)),
+            "start": r_dump(STARTS.get(name, {})),
+        }
+        for file, text in files.items():
+            Path(folder, file).write_text(text)
+        head = ["load glm"] * (name == "wells") + ['model in "model"', 'data in "data"', "compile"]
+        head += ['parameters in "start"'] * (name in STARTS) + ["initialize", f"update {count // 20}"]
+        head += [f"monitor {variable}" for variable in keep]
+
+        def run(*lines: str) -> None:
+            Path(folder, "script").write_text("\n".join([*head, *lines, "exit", ""]))
+            subprocess.run(["jags", "script"], cwd=folder, check=True, capture_output=True)
+
+        seconds = best_seconds(lambda: run(f"update {count}")) - best_seconds(run)
+        run(f"update {count}", "coda *")
+        draws = np.loadtxt(Path(folder, "CODAchain1.txt"), usecols=1).reshape(-1, count).T
+    return count / seconds, least_ess({"all": draws[None]}) / seconds
+
+
+def mixture_seconds(size: int) -> float:
+    """Seconds a sweep of a normal mixture with a latent label for each row."""
+
+    def draw_labels(rng, mu, y):
+        return rng.binomial(1, 1 / (1 + np.exp(((y - mu[1]) ** 2 - (y - mu[0]) ** 2) / 2)))
+
+    def draw_mu(rng, labels, y):
+        counts = np.array([len(y) - labels.sum(), labels.sum()]) + 0.01
+        return rng.normal(np.array([np.sum(y * (1 - labels)), np.sum(y * labels)]) / counts, counts**-0.5)
+
+    y = np.random.default_rng(0).normal(np.arange(size) % 2 * 4)
+    model = mc.Model(params={"mu": mc.Real(2), "labels": mc.Integer(0, 1, size)}, data={"y": y})
+    run = ours(model, mc.Gibbs({"labels": draw_labels, "mu": draw_mu}), draws=1000, warmup=0, init={"mu": [0, 4]})
+    return run(1)[0] / 4000
+
+
+def rows(data: Path | None) -> Iterator[Row]:
+    for name, (draws, count) in SWEEPS.items():
+        arrays = datasets.load(name, data)
+        model, method, keep = getattr(sweeps, name)(arrays)
+        run = ours(model, method, draws=draws, keep=keep, init=STARTS.get(name))
+        seconds, found = min((run(seed) for seed in (1, 2)), key=lambda result: result[0])
+        theirs = jags(name, arrays, keep, count) if shutil.which("jags") else (None, None)
+        target = 10 if theirs[0] else None
+        yield Row(name, "sweeps/s", 4 * draws / seconds, theirs[0], "JAGS", target)
+        yield Row(name, "ESS/s", least_ess(found) / seconds, theirs[1], "JAGS", target)
+    start = time.perf_counter()
+    model, method, _ = sweeps.pumps(datasets.load("pumps", data))
+    steps = method.steps | {("a",): lambda rng, b, rate: rng.exponential(1 / (1 + b + rate.sum()))}
+    mc.Gibbs(steps).prepare(mc.Model(params=model.params, data=model.data), tuple(model.params))
+    yield Row("compiling three conditionals", "s", time.perf_counter() - start, target=2, lower_is_better=True)
+    yield Row(
+        "10,000 latent labels",
+        "ns a label",
+        mixture_seconds(10_000) * 1e5,
+        mixture_seconds(1000) * 1e6,
+        "1,000 labels",
+        lower_is_better=True,
+    )

@@ -1,0 +1,101 @@
+"""Random-walk Metropolis against BlackJAX and emcee, and how it scales."""
+
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+import mcmc_engine as mc
+from bench import datasets, models
+from bench.efficiency import ess_per_second, ours
+from bench.harness import Row, best_seconds, peak_memory, two_cores
+from mcmc_kernels.random.stream import Stream, fill_normal
+
+SIZE = 10
+
+
+def looped(x):
+    total = 0.0
+    for i in range(len(x)):
+        total += x[i] * x[i]
+    return -0.5 * total
+
+
+def steps_per_second(model: mc.Model, draws: int, **options: object) -> float:
+    """Stored draws over the time of the whole call: warm-up steps cost time but are not counted."""
+    run = ours(model, mc.Metropolis(), draws=draws, **options)
+    return 4 * draws / min(run(seed)[0] for seed in (1, 2, 3))
+
+
+def blackjax_steps(density: Callable, start: np.ndarray, root: np.ndarray, steps: int) -> float:
+    """One jitted scan that stores its draws, given the best proposal for nothing."""
+    import blackjax
+    import jax
+
+    walk = blackjax.additive_step_random_walk(density, blackjax.mcmc.random_walk.normal(root))
+
+    def step(state, key):
+        state, _ = walk.step(key, state)
+        return state, state.position
+
+    program = jax.jit(lambda key: jax.lax.scan(step, walk.init(start), jax.random.split(key, steps))[1])
+    program(jax.random.key(0)).block_until_ready()
+    return steps / best_seconds(lambda: program(jax.random.key(1)).block_until_ready())
+
+
+def emcee_rate(moves: list | None) -> float:
+    """With a vectorised density, and started from the target so that it needs no warm-up."""
+    import emcee
+
+    walkers, steps = 64, 10_000
+    sampler = emcee.EnsembleSampler(walkers, SIZE, lambda x: -0.5 * np.sum(x * x, axis=1), moves, vectorize=True)
+    start = np.random.default_rng(0).normal(size=(walkers, SIZE))
+    seconds = best_seconds(lambda: sampler.run_mcmc(start, steps), repeats=1)
+    return walkers * steps / sampler.get_autocorr_time(tol=0).max() / seconds
+
+
+def long_run(draws: int) -> None:
+    mc.sample(models.normal({}, SIZE), mc.Metropolis(), draws=draws, seed=1)
+
+
+def rows(data: Path | None) -> Iterator[Row]:
+    loop, array = mc.Model(looped, params={"x": mc.Real(SIZE)}), models.normal({}, SIZE)
+    rate, stream, noise = steps_per_second(array, 10**6), Stream.seeded(0), np.empty(10_000)
+    fill_normal(stream, noise)
+    floor = 10**6 / best_seconds(lambda: [fill_normal(stream, noise) for _ in range(100 * SIZE)])
+    yield Row("10-d normal", "steps/s", rate, floor, "floor: its normal variates alone")
+    with two_cores():
+        both = steps_per_second(array, 10**6, threads=2)
+    yield Row("10-d normal, two threads", "steps/s", both, rate, "one thread", 1.8)
+    yield Row("10-d normal, a tenth of the draws", "steps/s", steps_per_second(array, 10**5), rate, "4 million draws")
+    yield Row("10-d normal, ten times the draws", "steps/s", steps_per_second(array, 10**7), rate, "4 million draws")
+    extra = peak_memory(long_run, 5 * 10**6) - peak_memory(long_run, 1000)
+    yield Row(
+        "peak memory over the trace's size", "x", extra / (4 * 5e6 * 8 * (SIZE + 2)), target=1.3, lower_is_better=True
+    )
+    start = time.perf_counter()
+    sampling = mc.sample(array, mc.Metropolis(), draws=10**6, seed=1).posterior.attrs["sampling_time"]
+    share = 1 - sampling / (time.perf_counter() - start)
+    yield Row("share of the call outside sampling", "", share, target=0.1, lower_is_better=True)
+
+    import emcee
+    import jax
+    import jax.numpy as jnp
+
+    peer = blackjax_steps(lambda x: -0.5 * jnp.sum(x * x), np.zeros(SIZE), np.full(SIZE, 2.38 / SIZE**0.5), 10**6)
+    yield Row("10-d normal as a loop", "steps/s", steps_per_second(loop, 10**6), peer, "BlackJAX", 6)
+    yield Row("10-d normal as an expression", "steps/s", rate, peer, "BlackJAX", 8)
+    peer = max(emcee_rate(None), emcee_rate([(emcee.moves.DEMove(), 1.0)]))
+    for method, target in ((mc.Metropolis(), 100), (mc.DifferentialEvolution(), None)):
+        rate = ess_per_second(ours(loop, method, draws=20_000, thin=10))
+        yield Row(
+            f"10-d normal, {type(method).__name__}", "ESS/s", rate, peer, "emcee, the better of two moves", target
+        )
+
+    wells = models.wells(datasets.load("wells", data))
+    X, sign = wells.data["X"], 2.0 * wells.data["switched"] - 1
+    draws = mc.sample(wells, seed=1).posterior["b"].values.reshape(-1, 4)
+    root, signed = np.linalg.cholesky(np.cov(draws.T)) * 2.38 / 2, X * sign[:, None]
+    peer = blackjax_steps(lambda b: jax.nn.log_sigmoid(signed @ b).sum() - b @ b / 50, draws[0], root, 20_000)
+    yield Row("wells", "steps/s", steps_per_second(wells, 50_000), peer, "BlackJAX", 3)

@@ -1,0 +1,84 @@
+import arviz as az
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from scipy import stats
+
+import mcmc_engine as mc
+from tests.exact import assert_mean
+
+pytestmark = pytest.mark.arviz
+
+Y, SCHOOLS = np.array([2.0, 0.5, 1.5, 1.0]), ["Ash", "[b]Birch", "Cedar/2", "Dög"]
+
+
+@pytest.fixture(scope="module")
+def model():
+    return mc.Model(
+        log_prior=lambda mu, theta: mc.logpdf.normal(mu, 0, 5) + np.sum(mc.logpdf.normal(theta, mu, 1)),
+        log_likelihood={"y": lambda theta, y, sigma: mc.logpdf.normal(y, theta, sigma)},
+        params={"mu": mc.Real(), "theta": mc.Real(4)},
+        data={"y": Y, "sigma": 3.0},
+        derived=lambda mu: {"is positive": mu > 0},
+        dims={"theta": ["school"], "y": ["school"]},
+        coords={"school": SCHOOLS},
+    )
+
+
+@pytest.fixture(scope="module", params=["memory", "store"])
+def trace(request, model, tmp_path_factory):
+    store = tmp_path_factory.mktemp("run") if request.param == "store" else None
+    return mc.log_likelihood(mc.sample(model, seed=1, store=store), model)
+
+
+def test_groups_labels_and_attributes(trace):
+    assert list(trace.posterior["theta"]["school"].values) == SCHOOLS
+    assert (trace.posterior["is positive"].dtype, trace.sample_stats["diverging"].dtype) == (np.int8, bool)
+    assert trace.log_likelihood["y"].dims == ("chain", "draw", "school")
+    assert list(trace.observed_data) == ["y"] and list(trace.constant_data) == ["sigma"]
+    attrs = trace.posterior.attrs
+    assert (attrs["method"], attrs["seed"], attrs["stop_reason"], attrs["converged"]) == ("NUTS", 1, "ess", 1)
+    assert attrs["compile_time"] > 0 and attrs["sampling_time"] > 0
+    np.testing.assert_allclose(trace.log_likelihood["y"], stats.norm(trace.posterior["theta"], 3).logpdf(Y))
+
+
+def test_statistics_need_no_conversion(trace, model):
+    assert "theta[Dög]" in az.summary(trace).index
+    assert az.ess(trace)["mu"] > 1000 and az.rhat(trace)["mu"] < 1.01
+    noisier = mc.sample(model.with_data(sigma=30.0), seed=1)
+    assert az.loo(trace).p_loo > 0 if hasattr(az.loo(trace), "p_loo") else az.loo(trace).p > 0
+    assert az.compare({"noisier": noisier, "ours": trace}).index[0] == "ours"
+
+
+@pytest.mark.parametrize("plot", [az.plot_trace, az.plot_pair, az.plot_energy])
+def test_plots_draw_something(trace, plot):
+    plot(trace, **({} if plot is az.plot_energy else {"var_names": ["mu", "theta"]}))
+    assert any(axis.has_data() for axis in plt.gcf().axes)
+    plt.close("all")
+
+
+def test_netcdf_keeps_everything(trace, tmp_path):
+    trace.to_netcdf(str(tmp_path / "trace.nc"))
+    back = az.from_netcdf(str(tmp_path / "trace.nc"))
+    for group in ("posterior", "sample_stats", "log_likelihood", "observed_data"):
+        for name, values in trace[group].data_vars.items():
+            np.testing.assert_array_equal(back[group][name], values)
+    assert back.posterior.attrs["seed"] == 1
+
+
+def test_predictions_are_seeded_and_follow_the_draws(trace, model):
+    def replicate(rng, theta, sigma):
+        return {"y": rng.normal(theta, sigma)}
+
+    predicted = mc.predict(trace, model, replicate, seed=1)
+    noise = (predicted.posterior_predictive["y"] - predicted.posterior["theta"]).values
+    assert_mean(noise[..., 0] ** 2, 9)
+    assert abs(np.corrcoef(noise[0, :, 0], noise[1, :, 0])[0, 1]) < 4 / np.sqrt(noise.shape[1])
+    again = mc.predict(trace.isel(draw=slice(10)), model, replicate, seed=1)
+    np.testing.assert_array_equal(again.posterior_predictive["y"], predicted.posterior_predictive["y"][:, :10])
+
+
+def test_a_large_likelihood_waits_to_be_asked_for(model):
+    assert "log_likelihood" not in list(mc.sample(model, mc.Metropolis(), draws=200_000, seed=1))
+    with pytest.raises(mc.ModelError, match=r"`theta`.*keep"):
+        mc.log_likelihood(mc.sample(model, keep=["mu"], seed=1), model)

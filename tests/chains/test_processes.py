@@ -1,0 +1,58 @@
+"""What shows only in a fresh process: imports, the kernel cache and Ctrl-C."""
+
+import pytest
+
+from tests import scripts
+
+
+def test_importing_loads_nothing_heavy(tmp_path):
+    loaded = scripts.run("print(*sys.modules)", tmp_path).split()
+    assert not {"arviz", "xarray", "pandas", "sklearn", "scipy.stats", "scipy.special", "zarr"} & set(loaded)
+
+
+def test_a_new_model_compiles_no_kernel(tmp_path):
+    source = """
+        from numba.core import event
+
+        size = int(sys.argv[1])
+        def draw(rng):
+            return rng.gamma(2.0 + size)
+
+        with event.install_recorder("numba:compile") as recorder:
+            params = {"x": mc.Real(size), "s": mc.Positive()} | ({"w": mc.Simplex(3)} if size > 2 else {})
+            model = mc.Model(lambda x, s: -np.sum(x**2) * size + (1 + size) * np.log(s) - s, params=params)
+            for method in [None, mc.Metropolis(), mc.DifferentialEvolution(), mc.Gibbs({"s": draw}), mc.Tempering()]:
+                mc.sample(model, method, seed=1)
+        dispatchers = {item.data["dispatcher"] for _, item in recorder.buffer}
+        print(*(item.py_func.__qualname__ for item in dispatchers
+                if (item.py_func.__module__ or "").startswith("mcmc_kernels") and item.stats.cache_path))
+    """
+    scripts.run(source, tmp_path, 2)
+    assert scripts.run(source, tmp_path, 5).split() == []
+
+
+DENSITIES = {
+    "fast": "def density(x): return -0.5 * x**2",
+    "slow": "def density(x): time.sleep(0.05 * armed[0]); return -0.5 * x**2",
+    "endless in Python": "def density(x):\n    while armed[0] and x > 4.5: pass\n    return -0.5 * x**2",
+    "endless compiled": "def density(x):\n    while x > 4.5: x = 5 + np.sin(x) ** 2\n    return -0.5 * x**2",
+}
+
+
+@pytest.mark.parametrize("kind", DENSITIES)
+def test_ctrl_c_returns_the_draws_so_far(tmp_path, kind):
+    source = f"""
+import os, signal, threading
+armed = [False]
+{DENSITIES[kind]}
+model = mc.Model(density, params={{"x": mc.Real()}}, jit={kind in ("fast", "endless compiled")})
+options = dict(method=mc.Metropolis(scale=0.3), warmup=0, seed=1, init={{"x": 0.0}})
+mc.sample(model, draws=10, **options)
+armed[0] = True
+signal.signal(signal.SIGINT, signal.default_int_handler)
+threading.Timer(1.5, os.kill, [os.getpid(), signal.SIGINT]).start()
+posterior = mc.sample(model, draws=10**6, thin={10**4 if kind == "fast" else 1} * 1, **options).posterior
+print(posterior.attrs["stop_reason"], posterior.sizes["draw"], bool((abs(posterior["x"]) < 7).all()))
+"""
+    reason, draws, sane = scripts.run(source, tmp_path).split()
+    assert (reason, sane) == ("interrupted", "True") and 0 < int(draws) < 10**6

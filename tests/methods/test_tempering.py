@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+import mcmc_engine as mc
+from mcmc_engine import logpdf
+from tests.exact import assert_follows, assert_mean
+
+pytestmark = pytest.mark.filterwarnings("error::mcmc_engine.ConvergenceWarning")
+
+
+def two_modes(x, centre):
+    return np.logaddexp(np.log(0.3) - 0.5 * np.sum((x + centre) ** 2), np.log(0.7) - 0.5 * np.sum((x - centre) ** 2))
+
+
+@pytest.mark.parametrize("method", [None, mc.Metropolis(), mc.NUTS()], ids=lambda method: type(method).__name__)
+def test_the_weights_of_distant_modes_are_found_from_a_start_in_one(method):
+    model = mc.Model(two_modes, params={"x": mc.Real(5)}, data={"centre": np.full(5, 10.0)})
+    trace = mc.sample(model, mc.Tempering(method), init={"x": -10}, seed=1)
+    assert_mean(trace.posterior["x"][..., 0] > 0, 0.7)
+    assert "log_evidence" not in trace.posterior.attrs
+    rates = trace.sample_stats["swap_rate"].mean("draw").values
+    assert rates.min() > 0.3 and np.ptp(rates, axis=1).max() < 0.35
+    assert trace.sample_stats["round_trips"][:, -1].min() > 20
+
+
+def evidence(prior, support, likelihood=lambda x: logpdf.normal(0.0, x, 1)):
+    model = mc.Model(log_prior=prior, log_likelihood=likelihood, params={"x": support})
+    return mc.sample(model, mc.Tempering(), seed=1).posterior
+
+
+@pytest.mark.parametrize(
+    ("prior", "support", "expected"),
+    [
+        (lambda x: logpdf.uniform(x, -10, 10), mc.Real(), np.log(0.05)),
+        (lambda: 0.0, mc.Interval(-10, 10), np.log(0.05)),
+        (lambda x: 7 - 0.5 * (x / 1e6) ** 2, mc.Real(), stats.norm(0, 1e6).logpdf(0)),
+    ],
+)
+def test_the_evidence_needs_no_normalised_prior(prior, support, expected):
+    attrs = evidence(prior, support).attrs
+    assert attrs["log_evidence_se"] < 0.1
+    assert abs(attrs["log_evidence"] - expected) < 4 * attrs["log_evidence_se"]
+
+
+def test_the_evidence_counts_where_the_likelihood_is_zero():
+    attrs = evidence(lambda: 0.0, mc.Interval(0, 10), lambda x: logpdf.uniform(6.0, 0, x)).attrs
+    assert abs(attrs["log_evidence"] - np.log(np.log(10 / 6) / 10)) < 4 * attrs["log_evidence_se"] < 0.2
+
+
+def test_an_improper_prior_gives_draws_but_no_evidence():
+    flat = evidence(lambda: 0.0, mc.Real())
+    assert_follows(flat["x"], stats.norm())
+    jeffreys = evidence(lambda x: -np.log(x), mc.Positive(), lambda x: logpdf.poisson(4, x))
+    assert_follows(jeffreys["x"], stats.gamma(4))
+    assert not {"log_evidence", "log_evidence_se"} & {*flat.attrs, *jeffreys.attrs}

@@ -1,0 +1,103 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+import mcmc_engine as mc
+from mcmc_engine.model.state import State
+from mcmc_kernels.chart import admit
+
+PARAMS = {
+    "real": mc.Real(2),
+    "positive": mc.Positive(),
+    "interval": mc.Interval([-1, 2, -np.inf, -np.inf], [3, np.inf, -1, np.inf]),
+    "simplex": mc.Simplex((2, 3)),
+    "ordered": mc.Ordered((2, 3)),
+    "factor": mc.CholeskyCorr(4),
+}
+SIZE = sum(support.freedom for support in PARAMS.values())
+# The natural coordinates that a density is taken with respect to.
+FREE = {"simplex": np.s_[:, :-1], "factor": np.tril_indices(4, -1)}
+
+
+def log_density(**values):
+    return sum(np.sum(np.sin(value + np.arange(np.size(value)).reshape(np.shape(value)))) for value in values.values())
+
+
+def gradient(**values):
+    return {name: np.cos(value + np.arange(np.size(value)).reshape(np.shape(value))) for name, value in values.items()}
+
+
+@pytest.fixture(scope="module")
+def place():
+    state = State(mc.Model(log_density, params=PARAMS, gradient=gradient, jit=False), np.random.SeedSequence(0))
+    target = state.target(list(PARAMS), gradient=True)
+
+    def move(position):
+        target.trial[:] = position
+        return target(), state
+
+    return move
+
+
+def positions(limit):
+    return arrays(float, SIZE, elements=st.floats(-limit, limit))
+
+
+def differences(function, position, step=1e-6):
+    return np.array([(function(position + h) - function(position - h)) / (2 * step) for h in step * np.eye(SIZE)])
+
+
+@given(position=positions(3))
+def test_the_jacobian_is_the_log_determinant(place, position):
+    def free_values(at):
+        return np.concatenate([np.ravel(value[FREE.get(name, ...)]) for name, value in place(at)[1].values.items()])
+
+    def gap(at):
+        return np.linalg.slogdet(differences(free_values, at))[1] - place(at)[0].trial_jacobian
+
+    assert gap(position) == pytest.approx(gap(np.zeros(SIZE)), abs=1e-4)
+
+
+@given(position=positions(3))
+def test_gradients_are_pulled_back(place, position):
+    expected = differences(lambda at: place(at)[0].trial_density, position)
+    np.testing.assert_allclose(place(position)[0].trial_gradient, expected, atol=1e-5)
+
+
+@given(position=positions(5))
+def test_values_lead_back_to_their_position(place, position):
+    target, _ = place(position)
+    np.testing.assert_allclose(target.chart().position, position, atol=1e-9)
+
+
+@given(position=positions(700))
+def test_no_value_rounds_onto_a_bound(place, position):
+    target, state = place(position)
+    assert admit(target.chart.domain, state.point.values)
+    assert np.isfinite(target.chart().position).all()
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: mc.Interval(1, 1),
+        lambda: mc.Interval(0, np.nan),
+        lambda: mc.Interval([0, 0], 1, 3),
+        lambda: mc.Periodic(0, np.inf),
+        lambda: mc.Integer(0.5, 3),
+        lambda: mc.Simplex(1),
+        lambda: mc.Real(-1),
+        lambda: mc.Real(2.5),
+        lambda: mc.Ordered(()),
+    ],
+)
+def test_impossible_supports_are_refused(build):
+    with pytest.raises(mc.ModelError):
+        build()
+
+
+@pytest.mark.parametrize(("low", "high", "dtype"), [(0, 1, "i1"), (0, 127, "i1"), (0, 128, "i2"), (0, np.inf, "i8")])
+def test_integers_are_stored_compactly(low, high, dtype):
+    assert mc.Integer(low, high).dtype == dtype
