@@ -14,7 +14,7 @@ from numba import types
 from numba.core.dispatcher import Dispatcher
 from numba.extending import overload
 
-from mcmc_engine.model.dict_results import DictsAsTuples
+from mcmc_engine.model.numba_pipeline import UserPipeline
 from mcmc_engine.model.references import Rebuilder
 from mcmc_engine.model.routes import WRONG_SHAPE, Arguments, Obstacle, Request, users_line
 from mcmc_kernels.calls import CompiledCall, argument_type, bind_table
@@ -97,7 +97,7 @@ class NumbaCode:
 
     def _compile(self, request: Request, plain: FunctionType, given: dict[str, Any]) -> None:
         # The source holds positions alone. Names, keys and values that came from the user are in the namespace.
-        function = user_code(plain, pipeline=DictsAsTuples)
+        function = user_code(plain, pipeline=UserPipeline)
         namespace: dict[str, Any] = {"function": function, "store": store, "np": np}
         passed, kinds = [], []
         for position, name in enumerate(plain.__code__.co_varnames[: plain.__code__.co_argcount]):

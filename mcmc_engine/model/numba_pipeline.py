@@ -1,6 +1,7 @@
-"""A Numba pipeline in which a returned dict becomes a tuple, since a real one takes seconds to compile.
+"""Numba's pipeline for a user's function, with two passes added.
 
-It also inlines `scan`, whose step may then be a closure, which Numba cannot pass to a function.
+A returned dict becomes a tuple, since a real one takes seconds to compile. And `scan` is inlined, so that its step may
+be a closure, which Numba cannot pass to a function.
 """
 
 from typing import Any
@@ -75,7 +76,7 @@ class _InlineScans(FunctionPass):
         return True
 
 
-class DictsAsTuples(CompilerBase):
+class UserPipeline(CompilerBase):
     def define_pipelines(self) -> list[Any]:
         passes = DefaultPassBuilder.define_nopython_pipeline(self.state)
         passes.add_pass_after(_ReturnTuples, IRProcessing)
