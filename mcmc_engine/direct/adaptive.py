@@ -36,7 +36,7 @@ class _Envelope:
     """Cells with a lower and an upper bound on the density, which differ by a share `gap` of the area at most."""
 
     def __init__(self, line: Line, gap: float) -> None:
-        self._line, self._slack = line, 1e-7 + 1e-13 * abs(line.top)
+        self._line, self._slack = line, 1e-7 + 30 * line.noise
         heavy = np.flatnonzero(line.values >= line.top - _DEPTH)
         kept = slice(max(heavy[0] - 1, 0), heavy[-1] + 2)
         x, values = line.x[kept], line.values[kept] - line.top

@@ -78,7 +78,7 @@ def _interpolate(levels: np.ndarray, x: np.ndarray) -> np.ndarray:
     return differences[:, 1:]
 
 
-def _fit(cdf: OnPoints, left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _fit(cdf: OnPoints, left: np.ndarray, right: np.ndarray, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
     """A piece over each interval, as its row of the table, and whether it is good enough."""
     width = right - left
     x = np.minimum(left[:, None] + width[:, None] * _NODES, right[:, None])
@@ -92,7 +92,7 @@ def _fit(cdf: OnPoints, left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray
         rising = (coefficients * mass[:, None] ** np.arange(1, DEGREE + 1) @ _BERNSTEIN >= 0).all(axis=1)
         good = rising & (np.diff(rise) > 0).all(axis=1) & ((found >= x[:, :-1]) & (found <= x[:, 1:])).all(axis=1)
         # No float lies closer to a quantile than half the spacing of floats there.
-        allowed = _TOLERANCE + np.diff(rise) / np.diff(x) * np.spacing(np.abs(found))
+        allowed = tolerance + np.diff(rise) / np.diff(x) * np.spacing(np.abs(found))
         good[good] = (np.abs(cdf(found[good]) - levels[good, :1] - tests[good]) <= allowed[good]).all(axis=1)
     # All the mass between two neighbouring floats is an atom at the upper one.
     atom = right == np.nextafter(left, np.inf)
@@ -105,8 +105,8 @@ def _fit(cdf: OnPoints, left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray
 class QuantileTable:
     """The quantile function of a CDF or an unnormalised log-density, tabulated once for any number of draws.
 
-    `|u - cdf(ppf(u))|` is at most 1e-10, plus the mass within two floats of `ppf(u)`. The arguments are those of
-    `inverse_transform`.
+    `|u - cdf(ppf(u))|` is at most 1e-10, plus the mass within two floats of `ppf(u)` and the rounding error in
+    `log_density` itself. The arguments are those of `inverse_transform`.
 
     Examples
     --------
@@ -120,9 +120,11 @@ class QuantileTable:
     ) -> None:
         support = check_support(support)
         function: OnPoints
+        tolerance = _TOLERANCE
         if log_density is not None and cdf is None:
             function = integral = Integral(log_density, support)
             knots, levels = integral.knots, integral.levels
+            tolerance += integral.noise
         elif cdf is not None and log_density is None:
             function, knots, levels = _given_cdf(cdf, support)
         else:
@@ -133,16 +135,16 @@ class QuantileTable:
         # What lies beyond a knot at either end is drawn as that knot.
         first, last, flat = knots[0], knots[-1], [0] * DEGREE
         ends = [[function(knots[-1:])[0], last, last, *flat], [np.inf, last, last, *flat]]
-        table = np.vstack([[0, first, first, *flat], self._tabulate(function, knots[:-1], knots[1:]), ends])
+        table = np.vstack([[0, first, first, *flat], self._tabulate(function, knots[:-1], knots[1:], tolerance), ends])
         levels = np.maximum.accumulate(table[:, 0], out=table[:, 0])
         guide = np.searchsorted(levels, np.linspace(0, 1, 2**GUIDE_BITS + 1), side="right") - 1
         self._guide, self._rows = (guide * table.shape[1]).astype(np.uint32), own(table).reshape(-1)
 
     @staticmethod
-    def _tabulate(cdf: OnPoints, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    def _tabulate(cdf: OnPoints, left: np.ndarray, right: np.ndarray, tolerance: float) -> np.ndarray:
         done = []
         for _ in range(_ROUNDS):
-            rows, good = _fit(cdf, left, right)
+            rows, good = _fit(cdf, left, right, tolerance)
             done.append(np.column_stack([left, rows])[good])
             left, right = left[~good], right[~good]
             if not len(left):

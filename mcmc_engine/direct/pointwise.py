@@ -11,9 +11,9 @@ import numpy as np
 
 from mcmc_engine.direct.pieces import BLOCK, checkpoint, spans
 from mcmc_engine.direct.positional import bind_positional, compile_positional
-from mcmc_engine.errors import ModelError
+from mcmc_engine.errors import ModelError, PerformanceWarning, warn
 from mcmc_engine.model.broadcast import define
-from mcmc_engine.model.compiler import Compiled, warn_if_slow
+from mcmc_engine.model.compiler import Compiled
 from mcmc_engine.model.references import python_function
 from mcmc_engine.model.routes import as_passed
 from mcmc_engine.model.scan import scan
@@ -63,7 +63,7 @@ class Pointwise:
         self._examples = [(np.array(point, order="C"),) for point in examples]
         self._regular, values = self._try(examples)
         if not values:  # Compiling explains what is wrong, in the user's terms.
-            compile_positional(function, label, self._examples, jit=False)
+            compile_positional(function, label, self._examples, route="python")
         shape = values[0].shape
         if scalar and np.prod(shape) != 1:
             raise ModelError(f"{label} must return one number for one point, not shape {shape}. Add them with np.sum.")
@@ -80,8 +80,9 @@ class Pointwise:
 
     def for_work(self, evaluations: float) -> OnPoints:
         """The quickest form for about this many evaluations. It may differ from another form by rounding."""
-        if not self._vectorises and evaluations >= _WORTH_A_WARNING:
-            warn_if_slow([self._compiled])
+        if not self._vectorises and evaluations >= _WORTH_A_WARNING and not self._compiled.compiled:
+            advice = "It runs in Python, a point at a time. Rewrite that line, or make the function work on arrays."
+            warn(f"{self._label}: {self._compiled.obstacles[-1]}\n{advice}", PerformanceWarning)
         # A loop gains little over single calls unless it is traced, which fuses and vectorises it.
         promising = python_function(self._function) and (self._vectorises or self._compiled.source)
         return self._in_loops if evaluations >= _WORTH_A_LOOP and promising and self._loop.compiled else self
@@ -94,7 +95,8 @@ class Pointwise:
     def _loop(self) -> Compiled:
         body = ["return scan(lambda carry, x: (carry, function(x)), 0.0, points)[1]"]
         loop = define("points", body, scan=scan, function=self._function)
-        return compile_positional(loop, self._label, [(np.resize(self._regular, (_LOOP, *self._regular.shape[1:])),)])
+        example = np.resize(self._regular, (_LOOP, *self._regular.shape[1:]))
+        return compile_positional(loop, self._label, [(example,)], route="traced")
 
     def _try(self, examples: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
         """The examples at which the function gives numbers, and those numbers."""

@@ -3,15 +3,17 @@
 import inspect
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
+from mcmc_engine.errors import ModelError
 from mcmc_engine.model.broadcast import define
 from mcmc_engine.model.compiler import Compiled
 from mcmc_engine.model.fingerprint import digest
 from mcmc_engine.model.probing import with_fresh_rng
-from mcmc_engine.model.routes import as_passed
+from mcmc_engine.model.python_route import PythonCode
+from mcmc_engine.model.routes import Code, as_passed
 from mcmc_kernels.struct import Routine
 
 _REMEMBERED = 64
@@ -19,13 +21,23 @@ _recent: dict[tuple[Any, ...], Compiled] = {}
 _lock = threading.Lock()
 
 
-def _by_name(function: Callable[..., Any], count: int) -> tuple[Callable[..., Any], list[str]]:
+class _TracedOrCalled(Compiled):
+    """For code that is NumPy calls already. Numba can take many seconds over those, and often runs them slower."""
+
+    def _untraced(self) -> Code:
+        return PythonCode(self.function, self.request)
+
+
+def _by_name(function: Callable[..., Any], label: str, count: int) -> tuple[Callable[..., Any], list[str]]:
     """The function and the names of its first arguments, or a wrapper that has names."""
     try:
         first = list(inspect.signature(getattr(function, "py_func", function)).parameters.values())
     except ValueError:  # Some built-in functions do not tell.
         first = []
-    if len(first) >= count and all(item.kind in (item.POSITIONAL_OR_KEYWORD, item.KEYWORD_ONLY) for item in first):
+    named = [item for item in first if item.kind in (item.POSITIONAL_OR_KEYWORD, item.KEYWORD_ONLY)]
+    if len(named) == len(first) and (missing := [item.name for item in named[count:] if item.default is item.empty]):
+        raise ModelError(f"{label} gets {count} argument(s), so `{missing[0]}` has no value. Bind it in a lambda.")
+    if len(named) == len(first) >= count:
         return function, [item.name for item in first[:count]]
     names = [f"a{i}" for i in range(count)]
     return define(", ".join(names), [f"return function({', '.join(names)})"], function=function), names
@@ -46,20 +58,22 @@ def compile_positional(
     examples: Sequence[Sequence[Any]],
     *,
     dtype: type | None = float,
-    jit: bool | None = None,
+    route: Literal["any", "traced", "python"] = "any",
 ) -> Compiled:
-    """`Compiled`, from examples that are tuples of arguments, each an array or an `Rng`."""
-    named, names = _by_name(function, len(examples[0]))
+    """`Compiled`, from examples that are tuples of arguments, each an array or an `Rng`. Python is the last resort."""
+    named, names = _by_name(function, label, len(examples[0]))
     arguments = [dict(zip(names, example, strict=True)) for example in examples]
-    if jit is False:
+    if route == "python":
         return Compiled(named, label, arguments, dtype=dtype, jit=False)
-    key = (digest(function), dtype, *((value.shape, value.dtype) for value in examples[0] if hasattr(value, "shape")))
-    known = _recent.get(key)
-    if known and known.compiled and _still_right(named, names, known):
+    kinds = tuple((value.shape, value.dtype) for value in examples[0] if isinstance(value, np.ndarray))
+    known = _recent.get(key := (digest(function), dtype, route, kinds))
+    if known and not known.compiled:  # Another attempt would fail too, and slowly.
+        called = Compiled(named, label, arguments, dtype=dtype, jit=False)
+        called.obstacles = known.obstacles
+        return called
+    if known and _still_right(named, names, known):
         return known
-    compiled = Compiled(named, label, arguments, dtype=dtype, jit=False if known and not known.compiled else None)
-    if known and not known.compiled:
-        compiled.obstacles = known.obstacles
+    compiled = (_TracedOrCalled if route == "traced" else Compiled)(named, label, arguments, dtype=dtype)
     with _lock:
         _recent[key] = compiled
         if len(_recent) > _REMEMBERED:

@@ -52,7 +52,7 @@ class Proposal:
         self._draw_many = (lambda rng, size: draw(rng, **{sized[0]: size})) if sized else None
         if sized:
             few = functools.partial(draw, **{sized[0]: 7})
-            shape = compile_positional(few, "draw", [(Rng.seeded(0),)], jit=False).outputs[0].shape
+            shape = compile_positional(few, "draw", [(Rng.seeded(0),)], route="python").outputs[0].shape
             if shape[:1] != (7,):
                 raise ModelError(f"draw(rng, size) must return `size` points along a first axis; got {shape} for 7.")
         else:

@@ -34,6 +34,7 @@ class Integral:
 
     def __init__(self, log_density: Callable[[Any], Any], support: Support) -> None:
         line = self._line = Line(log_density, support, _SPACING)
+        self.noise = line.noise
         x, values = line.x, line.values - line.top
         # Each finite end, with the power of the distance from it that the density follows there.
         self._poles = [
@@ -90,7 +91,7 @@ class Integral:
             # A steep cell gets no allowance for the second, which would swamp the density at its lower end.
             slope = np.abs(first - second)
             nodes = np.where(slope < 0.05 * mass, 2 * slope * np.spacing(np.abs(middle)) / (right - left), 0)
-            noise = 8e-16 * abs(self._line.top) * mass + nodes
+            noise = 8 * self.noise * mass + nodes
             good = np.abs(mass - whole) <= _TOLERANCE * (settled + mass.sum()) + noise
             good |= (middle == left) | (middle == right)
             done.append(np.stack([left, right, mass])[:, good])

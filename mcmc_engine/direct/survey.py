@@ -15,6 +15,7 @@ FARTHEST, _NEAREST = 1e100, 1e-300
 _ORDINARY = (1e-6, 1e9)  # The distances from an anchor that get the fine grid.
 _PEAKS, _ZOOMS, _FLAT = 500, 40, 0.01
 _NEGLIGIBLE = 30.0
+_MOST_NOISE = 1e-6  # More than this is no longer rounding, but part of the density.
 
 
 def check_support(support: Any) -> Support:
@@ -66,6 +67,7 @@ class Line:
             )
         self.x, self.values = self._close_in(x, values)
         self.top = self.values.max()
+        self.noise = self._measure_noise()
         self._judge_gaps(x, raw, values > self.top - _NEGLIGIBLE)
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
@@ -96,6 +98,16 @@ class Line:
             left, centre, right = points[steep].T
         x, first = np.unique(np.concatenate(all_x), return_index=True)
         return x, np.concatenate(all_values)[first]
+
+    def _measure_noise(self) -> float:
+        """The rounding error in the log-density, as in a sum over many data: what is left in its fourth differences."""
+        widths = np.diff(self.x)
+        mass = np.cumsum(np.exp(np.minimum(self.values[:-1], self.values[1:]) - self.top) * widths)
+        cells = np.searchsorted(mass, np.linspace(0.05, 0.95, 12) * mass[-1])
+        steps = np.maximum(2.0 ** np.floor(np.log2(widths[cells]) - 12), 2 * np.spacing(np.abs(self.x[cells])))
+        with np.errstate(invalid="ignore"):
+            differences = np.diff(self(self.x[cells, None] + steps[:, None] * np.arange(12)), 4)
+        return min(float(np.median(np.nan_to_num(differences, posinf=0, neginf=0).std(axis=1))) / 8, _MOST_NOISE)
 
     @staticmethod
     def _judge_gaps(x: np.ndarray, raw: np.ndarray, heavy: np.ndarray) -> None:

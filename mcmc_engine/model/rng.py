@@ -56,8 +56,15 @@ class Rng(Struct, numba_class=RngType):
         return each(continuous.draw_uniform, size, self.stream, low, high)
 
     @compiles
-    def integers(self, low: ArrayLike, high: ArrayLike | None = None, size: Size = None, endpoint: bool = False) -> Any:
-        """From `low` to below `high`, or from 0 to below `low`. `endpoint` includes the upper end."""
+    def integers(
+        self,
+        low: ArrayLike,
+        high: ArrayLike | None = None,
+        size: Size = None,
+        dtype: Any = None,
+        endpoint: bool = False,
+    ) -> Any:
+        """From `low` to below `high`, or from 0 to below `low`. `endpoint` includes the upper end. Always int64."""
         if high is None:
             return each(counts.draw_integer, size, self.stream, 0, low, endpoint)
         return each(counts.draw_integer, size, self.stream, low, high, endpoint)

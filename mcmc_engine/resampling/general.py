@@ -1,14 +1,16 @@
 """Any statistic, on resamples that are built a few at a time. It is compiled if it can be, and called if not."""
 
+import dis
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from mcmc_engine.direct.pieces import checkpoint, run_pieces
 from mcmc_engine.direct.positional import bind_positional, compile_positional
 from mcmc_engine.model.compiler import Compiled
+from mcmc_engine.model.references import code_objects, python_function, reachable
 from mcmc_engine.resampling.samples import Group
 from mcmc_kernels.faults import Fault
 from mcmc_kernels.resampling.indices import fill_resamples
@@ -30,6 +32,13 @@ def on_slices(statistic: Callable[..., Any], *samples: Any) -> Any:
         checkpoint()
         values.append(statistic(*(sample[index] for sample in samples)))
     return np.moveaxis(np.array(values), 0, -1).reshape(np.shape(values[0]) + leading)
+
+
+def _has_loops(statistic: Callable[..., Any]) -> bool:
+    """Whether the statistic or a helper loops in Python, which is where Numba repays the time that it takes."""
+    functions = filter(None, map(python_function, [statistic, *(value for _, value in reachable(statistic))]))
+    codes = (code for function in functions for code in code_objects(function.__code__))
+    return any("BACKWARD" in item.opname for code in codes for item in dis.get_instructions(code))
 
 
 class General:
@@ -114,12 +123,13 @@ class General:
         return out
 
     def _compile(self, samples: list[np.ndarray], count: int) -> Compiled | None:
+        route: Literal["any", "traced"] = "any" if _has_loops(self._statistic) else "traced"
         numeric = all(sample.dtype in (bool, np.int64, np.float64) for sample in samples)
         if not numeric or count * self._values < _WORTH_COMPILING:
             return None
         rows = [sample.reshape(-1, sample.shape[-1])[:3] for sample in samples]
         try:
-            compiled = compile_positional(self._statistic, "statistic", list(zip(*rows, strict=True)))
+            compiled = compile_positional(self._statistic, "statistic", list(zip(*rows, strict=True)), route=route)
         except ValueError:  # It may change its arguments, or draw numbers of its own, and SciPy allows both.
             return None
         return compiled if compiled.compiled else None

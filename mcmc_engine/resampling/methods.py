@@ -59,13 +59,18 @@ def _prepare(
     vectorized = _takes_axis(statistic) if vectorized is None else vectorized
     whole = functools.partial(statistic, axis=-1) if vectorized else functools.partial(on_slices, statistic)
     samples = [np.array(group.in_given_order(sample)) for group in groups for sample in group.samples]
-    with np.errstate(all="ignore"):
-        estimate = np.asarray(whole(*samples))
+    try:
+        with np.errstate(all="ignore"):
+            estimate = np.asarray(whole(*samples))
+    except TypeError as error:
+        error.add_note(f"data holds {len(samples)} sample(s), each passed as an argument. Pass one table as (table,).")
+        raise
     if estimate.dtype.kind not in "biuf":
         raise ValueError(f"statistic must return a real number or an array of them; got {estimate!r}.")
-    if np.isnan(estimate).all():
+    if not np.isfinite(estimate).any():
         raise ValueError(
-            "statistic is NaN on the data. If they have NaN, remove it, or use a statistic like np.nanmean."
+            f"statistic is {estimate} on the data. If they have NaN or infinite values, remove those, or use a "
+            "statistic such as np.nanmean."
         )
     columns = [Column(sample, i, sliced=not vectorized) for i, group in enumerate(groups) for sample in group.samples]
     estimate = estimate.astype(float)
@@ -182,6 +187,7 @@ def bootstrap(
         low, high = quantiles(values, levels)
         if method == "basic":
             low, high = 2 * estimate - high, 2 * estimate - low
+        low, high = (np.where(np.isfinite(estimate), end, np.nan) for end in (low, high))
         low, high = np.where(alternative == "less", -np.inf, low), np.where(alternative == "greater", np.inf, high)
         offsets = values - values[..., :1]
         error = offsets.std(axis=-1, ddof=1) if values.shape[-1] > 1 else np.full(estimate.shape, np.nan)
@@ -217,7 +223,12 @@ def jackknife(
     """
     groups = as_groups(as_samples((data,) if isinstance(data, np.ndarray) else data, axis), paired)
     prepared, estimate = _prepare(statistic, groups, vectorized, None, threads)
-    parts = [prepared.leave_one_out(number) for number in range(len(groups))]
+    try:
+        parts = [prepared.leave_one_out(number) for number in range(len(groups))]
+    except ValueError as error:
+        if len(groups) > 1:
+            error.add_note("If the samples hold paired observations, pass paired=True.")
+        raise
     offsets = [(values - estimate[..., None], values.shape[-1] - 1) for values in parts]
     bias = sum(factor * offset.mean(axis=-1) for offset, factor in offsets)
     variance = sum(factor * offset.var(axis=-1) for offset, factor in offsets)

@@ -12,6 +12,7 @@ CASES = {
     "far and narrow": (lambda x: -0.5 * ((x - 1e6) / 1e-3) ** 2, (-INF, INF), stats.norm(1e6, 1e-3)),
     "far tail": (lambda x: -x * x / 2, (38, INF), stats.truncnorm(38, INF)),
     "gamma": (lambda x: 0.5 * np.log(x) - x, (0, INF), stats.gamma(1.5)),
+    "large terms that cancel": (lambda x: 1e9 * np.log(x) - 1e9 * x + 1e9, (0, INF), stats.norm(1 + 1e-9, 1e-9**0.5)),
     "straight": (lambda x: -x, (0, INF), stats.expon()),
     "kink": (lambda x: -abs(x - 3.3), (-INF, INF), stats.laplace(3.3)),
     "flat, with edges": (stats.uniform(2, 3).logpdf, (-INF, INF), stats.uniform(2, 3)),

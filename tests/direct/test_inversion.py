@@ -80,6 +80,14 @@ def test_any_pair_of_modes(mean, log_sd, weight, distance):
     assert_inverts(QuantileTable(log_density=log_density), cdf)
 
 
+def test_a_log_density_that_is_a_difference_of_large_terms():
+    table = QuantileTable(log_density=lambda x: 5e6 * np.log(x) - 1e6 * x, support=(0, INF))
+    assert (
+        np.abs(stats.gamma(5e6 + 1, scale=1e-6).cdf(table.ppf(LEVELS[2000:-2000])) - LEVELS[2000:-2000]).max()
+        < np.spacing(8e6) * 2
+    )
+
+
 def test_the_three_forms_give_the_same_draws_and_fit():
     exact = stats.logistic(1, 2)
     draws = [

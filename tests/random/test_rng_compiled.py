@@ -36,7 +36,12 @@ def more_scalars(rng, x):
 def broadcasts(rng, x, v, k, m):
     return (
         *(rng.normal(m, v), rng.normal(m[:, :1], k, size=(2, 3, 3)), rng.gamma(k, rate=v), rng.random(4)),
-        *(rng.binomial(k, v), rng.uniform([0.0, 1.0], (2.0, 3.0)), rng.integers(k), rng.poisson(x, size=0)),
+        *(
+            rng.binomial(k, v),
+            rng.uniform([0.0, 1.0], (2.0, 3.0)),
+            rng.integers(k, dtype=np.int64),
+            rng.poisson(x, size=0),
+        ),
     )
 
 

@@ -235,6 +235,15 @@ def test_compiled_called_threaded_and_batched_all_agree(monkeypatch):
         np.testing.assert_array_equal(one.bootstrap_distribution, four.bootstrap_distribution)
 
 
+@pytest.mark.parametrize(
+    ("statistic", "compiled"),
+    [(lambda x: np.mean(np.exp(x)) / np.mean(x * x[0]), True), (lambda x: np.mean(np.sort(x)[3:-3]), False)],
+)
+def test_numpy_calls_are_traced_or_left_to_numpy(statistic, compiled):
+    prepared = _prepare(statistic, as_groups([X], False), None, None, None)[0]
+    assert bool(prepared._compile([np.stack([X, Z])], 10**9)) == compiled
+
+
 def test_an_earlier_result_is_kept_and_added_to():
     first = bootstrap((X,), np.mean, n_resamples=100, seed=1)
     more = bootstrap((X,), np.mean, n_resamples=100, seed=1, bootstrap_result=first).bootstrap_distribution
@@ -259,7 +268,7 @@ def test_data_and_seeds_as_users_hold_them(statistic):
 
 def test_nan():
     gappy = np.append(X, np.nan)
-    with pytest.raises(ValueError, match="NaN on the data"):
+    with pytest.raises(ValueError, match="nan on the data"):
         bootstrap((gappy,), np.median)
     assert np.isfinite(bootstrap((gappy,), np.nanmean, seed=1).confidence_interval).all()
     with pytest.warns(RuntimeWarning, match="NaN on"):
