@@ -108,8 +108,10 @@ def test_folding_is_as_accurate_as_the_rows(subject, name):
 
 def test_an_offset_that_cancels_exactly_in_the_rows_does_so_folded(subject):
     data = {"y": 1e12 + DATA["x"]}
-    for function in (lambda mu, y: logpdf.normal(y, mu, 1), lambda mu, y: logpdf.exponential(y - mu + 9, 1)):
-        item = subject(function, {"mu": 1e12}, data, total=True)
+    linear = subject(lambda mu, y: logpdf.exponential(y - mu + 9, 1), {"mu": 1e12}, data, total=True)
+    squared = subject(lambda mu, y: logpdf.normal(y, mu, 1), {"mu": 1e12}, data, total=True)
+    assert longest(squared) == 1
+    for item in (linear, squared):
         assert item.value() == pytest.approx(np.sum(item.python()), rel=1e-13)
 
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mcmc_engine.model.tracing import build, rows
-from mcmc_engine.model.tracing.graph import Node, is_reshape, known, ordered
+from mcmc_engine.model.tracing.graph import Node, is_reshape, known, ordered, stored
 
 _FEW_COLUMNS = 8
 _MOST_FACTORS = 16
@@ -160,7 +160,7 @@ def _centred(
             remainder += known(node) * ((pivots - (pivots + shift)) + shift)[:, 0]
         if shifted.any():
             within[node] = (shifted - shift[groups.labels]) * np.sqrt(weights)[:, None]
-    return build.add_up([*means, rest]) + np.where(remainder == 0, _NOTHING, remainder), within
+    return build.add_up([*means, rest]) + stored(np.where(remainder == 0, _NOTHING, remainder)), within
 
 
 def _norm_by_factor(columns: dict[Node, np.ndarray]) -> Node:
