@@ -308,13 +308,19 @@ def _special_rules() -> dict[Any, Rule]:
 def _linalg_rules() -> dict[Any, Rule]:
     from scipy import linalg as scipy
 
+    def cho_solve(pair: Any, b: Any, check_finite: bool = True) -> Node:
+        return linalg.cho_solve(node_of(pair[0]), pair[1], node_of(b))
+
+    def block_diag(*arrays: Any) -> Node:
+        return _joining(lambda codes: scipy.block_diag(*codes))(arrays)
+
     return {
         scipy.cholesky: _on_nodes(linalg.scipy_cholesky, "a"),
         scipy.cho_factor: _on_nodes(linalg.cho_factor, "a"),
-        scipy.cho_solve: lambda pair, b, check_finite=True: linalg.cho_solve(node_of(pair[0]), pair[1], node_of(b)),
+        scipy.cho_solve: cho_solve,
         scipy.solve_triangular: _on_nodes(linalg.solve_triangular, "a", "b"),
         scipy.solve: _on_nodes(linalg.solve, "a", "b"),
-        scipy.block_diag: lambda *arrays: _joining(lambda codes: scipy.block_diag(*codes))(arrays),
+        scipy.block_diag: block_diag,
         scipy.toeplitz: lambda c: _joining(lambda codes: scipy.toeplitz(*codes))([c]),
         scipy.inv: _on_nodes(linalg.inv),
         scipy.det: _on_nodes(linalg.det),
