@@ -63,6 +63,16 @@ def slow_statistic(x):
     return x[0]
 
 
+@pytest.fixture(scope="module")
+def everything_compiled():
+    """So that the interrupt lands in the work, and not inside the compiler."""
+    direct.rejection(normal, stats.norm(), 2**21, seed=1)
+    direct.importance(slow, stats.norm(), 2, seed=1)
+    bootstrap((DATA,), np.mean, n_resamples=2)
+    bootstrap((DATA[:5],), slow_statistic, n_resamples=2)
+
+
+@pytest.mark.usefixtures("everything_compiled")
 @pytest.mark.filterwarnings("ignore::mcmc_engine.errors.PerformanceWarning")
 @pytest.mark.parametrize(
     "endless",
