@@ -1,7 +1,7 @@
 """Maps a block of parameters between its natural values and the unconstrained position on which samplers move."""
 
 import math
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from numba import types
@@ -43,6 +43,12 @@ def piece(domain: Domain, k: int) -> tuple[int, slice, slice, int]:
 
 
 @inline
+def _offsets(natural: slice, free: slice) -> tuple[Any, Any, Any]:
+    """For the common kinds, on which slicing and signed indices would cost more than the work itself."""
+    return np.uint64(natural.start), np.uint64(free.start), np.uint64(free.stop - free.start)
+
+
+@inline
 def _above(x: float, low: float) -> float:
     return x if x > low + _TINY else max(np.nextafter(low, np.inf), low + _TINY)
 
@@ -61,21 +67,16 @@ def wrap(x: float, low: float, high: float) -> float:
 
 
 @inline
-def _bounded(u: Vector, x: Vector, low: Vector, high: Vector) -> float:
-    jacobian = 0.0
-    for i in range(x.size):
-        if low[i] > -np.inf and high[i] < np.inf:
-            odds = math.exp(-abs(u[i]))
-            gap = (high[i] - low[i]) * odds / (1 + odds)  # From the nearer bound, where precision matters.
-            x[i] = _above(low[i] + gap, low[i]) if u[i] < 0 else _below(high[i] - gap, high[i])
-            jacobian -= abs(u[i]) + 2 * math.log(1 + odds)
-        elif low[i] > -np.inf or high[i] < np.inf:
-            gap = math.exp(u[i])
-            x[i] = _above(low[i] + gap, low[i]) if low[i] > -np.inf else _below(high[i] - gap, high[i])
-            jacobian += u[i] if gap < np.inf else -np.inf
-        else:
-            x[i] = u[i]
-    return jacobian
+def _bounded(u: float, low: float, high: float) -> tuple[float, float]:
+    """The value and the log Jacobian."""
+    if low > -np.inf and high < np.inf:
+        odds = math.exp(-abs(u))
+        gap = (high - low) * odds / (1 + odds)  # From the nearer bound, where precision matters.
+        return _above(low + gap, low) if u < 0 else _below(high - gap, high), -abs(u) - 2 * math.log(1 + odds)
+    if low > -np.inf or high < np.inf:
+        gap = math.exp(u)
+        return _above(low + gap, low) if low > -np.inf else _below(high - gap, high), u if gap < np.inf else -np.inf
+    return u, 0.0
 
 
 @inline
@@ -132,35 +133,32 @@ def constrain(domain: Domain, position: Vector, values: Vector) -> float:
     jacobian = 0.0
     for k in range(len(domain.pieces)):
         kind, natural, free, width = piece(domain, k)
-        u, x = position[free], values[natural]
+        at, source, count = _offsets(natural, free)
         if kind == REAL:
-            for i in range(x.size):
-                x[i] = u[i]
+            for i in range(count):
+                values[at + i] = position[source + i]
         elif kind == BOUNDED:
-            jacobian += _bounded(u, x, domain.low[natural], domain.high[natural])
+            for i in range(count):
+                values[at + i], own = _bounded(position[source + i], domain.low[at + i], domain.high[at + i])
+                jacobian += own
         elif kind == PERIODIC:
-            low, high = domain.low[natural], domain.high[natural]
-            for i in range(x.size):
-                x[i] = wrap(u[i], low[i], high[i])
+            for i in range(count):
+                values[at + i] = wrap(position[source + i], domain.low[at + i], domain.high[at + i])
         elif kind == SIMPLEX:
-            jacobian += _simplex(u, x, width)
+            jacobian += _simplex(position[free], values[natural], width)
         elif kind == ORDERED:
-            jacobian += _ordered(u, x, width)
+            jacobian += _ordered(position[free], values[natural], width)
         elif kind == CORRELATION:
-            jacobian += _correlation(u, x, width)
+            jacobian += _correlation(position[free], values[natural], width)
     return jacobian
 
 
 @inline
-def _pull_bounded(u: Vector, x: Vector, low: Vector, high: Vector, slope: Vector, out: Vector) -> None:
-    for i in range(x.size):
-        over, under = x[i] - low[i], high[i] - x[i]
-        if over < np.inf and under < np.inf:
-            out[i] = (slope[i] * over * under + under - over) / (high[i] - low[i])
-        elif over < np.inf or under < np.inf:
-            out[i] = slope[i] * (over if over < np.inf else -under) + 1
-        else:
-            out[i] = slope[i]
+def _pull_bounded(x: float, low: float, high: float, slope: float) -> float:
+    over, under = x - low, high - x
+    if over < np.inf and under < np.inf:
+        return (slope * over * under + under - over) / (high - low)
+    return slope * over + 1 if over < np.inf else 1 - slope * under if under < np.inf else slope
 
 
 @inline
@@ -199,22 +197,23 @@ def _pull_correlation(x: Vector, n: int, slope: Vector, out: Vector) -> None:
 
 
 @inline
-def pull_back(domain: Domain, position: Vector, values: Vector, natural_slope: Vector, gradient: Vector) -> None:
+def pull_back(domain: Domain, position: Vector, values: Vector, slope: Vector, out: Vector) -> None:
     """Turn a gradient in the values into one in the position, and add that of the log Jacobian."""
     for k in range(len(domain.pieces)):
         kind, natural, free, width = piece(domain, k)
-        slope, out = natural_slope[natural], gradient[free]
-        if kind in (REAL, PERIODIC):
-            for i in range(out.size):
-                out[i] = slope[i]
+        at, to, count = _offsets(natural, free)
+        if kind == REAL or kind == PERIODIC:  # noqa: SIM109 (Numba would loop over a tuple)
+            for i in range(count):
+                out[to + i] = slope[at + i]
         elif kind == BOUNDED:
-            _pull_bounded(position[free], values[natural], domain.low[natural], domain.high[natural], slope, out)
+            for i in range(count):
+                out[to + i] = _pull_bounded(values[at + i], domain.low[at + i], domain.high[at + i], slope[at + i])
         elif kind == SIMPLEX:
-            _pull_simplex(values[natural], width, slope, out)
+            _pull_simplex(values[natural], width, slope[natural], out[free])
         elif kind == ORDERED:
-            _pull_ordered(position[free], width, slope, out)
+            _pull_ordered(position[free], width, slope[natural], out[free])
         elif kind == CORRELATION:
-            _pull_correlation(values[natural], width, slope, out)
+            _pull_correlation(values[natural], width, slope[natural], out[free])
 
 
 @Chart.runs

@@ -2,9 +2,15 @@
 
 import numpy as np
 
-from mcmc_kernels.jit import kernel
+from mcmc_kernels.jit import inline, kernel
 
 SERIES = CENTRED, FOLDED, LOWER_TAIL, UPPER_TAIL = range(4)
+
+
+@inline
+def _clipped(score: float) -> float:
+    score = score if score < 1.5 else 1.5
+    return score if score > -1.5 else -1.5
 
 
 @kernel
@@ -12,9 +18,11 @@ def batch_sums(draws: np.ndarray, quantiles: np.ndarray, sums: np.ndarray, squar
     """Sum four bounded functions of each element, which stand in for the ranks and indicators that ArviZ uses.
 
     `draws` is (chain, draw, element). `quantiles` holds each element's 5%, 50% and 95% points, then the factors that
-    take the outer two to -1 and 1. `sums` is (series, batch, element), and `squares` is that for the first two series.
+    take the outer two to -1 and 1, and the larger of those. `sums` is (series, batch, element), and `squares` is that
+    for the first two series.
     """
-    low, middle, high, below, above = quantiles[0], quantiles[1], quantiles[2], quantiles[3], quantiles[4]
+    low, middle, high = quantiles[0], quantiles[1], quantiles[2]
+    below, above, steeper = quantiles[3], quantiles[4], quantiles[5]
     batches = sums.shape[1] // len(draws)
     length = draws.shape[1] // batches
     for batch in range(sums.shape[1]):
@@ -24,14 +32,14 @@ def batch_sums(draws: np.ndarray, quantiles: np.ndarray, sums: np.ndarray, squar
         for draw in range(length):
             row = draws[batch // batches, batch % batches * length + draw]
             for i in range(row.size):
-                offset = row[i] - middle[i]
-                score = max(min(offset * (above[i] if offset > 0 else below[i]), 1.5), -1.5)
+                offset, rising, falling = row[i] - middle[i], above[i], below[i]
+                score = _clipped(offset * (rising if offset > 0 else falling))
                 centred[i] += score
                 centred_squares[i] += score * score
             for i in range(row.size):
-                score = min(abs(row[i] - middle[i]) * max(above[i], below[i]), 1.5)
+                score = _clipped(abs(row[i] - middle[i]) * steeper[i])
                 folded[i] += score
                 folded_squares[i] += score * score
             for i in range(row.size):
-                lower[i] += row[i] <= low[i]
-                upper[i] += row[i] > high[i]
+                lower[i] += 1.0 if row[i] <= low[i] else 0.0
+                upper[i] += 1.0 if row[i] > high[i] else 0.0

@@ -39,6 +39,12 @@ class Target(Routine):
 @inline
 def _add_slopes(target: Target) -> None:
     terms, weights, total = target.density.terms, target.point.weights, target.slope
+    if len(terms) == 2 and terms[0].slope.size == terms[1].slope.size == total.size:  # A prior and a likelihood.
+        first, second, a, b = terms[0].slope, terms[1].slope, weights[terms[0].index], weights[terms[1].index]
+        if a > 0 and b > 0:
+            for i in range(total.size):
+                total[i] = a * first[i] + b * second[i]
+            return
     for i in range(total.size):
         total[i] = 0.0
     for k in range(len(terms)):

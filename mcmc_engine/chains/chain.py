@@ -1,11 +1,9 @@
 """One chain: its state, and how to advance it. Threads, stores and workers all go through this."""
 
-import threading
 from collections import Counter
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from mcmc_engine.chains.job import Job
 from mcmc_engine.chains.starts import find_start
@@ -16,13 +14,7 @@ from mcmc_engine.model.space import show
 from mcmc_engine.model.state import State
 from mcmc_kernels.loop import Loop, Progress, Recorder
 
-_TUNING = threading.Lock()
 _FAR, _NEAR_ZERO = 1e12, 1e-100  # Values that make it worth asking whether the density is proper.
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
 
 
 class Chain:
@@ -90,7 +82,7 @@ class Chain:
                 if self.clock.step < until:
                     break
                 if until in self.step.pauses:
-                    self._tune(until)
+                    self.step.tune(until)
         except Exception as error:
             explained = self.state.explain(error, self.index)
             raise explained from (error.__cause__ if explained is error else None)
@@ -111,11 +103,6 @@ class Chain:
     @cached_property
     def _bytes(self) -> list[np.ndarray]:
         return [array.reshape(-1).view(np.uint8) for _, array in self._progress.memory()]
-
-    def _tune(self, step: int) -> None:
-        # One BLAS thread, since their number changes the last bits of a product, and so every later draw.
-        with _TUNING, _blas().limit(limits=1), np.errstate(all="ignore"):
-            self.step.tune(step)
 
     def _refuse_runaway(self) -> None:
         for name, value in self.state.values.items():

@@ -53,7 +53,8 @@ def _screen(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     ordered = np.sort(draws[:, :: max(chains * count // 400, 1)].reshape(-1, size).T, axis=1).T
     points = ordered[[int(share * len(ordered)) for share in (_TAILS[0], 0.5, _TAILS[1])]]
     sums = np.zeros((6, chains * batches, size))
-    batch_sums(draws, np.vstack([points, 1 / np.maximum(np.diff(points, axis=0), 1e-300)]), sums[:4], sums[4:])
+    factors = 1 / np.maximum(points[1:] - points[:-1], 1e-300)
+    batch_sums(draws, np.ascontiguousarray(np.vstack([points, factors, factors.max(axis=0)])), sums[:4], sums[4:])
 
     halves = sums.reshape(6, 2 * chains, -1, size).sum(axis=2) / (length * batches // 2)
     means = halves.sum(axis=1) / (2 * chains)

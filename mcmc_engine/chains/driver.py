@@ -104,7 +104,8 @@ class Driver:
                 findings = examine(self._job, self._sink, stopping.goal, most=1, rough=True)
                 if not findings:
                     return "ess"
-                if stopping.hopeless(findings, goal, cap):
+                divergent = max(chain.counts["divergences"] for chain in self._chains) / (goal * self._job.thin)
+                if stopping.hopeless(findings, goal, cap, divergent):
                     return "stalled"
         except _OutOfTime:
             return "max_time"

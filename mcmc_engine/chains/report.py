@@ -11,7 +11,6 @@ from mcmc_engine.chains.sinks import Sink
 from mcmc_engine.chains.tables import POSTERIOR
 from mcmc_engine.model.space import show
 
-_RARE_DIVERGENCES = 0.001  # Of transitions. A smooth posterior gives this many now and then, with no bias to be found.
 _RARE_DEPTH = 0.05
 _NEAR = 10.0  # In sds.
 
@@ -49,7 +48,7 @@ def faults(chains: Sequence[Chain], findings: Sequence[Finding], goal: float, re
     for chain in chains:
         counts.update(chain.counts)
     steps = sum(chain.draws for chain in chains) * job.thin
-    if counts["divergences"] > (0 if findings else _RARE_DIVERGENCES * steps):
+    if counts["divergences"]:
         yield (
             f"{counts['divergences']} of {steps} transitions were divergent, so the draws may be biased. Write "
             "hierarchical effects in non-centred form (theta = mu + tau * z), or use mc.NUTS(target_accept=0.95) or "

@@ -11,6 +11,7 @@ _ENOUGH_ESS = 400  # For R-hat and standard errors to be trusted (Vehtari et al.
 _FIRST_CHECK = 1000
 _GROWTH = 1.5
 _HOPELESS = 4  # A run gives up if the cap would leave it short by this factor.
+_MOST_DIVERGENT = 0.01  # Beyond this share, more draws would only be more of the same bias.
 
 
 @dataclass(frozen=True)
@@ -40,10 +41,10 @@ class Stopping:
             count = int(count * _GROWTH)
         yield cap
 
-    def hopeless(self, findings: list[Finding], count: int, cap: int) -> bool:
-        """Only a run that was told nothing about its length gives up early."""
+    def hopeless(self, findings: list[Finding], count: int, cap: int, divergent: float) -> bool:
+        """Only a run that was told nothing about its length gives up early. `divergent` is a share of its steps."""
         least = min(
             (item.value if item.kind == "ess" else 1 for item in findings if item.kind != "rhat"), default=math.inf
         )
         untold = self.draws is None and self.ess is None and self.max_time is None
-        return untold and least * cap / count < self.goal / _HOPELESS
+        return untold and (least * cap / count < self.goal / _HOPELESS or divergent > _MOST_DIVERGENT)

@@ -61,4 +61,6 @@ def groups_of(trace: Any) -> dict[str, Any]:
 def to_arviz(groups: Mapping[str, Any]) -> Any:
     import xarray as xr
 
-    return converter()(xr.DataTree(children={name: xr.DataTree(group) for name, group in groups.items()}))
+    tree = xr.DataTree()
+    tree.children = {name: xr.DataTree(group) for name, group in groups.items()}  # The constructor would copy each.
+    return converter()(tree)

@@ -1,6 +1,12 @@
-"""What the gradient-free methods share in warm-up: a scout, a history and the covariance fitted to it."""
+"""What methods share in warm-up: a scout, a history and the covariance fitted to it."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from mcmc_kernels.history import History
 from mcmc_kernels.samplers.scout import Scout
@@ -11,6 +17,19 @@ DENSE_LIMIT = 200  # Dimensions beyond which a covariance costs more to learn an
 
 _SCOUT_SWEEPS = 200
 _HISTORY_VALUES = 2_000_000
+_FITTING = threading.Lock()
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def reproducible_algebra() -> Iterator[None]:
+    """Use one BLAS thread, since their number changes the last bits of a product, and so every later draw."""
+    with _FITTING, _blas().limit(limits=1), np.errstate(all="ignore"):
+        yield
 
 
 def new_scout(target: Target) -> Scout:

@@ -10,7 +10,15 @@ from numpy.typing import ArrayLike
 from mcmc_engine.errors import ModelError
 from mcmc_engine.methods.base import Method, Names, Plan, Step, require_density
 from mcmc_engine.methods.integers import plan_integers
-from mcmc_engine.methods.learning import DENSE_LIMIT, correlated, growing_pauses, new_history, new_scout, recent_rows
+from mcmc_engine.methods.learning import (
+    DENSE_LIMIT,
+    correlated,
+    growing_pauses,
+    new_history,
+    new_scout,
+    recent_rows,
+    reproducible_algebra,
+)
 from mcmc_engine.methods.supplied import plan_proposal
 from mcmc_engine.methods.sweep import plan_sweep
 from mcmc_engine.model.model import Model
@@ -83,6 +91,7 @@ def walk_warmup(size: int) -> int:
     return min(max(3000 * size, 300 * size**2), 3_000_000)
 
 
+@reproducible_algebra()
 def _tune(walk: RandomWalk, step: int) -> None:
     size, best = walk.scales.size, _BEST_SCALE / np.sqrt(walk.scales.size)
     if step == walk.scout.sweeps:

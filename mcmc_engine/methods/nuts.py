@@ -7,19 +7,20 @@ import numpy as np
 from mcmc_engine.arguments import positive_number, whole_number
 from mcmc_engine.errors import ModelError
 from mcmc_engine.methods.base import Method, Names, Plan, Step, require_continuous
-from mcmc_engine.methods.learning import new_history, recent_rows
+from mcmc_engine.methods.learning import new_history, recent_rows, reproducible_algebra
 from mcmc_engine.methods.low_rank import fit_axes
 from mcmc_engine.model.model import Model
 from mcmc_engine.model.state import State, scratch
+from mcmc_kernels.samplers.leapfrog import Leapfrog, Phase, Refiner
 from mcmc_kernels.samplers.metric import Metric, ScaleFit, StepSize
-from mcmc_kernels.samplers.nuts import End, Leaf, NoUTurn, Tree
+from mcmc_kernels.samplers.nuts import Leaf, NoUTurn, Tree
 from mcmc_kernels.struct import own, zeros
 
 _PAUSES = (0.08, 0.16, 0.3, 0.5, 0.8)  # Shares of warm-up. The rest tunes the step size alone.
-_SHORT_TREES = 9  # Leapfrog steps a draw, under which a better metric can wait for the last pause.
+_SHORT_TREES = 12  # Leapfrog steps a draw, under which a better metric can wait for the last pause.
 _INDEPENDENT = 0.85  # If each coordinate explains this much of its own gradient, a diagonal metric will do.
 _AXES_VALUES = 200_000
-_STATS = ("acceptance_rate", "step_size", "tree_depth", "n_steps", "diverging", "reached_max_treedepth")
+_STATS = ("acceptance_rate", "step_size", "tree_depth", "reached_max_treedepth")
 
 
 class NUTS(Method):
@@ -30,7 +31,7 @@ class NUTS(Method):
     target_accept
         The mean acceptance that the step size aims for. Raise it, to 0.95 say, against divergences.
     max_depth
-        A draw takes at most `2**max_depth - 1` gradients.
+        A trajectory has at most `2**max_depth - 1` steps.
     step_size
         A fixed step size, with a unit metric. Nothing is then tuned.
     """
@@ -56,17 +57,21 @@ class NUTS(Method):
         target, warmup = state.target(names, gradient=True), state.point.clock.warmup
         size, scores = target.position.size, state.point.scores.size
         rank = min(size, max(_AXES_VALUES // size, 10))
+        metric = Metric(scales=own(np.ones(size)), axes=zeros((rank, size)), stretch=zeros(rank))
+        probe, *phases = (Phase(position=x, momentum=p, force=f) for x, p, f in scratch((5, 3, size)))
+        phases[0].position = target.position
+        leapfrog = Leapfrog(target=target, metric=metric, old=probe, new=probe)
         tree = Tree(
             target=target,
-            metric=Metric(scales=own(np.ones(size)), axes=zeros((rank, size)), stretch=zeros(rank)),
+            metric=metric,
+            refiner=Refiner(leapfrog=leapfrog, probe=probe),
             circular=bool(np.isfinite(target.periods).any()),
-            ends=[End(position=scratch(size), momentum=scratch(size), force=scratch(size)) for _ in range(2)],
+            phases=phases,
             chosen=Leaf(position=scratch(size), gradient=zeros(size), scores=scratch(scores)),
             candidate=Leaf(position=scratch(size), gradient=scratch(size), scores=scratch(scores)),
             totals=scratch((self.max_depth + 1, size)),
             firsts=scratch((self.max_depth + 1, size)),
             lasts=scratch((self.max_depth + 1, size)),
-            velocity=scratch(size),
         )
         pauses = sorted({int(share * warmup) for share in _PAUSES} - {0}) if self.step_size is None else []
         nuts = NoUTurn(
@@ -79,13 +84,14 @@ class NUTS(Method):
                 gradients=new_history(min(warmup // 2, 1000), size),
                 periods=target.periods,
                 sums=scratch((5, size)),
-                scales=tree.metric.scales,
+                scales=metric.scales,
             ),
             last_fit=max(pauses, default=0),
         )
         if self.step_size is not None:
             nuts.size.settled, nuts.jitter = self.step_size, 0.0
         stats = {name: tree.cell(name) for name in _STATS} | {"energy": tree.chosen.cell("energy")}
+        stats |= {"n_steps": leapfrog.cell("gradients"), "diverging": tree.refiner.cell("diverging")}
         counts = [(name, nuts.cell(name)) for name in ("divergences", "too_deep")]
         return Step(nuts, stats, counts, pauses, partial(_tune, nuts))
 
@@ -99,7 +105,8 @@ def _tune(nuts: NoUTurn, step: int) -> None:
     fit.count, metric.rank = fit.positions.count, 0
     if fit().independence < _INDEPENDENT and fit.periods.size > 1:
         positions, gradients = recent_rows(fit.positions, fit.periods), recent_rows(fit.gradients)
-        factors, axes, variances = fit_axes(positions / metric.scales, gradients * metric.scales, len(metric.axes))
+        with reproducible_algebra():
+            factors, axes, variances = fit_axes(positions / metric.scales, gradients * metric.scales, len(metric.axes))
         metric.scales *= factors
         metric.rank = rank = len(axes)
         metric.axes[:rank], metric.stretch[:rank] = axes, np.sqrt(variances) - 1

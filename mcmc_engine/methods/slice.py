@@ -5,7 +5,14 @@ from functools import partial
 import numpy as np
 
 from mcmc_engine.methods.base import Method, Names, Plan, Step, require_continuous
-from mcmc_engine.methods.learning import DENSE_LIMIT, correlated, growing_pauses, new_history, recent_rows
+from mcmc_engine.methods.learning import (
+    DENSE_LIMIT,
+    correlated,
+    growing_pauses,
+    new_history,
+    recent_rows,
+    reproducible_algebra,
+)
 from mcmc_engine.model.model import Model
 from mcmc_engine.model.state import State
 from mcmc_kernels.samplers.slice import Slicer
@@ -17,7 +24,7 @@ _WIDTH = 4.0  # In sds.
 class Slice(Method):
     """Slice sampling along each principal axis of the target in turn. Warm-up learns the axes and their widths.
 
-    A step costs about five evaluations of the density for each coordinate, and never more than 131.
+    A step costs about three evaluations of the density for each coordinate, and never more than 131.
     """
 
     def prepare(self, model: Model, names: Names) -> Plan:
@@ -41,6 +48,7 @@ def _start(names: Names, state: State) -> Step:
     return Step(slicer, {"n_evaluations": slicer.cell("evaluations")}, pauses=pauses, tune=lambda step: _tune(slicer))
 
 
+@reproducible_algebra()
 def _tune(slicer: Slicer) -> None:
     rows = recent_rows(slicer.history, slicer.target.periods)
     if len(rows) <= rows.shape[1] or not np.all(np.abs(rows) < 1e140) or not np.all((sds := rows.std(axis=0)) > 0):

@@ -50,7 +50,7 @@ def test_exact_steps_need_no_density():
 def test_a_parameter_left_out_gets_a_step_that_the_trace_reports(pair):
     trace = mc.sample(pair, mc.Gibbs({"x": draw_x}), seed=1)
     assert trace.posterior.attrs["method"] == "Gibbs(x: draw_x; y: Slice)"
-    assert trace.sample_stats["n_evaluations_y"].min() >= 2
+    assert trace.sample_stats["n_evaluations_y"].min() >= 1
 
 
 def test_a_block_is_drawn_at_once_and_follows_a_changed_closure():

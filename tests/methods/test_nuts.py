@@ -60,6 +60,20 @@ def test_the_centred_funnel_gets_a_warning_with_the_remedy():
     assert not trace.posterior.attrs["converged"]
 
 
+def test_steps_taken_in_parts_leave_the_target_invariant():
+    """One transition from each of many exact draws of a funnel, at a step size that is often unstable."""
+
+    def simulate(rng):
+        v = rng.normal(0, 1.5)
+        return {"v": v, "x": rng.normal(0, np.exp(v / 2), 3)}
+
+    def density(v, x):
+        return logpdf.normal(v, 0, 1.5) + np.sum(logpdf.normal(x, 0, np.exp(v / 2)))
+
+    model = mc.Model(density, params={"v": mc.Real(), "x": mc.Real(3)})
+    assert mc.check_gibbs(model, mc.NUTS(step_size=1.6), simulate, replicates=30_000)
+
+
 def newton(x):
     root = 1.0
     while abs(root**2 - 1 - x**2) > 1e-12 * root**2:

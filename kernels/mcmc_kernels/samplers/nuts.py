@@ -12,7 +12,8 @@ from mcmc_kernels.jit import inline, kernel, vector_kernel
 from mcmc_kernels.native import invoke
 from mcmc_kernels.point import copy, tuning
 from mcmc_kernels.random.stream import fill_normal, uniform
-from mcmc_kernels.samplers.metric import Metric, ScaleFit, StepSize, learn_step_size, stretch_along_axes
+from mcmc_kernels.samplers.leapfrog import TAKEN, Phase, Refiner, integrate, whiten
+from mcmc_kernels.samplers.metric import Metric, ScaleFit, StepSize, learn_step_size
 from mcmc_kernels.struct import Matrix, Routine, Struct, Vector
 from mcmc_kernels.target import Target, accept, refresh, reject
 
@@ -31,36 +32,27 @@ class Leaf(Struct):
     energy: float = 0.0
 
 
-class End(Struct):
-    """An end of the trajectory. The force is the gradient on the whitened scale."""
-
-    position: Vector
-    momentum: Vector
-    force: Vector
-
-
 class Tree(Routine):
     """Running it makes one transition. It knows nothing of warm-up."""
 
     target: Target
     metric: Metric
+    refiner: Refiner
     circular: bool  # Whether any coordinate is periodic.
     depth_limit: int = 0
     step_size: float = 0.0
 
-    ends: list[End]  # Backward and forward.
+    phases: list[Phase]  # The start, then room for both ends and for the next step.
     chosen: Leaf
     candidate: Leaf  # Of the subtree that is being built.
     # For each waiting subtree, the whole tree being the lowest: the sum of its momenta, and its first and last.
     totals: Matrix
     firsts: Matrix
     lasts: Matrix
-    velocity: Vector
 
     acceptance_rate: float = 0.0
     tree_depth: int = 0
-    n_steps: int = 0
-    diverging: bool = False
+    leaves: int = 0
     reached_max_treedepth: bool = False
 
 
@@ -77,38 +69,6 @@ class NoUTurn(Routine):
     transitions: int = 0
     divergences: int = 0  # These count from the end of warm-up.
     too_deep: int = 0
-
-
-@inline
-def _whiten(metric: Metric, gradient: Vector, force: Vector) -> None:
-    scales = metric.scales
-    for i in range(force.size):
-        force[i] = scales[i] * gradient[i]
-    if metric.rank:
-        stretch_along_axes(metric, force)
-
-
-@vector_kernel
-def _leapfrog(tree: Tree, end: End, size: float) -> float:
-    """Move an end by one step, and return its energy."""
-    target, metric = tree.target, tree.metric
-    position, momentum, force, trial, scales = end.position, end.momentum, end.force, target.trial, metric.scales
-    for i in range(momentum.size):
-        momentum[i] += 0.5 * size * force[i]
-    velocity = momentum
-    if metric.rank:
-        velocity = tree.velocity
-        copy(momentum, velocity)
-        stretch_along_axes(metric, velocity)
-    for i in range(momentum.size):
-        trial[i] = position[i] = position[i] + size * scales[i] * velocity[i]
-    invoke(target)
-    _whiten(metric, target.trial_gradient, force)
-    kinetic = 0.0
-    for i in range(momentum.size):
-        momentum[i] += 0.5 * size * force[i]
-        kinetic += momentum[i] * momentum[i]
-    return 0.5 * kinetic - target.trial_density
 
 
 @inline
@@ -164,16 +124,21 @@ def _keep(leaf: Leaf, position: Vector, gradient: Vector, scores: Vector, densit
 
 
 @inline
-def _grow(tree: Tree, end: End, size: float, start_energy: float) -> float:
-    """Build a subtree as deep as the tree, at stack level 1. Return its weight, or -1 if it must be thrown away."""
-    target, point, momentum = tree.target, tree.target.point, end.momentum
-    weight, level = 0.0, 0
+def _grow(tree: Tree, end: Phase, spare: Phase, other_spare: Phase, size: float) -> tuple[float, Phase, Phase]:
+    """Build a subtree as deep as the tree, at stack level 1, stepping to each spare in turn.
+
+    Returns its weight, or -1 if it must be thrown away, then its end and the phase that is left over.
+    """
+    target, point, start_energy = tree.target, tree.target.point, tree.phases[0].energy
+    weight, level = 0.0, np.int64(0)
     for leaf in range(1 << tree.tree_depth):
-        energy = _leapfrog(tree, end, size)
-        tree.n_steps += 1
-        if not energy - start_energy < _DIVERGENCE:
-            tree.diverging = target.trial_density > -np.inf  # A wall of zero density ends a trajectory, harmlessly.
-            return -1.0
+        outcome = integrate(tree.refiner, end, spare, size)
+        end, spare, other_spare = spare, other_spare, spare
+        energy, momentum = end.energy, end.momentum
+        tree.leaves += 1
+        if outcome != TAKEN or not energy - start_energy < _DIVERGENCE:
+            tree.refiner.diverging |= outcome == TAKEN
+            return -1.0, end, spare
         own = math.exp(min(start_energy - energy, 600.0))
         tree.acceptance_rate += min(own, 1.0)
         weight += own
@@ -184,40 +149,40 @@ def _grow(tree: Tree, end: End, size: float, start_energy: float) -> float:
             copy(momentum, tree.firsts[level])
             continue
         if _pair(tree, level, momentum):
-            return -1.0
+            return -1.0, end, spare
         carries = leaf >> 1
         while carries & 1:
             level, carries = level - 1, carries >> 1
             first, last = tree.firsts[level], tree.lasts[level]
             if _merge(tree, level, first, last, tree.totals[level + 1], tree.firsts[level + 1], momentum):
-                return -1.0
+                return -1.0, end, spare
         copy(momentum, tree.lasts[level])
-    return weight
+    return weight, end, spare
 
 
 @Tree.runs
-@kernel
+@vector_kernel
 def transition(tree: Tree) -> None:
     target, point, chosen, candidate = tree.target, tree.target.point, tree.chosen, tree.candidate
-    backward, forward = tree.ends[0], tree.ends[1]
-    fill_normal(point.stream, forward.momentum)
-    _whiten(tree.metric, chosen.gradient, forward.force)
-    copy(target.position, forward.position)
-    copy(target.position, backward.position)
-    copy(forward.force, backward.force)
-    copy(forward.momentum, backward.momentum)
-    copy(forward.momentum, tree.totals[0])
-    start_energy = -target.current
-    for momentum in forward.momentum:
-        start_energy += 0.5 * momentum * momentum
-    chosen.energy, weight, moved, done = start_energy, 1.0, False, False
-    tree.tree_depth, tree.n_steps, tree.acceptance_rate, tree.diverging = 0, 0, 0.0, False
+    start, spare, length = tree.phases[0], tree.phases[3], 0.0
+    momentum = start.momentum
+    fill_normal(point.stream, momentum)
+    whiten(tree.metric, chosen.gradient, start.force)
+    copy(momentum, tree.totals[0])
+    for i in range(momentum.size):
+        length += momentum[i] * momentum[i]
+    chosen.energy = start.energy = 0.5 * length - target.current
+    tree.tree_depth, tree.leaves, tree.acceptance_rate, tree.refiner.diverging = 0, 0, 0.0, False
+    tree.refiner.leapfrog.gradients, weight, moved, done, size = 0, 1.0, False, False, tree.step_size
+    # Each side has a phase of its own, which is its end once it has left the start.
+    end, owned, other, others = start, tree.phases[1], start, tree.phases[2]
 
     while not done and tree.tree_depth < tree.depth_limit:
-        side = int(uniform(point.stream) < 0.5)
-        end, other = tree.ends[side], tree.ends[1 - side]
+        if uniform(point.stream) < 0.5:
+            end, owned, other, others, size = other, others, end, owned, -size
         copy(end.momentum, tree.lasts[0])
-        added = _grow(tree, end, tree.step_size if side else -tree.step_size, start_energy)
+        added, end, spare = _grow(tree, end, spare, owned, size)
+        owned = end
         if added < 0:
             done = True
             break
@@ -226,11 +191,11 @@ def transition(tree: Tree) -> None:
             moved = True
         weight += added
         new_total = tree.totals[1] if tree.tree_depth else end.momentum
-        done = _merge(tree, 0, other.momentum, tree.lasts[0], new_total, tree.firsts[1], end.momentum)
+        done = _merge(tree, np.int64(0), other.momentum, tree.lasts[0], new_total, tree.firsts[1], end.momentum)
         tree.tree_depth += 1
 
     tree.reached_max_treedepth = not done
-    tree.acceptance_rate /= tree.n_steps
+    tree.acceptance_rate /= tree.leaves
     if moved:
         copy(chosen.position, target.trial)
         copy(chosen.scores, point.trial_scores)
@@ -246,7 +211,7 @@ def transition(tree: Tree) -> None:
 def _learn(nuts: NoUTurn) -> None:
     tree, target, clock = nuts.tree, nuts.tree.target, nuts.tree.target.point.clock
     learn_step_size(nuts.size, tree.acceptance_rate)
-    nuts.work += tree.n_steps
+    nuts.work += tree.leaves
     nuts.transitions += 1
     if clock.step < nuts.last_fit and tree.acceptance_rate > 0:
         remember(nuts.fit.positions, target.position)
@@ -273,9 +238,10 @@ def step(nuts: NoUTurn) -> None:
     tree.depth_limit = min(nuts.max_depth, _EARLY_DEPTH) if early else nuts.max_depth
     size = nuts.size.value if adapting else nuts.size.settled
     tree.step_size = size * (1 + nuts.jitter * (2 * uniform(point.stream) - 1))
+    tree.refiner.active = not adapting  # Tuning must see what its step size does.
     invoke(tree)
     if adapting:
         _learn(nuts)
     elif not tuning(point):
-        nuts.divergences += tree.diverging
+        nuts.divergences += tree.refiner.diverging
         nuts.too_deep += tree.reached_max_treedepth

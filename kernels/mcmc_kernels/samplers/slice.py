@@ -12,6 +12,8 @@ from mcmc_kernels.target import Target, accept, refresh, reject
 # Both limits treat the two ends of a move alike, so that reaching one costs efficiency but causes no bias.
 MOST_WIDTHS = 32
 MOST_SHRINKS = 100
+# Once the widths are known, one wide bracket does nearly as well for half the evaluations. Long tails need the rest.
+_STEPPING_OUT, _WIDER = 0.2, 2.0
 
 
 class Slicer(Routine):
@@ -40,18 +42,18 @@ def _density_at(slicer: Slicer, k: int, distance: float) -> float:
 
 
 @inline
-def _slice(slicer: Slicer, k: int) -> float:
-    """Move along one direction, and return the length of the last bracket."""
-    target, stream, width = slicer.target, slicer.target.point.stream, slicer.widths[k]
+def _slice(slicer: Slicer, k: int, width: float, most: int) -> float:
+    """Move along one direction, with a bracket of at most `most` widths, and return the length of the last bracket."""
+    target, stream = slicer.target, slicer.target.point.stream
     level = target.current - exponential(stream)
     left = -width * uniform(stream)
     right = left + width
-    leftward = int(MOST_WIDTHS * uniform(stream))
+    leftward = int(most * uniform(stream))
     for _ in range(leftward):
         if not _density_at(slicer, k, left) > level:
             break
         left -= width
-    for _ in range(MOST_WIDTHS - 1 - leftward):
+    for _ in range(most - 1 - leftward):
         if not _density_at(slicer, k, right) > level:
             break
         right += width
@@ -74,7 +76,9 @@ def step(slicer: Slicer) -> None:
     copy(target.position, target.trial)
     slicer.evaluations = 0
     for k in range(slicer.widths.size):
-        bracket = _slice(slicer, k)
+        steps_out = tuning(target.point) or uniform(target.point.stream) < _STEPPING_OUT
+        width = slicer.widths[k] if steps_out else min(_WIDER * slicer.widths[k], slicer.widest[k])
+        bracket = _slice(slicer, k, width, MOST_WIDTHS if steps_out else 1)
         if tuning(target.point):
             gain = 0.5 if 4 * clock.step < clock.warmup else 0.05
             width = slicer.widths[k] * max(bracket / slicer.widths[k], 1e-6) ** gain
