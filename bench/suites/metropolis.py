@@ -49,7 +49,7 @@ def emcee_rate(moves: list | None) -> float:
     import emcee
 
     walkers, steps = 64, 10_000
-    sampler = emcee.EnsembleSampler(walkers, SIZE, lambda x: -0.5 * np.sum(x * x, axis=1), moves, vectorize=True)
+    sampler = emcee.EnsembleSampler(walkers, SIZE, lambda x: -0.5 * np.sum(x * x, axis=1), moves=moves, vectorize=True)
     start = np.random.default_rng(0).normal(size=(walkers, SIZE))
     seconds = best_seconds(lambda: sampler.run_mcmc(start, steps), repeats=1)
     return walkers * steps / sampler.get_autocorr_time(tol=0).max() / seconds
