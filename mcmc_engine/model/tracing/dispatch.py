@@ -321,7 +321,7 @@ def _linalg_rules() -> dict[Any, Rule]:
         scipy.solve_triangular: _on_nodes(linalg.solve_triangular, "a", "b"),
         scipy.solve: _on_nodes(linalg.solve, "a", "b"),
         scipy.block_diag: block_diag,
-        scipy.toeplitz: lambda c: _joining(lambda codes: scipy.toeplitz(*codes))([c]),
+        scipy.toeplitz: _on_nodes(lambda c: build.rearrange(c, scipy.toeplitz)),
         scipy.inv: _on_nodes(linalg.inv),
         scipy.det: _on_nodes(linalg.det),
         scipy.norm: _RULES[np.linalg.norm],
