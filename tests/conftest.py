@@ -1,3 +1,6 @@
+import os
+import tempfile
+
 import matplotlib
 import pytest
 from hypothesis import settings
@@ -8,6 +11,10 @@ from bench import datasets, models
 matplotlib.use("Agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
+
+# Generated code goes to a folder that ends with the run, and not to the user's cache.
+_cache = tempfile.TemporaryDirectory()
+os.environ.setdefault("MCMC_ENGINE_CACHE", _cache.name)
 
 
 @pytest.fixture(scope="session")

@@ -34,8 +34,9 @@ def build(name: str, data: Data) -> Any:
                     "y", level[d["county"] - 1] + pm.Normal("b", 0, 10) * X[:, 0], pm.HalfNormal("s", 1), observed=y
                 )
             case "rats":
-                spread = {key: pm.Gamma(f"tau_{key}", 0.001, 0.001) ** -0.5 for key in "aby"}
-                a, b = (pm.Normal(key, pm.Normal(f"mu_{key}", 0, 1000), spread[key], shape=30) for key in "ab")
+                spread = {key: pm.Gamma(f"tau_{key}", 0.001, 0.001, initval=0.05) ** -0.5 for key in "aby"}
+                means = {key: pm.Normal(f"mu_{key}", 0, 1000, initval=at) for key, at in (("a", 240), ("b", 6))}
+                a, b = (pm.Normal(key, means[key], spread[key], shape=30) for key in "ab")
                 rat = data["rat"] - 1
                 pm.Normal("y", a[rat] + b[rat] * (data["x"] - data["xbar"]), spread["y"], observed=y)
             case "diamonds":

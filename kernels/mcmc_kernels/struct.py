@@ -3,7 +3,7 @@
 import ctypes
 import math
 from collections.abc import Callable, Iterator
-from struct import Struct as Packing
+from struct import pack, unpack_from
 from typing import Annotated, Any, ClassVar, Self, TypeVar, dataclass_transform, get_args, get_origin
 
 import numpy as np
@@ -73,11 +73,11 @@ class Field:
         self._struct = item.struct if isinstance(item, StructType) else None
         self.dtype = np.dtype(np.int64) if self._struct else as_dtype(item)
         self._scalar = not (self._array or self._struct)
-        self._packing = Packing(f"{word_count(numba_type)}q" if not self._scalar else self.dtype.char)
+        self._format = self.dtype.char if self._scalar else f"{word_count(numba_type)}q"
 
     def __get__(self, struct: "Struct", owner: type) -> Any:
         if self._scalar:
-            return self._packing.unpack_from(struct._memory, struct._start + 8 * self.offset)[0]
+            return unpack_from(self._format, struct._memory, struct._start + 8 * self.offset)[0]
         return struct._objects[self.name]
 
     def __set__(self, struct: "Struct", value: Any) -> None:
@@ -95,7 +95,7 @@ class Field:
         if not self._scalar:
             struct._objects[self.name] = value
         # `pack_into` would zero the field first, where a running kernel could see it.
-        packed, start = self._packing.pack(*words), struct._start + 8 * self.offset
+        packed, start = pack(self._format, *words), struct._start + 8 * self.offset
         struct._memory[start : start + len(packed)] = packed
 
     def _address(self, value: Any) -> int:

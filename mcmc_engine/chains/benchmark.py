@@ -65,7 +65,7 @@ def benchmark(
 
     chosen = _usual_methods(model) if methods is None else [methods] if isinstance(methods, Method) else methods
     pairs = chosen.items() if isinstance(chosen, Mapping) else [(type(method).__name__, method) for method in chosen]
-    rows, names, shared = [], [], model.compile_time
+    rows, names, shared = [], list[str](), model.compile_time
     for name, method in pairs:
         require_method(method)
         earlier = model.compile_time

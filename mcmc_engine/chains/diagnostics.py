@@ -35,7 +35,7 @@ class Finding(NamedTuple):
 
 class _Suspect(NamedTuple):
     name: str
-    index: int
+    offset: int
     ess: float
     rhat: float
     stuck: int  # A chain in which it is wrongly constant, or -1.
@@ -90,7 +90,7 @@ def _suspects(job: Job, sink: Sink, chains: int, stride: int, goal: float) -> It
             draws = np.ascontiguousarray(sink.read((POSTERIOR, name), stride, block), float)
             (ess, rhat), stuck = _screen(draws), _stuck_chains(draws, must_move[block])
             doubtful = (ess < _ESS_MARGIN * goal) | (rhat > 1 + min(_RHAT_MARGIN, 15 / goal)) | (stuck >= 0)
-            for i in np.flatnonzero(doubtful):
+            for i in np.flatnonzero(doubtful).tolist():
                 yield _Suspect(
                     name, first + i, np.nan_to_num(ess[i], nan=np.inf), np.nan_to_num(rhat[i], nan=1), stuck[i]
                 )
@@ -98,7 +98,7 @@ def _suspects(job: Job, sink: Sink, chains: int, stride: int, goal: float) -> It
 
 def _element(job: Job, suspect: _Suspect) -> str:
     shape, labels = job.model.shapes()[suspect.name][0], job.model.labels
-    axes, index = labels.axes(suspect.name, shape), np.unravel_index(suspect.index, shape)
+    axes, index = labels.axes(suspect.name, shape), np.unravel_index(suspect.offset, shape)
     along = [str(labels.coords[axis][i] if axis in labels.coords else i) for axis, i in zip(axes, index, strict=True)]
     return f"{suspect.name}[{', '.join(along)}]" if along else suspect.name
 
@@ -106,7 +106,9 @@ def _element(job: Job, suspect: _Suspect) -> str:
 def _judge(job: Job, sink: Sink, suspect: _Suspect, stride: int, goal: float) -> Iterator[Finding]:
     from arviz_stats.base import array_stats
 
-    draws = sink.read((POSTERIOR, suspect.name), stride, slice(suspect.index, suspect.index + 1))[..., 0].astype(float)
+    draws = sink.read((POSTERIOR, suspect.name), stride, slice(suspect.offset, suspect.offset + 1))[..., 0].astype(
+        float
+    )
     margin = _THINNED_MARGIN if stride > 1 else 1.0
     halves = draws if len(draws) > 1 else draws[0, : draws.size // 2 * 2].reshape(2, -1)
     rhat = float(array_stats.rhat(halves)) if suspect.rhat > 1 + _RHAT_MARGIN / 2 else suspect.rhat

@@ -97,7 +97,7 @@ class Driver:
     def _until_stopped(self, cap: int) -> str:
         stopping = self._stopping
         try:
-            for goal in stopping.checks(cap, max(chain.draws for chain in self._chains)):
+            for goal in stopping.checks(cap, max(chain.draws for chain in self._chains), self._sink.settled):
                 self._reach(goal)
                 if stopping.fixed or goal < FEWEST_DRAWS:
                     break

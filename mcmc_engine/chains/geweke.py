@@ -54,8 +54,9 @@ class _Resimulated(Model):
 
     def __init__(self, model: Model, changing: Mapping[str, Any]) -> None:
         self._changing = set(changing)
-        arguments = model.arguments() | {"derived": None, "dims": None, "coords": None}
-        super().__init__(**arguments | {"data": model.data | model.conformed_data(changing)})
+        arguments = model.arguments()
+        arguments.update(data=model.data | model.conformed_data(changing), derived=None, dims=None, coords=None)
+        super().__init__(**arguments)
         for name in changing:
             self.data[name].flags.writeable = True
 

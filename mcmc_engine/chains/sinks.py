@@ -19,7 +19,8 @@ class Room(NamedTuple):
 
 
 class Sink(Protocol):
-    earlier_seconds: float  # Spent by the calls that this one continues.
+    earlier_seconds: float  # Spent by the calls that this one continues,
+    settled: bool  # and whether the last of them ran to its end.
 
     def reserve(self, draws: int) -> None:
         """Prepare for this many draws a chain, while none is running."""
@@ -47,7 +48,7 @@ class Sink(Protocol):
 
 
 class Memory:
-    earlier_seconds = 0.0
+    earlier_seconds, settled = 0.0, False
 
     def __init__(self, chains: Sequence[Chain]) -> None:
         self._chains, self._capacity = chains, 0

@@ -32,11 +32,16 @@ class Stopping:
     def cap(self, usual: int) -> int:
         return self.draws or math.ceil(usual * max(self.goal / DEFAULT_ESS, 1))
 
-    def checks(self, cap: int, done: int) -> Iterator[int]:
-        """The counts at which to look, from the draws that there are already. The last is the cap."""
+    def checks(self, cap: int, done: int, settled: bool) -> Iterator[int]:
+        """The counts at which to look, from the draws that there are already. The last is the cap.
+
+        A run that had `settled` is looked at as it stands. One that was cut short goes on as if it had not been.
+        """
+        if settled and done < cap and not self.fixed:
+            yield done
         count = _FIRST_CHECK
         while count < cap and not self.fixed:
-            if count >= done:
+            if count >= done + settled:
                 yield count
             count = int(count * _GROWTH)
         yield cap

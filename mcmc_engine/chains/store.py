@@ -41,6 +41,10 @@ class Store:
         self._arrays = {(group, name): run["arrays"][group][name] for group, name in self._variables}
         self._chunk_rows: int = run["chunk_rows"]
         self.earlier_seconds = self._restore()
+        ended = self._nodes[POSTERIOR]["attributes"]["stop_reason"] in ("draws", "ess", "cap", "stalled")
+        self.settled = ended and {chain.draws for chain in chains} == {
+            self._nodes[next(iter(self._arrays.values()))]["shape"][1]
+        }
 
         self._lock = threading.Lock()  # Over the next two.
         self._saved = [(chain.draws, chain.snapshot()) for chain in chains]
@@ -188,7 +192,7 @@ class Store:
         for name, content in files.items():
             (self._path / name).parent.mkdir(parents=True, exist_ok=True)
             (self._path / name).write_bytes(content.to_bytes())
-        sync({self._path / part for name in files for part in [name, *Path(name).parents]})
+        sync({self._path / part for name in files for part in (Path(name), *Path(name).parents)})
         replace(self._path / METADATA, root)
         sync([self._path, self._path.parent])
         return json.loads(root)

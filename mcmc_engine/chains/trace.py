@@ -32,7 +32,7 @@ def dataset(labels: Labels, arrays: Mapping[str, np.ndarray], lead: Mapping[str,
     variables, coords = {}, dict(lead)
     for name, array in arrays.items():
         shape = array.shape[len(lead) :]
-        axes = labels.axes(name, shape)
+        axes = [f"{name}_dim_{i}" if axis in arrays else axis for i, axis in enumerate(labels.axes(name, shape))]
         variables[name] = xr.Variable((*lead, *axes), array, fastpath=True)
         coords |= {axis: labels.coords.get(axis, range(n)) for axis, n in zip(axes, shape, strict=True)}
     indexes = {axis: pd.RangeIndex(len(along)) if isinstance(along, range) else along for axis, along in coords.items()}

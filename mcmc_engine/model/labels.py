@@ -33,19 +33,19 @@ class Labels:
         outdated = {axis for name in resized for axis in self.dims.get(name, [])}
         self.coords = {axis: labels for axis, labels in self.coords.items() if axis not in outdated}
 
-    def check(self, shapes: Mapping[str, tuple[int, ...]]) -> None:
+    def check(self, shapes: Mapping[str, tuple[int, ...]], data: Mapping[str, np.ndarray]) -> None:
         """Refuse now what would otherwise fail only after the run, when the trace is built."""
         lengths = {}
         for axis, labels in self.coords.items():
             if labels.ndim != 1:
                 raise ModelError(f"coords[{axis!r}] must be a flat sequence of labels; got shape {labels.shape}.")
             lengths[axis] = len(labels)
-        for name, shape in shapes.items():
+        for name, shape in ({name: array.shape for name, array in data.items()} | dict(shapes)).items():
             axes = self.dims.get(name, [])
             if len(axes) > len(shape) or len(set(axes)) < len(axes):
                 raise ModelError(f"dims[{name!r}] needs one distinct name for each axis of shape {shape}; got {axes}.")
             for axis, length in zip([*axes, *self.axes(name, shape)[len(axes) :]], shape, strict=True):
-                if axis in shapes:
+                if axis in shapes and name in shapes:
                     raise ModelError(f"`{axis}` names both a variable and an axis of `{name}`. Rename one of them.")
                 if lengths.setdefault(axis, length) != length:
                     raise ModelError(

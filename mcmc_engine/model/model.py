@@ -196,7 +196,7 @@ class Model:
         """What would build this model again, with its functions as they were when it was built."""
 
         def function(item: Compiled | None) -> Function | None:
-            return item and (item.frozen if item.compiled else item.function)
+            return None if item is None else item.frozen if item.compiled else item.function
 
         return {
             "log_prior" if self.has_prior else "log_density": function(self.base),
@@ -242,7 +242,7 @@ class Model:
                     "so observations would count more than once. Look for a column broadcast against a row."
                 )
         shapes = {name: shape for name, (shape, _) in self.shapes().items()}
-        self.labels.check({name: array.shape for name, array in self.data.items()} | shapes)
+        self.labels.check(shapes, self.data)
         if self.given_gradient:
             check_gradient(self)
 

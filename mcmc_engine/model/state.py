@@ -1,7 +1,7 @@
 """The Python side of a point: binds a model's functions to it, and explains their failures."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -53,7 +53,7 @@ class State:
             nan_example=zeros(space.size),
         )
         self.values = space.views(values)
-        self.arguments = self.values | model.data | {"rng": Rng(stream=self.point.stream)}
+        self.arguments: dict[str, Any] = self.values | model.data | {"rng": Rng(stream=self.point.stream)}
         self.reference: Term | None = None
         self.relatives: list[State] = seed.relatives if isinstance(seed, State) else []
         self.relatives.append(self)

@@ -172,7 +172,7 @@ class CholeskyCorr(Support):
 
     @property
     def varies(self) -> NDArray[np.bool_]:
-        varies = np.tri(*self.shape, dtype=bool)
+        varies = np.tri(*self.shape, dtype=np.bool_)
         varies[0, 0] = False
         return varies
 

@@ -82,3 +82,17 @@ def test_a_large_likelihood_waits_to_be_asked_for(model):
     assert "log_likelihood" not in list(mc.sample(model, mc.Metropolis(), draws=200_000, seed=1))
     with pytest.raises(mc.ModelError, match=r"`theta`.*keep"):
         mc.log_likelihood(mc.sample(model, keep=["mu"], seed=1), model)
+
+
+@pytest.mark.parametrize("stored", [False, True])
+def test_an_axis_may_share_a_name_with_data_and_exact_steps_need_no_statistics(stored, tmp_path):
+    model = mc.Model(
+        params={"a": mc.Real(2), "A": mc.Integer(0, 3)},
+        data={"site": [0, 1, 1], "area": [2.0, 3.0]},
+        dims={"a": ["site"], "area": ["site"]},
+        coords={"site": ["x", "y"]},
+    )
+    sweep = mc.Gibbs({("a", "A"): lambda rng: (rng.normal(size=2), rng.integers(0, 4))})
+    trace = mc.sample(model, sweep, seed=1, store=tmp_path if stored else None)
+    assert list(az.summary(trace).index.sort_values()) == ["A", "a[x]", "a[y]"]
+    assert trace.constant_data["site"].values.tolist() == [0, 1, 1]

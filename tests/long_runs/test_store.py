@@ -56,6 +56,12 @@ def test_a_run_to_an_ess_stops_where_it_would_in_memory_and_then_stays(tmp_path)
         assert stored.posterior.attrs["converged"]
 
 
+def test_a_finished_run_that_has_enough_ess_takes_no_further_step(tmp_path):
+    mc.sample(build(), draws=1234, seed=1, store=tmp_path)
+    posterior = mc.sample(build(), ess=200, store=tmp_path).posterior
+    assert (posterior.sizes["draw"], posterior.attrs["stop_reason"]) == (1234, "ess")
+
+
 def test_draws_span_chunks_and_xarray_opens_them_alone(tmp_path):
     whole = mc.sample(build(), mc.Metropolis(), draws=150_000, seed=1)
     mc.sample(build(), mc.Metropolis(), draws=10, seed=1, store=tmp_path)

@@ -4,6 +4,7 @@ The tree is built leaf by leaf. Finished subtrees wait on a stack and merge like
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from mcmc_kernels.target import Target, accept, refresh, reject
 
 _DIVERGENCE = 1000.0  # An energy error that no stable trajectory reaches.
 _JITTER = 0.1  # Keeps a trajectory's length from resonating with the target.
+_GROUND: Any = np.int64(0)  # The lowest level of the stack. For a plain 0, Numba would compile each callee again.
 _EARLY_DEPTH = 7  # Long trajectories are wasted before there is a metric.
 
 
@@ -130,7 +132,7 @@ def _grow(tree: Tree, end: Phase, spare: Phase, other_spare: Phase, size: float)
     Returns its weight, or -1 if it must be thrown away, then its end and the phase that is left over.
     """
     target, point, start_energy = tree.target, tree.target.point, tree.phases[0].energy
-    weight, level = 0.0, np.int64(0)
+    weight, level = 0.0, _GROUND
     for leaf in range(1 << tree.tree_depth):
         outcome = integrate(tree.refiner, end, spare, size)
         end, spare, other_spare = spare, other_spare, spare
@@ -191,7 +193,7 @@ def transition(tree: Tree) -> None:
             moved = True
         weight += added
         new_total = tree.totals[1] if tree.tree_depth else end.momentum
-        done = _merge(tree, np.int64(0), other.momentum, tree.lasts[0], new_total, tree.firsts[1], end.momentum)
+        done = _merge(tree, _GROUND, other.momentum, tree.lasts[0], new_total, tree.firsts[1], end.momentum)
         tree.tree_depth += 1
 
     tree.reached_max_treedepth = not done
