@@ -43,10 +43,7 @@ def rats(data: Data) -> Sweep:
         return mean, rng.gamma(0.001 + len(effects) / 2, rate=0.001 + np.sum((effects - mean) ** 2) / 2)
 
     def draw_tau_y(rng, a, b, x, y):
-        squares = 0.0
-        for i in range(len(a)):
-            for t in range(len(x)):
-                squares += (y[i, t] - a[i] - b[i] * x[t]) ** 2
+        squares = np.sum((y - a[:, None] - b[:, None] * x) ** 2)
         return rng.gamma(0.001 + y.size / 2, rate=0.001 + squares / 2)
 
     params = {"a": mc.Real(30), "b": mc.Real(30), "mu_a": mc.Real(), "mu_b": mc.Real()}

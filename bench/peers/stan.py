@@ -1,7 +1,7 @@
 """CmdStan, through CmdStanPy. Set CMDSTAN, or activate a conda environment that has it."""
 
 import logging
-import tempfile
+import re
 from pathlib import Path
 
 import numpy as np
@@ -59,6 +59,10 @@ PROGRAMS = {
 }
 
 
+def _total_seconds(output: str) -> float:
+    return float(re.search(r"([\d.]+) seconds \(Total\)", Path(output).read_text())[1])
+
+
 def prepare(name: str, data: Data, draws: int) -> Run:
     """The time is CmdStan's own, which leaves out starting the process and reading its output."""
     import cmdstanpy
@@ -68,10 +72,12 @@ def prepare(name: str, data: Data, draws: int) -> Run:
         cmdstanpy.cmdstan_path()
     except ValueError:
         raise ModuleNotFoundError("cmdstan") from None
-    folder = Path(tempfile.mkdtemp())
-    (folder / "model.stan").write_text(PROGRAMS[name])
+    file = Path(__file__).parents[2] / "build" / f"{name}.stan"  # Kept, since each takes half a minute to compile.
+    file.parent.mkdir(exist_ok=True)
+    if not file.exists() or file.read_text() != PROGRAMS[name]:
+        file.write_text(PROGRAMS[name])
     model = cmdstanpy.CmdStanModel(
-        stan_file=folder / "model.stan", stanc_options={"O1": True}, cpp_options={"STAN_NO_RANGE_CHECKS": True}
+        stan_file=file, stanc_options={"O1": True}, cpp_options={"STAN_NO_RANGE_CHECKS": True}
     )
 
     def run(seed: int) -> tuple[float, dict[str, np.ndarray]]:
@@ -79,6 +85,6 @@ def prepare(name: str, data: Data, draws: int) -> Run:
             inputs(name, data), chains=4, parallel_chains=1, iter_sampling=draws, seed=seed, show_progress=False
         )
         found = {key: value.reshape(4, draws, -1) for key, value in fit.stan_variables().items()}
-        return sum(chain["total"] for chain in fit.time), found
+        return sum(map(_total_seconds, fit.runset.csv_files)), found
 
     return run

@@ -15,7 +15,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 # Sums may be reordered and products fused. Never "nnan" or "ninf": they delete the tests for NaN and infinity.
 REORDER = {"reassoc", "contract", "nsz"}
 
-_COMMON = {"error_model": "numpy", "no_cfunc_wrapper": True}
+# Numba lets a function inherit any option left unset from whichever caller happens to compile it first.
+_COMMON = {"error_model": "numpy", "no_cfunc_wrapper": True, "fastmath": False, "forceinline": False}
 _ROOT = Path(__file__).parent
 _IMPORT = re.compile(r"^from mcmc_kernels\.([\w.]+) import", re.MULTILINE)
 
@@ -29,7 +30,7 @@ def source_digest(path: Path) -> str:
 
 
 def _cached(function: F, **options: Any) -> F:
-    dispatcher = numba.njit(function, cache=True, nogil=True, **_COMMON, **options)
+    dispatcher = numba.njit(function, cache=True, nogil=True, **_COMMON | options)
     # Numba's own stamp covers one file, and would miss an edit to a callee in another.
     dispatcher._cache._cache_file._source_stamp = source_digest(Path(function.__code__.co_filename))
     return dispatcher
@@ -47,12 +48,12 @@ def vector_kernel(function: F) -> F:
 
 def allocating_kernel(function: F) -> F:
     """A kernel that may create arrays, at the price of counting references to every array it touches."""
-    return _cached(function)
+    return _cached(function, _nrt=True)
 
 
 def inline(function: F) -> F:
     """A small piece of other kernels, merged into each caller. It returns no array and cannot be called from Python."""
-    return numba.njit(function, forceinline=True, no_cpython_wrapper=True, _nrt=False, **_COMMON)
+    return numba.njit(function, no_cpython_wrapper=True, _nrt=False, **_COMMON | {"forceinline": True})
 
 
 def user_code(function: Any, *, pipeline: type = Compiler) -> Any:

@@ -66,12 +66,18 @@ def _record(recorder: Recorder) -> None:
     for k in range(len(recorder.columns)):
         cells, table = recorder.columns[k].cells, recorder.columns[k].table
         first = recorder.row * cells.size
+        if cells.size == 1:  # Most statistics are scalars, for which a vectorised loop is all preamble.
+            table[np.uint64(first)] = cells[0]
+            continue
         for i in range(cells.size):
             table[np.uint64(first + i)] = cells[i]
     for k in range(len(recorder.narrow)):
         column = recorder.narrow[k]
         low_bytes, out, spacing, width = column.cells, column.table, column.spacing, column.width
         first = recorder.row * column.size
+        if column.size == width == 1:
+            out[np.uint64(first)] = low_bytes[0]
+            continue
         for byte in range(width):
             for i in range(column.size):
                 out[np.uint64((first + i) * width + byte)] = low_bytes[np.uint64(i * spacing + byte)]

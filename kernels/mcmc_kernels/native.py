@@ -1,4 +1,4 @@
-"""Numba's memory layout and calling convention. Every reliance on them is in this file."""
+"""Numba's memory layout and calling convention, as structs and routines use them."""
 
 from collections.abc import Sequence
 from typing import Any

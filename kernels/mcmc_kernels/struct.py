@@ -1,7 +1,7 @@
 """State that Python and kernels share: named scalars and arrays behind one pointer."""
 
-import ctypes
 import math
+import threading
 from collections.abc import Callable, Iterator
 from struct import pack, unpack_from
 from typing import Annotated, Any, ClassVar, Self, TypeVar, dataclass_transform, get_args, get_origin
@@ -23,22 +23,37 @@ Bits = Annotated[int, types.uint64]
 F = TypeVar("F", bound=Callable[..., None])
 
 _SCALARS = {float: types.float64, int: types.int64, bool: types.boolean}
+_BLOCK = 2**14
 _PADDING = 128  # Two cache lines, which some processors fetch as a pair.
 
 
-def _padded(size: int) -> tuple[np.ndarray, int, int]:
-    """Zero bytes with room to spare, and the offset and address of an aligned run of `size` in the middle."""
-    memory = np.zeros(size + 2 * _PADDING, np.uint8)
-    address = ctypes.addressof(ctypes.c_char.from_buffer(memory.data))
-    start = _PADDING - address % 64
-    return memory, start, address + start
+class _Arena(threading.local):
+    """Hands out aligned runs of zeros, with a gap between them. A run builds hundreds, so each must be cheap."""
+
+    block, address, used = np.zeros(0, np.uint8), 0, 0
+
+    def take(self, size: int) -> tuple[np.ndarray, int, int]:
+        """A block, and the offset and address of the run in it. The block is freed with the last of its runs."""
+        start = self.used
+        if start + size + _PADDING > self.block.size:
+            block = np.zeros(max(size + 2 * _PADDING, _BLOCK), np.uint8)
+            address = block.ctypes.data
+            start = _PADDING - address % 64
+            if block.size > _BLOCK:
+                return block, start, address + start
+            self.block, self.address = block, address
+        self.used = start + (size + 63) // 64 * 64 + _PADDING
+        return self.block, start, self.address + start
+
+
+_ARENA = _Arena()
 
 
 def zeros(shape: int | tuple[int, ...], dtype: DTypeLike = np.float64) -> np.ndarray:
     """Zeros that share no cache line with anything else, so that threads do not slow each other."""
     count = math.prod(shape) if isinstance(shape, tuple) else shape
-    memory, start, _ = _padded(int(count) * np.dtype(dtype).itemsize)
-    return np.ndarray(shape, dtype, memory, start)
+    block, start, _ = _ARENA.take(int(count) * np.dtype(dtype).itemsize)
+    return np.ndarray(shape, dtype, block, start)
 
 
 def own(values: Any, dtype: DTypeLike = np.float64) -> np.ndarray:
@@ -64,44 +79,38 @@ def _numba_type(annotation: Any) -> Any:
 
 
 class Field:
-    """A field's place among a struct's words. A run builds hundreds of structs, so all that can be is worked out here."""
+    """A field's place among a struct's words, and how Python reads and writes it there."""
 
     def __init__(self, name: str, offset: int, numba_type: Any, default: Any) -> None:
         self.name, self.offset, self.numba_type, self.default = name, offset, numba_type, default
-        self._array = isinstance(numba_type, types.Array)
-        item = numba_type.dtype if self._array else numba_type
+        self._rank = getattr(numba_type, "ndim", None)
+        item = numba_type if self._rank is None else numba_type.dtype
         self._struct = item.struct if isinstance(item, StructType) else None
         self.dtype = np.dtype(np.int64) if self._struct else as_dtype(item)
-        self._scalar = not (self._array or self._struct)
-        self._format = self.dtype.char if self._scalar else f"{word_count(numba_type)}q"
+        self.scalar = self._rank is None and not self._struct
+        self.format = self.dtype.char + "x" * (8 - self.dtype.itemsize) if self.scalar else f"{word_count(numba_type)}q"
 
     def __get__(self, struct: "Struct", owner: type) -> Any:
-        if self._scalar:
-            return unpack_from(self._format, struct._memory, struct._start + 8 * self.offset)[0]
-        return struct._objects[self.name]
+        if self.scalar:
+            return unpack_from(self.format, struct._block.data, struct._start + 8 * self.offset)[0]
+        return struct._values[self.name]
 
     def __set__(self, struct: "Struct", value: Any) -> None:
-        if self._scalar:
-            words = [value]
-        elif not self._struct:
-            if value.dtype != self.dtype or value.ndim != self.numba_type.ndim or not value.flags.c_contiguous:
-                raise TypeError(f"{type(struct).__name__}.{self.name} must be {self.numba_type}")
-            words = array_words(value)
-        elif self._array:
-            table = struct._objects[self.name, "table"] = np.array([self._address(item) for item in value], np.int64)
-            words = array_words(table)
-        else:
-            words = [self._address(value)]
-        if not self._scalar:
-            struct._objects[self.name] = value
-        # `pack_into` would zero the field first, where a running kernel could see it.
-        packed, start = pack(self._format, *words), struct._start + 8 * self.offset
-        struct._memory[start : start + len(packed)] = packed
+        struct._write(8 * self.offset, pack(self.format, *([value] if self.scalar else self.words(value, struct))))
+        struct._values[self.name] = value
 
-    def _address(self, value: Any) -> int:
-        if not (self._struct and isinstance(value, self._struct)):
-            raise TypeError(f"{self.name} must hold {self._struct}")
-        return value.address
+    def words(self, value: Any, struct: "Struct") -> list[int]:
+        """Those of an array, a struct or a list of structs."""
+        if not self._struct:
+            if value.dtype == self.dtype and value.ndim == self._rank and value.flags.c_contiguous:
+                return array_words(value)
+        elif self._rank is None:
+            if isinstance(value, self._struct):
+                return [value.address]
+        elif all(isinstance(item, self._struct) for item in value):
+            struct._held.append(table := np.array([item.address for item in value], np.int64))
+            return array_words(table)
+        raise TypeError(f"{type(struct).__name__}.{self.name} must be {self.numba_type}")
 
 
 @dataclass_transform(kw_only_default=True)
@@ -118,6 +127,7 @@ class Struct(_Declared):
 
     layout: ClassVar[dict[str, Field]] = {}
     _size: ClassVar[int] = 0
+    _format: ClassVar[str] = ""
     _numba_type_: ClassVar[StructType]
 
     def __init_subclass__(cls, numba_class: type[StructType] = StructType) -> None:
@@ -127,19 +137,28 @@ class Struct(_Declared):
                 field = cls.layout[name] = Field(name, cls._size, _numba_type(annotation), cls.__dict__.get(name))
                 cls._size += word_count(field.numba_type)
                 setattr(cls, name, field)
+        cls._format = "".join(field.format for field in cls.layout.values())
         cls._numba_type_ = numba_class(cls)
 
     def __init__(self, **values: Any) -> None:
-        memory, self._start, self.address = _padded(8 * self._size)
-        self._memory = memory.data
-        self._objects: dict[Any, Any] = {}  # What the addresses in the words point to.
+        self._block, self._start, self.address = _ARENA.take(8 * self._size)
+        self._values = values  # Among them, whatever the addresses in the words point to.
         self._held: list[object] = []
+        if not values.keys() <= self.layout.keys():
+            raise TypeError(f"{type(self).__name__} has no field {min(values.keys() - self.layout.keys())}")
+        words = []
         for name, field in self.layout.items():
-            if (value := values.pop(name, field.default)) is None:
+            if (value := values.get(name, field.default)) is None:
                 raise TypeError(f"{type(self).__name__} needs {name}")
-            field.__set__(self, value)
-        if values:
-            raise TypeError(f"{type(self).__name__} has no field {next(iter(values))}")
+            if field.scalar:
+                words.append(value)
+            else:
+                words += field.words(value, self)
+        self._write(0, pack(self._format, *words))
+
+    def _write(self, offset: int, content: bytes) -> None:
+        # Not `pack_into`, which clears a field first, where a running kernel could see it.
+        self._block.data[self._start + offset : self._start + offset + len(content)] = content
 
     def __reduce__(self) -> Any:
         raise TypeError(f"{type(self).__name__} holds addresses, so it cannot be copied or pickled")
@@ -152,7 +171,7 @@ class Struct(_Declared):
     def cell(self, name: str) -> np.ndarray:
         """A 0-d view of a scalar field."""
         field = self.layout[name]
-        return np.ndarray((), field.dtype, self._memory, self._start + 8 * field.offset)
+        return np.ndarray((), field.dtype, self._block, self._start + 8 * field.offset)
 
     def memory(self, prefix: str = "", seen: set[int] | None = None) -> Iterator[tuple[str, np.ndarray]]:
         """Name a writable view of everything that can change, here and below. No address is among them."""

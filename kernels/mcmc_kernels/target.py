@@ -22,6 +22,7 @@ class Target(Routine):
     slots: Indices  # Where the block lies in the point's values,
     held: Vector  # and what they are at `position`.
     periods: Vector  # For each coordinate; inf unless it is periodic.
+    plain: bool = False
     seen: int = -1  # The version of the point that `current` belongs to.
 
     position: Vector
@@ -34,6 +35,10 @@ class Target(Routine):
     trial_gradient: Vector  # Empty if the terms write no gradient.
     slope: Vector  # The weighted sum of the terms' gradients.
     weighing: bool = True  # If false, a run sets the values and the Jacobian alone.
+
+
+class PlainTarget(Target):
+    """For one run of real numbers, which needs no chart: `trial` is a view of the values, and `held` of `position`."""
 
 
 @inline
@@ -54,6 +59,16 @@ def _add_slopes(target: Target) -> None:
                 total[i] += weight * slope[i]
 
 
+@inline
+def _needs_sum(target: Target) -> bool:
+    """Add up the terms' gradients, unless a lone term's is the total already."""
+    terms = target.density.terms
+    if len(terms) == 1 and target.point.weights[terms[0].index] == 1:
+        return False
+    _add_slopes(target)
+    return True
+
+
 @Target.runs
 @kernel
 def evaluate(target: Target) -> None:
@@ -63,17 +78,24 @@ def evaluate(target: Target) -> None:
         total = total + weigh(target.density) if total > -np.inf else -np.inf
         target.trial_density = total
         if target.trial_gradient.size and total > -np.inf:
-            terms = target.density.terms
-            alone = len(terms) == 1 and target.point.weights[terms[0].index] == 1
-            if not alone:
-                _add_slopes(target)
-            pull_back(domain, target.trial, values, terms[0].slope if alone else target.slope, target.trial_gradient)
+            slope = target.slope if _needs_sum(target) else target.density.terms[0].slope
+            pull_back(domain, target.trial, values, slope, target.trial_gradient)
+
+
+@PlainTarget.runs
+@kernel
+def evaluate_plain(target: PlainTarget) -> None:
+    if target.weighing:
+        target.trial_density = weigh(target.density)
+        if target.trial_gradient.size and target.trial_density > -np.inf:
+            slope = target.slope if _needs_sum(target) else target.density.terms[0].slope
+            copy(slope[target.slots[0] :], target.trial_gradient)
 
 
 @inline
 def accept(target: Target) -> None:
     values, slots, held = target.point.values, target.slots, target.held
-    for i in range(held.size):
+    for i in range(0 if target.plain else held.size):
         held[i] = values[np.uint64(slots[i])]
     copy(target.trial, target.position)
     target.current, target.jacobian = target.trial_density, target.trial_jacobian
@@ -84,13 +106,16 @@ def accept(target: Target) -> None:
 @inline
 def reject(target: Target) -> None:
     values, slots, held = target.point.values, target.slots, target.held
+    if target.plain:
+        copy(held, target.trial)
+        return
     for i in range(held.size):
         values[np.uint64(slots[i])] = held[i]
 
 
 @kernel
 def _catch_up(target: Target) -> None:
-    moved = False
+    moved = target.seen < 0
     for i in range(target.held.size):
         moved |= target.held[i] != target.point.values[target.slots[i]]
     if moved:  # Only then, since the way back from values to a position loses digits near a bound.

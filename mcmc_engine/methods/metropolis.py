@@ -22,11 +22,12 @@ from mcmc_engine.methods.learning import (
 from mcmc_engine.methods.supplied import plan_proposal
 from mcmc_engine.methods.sweep import plan_sweep
 from mcmc_engine.model.model import Model
-from mcmc_engine.model.state import State, scratch
+from mcmc_engine.model.state import State, read_only
 from mcmc_kernels.samplers.metropolis import RandomWalk, Stride
 from mcmc_kernels.struct import own, zeros
 
 _BEST_SCALE = 2.38  # In sds, over the root of the dimension (Roberts, Gelman and Gilks 1997).
+_VARIATES = 512
 
 
 class Metropolis(Method):
@@ -67,6 +68,7 @@ class Metropolis(Method):
         target, adaptive = state.target(names), self.scale is None
         size, warmup = target.position.size, state.point.clock.warmup
         dense = adaptive and 1 < size <= DENSE_LIMIT
+        variates = zeros(max(_VARIATES // size, 1) * size)
         walk = RandomWalk(
             target=target,
             adaptive=adaptive,
@@ -77,7 +79,8 @@ class Metropolis(Method):
                 np.broadcast_to(_BEST_SCALE / np.sqrt(size) if self.scale is None else self.scale.ravel(), size)
             ),
             root=zeros((size, size) if dense else (0, 0)),
-            noise=scratch(size),
+            variates=variates,
+            noise=read_only(variates.reshape(-1, size)),
         )
         scouted = walk.scout.sweeps
         fits = [scouted + n for n in growing_pauses(40 * size, int(0.9 * warmup) - scouted, 1.25)]

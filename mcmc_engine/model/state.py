@@ -9,12 +9,12 @@ from mcmc_engine.errors import ModelError
 from mcmc_engine.model.compiler import Compiled
 from mcmc_engine.model.rng import Rng
 from mcmc_engine.model.space import show
-from mcmc_kernels.chart import Chart
+from mcmc_kernels.chart import REAL, Chart
 from mcmc_kernels.faults import Fault
 from mcmc_kernels.point import Call, Clock, Density, Point, Term
 from mcmc_kernels.random.stream import Stream
 from mcmc_kernels.struct import Routine, fixed, own, zeros
-from mcmc_kernels.target import Target
+from mcmc_kernels.target import PlainTarget, Target
 
 if TYPE_CHECKING:
     from mcmc_engine.model.model import Model
@@ -84,17 +84,19 @@ class State:
 
     def target(self, names: Sequence[str], *, gradient: bool = False, density: Density | None = None) -> Target:
         block = self.model.space.block(names)
-        position = zeros(block.size)
-        return Target(
+        position, (kind, first, last, *_) = zeros(block.size), block.domain.pieces[0].tolist()
+        plain = len(block.domain.pieces) == 1 and kind == REAL
+        return (PlainTarget if plain else Target)(
+            plain=plain,
             point=self.point,
             density=density or self.density(names, gradient=gradient),
             chart=Chart(domain=block.domain, values=self.point.values, position=position),
             slots=block.slots,
-            held=own(np.full(block.slots.size, np.nan)),
+            held=position if plain else zeros(block.slots.size),
             periods=block.periods,
             position=position,
-            trial=zeros(block.size),
-            trial_gradient=zeros(block.size if gradient else 0),
+            trial=self.point.values[first:last] if plain else zeros(block.size),
+            trial_gradient=scratch(block.size if gradient else 0),
             slope=scratch(self.model.space.size if gradient else 0),
         )
 

@@ -3,7 +3,7 @@
 import math
 
 from mcmc_kernels.history import History, remember
-from mcmc_kernels.jit import inline, kernel
+from mcmc_kernels.jit import inline, vector_kernel
 from mcmc_kernels.native import invoke
 from mcmc_kernels.point import tuning
 from mcmc_kernels.random.stream import fill_normal
@@ -36,12 +36,14 @@ class RandomWalk(Routine):
     dense: bool = False
     scales: Vector  # The sds of a move, if it is not dense.
     root: Matrix  # Otherwise the lower Cholesky factor of its covariance.
-    noise: Vector
+    variates: Vector  # Enough for many steps, since a long run of them is cheaper.
+    noise: Matrix  # The same, a step to a row.
+    unused: int = 0  # Rows of it.
     acceptance_rate: float = 0.0
 
 
 @RandomWalk.runs
-@kernel
+@vector_kernel
 def step(walk: RandomWalk) -> None:
     target = walk.target
     refresh(target)
@@ -49,8 +51,11 @@ def step(walk: RandomWalk) -> None:
     if adapting and target.point.clock.step < walk.scout.sweeps:
         invoke(walk.scout)
         return
-    noise, trial, position, factor = walk.noise, target.trial, target.position, walk.stride.factor
-    fill_normal(target.point.stream, noise)
+    if walk.unused == 0:
+        fill_normal(target.point.stream, walk.variates)
+        walk.unused = len(walk.noise)
+    walk.unused -= 1
+    noise, trial, position, factor = walk.noise[walk.unused], target.trial, target.position, walk.stride.factor
     if walk.dense:
         root = walk.root
         for i in range(noise.size):
