@@ -12,20 +12,12 @@ from mcmc_engine.model.broadcast import define
 from mcmc_engine.model.compiler import Compiled
 from mcmc_engine.model.fingerprint import digest
 from mcmc_engine.model.probing import with_fresh_rng
-from mcmc_engine.model.python_route import PythonCode
-from mcmc_engine.model.routes import Code, as_passed
+from mcmc_engine.model.routes import as_passed
 from mcmc_kernels.struct import Routine
 
 _REMEMBERED = 64
 _recent: dict[tuple[Any, ...], Compiled] = {}
 _lock = threading.Lock()
-
-
-class _TracedOrCalled(Compiled):
-    """For code that is NumPy calls already. Numba can take many seconds over those, and often runs them slower."""
-
-    def _untraced(self) -> Code:
-        return PythonCode(self.function, self.request)
 
 
 def _by_name(function: Callable[..., Any], label: str, count: int) -> tuple[Callable[..., Any], list[str]]:
@@ -60,7 +52,10 @@ def compile_positional(
     dtype: type | None = float,
     route: Literal["any", "traced", "python"] = "any",
 ) -> Compiled:
-    """`Compiled`, from examples that are tuples of arguments, each an array or an `Rng`. Python is the last resort."""
+    """`Compiled`, from examples that are tuples of arguments, each an array or an `Rng`. Python is the last resort.
+
+    "traced" is for code that is NumPy calls already: Numba can take many seconds over those, and may run them slower.
+    """
     named, names = _by_name(function, label, len(examples[0]))
     arguments = [dict(zip(names, example, strict=True)) for example in examples]
     if route == "python":
@@ -73,7 +68,7 @@ def compile_positional(
         return called
     if known and _still_right(named, names, known):
         return known
-    compiled = (_TracedOrCalled if route == "traced" else Compiled)(named, label, arguments, dtype=dtype)
+    compiled = Compiled(named, label, arguments, dtype=dtype, numba=route == "any")
     with _lock:
         _recent[key] = compiled
         if len(_recent) > _REMEMBERED:

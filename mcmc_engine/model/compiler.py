@@ -13,8 +13,9 @@ from mcmc_engine.model.numba_route import NumbaCode
 from mcmc_engine.model.probing import Probe, Select, argument_names, probe, with_fresh_rng
 from mcmc_engine.model.python_route import PythonCode
 from mcmc_engine.model.references import Rebuilder
+from mcmc_engine.model.rng import Rng
 from mcmc_engine.model.routes import Arguments, Code, Keys, Obstacle, Output, Request, disagreement
-from mcmc_engine.model.tracing.route import Trace
+from mcmc_engine.model.tracing.route import BetterUntraced, Trace
 from mcmc_kernels.struct import Routine, zeros
 
 _DTYPES = {"b": np.dtype(bool), "i": np.dtype(np.int64), "u": np.dtype(np.int64), "f": np.dtype(float)}
@@ -51,6 +52,8 @@ class Compiled:
         The type of every output. By default each keeps its own: bool, int64 or float64.
     jit
         True forbids the Python route, and False goes straight to it.
+    numba
+        False skips the Numba route: the function is traced, or else runs in Python.
     """
 
     code: Code
@@ -68,10 +71,12 @@ class Compiled:
         total: bool = False,
         dtype: type | None = None,
         jit: bool | None = None,
+        numba: bool = True,
     ) -> None:
         self.function, self.label = function, label
         self.frozen = function if jit is False else freeze(function)
         self._select, self._constant, self._total, self._dtype, self._jit = select, constant, total, dtype, jit
+        self._tries_numba = numba
         self._numba: NumbaCode | None = None
         self._compile(iter(examples))
 
@@ -94,11 +99,14 @@ class Compiled:
             return self.code.bind(arguments, outputs)
         except Obstacle as obstacle:  # Traced code is compiled, and checked, when it is first bound.
             self.obstacles.append(obstacle)
-            self._trace, self.code = None, self._untraced()
+            self._trace, self.code = None, self._by_numba() or self._in_python()
             return self.code.bind(arguments, outputs)
 
     def gradient(self, names: Sequence[str]) -> Code:
-        """Code whose outputs are the scalar result, then its gradient in each named argument. Raises `Obstacle`."""
+        """Code whose outputs are the scalar result, then its gradient in each named argument.
+
+        Raises `Obstacle`. The code is compiled when it is first bound, which raises `ModelError` if it fails its check.
+        """
         if not self._trace:
             raise self._why_untraced()
         return self._trace.gradient(names)
@@ -153,14 +161,25 @@ class Compiled:
         self._trace = None
         if self._jit is False:
             return PythonCode(self.function, self.request)
+        # A function that draws needs no gradient, so it is traced only where that is quicker, or Numba fails.
+        draws = any(isinstance(value, Rng) for value in self.request.example.values())
+        if code := self._by_tracing(brief=draws and self._tries_numba) or self._by_numba():
+            return code
+        if isinstance(self.obstacles[0], BetterUntraced) and (code := self._by_tracing(brief=False)):
+            return code
+        return self._in_python()
+
+    def _by_tracing(self, brief: bool) -> Code | None:
         try:
-            self._trace = Trace(self.request, self.probes)
+            self._trace = Trace(self.request, self.probes, brief=brief)
         except Obstacle as obstacle:
-            self.obstacles.append(obstacle)
-            return self._untraced()
+            self.obstacles.insert(0, obstacle)
+            return None
         return self._trace.value
 
-    def _untraced(self) -> Code:
+    def _by_numba(self) -> Code | None:
+        if not self._tries_numba:
+            return None
         try:
             if not (self._numba and self._numba.serves(self.request)):
                 self._numba = NumbaCode(self.request)
@@ -169,6 +188,9 @@ class Compiled:
             return self._numba
         except Obstacle as obstacle:
             self.obstacles.append(obstacle)
+            return None
+
+    def _in_python(self) -> Code:
         if self._jit:
             raise ModelError(f"{self.label} cannot be compiled, and jit=True forbids Python: {self.obstacles[-1]}")
         return PythonCode(self.function, self.request)

@@ -73,7 +73,7 @@ def _positional(function: Any) -> tuple[FunctionType, dict[str, Any]]:
 def _obstacle(error: Exception, function: FunctionType) -> Obstacle:
     """Boil a page of typing errors down to the line at fault."""
     text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
-    places = [(file, int(line)) for file, line in re.findall(r'File "(.+?)", line (\d+)', text)]
+    places = [(file, int(line)) for file, line in re.findall(r'File "(.+?)", line ([1-9]\d*)', text)]
     places.append((function.__code__.co_filename, function.__code__.co_firstlineno))
     return Obstacle(f"Numba cannot compile {users_line(places)}")
 

@@ -42,7 +42,7 @@ def _specialise(kernel: Any, *kinds: Any) -> Any:
 
 
 @cache
-def _load(kernel: Any) -> _Loaded:
+def loaded(kernel: Any) -> _Loaded:
     declared = inspect.signature(kernel.py_func).parameters.values()
     kinds = {item.name: _KINDS.get(item.annotation) or get_args(item.annotation)[1] for item in declared}
     compiled = _specialise(kernel, *kinds.values())
@@ -56,12 +56,12 @@ def _run(kernel: Any, *arguments: Any) -> Any:
 
 @link(_run)
 def _link_run(kernel: Any, *arguments: Any) -> Target:
-    return Target(_load(kernel.dispatcher).compiled, 1)
+    return Target(loaded(kernel.dispatcher).compiled, 1)
 
 
 def _over(kernel: Any, size: Any, parameters: Sequence[Any]) -> Target:
     """The loop that applies a scalar kernel to scalars and vectors. Few kinds of loop exist, and all are cached."""
-    scalar = _load(kernel).compiled
+    scalar = loaded(kernel).compiled
     (stream, takes), gives = scalar.signature.args[:2], scalar.signature.return_type
     kinds = [_vector(kind.dtype) if isinstance(kind, types.Array) else takes for kind in parameters]
     size = types.none if isinstance(size, _NONE) else types.int64
@@ -75,11 +75,11 @@ def _vector(dtype: Any) -> Any:
 
 @cache
 def _over_vectors(kernel: Any) -> tuple[Target, np.dtype]:
-    kinds = list(_load(kernel).parameters.values())
+    kinds = list(loaded(kernel).parameters.values())
     return _over(kernel, types.int64, [_vector(kind) for kind in kinds]), as_dtype(kinds[0])
 
 
-def _shape(size: Any) -> tuple[int, ...]:
+def shape_of(size: Any) -> tuple[int, ...]:
     shape = () if size is None else tuple(map(operator.index, size if np.iterable(size) else [size]))
     if min(shape, default=0) < 0:
         raise ValueError("size cannot be negative")
@@ -89,10 +89,10 @@ def _shape(size: Any) -> tuple[int, ...]:
 def each(kernel: Any, size: Size, stream: Stream, *parameters: Any) -> Any:
     """One draw from a scalar kernel for each element of the broadcast parameters, or of `size`."""
     if size is None and all(isinstance(value, _SCALARS) for value in parameters):
-        return _load(kernel).compiled.entry_point(stream, *parameters)
+        return loaded(kernel).compiled.entry_point(stream, *parameters)
     loop, dtype = _over_vectors(kernel)
     arrays = [np.asarray(value, dtype) for value in parameters]
-    shape = np.broadcast(*arrays).shape if size is None else _shape(size)
+    shape = np.broadcast(*arrays).shape if size is None else shape_of(size)
     columns = [(a if a.ndim == 0 or a.shape == shape else np.broadcast_to(a, shape)).reshape(-1) for a in arrays]
     out = loop.compiled.entry_point(*loop.constants, math.prod(shape), stream, tuple(columns))
     return out.reshape(shape) if shape else out.item()
@@ -118,13 +118,13 @@ def _array_lines(names: Sequence[str], kinds: Sequence[Any]) -> list[str]:
 def _link_each(kernel: Any, size: Any, stream: Any, *parameters: Any) -> Target:
     scalars = [isinstance(kind, types.Number | types.Boolean) for kind in parameters]
     if isinstance(size, _NONE) and all(scalars):
-        return Target(_load(kernel.dispatcher).compiled, 2)
+        return Target(loaded(kernel.dispatcher).compiled, 2)
     vectors = [isinstance(kind, types.Array) and kind.ndim == 1 for kind in parameters]
     if isinstance(size, _NONE | types.Integer) and all(map(operator.or_, scalars, vectors)):
         return _over(kernel.dispatcher, size, parameters)
     names = [f"a{i}" for i in range(len(parameters))]
     call = f"return elementwise(run, dtype, size, kernel, stream, {', '.join(names)})"
-    dtype = as_dtype(_load(kernel.dispatcher).compiled.signature.return_type).type
+    dtype = as_dtype(loaded(kernel.dispatcher).compiled.signature.return_type).type
     lines = [*_array_lines(names, parameters), call]
     loop = define(f"kernel, size, stream, {', '.join(names)}", lines, elementwise=elementwise, run=_run, dtype=dtype)
     return Target(_specialise(user_code(loop), kernel, size, stream, *parameters))
@@ -132,23 +132,23 @@ def _link_each(kernel: Any, size: Any, stream: Any, *parameters: Any) -> Target:
 
 def stacked(kernel: Any, size: Size, stream: Stream, *parameters: Any) -> Any:
     """Draws from a kernel that takes a count last, and returns that many along a first axis, which `size` replaces."""
-    loaded, shape = _load(kernel), _shape(size)
+    target, shape = loaded(kernel), shape_of(size)
     values = []
-    for value, (name, kind) in zip(parameters, loaded.parameters.items(), strict=False):
+    for value, (name, kind) in zip(parameters, target.parameters.items(), strict=False):
         if np.ndim(value) != (rank := getattr(kind, "ndim", 0)):
             raise ValueError(
                 f"{name} must be {('a number', 'a vector', 'a matrix')[rank]}; got shape {np.shape(value)}"
             )
         values.append(np.asarray(value, float) if rank else value)
-    out = loaded.compiled.entry_point(stream, *values, math.prod(shape))
+    out = target.compiled.entry_point(stream, *values, math.prod(shape))
     return out.reshape(shape + out.shape[1:]) if shape else out[0]
 
 
 @overload(stacked, strict=False)
 def _stacked(kernel: Any, size: Any, stream: Any, *parameters: Any) -> Any:
-    loaded, names = _load(kernel.dispatcher), [f"a{i}" for i in range(len(parameters))]
+    target, names = loaded(kernel.dispatcher), [f"a{i}" for i in range(len(parameters))]
     lines = [f"{', '.join(names)}, = parameters", *_array_lines(names, parameters)]
-    for i, (given, kind) in enumerate(zip(map(_as_array, parameters), loaded.parameters.values(), strict=False)):
+    for i, (given, kind) in enumerate(zip(map(_as_array, parameters), target.parameters.values(), strict=False)):
         if getattr(given, "ndim", 0) != getattr(kind, "ndim", 0):
             return None
         if isinstance(given, types.Array) and given.dtype != types.float64:
@@ -161,14 +161,20 @@ def _stacked(kernel: Any, size: Any, stream: Any, *parameters: Any) -> Any:
     return define("kernel, size, stream, *parameters", lines, run=_run)
 
 
+def rows_of(size: Size, given: tuple[int, ...]) -> tuple[tuple[int, ...], tuple[int, int]]:
+    """The shape of the draws from vectors of the given shape, and that of the vectors as a matrix."""
+    rows = given[:-1]
+    shape = rows if size is None else shape_of(size)
+    if not given or shape[len(shape) - len(rows) :] != rows:
+        raise ValueError(_ROWS)
+    return shape, (math.prod(rows), given[-1])
+
+
 def by_row(kernel: Any, size: Size, stream: Stream, vectors: Any) -> Any:
     """One draw for each vector along the last axis. `size`, if given, must end in the shape of the other axes."""
     vectors = np.asarray(vectors, float)
-    rows = vectors.shape[:-1]
-    shape = rows if size is None else _shape(size)
-    if not vectors.ndim or shape[len(shape) - len(rows) :] != rows:
-        raise ValueError(_ROWS)
-    return stacked(kernel, shape, stream, vectors.reshape(math.prod(rows), vectors.shape[-1]))
+    shape, matrix = rows_of(size, vectors.shape)
+    return stacked(kernel, shape, stream, vectors.reshape(matrix))
 
 
 @overload(by_row, strict=False)

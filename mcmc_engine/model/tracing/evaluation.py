@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from mcmc_engine.model import rng_calls
 from mcmc_engine.model.logpdf import vectors
 from mcmc_engine.model.tracing.graph import DTYPES, REDUCTIONS, Node, ordered
 from mcmc_engine.model.tracing.operations import OPERATIONS
@@ -38,10 +39,19 @@ def compute(node: Node, values: Sequence[Any]) -> Any:
         return out.reshape(node.shape)
     if node.op == "scan":
         return _scan(node, values)
+    if node.op == "draw":
+        return _draw(node, values[0], [np.asarray(value)[()] for value in values[3:]])
     try:
         return _KERNELS[node.op](*values)
     except np.linalg.LinAlgError:
         return np.full(node.shape, np.nan)
+
+
+def _draw(node: Node, stream: Any, parameters: Sequence[Any]) -> np.ndarray:
+    kernel, variates = node.attr
+    if variates is None:
+        return np.asarray(rng_calls.each(kernel, node.shape or None, stream, *parameters))
+    return rng_calls.stacked(kernel, variates, stream, *parameters).reshape(node.shape)
 
 
 def _scan(node: Node, values: Sequence[Any]) -> np.ndarray:
@@ -77,6 +87,7 @@ def _run(nodes: Sequence[Node], given: Mapping[Node, Any], skipped: Collection[N
 def evaluate(roots: Sequence[Node], arguments: Mapping[str, Any]) -> list[np.ndarray]:
     nodes = ordered(roots)
     given = {node: np.asarray(arguments[node.attr]) for node in nodes if node.op == "input"}
+    given |= {node: arguments[node.attr].stream for node in nodes if node.op == "stream"}
     # The n**3 terms of a product of matrices are summed as they are made, and never held all at once.
     vast = {node for node in nodes if node.op in OPERATIONS and node.size > _VAST and node.ndim > 2}
     needed = {argument for node in nodes if node.op != "sum" for argument in node.args}

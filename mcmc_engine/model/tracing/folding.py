@@ -16,13 +16,16 @@ _ARITHMETIC |= {"broadcast", "take", "scatter", "sum", "max"}
 
 
 def compared(roots: Sequence[Node]) -> set[Node]:
-    """The arithmetic whose last bit can flip a comparison, as in `k / 10 <= 0.3`. It must round as NumPy does."""
+    """The arithmetic whose last bit can flip a comparison, as in `k / 10 <= 0.3`. It must round as NumPy does.
+
+    A draw compares its parameters with their limits.
+    """
 
     def decisive(node: Node) -> bool:
         if node.op in OPERATIONS and OPERATIONS[node.op].typing == "compare":
             a, b = node.args
             return a is not b and not any(side.op == "constant" and np.isinf(side.value).all() for side in (a, b))
-        return node.op in ("floor", "rint", "int", "fmod")
+        return node.op in ("floor", "rint", "int", "fmod", "draw")
 
     tested = [argument for node in ordered(roots) if decisive(node) for argument in node.args]
     return set(ordered(tested, lambda node: node.args if node.op in _ARITHMETIC else ()))

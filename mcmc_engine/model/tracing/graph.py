@@ -6,6 +6,8 @@ Besides the elementwise operations, which broadcast, a node is one of
 - `take(x, index)`: `x.flat[index]`. It stands for every slice, reshape, transpose and gather;
 - `scatter(value, index, ...)`: zeros, to whose flat `index` each `value` is added. The adjoint of `take`;
 - `sum`, `max` or `prod` (attr: the axes, which stay with length 1 unless one number remains);
+- `draw(stream, previous, fault, *parameters)`, from the `stream` of an `rng` (attr: its name). Each draw takes the one
+  before it as an argument, and the last is a root, so none is merged, dropped or moved past another;
 - `scan`, or one of the `KERNELS`.
 """
 
@@ -13,7 +15,7 @@ import hashlib
 import math
 import weakref
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +28,13 @@ REDUCTIONS = ("sum", "max", "prod")
 KERNELS = ("cholesky", "solve_lower", "solve", "slogdet", "sum_log")
 
 _INTERNED: "weakref.WeakValueDictionary[Hashable, Node]" = weakref.WeakValueDictionary()
+
+
+class Draw(NamedTuple):
+    """The attribute of a `draw` node."""
+
+    kernel: Any
+    variates: int | None  # How many the kernel is asked for at once, or None if it is called for each element.
 
 
 def _operator(name: str, reflected: bool = False) -> Callable[..., "Node"]:

@@ -7,6 +7,8 @@ and that the running sums may be reordered while all other arithmetic keeps its 
 
 import ast
 import math
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from llvmlite import ir
@@ -14,7 +16,9 @@ from numba import types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
 
+from mcmc_engine.model import rng_calls
 from mcmc_kernels.maths import linear, special, vectorised
+from mcmc_kernels.random import continuous, counts, indices, polya_gamma, vectors
 
 RUNNING = "acc"  # Only a variable whose name starts so may carry a value from one pass of a loop to the next.
 OUT_OF_RANGE = "an index that depends on a parameter is out of bounds"
@@ -27,13 +31,16 @@ _INTRINSICS = {"abs": "fabs", "sqrt": "sqrt", "floor": "floor", "rint": "rint", 
 _INLINED = {"vector_exp", "vector_log", "vector_log1p", "decay"}
 _ANNOTATIONS = {float: types.float64, int: types.int64, Any: types.CPointer(types.float64)}
 
-KERNEL_MODULES = (linear, special, vectorised)
+_MATHS = (linear, special, vectorised)
+KERNEL_MODULES = (*_MATHS, continuous, counts, indices, polya_gamma, vectors)
+_DRAW = "draw_"
 # Any other function that the source calls is the C library's.
 KERNELS = {
     name: item
     for module in KERNEL_MODULES
     for name, item in vars(module).items()
     if hasattr(item, "py_func") and item.py_func.__module__ == module.__name__
+    if module in _MATHS or name.startswith(_DRAW)
 }
 SYMBOL = "mcmc_engine_"
 
@@ -41,6 +48,8 @@ SYMBOL = "mcmc_engine_"
 def kernel_named(name: str) -> Any:
     """Numba's result for a kernel, compiled or loaded with the types that its annotations give."""
     kernel = KERNELS[name]
+    if name.startswith(_DRAW):
+        return rng_calls.loaded(kernel).compiled
     kinds = tuple(_ANNOTATIONS[kind] for key, kind in kernel.py_func.__annotations__.items() if key != "return")
     kernel.compile(kinds)
     return kernel.overloads[kinds]
@@ -62,17 +71,20 @@ class Lowering:
         assert isinstance(definition, ast.FunctionDef)
         declared = definition.args.args
         kinds = [_ELEMENTS[ast.unparse(item.annotation or item)].as_pointer() for item in declared]
-        body = ir.Function(self.module, ir.FunctionType(_TRUTH, kinds), "body")
+        # The body returns a status too, and takes the convention's own arguments before its buffers.
+        bare = self._context.call_conv.get_function_type(types.none, [])
+        body = ir.Function(self.module, ir.FunctionType(bare.return_type, [*bare.args, *kinds]), "body")
         body.linkage = "internal"
-        for argument in body.args:
+        buffers = self._context.call_conv.get_arguments(body)
+        for argument in buffers:
             argument.add_attribute("noalias")
-        self._values = {item.arg: argument for item, argument in zip(declared, body.args, strict=True)}
+        self._values = {item.arg: argument for item, argument in zip(declared, buffers, strict=True)}
         self._running: dict[str, Any] = {}
         self._long_loops = 0  # So far, whose lengths are known only at run time.
         self._stack = ir.IRBuilder(body.append_basic_block())
         self._builder = ir.IRBuilder(start := body.append_basic_block())
         self._block(definition.body)
-        self._builder.ret(_TRUTH(0))
+        self._context.call_conv.return_native_none(self._builder)
         self._stack.position_at_end(body.entry_basic_block)
         self._stack.branch(start)
         self._entry(entry, body, table_offset)
@@ -86,9 +98,8 @@ class Lowering:
             return builder.load(builder.gep(builder.bitcast(base, kind.as_pointer()), [_INT(word)]))
 
         table = pointer(convention.get_arguments(function)[0], table_offset, _INT.as_pointer())
-        with builder.if_then(builder.call(body, [pointer(table, k, x.type) for k, x in enumerate(body.args)]), False):
-            convention.return_user_exc(builder, IndexError, (OUT_OF_RANGE,))
-        convention.return_native_none(builder)
+        buffers = [pointer(table, k, x.type) for k, x in enumerate(convention.get_arguments(body))]
+        builder.ret(builder.call(body, [*function.args[:-1], *buffers]))
 
     def _block(self, statements: list[ast.stmt]) -> None:
         for statement in statements:
@@ -106,7 +117,7 @@ class Lowering:
                     self._for(counter, [_INT(0), *map(self._value, bounds)][-2:], body)
                 case ast.If(test, [ast.Raise()]):
                     with self._builder.if_then(self._value(test), likely=False):
-                        self._builder.ret(_TRUTH(1))
+                        self._context.call_conv.return_user_exc(self._builder, IndexError, (OUT_OF_RANGE,))
                 case ast.Expr(value):
                     self._value(value)
                 case _:
@@ -127,8 +138,8 @@ class Lowering:
         after = builder.append_basic_block()
         branch = builder.cbranch(builder.icmp_signed("<", following, bounds[1]), loop, after)
         builder.position_at_end(after)
-        # Copies of a long loop gain nothing, and each would be vectorised and compiled anew.
-        if self._long_loops > long_loops:
+        # Copies of a long loop or of a draw gain nothing, and each would be optimised and compiled anew.
+        if self._long_loops > long_loops or _DRAW in ast.unparse(body[-1]):
             self._hint(branch, ["llvm.loop.unroll.disable"])
         elif not isinstance(bounds[1], ir.Constant):
             # `exp` and `log` are long chains of dependent steps, so two vectors at a time keep the processor busy.
@@ -230,4 +241,33 @@ class Lowering:
             self.inlined[symbol] = compiled.library
         kind = convention.get_function_type(signature.return_type, signature.args)
         callee = cgutils.get_or_insert_function(self.module, kind, symbol)
+        if name.startswith(_DRAW):
+            return self._draw(callee, signature, arguments)
         return convention.call_function(self._builder, callee, signature.return_type, signature.args, arguments)[1]
+
+    def _draw(self, callee: Any, signature: Any, arguments: list[Any]) -> Any:
+        """The first buffer holds the stream's address.
+
+        An array is passed as a buffer and its lengths. One that the kernel returns is copied to the last buffer.
+        """
+        builder, context, gives = self._builder, self._context, signature.return_type
+        given = iter(arguments[1:])
+        values = [builder.inttoptr(builder.load(arguments[0]), cgutils.voidptr_t)]
+        for kind in signature.args[1:]:
+            values.append(self._array(kind, given) if isinstance(kind, types.Array) else next(given))
+        status, result = context.call_conv.call_function(builder, callee, gives, signature.args, values)
+        with builder.if_then(status.is_error, likely=False):
+            context.call_conv.return_status_propagate(builder, status)
+        if isinstance(gives, types.Array):
+            made = context.make_array(gives)(context, builder, result)
+            cgutils.raw_memcpy(builder, next(given), made.data, made.nitems, made.itemsize)
+            release = ir.FunctionType(ir.VoidType(), [made.meminfo.type])
+            builder.call(cgutils.get_or_insert_function(self.module, release, "NRT_MemInfo_release"), [made.meminfo])
+        return result
+
+    def _array(self, kind: Any, given: Iterator[Any]) -> Any:
+        data, *shape = islice(given, 1 + kind.ndim)
+        strides = [*(self._builder.mul(length, _INT(8)) for length in shape[1:]), _INT(8)]  # Of a vector or a matrix.
+        array = self._context.make_array(kind)(self._context, self._builder)
+        self._context.populate_array(array, data=data, shape=shape, strides=strides, itemsize=_INT(8), meminfo=None)
+        return array._getvalue()

@@ -20,7 +20,7 @@ _LARGEST_LOCAL, _STACK = 256, 8192  # Elements.
 
 
 class Parameter(NamedTuple):
-    role: str  # What `value` is: the name of an "x", the position of an "out", "data", or the size of "work".
+    role: str  # What `value` is: the name of an "x" or "rng", the position of an "out", "data" or a size of "work".
     kind: str
     value: Any
 

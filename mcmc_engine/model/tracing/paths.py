@@ -15,10 +15,15 @@ from mcmc_engine.model.tracing.graph import Node, known
 MOST_PATHS = 128
 MOST_STEPS = 60_000  # Operations on arrays, over all paths.
 LONGEST_LOOP = 2_000
+_BRIEF_STEPS, _BRIEF_PASSES = 1_000, 8
 
 
 class Untraceable(BaseException):
     """Ends a trace. It is no `Exception`, so that neither a library nor the user's code swallows it."""
+
+
+class Lengthy(Untraceable):
+    """Ends a brief trace, where a full one might succeed."""
 
 
 def refuse(reason: str) -> NoReturn:
@@ -28,6 +33,7 @@ def refuse(reason: str) -> NoReturn:
 
 @dataclass
 class Budget:
+    brief: bool = False  # Whether to give up on anything but a few operations on whole arrays.
     paths: int = 1
     steps: int = 0
 
@@ -41,6 +47,8 @@ class Path:
     outer: "Path | None"  # The run of the function around a scan's step.
     decisions: dict[Node, bool] = field(default_factory=dict)
     fault: Node = field(default_factory=lambda: build.as_node(False))  # Whether an index was out of range.
+    drawn: Node | None = None  # The latest draw.
+    passes: int = 0  # Of Python loops.
 
 
 _CURRENT: ContextVar[Path | None] = ContextVar("path", default=None)
@@ -57,11 +65,17 @@ def is_tracing() -> bool:
 def spend() -> None:
     budget = current().budget
     budget.steps += 1
+    if budget.brief and budget.steps > _BRIEF_STEPS:
+        raise Lengthy
     if budget.steps > MOST_STEPS:
         refuse("the function takes too many steps to unroll (use array operations, or mc.scan)")
 
 
 def require_short(length: int) -> None:
+    path = current()
+    path.passes += length
+    if path.budget.brief and path.passes > _BRIEF_PASSES:
+        raise Lengthy
     if length > LONGEST_LOOP:
         refuse(f"a Python loop of {length} steps is too long to unroll (use array operations, or mc.scan)")
 
@@ -95,10 +109,10 @@ def _undefined(like: list[Node]) -> list[Node]:
     return [build.broadcast(build.as_node(math.nan), node.shape) if node.kind == "f" else node for node in like]
 
 
-def explore(run: Callable[[], list[Node]]) -> tuple[list[Node], Node]:
+def explore(run: Callable[[], list[Node]], brief: bool = False) -> tuple[list[Node], Node]:
     """The results of `run` merged over all its paths, and the condition under which it indexes out of range."""
     outer = _CURRENT.get()
-    budget = outer.budget if outer else Budget()
+    budget = outer.budget if outer else Budget(brief)
 
     def merged(planned: tuple[bool, ...]) -> list[Node]:
         path = Path(planned, budget, outer)

@@ -6,8 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from mcmc_engine.model.probing import Probe
+from mcmc_engine.errors import ModelError
+from mcmc_engine.model.probing import Probe, with_fresh_rng
 from mcmc_engine.model.references import python_function
+from mcmc_engine.model.rng import Rng
 from mcmc_engine.model.routes import (
     Arguments,
     Obstacle,
@@ -21,15 +23,27 @@ from mcmc_engine.model.routes import (
 )
 from mcmc_engine.model.tracing import build, machine, paths, source
 from mcmc_engine.model.tracing.array import node_of, wrap
+from mcmc_engine.model.tracing.draws import TracedRng
 from mcmc_engine.model.tracing.evaluation import evaluate
 from mcmc_engine.model.tracing.folding import fold
 from mcmc_engine.model.tracing.gradient import gradient
-from mcmc_engine.model.tracing.graph import DTYPES, Node, kind_of, make, ordered
+from mcmc_engine.model.tracing.graph import DTYPES, KERNELS, Node, kind_of, make, ordered
 from mcmc_engine.model.tracing.sandbox import sandboxed
 from mcmc_kernels.calls import CompiledCall
 from mcmc_kernels.struct import Routine, fixed, own, zeros
 
 MOST_NODES = 8_000
+_SMALL_MATRIX = 16  # Rows, up to which our own loops keep pace with BLAS and LAPACK.
+
+
+class BetterUntraced(Obstacle):
+    """A function that can perhaps be traced, but that Numba compiles sooner or runs faster."""
+
+
+def _has_large_matrices(node: Node) -> bool:
+    if node.op in KERNELS:
+        return node.op != "sum_log" and node.args[0].shape[-1] > _SMALL_MATRIX
+    return node.op == "sum" and sum(length > _SMALL_MATRIX for length in node.args[0].shape) > 2
 
 
 def _first_line(request: Request) -> str:
@@ -37,23 +51,31 @@ def _first_line(request: Request) -> str:
     return users_line([(plain.__code__.co_filename, plain.__code__.co_firstlineno)] if plain else [])
 
 
-def _record(request: Request, inputs: dict[str, Node]) -> tuple[list[Node], Node]:
+def _record(request: Request, inputs: dict[str, Node], brief: bool) -> tuple[list[Node], Node]:
+    """The results followed by the last draw, and the condition under which an index is out of range."""
+    streams = {name: TracedRng(name) for name, value in request.example.items() if isinstance(value, Rng)}
+    last_draws: set[Node | None] = set()
     data = {name: wrap(as_passed(request.example[name])) for name in request.constant}
 
     def run() -> list[Node]:
         passed = {name: wrap(node) for name, node in inputs.items()}
         for array in passed.values():
             array.writeable = False
-        result = function(**data, **passed)
+        result = function(**data, **passed, **streams)
         if result is None:
             raise Obstacle("a branch returns None")
         nodes = [node_of(part(result, output.path)) for output in request.outputs]
-        return [build.total(node) for node in nodes] if request.total else nodes
+        last_draws.add(drawn := paths.current().drawn)
+        if len(last_draws) > 1:
+            raise Obstacle("what is drawn depends on a branch")
+        return [*(map(build.total, nodes) if request.total else nodes), drawn or build.as_node(0.0)]
 
     try:
         function = sandboxed(request.function)
         with np.errstate(all="ignore"):
-            return paths.explore(run)
+            return paths.explore(run, brief)
+    except paths.Lengthy:
+        raise BetterUntraced(f"it has long loops, in {_first_line(request)}") from None
     except paths.Untraceable as refusal:
         raise Obstacle(str(refusal).replace("an unknown line", _first_line(request))) from None
     except Exception as error:
@@ -64,21 +86,24 @@ def _record(request: Request, inputs: dict[str, Node]) -> tuple[list[Node], Node
 
 
 class Trace:
-    """A function as a graph. Raises `Obstacle` unless that gives what Python gave at every probe."""
+    """A function as a graph. Raises `Obstacle` unless that gives what Python gave at every probe.
 
-    def __init__(self, request: Request, probes: Sequence[Probe], folding: bool = True) -> None:
+    If `brief`, it raises `BetterUntraced` for Python loops of more than a few passes, and for large matrices.
+    """
+
+    def __init__(self, request: Request, probes: Sequence[Probe], folding: bool = True, brief: bool = False) -> None:
         self.request, self.probes = request, probes
-        if not all(isinstance(value, np.ndarray) for value in request.example.values()):
-            raise Obstacle("a function that draws cannot be traced")
         self.inputs = {
             name: make("input", (), value.shape, kind_of(value.dtype), name)
             for name, value in request.example.items()
-            if name not in request.constant
+            if name not in request.constant and not isinstance(value, Rng)
         }
         if any(request.example[name].dtype != DTYPES[node.kind] for name, node in self.inputs.items()):
             raise Obstacle("only arguments of float64, int64 and bool can be traced")
-        results, self.fault = _record(request, self.inputs)
-        nodes = ordered([*results, self.fault])
+        (*results, drawn), fault = _record(request, self.inputs, brief)
+        nodes = ordered([*results, drawn, fault])
+        if brief and any(map(_has_large_matrices, nodes)):
+            raise BetterUntraced(f"it has large matrices, in {_first_line(request)}")
         if any(node.op == "slot" for node in nodes):
             raise Obstacle(f"the step of a scan keeps a value other than by returning it, in {_first_line(request)}")
         if len(nodes) > MOST_NODES:
@@ -91,10 +116,14 @@ class Trace:
             max(node.kind, out.dtype.kind, key="bif".index) for node, out in zip(results, request.outputs, strict=True)
         )
         results = [build.cast(node, kind) for node, kind in zip(results, kinds, strict=True)]
-        self.results = fold(results) if folding else results
+        self.results, self.drawn, self.fault = results, drawn, fault
+        if folding and drawn.op == "draw":  # Together, or the fault would hold copies of the draws.
+            *self.results, self.drawn, self.fault = fold([*results, drawn, fault])
+        elif folding:
+            self.results = fold(results)
         # A function that loses its digits to cancellation may disagree once folded, though it was traced faithfully.
         if self._disagreement():
-            self.results = results
+            self.results, self.drawn, self.fault = results, drawn, fault
             if wrong := self._disagreement():
                 raise Obstacle(f"traced, {wrong}, in {_first_line(request)}")
         self.value = TracedCode(self, ())
@@ -105,10 +134,18 @@ class Trace:
             return [np.asarray(value.sum() if self.request.total else value) for value in probe.parts.values()]
 
     def _disagreement(self) -> str | None:
-        found = (disagreement(evaluate(self.results, item.arguments), self.expected(item)) for item in self.probes)
-        return next(filter(None, found), None)
+        for item in self.probes:
+            try:
+                *found, _ = evaluate([*self.results, self.drawn], with_fresh_rng(item.arguments))
+            except ValueError as error:  # From a draw.
+                return f"it raises ValueError: {error}"
+            if wrong := disagreement(found, self.expected(item)):
+                return wrong
+        return None
 
     def gradient_obstacle(self, names: Sequence[str]) -> Obstacle | None:
+        if self.drawn.op == "draw":
+            return Obstacle("a function that draws has no gradient")
         if [node.shape for node in self.results] != [()]:
             return Obstacle("only a function that returns one number has a gradient")
         for name in names:
@@ -156,7 +193,8 @@ class TracedCode:
     @cached_property
     def _source(self) -> source.Source:
         varying = sum(node.size for node in self._trace.inputs.values())
-        return source.write("gradient" if self._differentiated else "value", self._results, self._trace.fault, varying)
+        name = "gradient" if self._differentiated else "value"
+        return source.write(name, self._results, self._trace.fault, self._trace.drawn, varying)
 
     @property
     def text(self) -> str:
@@ -185,24 +223,36 @@ class TracedCode:
         wrong = None
         for probe in self._trace.probes:
             outputs = [np.zeros(output.shape, output.dtype) for output in self.outputs]
-            self._bind(
-                address, {name: np.array(probe.arguments[name], order="C") for name in self._trace.inputs}, outputs
-            )()
+            inputs = {name: np.array(probe.arguments[name], order="C") for name in self._trace.inputs}
+            try:
+                self._bind(address, {**with_fresh_rng(probe.arguments), **inputs}, outputs)()
+            except (ValueError, IndexError) as error:
+                wrong = f"it raises {type(error).__name__}: {error}"
+                continue
             expected = self._trace.expected(probe)
             if thoroughly and self._names and np.isfinite(expected[0]):
                 expected += evaluate(self._results[1:], probe.arguments)
             if not (wrong := disagreement(outputs[: len(expected)], expected, tolerance=1e-5)):
                 return
-        raise Obstacle(f"compiled, {wrong}, in {_first_line(self._trace.request)}")
+        where = _first_line(self._trace.request)
+        if self._differentiated:  # No other route can stand in.
+            raise ModelError(
+                f"The function in {where} has a compiled gradient that failed its check: {wrong}.\n"
+                "Sample with mc.Metropolis() or mc.Slice(), which need no gradient."
+            )
+        raise Obstacle(f"compiled, {wrong}, in {where}")
 
     def _bind(self, address: int, arguments: Arguments, outputs: Sequence[np.ndarray]) -> Routine:
         arrays = []
         for name, (role, kind, value) in self._source.parameters.items():
             if role in ("x", "out"):
                 arrays.append(arguments[value] if role == "x" else outputs[value])
+            elif role == "rng":  # The field is read at each call, since an `Rng` may be given another stream.
+                arrays.append(arguments[value].cell("stream"))
             else:
                 arrays.append(self._data[name] if role == "data" else zeros(value, DTYPES[kind]))
-        return CompiledCall(code=address, table=fixed([item.ctypes.data for item in arrays], np.int64)).holding(arrays)
+        table = fixed([item.ctypes.data for item in arrays], np.int64)
+        return CompiledCall(code=address, table=table).holding([*arrays, *arguments.values()])
 
     def bind(self, arguments: Arguments, outputs: Sequence[np.ndarray]) -> Routine:
         inputs = [arguments[name] for name in self._trace.inputs]

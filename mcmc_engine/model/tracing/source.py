@@ -1,7 +1,7 @@
 """Writes a graph as a Python function of loops over flat buffers, which allocates nothing."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
@@ -85,10 +85,10 @@ class Writer:
         return f"for {counter} in range({self.program.integer(length)}):"
 
     @contextmanager
-    def loops(self, shape: Shape) -> Iterator[Counters]:
+    def loops(self, shape: Shape, in_order: bool = False) -> Iterator[Counters]:
         counters = _counters(shape)
         with ExitStack() as stack:
-            for axis in nesting(shape):
+            for axis in range(len(shape)) if in_order else nesting(shape):
                 if counters[axis]:
                     stack.enter_context(self.program.under(self.header(counters[axis], shape[axis])))
             yield counters
@@ -134,6 +134,10 @@ class Writer:
                 self._scatter(step)
             elif step.op == "scan":
                 self._scan(step)
+            elif step.op == "stream":
+                self.values[step] = self.program.parameter("rng", step.kind, step.attr)
+            elif step.op == "draw":
+                self._draw(step)
             elif step.op in KERNELS:
                 self._kernel(step)
 
@@ -229,6 +233,32 @@ class Writer:
         sizes = map(self.program.integer, (first.size // (n * n), n, *columns))
         self.write(f"{node.op}({', '.join([*passed, *sizes])})")
 
+    def raise_if(self, fault: Node) -> None:
+        if fault.op != "constant" or fault.value:
+            with self.program.under(f"if {self.read(fault, ())}:"):
+                self.write("raise IndexError")
+
+    def _draw(self, node: Node) -> None:
+        (kernel, variates), (stream, _, fault, *parameters) = node.attr, node.args
+        self.raise_if(fault)
+
+        def call(arguments: Iterable[str]) -> str:
+            return f"{kernel.__name__}({', '.join([self.values[stream], *arguments])})"
+
+        if variates is not None:
+            passed = []
+            for item in parameters:
+                passed.append(self.dense(item).name if item.ndim else self.read(item, ()))
+                passed += map(self.program.integer, item.shape)
+            self.write(call([*passed, self.program.integer(variates), self.room(node, dense=True).name]))
+        elif node.size == 1:
+            self.values[node] = self.assign(call(self.read(item, ()) for item in parameters))
+        else:
+            buffer = self.room(node, dense=True)
+            with self.loops(node.shape, in_order=True) as counters:
+                drawn = call(self.read(item, counters) for item in parameters)
+                self.write(f"{self.element(buffer, counters)} = {drawn}")
+
     def _scan(self, node: Node) -> None:
         loop, program, steps = node.attr, self.program, node.shape[1] - 1
         inner, states = Writer(program), self.room(node, dense=True)
@@ -268,9 +298,12 @@ class Writer:
         program.short = short
 
 
-def write(name: str, results: Sequence[Node], fault: Node, varying: int) -> Source:
-    """The function that computes the results, and raises if `fault` holds. `varying` counts the parameters."""
-    *results, fault = roots = expand([*results, fault])
+def write(name: str, results: Sequence[Node], fault: Node, drawn: Node, varying: int) -> Source:
+    """The function that computes the results and the last draw, and raises if `fault` holds.
+
+    `varying` counts the parameters.
+    """
+    *results, fault, _ = roots = expand([*results, fault, drawn])
     # Lengths that come from the parameters are written out. Any that is longer must come from the data.
     writer = Writer(program := Program(min(varying + 1, _LONGEST_LITERAL)))
     for node in ordered(roots):
@@ -284,9 +317,7 @@ def write(name: str, results: Sequence[Node], fault: Node, varying: int) -> Sour
     ]
     writer.targets = dict(zip(results, outputs, strict=True))
     writer.compute([node for node in roots if node.size])
-    if fault.op != "constant" or fault.value:
-        with program.under(f"if {writer.read(fault, ())}:"):
-            writer.write("raise IndexError")
+    writer.raise_if(fault)
     for node, output in zip(results, outputs, strict=True):
         if node.size and writer.buffers.get(node) != output:
             writer.copy(node, output)
