@@ -7,6 +7,8 @@ import functools
 import inspect
 import random
 import sys
+import sysconfig
+from abc import ABC, ABCMeta
 from collections.abc import Callable, Iterator
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
@@ -16,6 +18,9 @@ from numba.core.dispatcher import Dispatcher
 
 # Their functions are known to the compilers by identity, so they are never rebuilt.
 _LIBRARIES = {"numpy", "scipy", "numba", "mcmc_engine", "mcmc_kernels"}
+_INSTALLED = (sysconfig.get_path("purelib"), sysconfig.get_path("platlib"))
+# A class that has one of these may not survive being copied or subclassed.
+_SPECIAL = {"__del__", "__getattr__", "__getattribute__", "__init_subclass__", "__slots__"}
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 
 
@@ -100,12 +105,33 @@ def record_fields(value: Any) -> dict[str, Any]:
     return dict(getattr(value, "__dict__", {})) if record else {}
 
 
+def _classes(kind: type) -> list[type]:
+    return [base for base in kind.__mro__ if base not in (object, ABC)]
+
+
+def is_plain_object(value: Any) -> bool:
+    """Whether this is an instance of the user's own class, which is no more than its attributes and methods."""
+    kind: Any = type(value)
+    if kind is object or kind.__new__ is not object.__new__ or type(kind) not in (type, ABCMeta):
+        return False
+    members = (item for base in _classes(kind) for name, item in vars(base).items() if not name.startswith("__"))
+    has_methods = callable(value) or any(hasattr(type(item), "__get__") for item in members)
+    if dataclasses.is_dataclass(kind) and not has_methods:
+        return False  # A mere record keeps its class, and so still equals those that the function makes.
+    return hasattr(value, "__dict__") and not any(
+        is_library(base)
+        or (getattr(sys.modules.get(base.__module__), "__file__", None) or "").startswith(_INSTALLED)
+        or _SPECIAL & vars(base).keys()
+        for base in _classes(kind)
+    )
+
+
 class Rebuilder:
     """Copies a function with everything that it reaches, so that later changes to those cannot affect the copy.
 
     `helper` says what each copied function becomes, and `constant` what any other value becomes. An `@njit` function
     is rebuilt from its Python source, or it would escape our bounds checks and floating-point flags. `builtins`
-    replaces Python's own.
+    replaces Python's own. Without `objects`, a method or a plain object is a value like any other.
     """
 
     def __init__(
@@ -113,11 +139,13 @@ class Rebuilder:
         helper: Callable[[FunctionType], Any] = lambda function: function,
         constant: Callable[[Any], Any] = lambda value: value,
         builtins: dict[str, Any] | None = None,
+        objects: bool = True,
     ) -> None:
-        self._helper, self._constant = helper, constant
+        self._helper, self._constant, self._objects = helper, constant, objects
         self._scope = {"__builtins__": builtins} if builtins else {}
         self._done: dict[FunctionType, Any] = {}
         self._records: dict[int, Any] = {}
+        self._subclasses: dict[type, type] = {}
 
     def __call__(self, value: Any, names: frozenset[str] = frozenset()) -> Any:
         if isinstance(value, functools.partial):
@@ -133,9 +161,13 @@ class Rebuilder:
         if type(value) in (tuple, list):
             return self._constant(type(value)(self(item) for item in value))
         if type(value) is dict:
-            return self._constant({key: self(item) for key, item in value.items()})
+            return self._constant({self._key(key): self(item) for key, item in value.items()})
         if isinstance(value, tuple) and hasattr(value, "_make"):
             return self._constant(value._make(map(self, value)))
+        if self._objects and type(value) is MethodType and python_function(value) and is_plain_object(value.__self__):
+            return MethodType(self(value.__func__), self(value.__self__))
+        if self._objects and is_plain_object(value):
+            return self._object(value)
         if fields := record_fields(value):
             if id(value) not in self._records:  # Registered first, since a field may lead back to its record.
                 self._records[id(value)] = twin = copy.copy(value)
@@ -144,6 +176,33 @@ class Rebuilder:
         elif isinstance(value, np.ndarray) or (hasattr(type(value), "to_numpy") and hasattr(value, "copy")):
             value = value.copy()
         return self._constant(value)
+
+    def _key(self, key: Any) -> Any:
+        """The copy of an object must find what the object found."""
+        if type(key) is tuple:
+            return tuple(map(self._key, key))
+        return self(key) if self._objects and is_plain_object(key) else key
+
+    def _object(self, value: Any) -> Any:
+        kind = self._subclass(type(value))
+        if id(value) not in self._records:  # Registered first, since an attribute may lead back to its object.
+            self._records[id(value)] = twin = object.__new__(kind)
+            vars(twin).update({name: self(item) for name, item in vars(value).items()})
+        return self._records[id(value)]
+
+    def _subclass(self, kind: type) -> type:
+        """A class that overrides each method and class attribute with its copy."""
+        if kind not in self._subclasses:
+            twin = self._subclasses[kind] = type(kind.__name__, (kind,), {"__module__": kind.__module__})
+            members = {name: item for base in reversed(_classes(kind)) for name, item in vars(base).items()}
+            for name, item in members.items():
+                if type(item) is property:
+                    setattr(twin, name, item.getter(self(item.fget)))
+                elif type(item) is staticmethod:
+                    setattr(twin, name, staticmethod(self(item.__func__)))
+                elif python_function(item) or not name.startswith(("__", "_abc_")):
+                    setattr(twin, name, self(item))
+        return self._subclasses[kind]
 
     def _function(self, function: FunctionType) -> Any:
         code = function.__code__

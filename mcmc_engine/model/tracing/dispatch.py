@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from mcmc_engine.model.tracing import build, linalg, paths
+from mcmc_engine.model.tracing import build, distributions, linalg, paths
 from mcmc_engine.model.tracing import functions as f
 from mcmc_engine.model.tracing.array import Traced, depends, node_of, unwrap, wrap
 from mcmc_engine.model.tracing.build import apply, cast, where
@@ -337,7 +337,7 @@ def _rule(function: Any) -> Rule | None:
     ):
         if module in sys.modules and function in rules():
             return rules()[function]
-    return None
+    return distributions.rule(function)
 
 
 _ALWAYS = {np.asarray, np.asanyarray, np.add.at, np.fill_diagonal}  # On data too: they keep or change their argument.

@@ -47,7 +47,7 @@ def _has_large_matrices(node: Node) -> bool:
 
 
 def _first_line(request: Request) -> str:
-    plain = python_function(request.function)
+    plain = python_function(request.function) or python_function(type(request.function).__call__)
     return users_line([(plain.__code__.co_filename, plain.__code__.co_firstlineno)] if plain else [])
 
 
@@ -71,7 +71,8 @@ def _record(request: Request, inputs: dict[str, Node], brief: bool) -> tuple[lis
         return [*(map(build.total, nodes) if request.total else nodes), drawn or build.as_node(0.0)]
 
     try:
-        function = sandboxed(request.function)
+        # Code that draws is reused by its digest, which misses class attributes, properties and inherited methods.
+        function = sandboxed(request.function, objects=not streams)
         with np.errstate(all="ignore"):
             return paths.explore(run, brief)
     except paths.Lengthy:

@@ -12,7 +12,7 @@ import numpy as np
 
 from mcmc_engine.model.references import Rebuilder, code_objects, is_library, record_fields
 from mcmc_engine.model.routes import users_line
-from mcmc_engine.model.tracing import dispatch, paths
+from mcmc_engine.model.tracing import dispatch, distributions, paths
 from mcmc_engine.model.tracing.array import Standin, Traced, depends, unwrap, wrap
 from mcmc_engine.model.tracing.paths import Untraceable, refuse
 
@@ -22,6 +22,7 @@ _WITH_EFFECTS = {"random", "io", "save", "savez", "savez_compressed", "savetxt",
 _PLAIN = (int, float, str, bytes, slice, range, frozenset, np.generic, np.dtype, type(None), type(...))
 _PLAIN_BUILTINS = "abs all any bool dict enumerate filter iter len list map next pow reversed set slice sorted str sum"
 _CHANGES = {"STORE_GLOBAL", "DELETE_GLOBAL", "STORE_ATTR", "DELETE_ATTR"}
+_BACK_DOORS = {"__dict__", "__setattr__", "__delattr__", "__class__"}
 
 
 class Library(Standin):
@@ -31,7 +32,8 @@ class Library(Standin):
         self.original = original
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        return dispatch.call(self.original, *arguments, **keywords)
+        result = dispatch.call(self.original, *arguments, **keywords)
+        return Library(result) if distributions.frozen(result) else result
 
     def __getattr__(self, name: str) -> Any:
         if name in _WITH_EFFECTS:
@@ -156,6 +158,8 @@ def _hazards(code: CodeType) -> Iterator[tuple[str, int]]:
             line = (this.positions and this.positions.lineno) or inner.co_firstlineno
             if this.opname in _CHANGES or (this.opname == "STORE_DEREF" and this.argval in code.co_freevars):
                 yield "the function changes a variable that outlives the call", line
+            if this.opname in ("LOAD_ATTR", "LOAD_METHOD") and this.argval in _BACK_DOORS:
+                yield f"`{this.argval}` may change an object that outlives the call", line
             if this.opname == "CHECK_EXC_MATCH" or (this.opname, following.opname) == ("PUSH_EXC_INFO", "POP_TOP"):
                 yield "`except` cannot be traced", (following.positions and following.positions.lineno) or line
 
@@ -172,5 +176,5 @@ def _checked(function: FunctionType) -> Any:
     return function
 
 
-def sandboxed(function: Any) -> Callable[..., Any]:
-    return Rebuilder(_checked, _standin, _BUILTINS)(function)
+def sandboxed(function: Any, objects: bool) -> Callable[..., Any]:
+    return Rebuilder(_checked, _standin, _BUILTINS, objects)(function)
