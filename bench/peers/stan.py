@@ -2,6 +2,7 @@
 
 import logging
 import re
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -59,8 +60,8 @@ PROGRAMS = {
 }
 
 
-def _total_seconds(output: str) -> float:
-    return float(re.search(r"([\d.]+) seconds \(Total\)", Path(output).read_text())[1])
+def _total_seconds(output: Path) -> float:
+    return float(re.search(r"([\d.]+) seconds \(Total\)", output.read_text())[1])
 
 
 def prepare(name: str, data: Data, draws: int) -> Run:
@@ -81,10 +82,10 @@ def prepare(name: str, data: Data, draws: int) -> Run:
     )
 
     def run(seed: int) -> tuple[float, dict[str, np.ndarray]]:
-        fit = model.sample(
-            inputs(name, data), chains=4, parallel_chains=1, iter_sampling=draws, seed=seed, show_progress=False
-        )
-        found = {key: value.reshape(4, draws, -1) for key, value in fit.stan_variables().items()}
-        return sum(map(_total_seconds, fit.runset.csv_files)), found
+        with tempfile.TemporaryDirectory() as folder:
+            options = {"chains": 4, "parallel_chains": 1, "show_progress": False, "output_dir": folder}
+            fit = model.sample(inputs(name, data), iter_sampling=draws, seed=seed, **options)
+            found = {key: value.reshape(4, draws, -1) for key, value in fit.stan_variables().items()}
+            return sum(map(_total_seconds, Path(folder).glob("*.csv"))), found
 
     return run

@@ -109,10 +109,13 @@ class Chain:
             size = np.abs(value)
             if name in self._known_proper or ((size < _FAR) & ((size > _NEAR_ZERO) | (size == 0))).all():
                 continue
-            if improper_parameter(self.state, range(len(self.job.model.terms)), [name]):
+            # Warm-up may pass through a very vague prior, and come back once the data bear on the parameter.
+            kept = self.clock.step > self.job.warmup
+            if improper_parameter(self.state, range(len(self.job.model.terms)), [name], 1.0 if kept else 0.01):
                 raise ModelError(
-                    f"The density is improper: it stays flat as `{name}` goes out to the limits of floating point, and "
-                    f"chain {self.index} ran off to {show({name: value})}. Give `{name}` a proper prior that is not "
-                    "extremely vague, or bound it with mc.Interval."
+                    f"The density is improper in `{name}`, or so vague that much of its mass lies beyond floating "
+                    f"point: chain {self.index} ran off to {show({name: value})}. Give `{name}` a proper prior that "
+                    "is less vague, or bound it with mc.Interval."
                 )
-            self._known_proper.add(name)
+            if kept:
+                self._known_proper.add(name)

@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from mcmc_engine.chains.chain import Chain
 from mcmc_engine.chains.diagnostics import FEWEST_DRAWS, Finding, examine, view_stride
-from mcmc_engine.chains.report import faults, nan_remark
+from mcmc_engine.chains.report import faults, has_travelled, nan_remark
 from mcmc_engine.chains.sinks import Room, Sink
 from mcmc_engine.chains.stopping import Stopping
 from mcmc_engine.chains.tables import STATS
@@ -102,7 +102,7 @@ class Driver:
                 if stopping.fixed or goal < FEWEST_DRAWS:
                     break
                 findings = examine(self._job, self._sink, stopping.goal, most=1, rough=True)
-                if not findings:
+                if not findings and all(map(has_travelled, self._chains)):
                     return "ess"
                 divergent = max(chain.counts["divergences"] for chain in self._chains) / (goal * self._job.thin)
                 if stopping.hopeless(findings, goal, cap, divergent):

@@ -2,9 +2,13 @@
 
 from typing import Any
 
+import numpy as np
+
 from mcmc_engine.chains.job import Job
 from mcmc_engine.methods.base import Method
+from mcmc_engine.model.compiler import Compiled
 from mcmc_engine.model.fingerprint import bytecode, digest, syntax
+from mcmc_engine.model.routes import as_passed
 
 
 def _code(function: Any) -> list[str]:
@@ -24,6 +28,19 @@ def _settings(value: Any, functions: dict[str, Any], path: str) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
 
 
+def _witness(job: Job, term: Compiled) -> dict[str, Any]:
+    """A point and the term's value there, which shows a change that no digest sees, such as in a file that it reads."""
+    point = {name: value.tolist() for name, value in term.probes[0].arguments.items() if name in job.model.params}
+    return {"point": point, "value": repr(float(term.probes[0].parts[()].sum()))}
+
+
+def _changed(job: Job, term: Compiled, witness: dict[str, Any]) -> bool:
+    arguments = job.model.data | {name: np.array(value) for name, value in witness["point"].items()}
+    with np.errstate(all="ignore"):
+        value = np.sum(term.frozen(**{name: as_passed(arguments[name]) for name in term.names}))
+    return not np.isclose(value, float(witness["value"]), rtol=1e-9, equal_nan=True)
+
+
 def identify(job: Job) -> dict[str, Any]:
     model = job.model
     functions = {item.label: item.frozen for item in model.functions}
@@ -32,12 +49,17 @@ def identify(job: Job) -> dict[str, Any]:
         "settings": {"seed": job.seed, "chains": len(job.starts), "warmup": job.warmup, "thin": job.thin},
         "choices": {"keep": list(job.keep), "method": job.plan.name, "the method's settings": method},
         "params": [[name, type(item).__name__, digest([item.low, item.high])] for name, item in model.params.items()],
+        "labels": digest(
+            [model.labels.dims, {axis: list(map(str, along)) for axis, along in model.labels.coords.items()}]
+        ),
         "data": {name: digest(array) for name, array in model.data.items()},
         "code": {label: _code(function) for label, function in functions.items()},
+        "witnesses": {term.label: _witness(job, term) for term in model.terms},
     }
 
 
-def differences(stored: dict[str, Any], given: dict[str, Any]) -> list[str]:
+def differences(stored: dict[str, Any], job: Job) -> list[str]:
+    given = identify(job)
     found = [
         f"{name} ({stored[part][name]} there, {value} here)"
         for part in ("settings", "choices")
@@ -45,11 +67,17 @@ def differences(stored: dict[str, Any], given: dict[str, Any]) -> list[str]:
         if stored[part][name] != value
     ]
     found += ["the model's params"] * (stored["params"] != given["params"])
+    found += ["the model's dims or coords"] * (stored["labels"] != given["labels"])
     names = sorted(stored["data"].keys() | given["data"].keys())
     found += [f"the data `{name}`" for name in names if stored["data"].get(name) != given["data"].get(name)]
     # Either digest will do: the bytecode changes with the version of Python, and the source may not be at hand.
-    return found + [
+    found += [
         f"the model's code in {label}, or a value or helper that it reads"
         for label in sorted(stored["code"].keys() | given["code"].keys())
         if set(stored["code"].get(label, ())).isdisjoint(given["code"].get(label, ()))
+    ]
+    return found or [
+        f"the value that {term.label} gives"
+        for term in job.model.terms
+        if _changed(job, term, stored["witnesses"][term.label])
     ]

@@ -67,6 +67,9 @@ class Remote:
                 f"The model cannot be sent to workers: {error}. Open files, locks and connections inside the function."
             ) from error
         self._key, self._deliveries, self._delivering = uuid.uuid4().hex, 0, threading.Lock()
+        self._deliver(
+            _receive, self._key, self._pickled
+        )  # A pool forks at its first task, so before any thread starts.
         self._seconds = [_FIRST_SECONDS] * len(job.starts)
 
     def __call__(self, chain: Chain, room: Room, goal: int, guard: Guard) -> None:

@@ -1,5 +1,7 @@
 """Calls a function on every draw of a finished run."""
 
+import math
+import time
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
@@ -48,8 +50,11 @@ def predict(trace: Any, model: Model, function: Callable[..., Any], *, seed: See
     return to_arviz(groups | {"posterior_predictive": _group(posterior, model, arrays, {"seed": number})})
 
 
-def likelihood_group(posterior: Any, model: Model, threads: int | None = None) -> Any:
-    arrays = {name: _replay(posterior, model, model.pointwise(name), 0, threads)[0] for name in model.likelihoods}
+def likelihood_group(posterior: Any, model: Model, threads: int | None = None, seconds: float = math.inf) -> Any:
+    """Raises `TimeoutError` if a likelihood takes longer than `seconds`, not counting compilation."""
+    arrays = {
+        name: _replay(posterior, model, model.pointwise(name), 0, threads, seconds)[0] for name in model.likelihoods
+    }
     return _group(posterior, model, arrays, {})
 
 
@@ -71,7 +76,7 @@ def _examples(posterior: Any, model: Model) -> Iterator[Arguments]:
 
 
 def _replay(
-    posterior: Any, model: Model, function: Compiled, seed: int, threads: int | None = None
+    posterior: Any, model: Model, function: Compiled, seed: int, threads: int | None = None, seconds: float = math.inf
 ) -> list[np.ndarray]:
     chains, draws = posterior.sizes["chain"], posterior.sizes["draw"]
     names = [name for name in function.names if name not in model.data and name != "rng"]
@@ -87,7 +92,7 @@ def _replay(
             f"{function.label} at every draw would take {size / 1e9:,.1f} GB. Thin the trace first, with "
             "`trace.isel(draw=slice(None, None, 100))`, say."
         )
-    tables, jobs = new_tables(variables, chains, draws), list[Replay]()
+    tables, jobs, began = new_tables(variables, chains, draws), list[Replay](), list[float]()
 
     def run(chain: int) -> None:
         inputs = {name: _draws(posterior, name, chain) for name in names}
@@ -101,6 +106,7 @@ def _replay(
             until=draws,
         )
         jobs.append(job)
+        began.append(time.monotonic())
         try:
             job()
         except Exception as error:
@@ -110,9 +116,15 @@ def _replay(
             error.add_note(f"Raised by {function.label} {place}")
             raise
 
+    def poll() -> None:
+        if began and time.monotonic() > began[0] + seconds:
+            raise TimeoutError
+
     def halt() -> None:
         for job in jobs:
             job.pause = True
 
-    run_jobs([partial(run, chain) for chain in range(chains)], threads if function.compiled else 1, halt=halt)
+    run_jobs(
+        [partial(run, chain) for chain in range(chains)], threads if function.compiled else 1, poll=poll, halt=halt
+    )
     return list(tables.values())

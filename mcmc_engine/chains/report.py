@@ -12,11 +12,17 @@ from mcmc_engine.chains.tables import POSTERIOR
 from mcmc_engine.model.space import show
 
 _RARE_DEPTH = 0.05
+_FEWEST_TRIPS = 10
 _NEAR = 10.0  # In sds.
 
 
 def _listed(findings: Sequence[Finding], kind: str, form: str) -> str:
     return ", ".join(f"{item.element} ({form.format(item.value)})" for item in findings if item.kind == kind)
+
+
+def has_travelled(chain: Chain) -> bool:
+    """False for a ladder of temperatures that too few states have been up and down."""
+    return chain.counts.get("round_trips", _FEWEST_TRIPS) >= _FEWEST_TRIPS
 
 
 def faults(chains: Sequence[Chain], findings: Sequence[Finding], goal: float, reason: str) -> Iterator[str]:
@@ -57,12 +63,18 @@ def faults(chains: Sequence[Chain], findings: Sequence[Finding], goal: float, re
     if findings and counts["too_deep"] > _RARE_DEPTH * steps:
         yield (
             f"{counts['too_deep']} of {steps} trajectories were cut at the maximum tree depth. Look for parameters "
-            "that the data do not identify, or raise mc.NUTS(max_depth=...)."
+            "that the data do not identify, or raise mc.NUTS(max_depth=...). If the density has jumps, use mc.Slice()."
         )
-    if "round_trips" in counts and not all(chain.counts["round_trips"] for chain in chains):
+    integers = job.model.space.integers
+    if "openings" in counts and not counts["openings"] and job.model.space.block(integers).slots.size > 1:
         yield (
-            "In some chain no state went up the ladder of temperatures and back, so modes may be missing or wrongly "
-            "weighted. Run longer, or raise mc.Tempering(rungs=...)."
+            f"Stuck: no element of {', '.join(integers)} can change alone without making the density zero. Move them "
+            "together with mc.Metropolis(proposal=...), or remove the constraint that ties them."
+        )
+    if not all(map(has_travelled, chains)):
+        yield (
+            f"Some chain made under {_FEWEST_TRIPS} round trips of its ladder of temperatures, so modes may be missing "
+            "or wrongly weighted. Run longer, or raise mc.Tempering(rungs=...)."
         )
 
 

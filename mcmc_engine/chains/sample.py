@@ -4,7 +4,7 @@ import math
 import os
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from mcmc_engine.arguments import Seed, positive_number, resolve_seed, whole_number
@@ -25,7 +25,8 @@ from mcmc_engine.methods.choice import Automatic
 from mcmc_engine.model.model import Model
 from mcmc_engine.threads import thread_count
 
-SMALL_LIKELIHOOD = 2_000_000  # Values, up to which `sample` adds the pointwise log-likelihood unasked.
+SMALL_LIKELIHOOD = 2_000_000  # Values, up to which `sample` adds the pointwise log-likelihood unasked,
+_LIKELIHOOD_SECONDS = 2.0  # if that takes no longer than this, or than a tenth of the run.
 
 
 class TooManyDraws(MemoryError, ValueError):
@@ -130,8 +131,11 @@ def sample(
                 error.trace = sink.trace()  # type: ignore[attr-defined]
                 error.add_note(f"The {sink.count()} draws a chain from before this are in the exception's `trace`.")
             raise
-    if isinstance(sink, Memory) and driver.attrs["stop_reason"] in ("ess", "draws") and _likelihood_is_small(job, sink):
-        sink.groups["log_likelihood"] = likelihood_group(sink.groups[POSTERIOR], model, workers)
+    if isinstance(sink, Memory) and driver.attrs["stop_reason"] != "interrupted" and _likelihood_is_small(job, sink):
+        seconds = max(_LIKELIHOOD_SECONDS, driver.attrs["sampling_time"] / 10)
+        # An extra must not cost the draws. If it is asked for, whatever went wrong will be raised then.
+        with suppress(Exception, KeyboardInterrupt):
+            sink.groups["log_likelihood"] = likelihood_group(sink.groups[POSTERIOR], model, workers, seconds)
     for message in driver.warnings:
         warn(message, ConvergenceWarning)
     return sink.trace()

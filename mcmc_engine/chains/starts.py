@@ -9,26 +9,52 @@ from mcmc_engine.errors import ModelError
 from mcmc_engine.model.data import blame_data
 from mcmc_engine.model.space import show
 from mcmc_engine.model.state import State
+from mcmc_kernels.chart import Chart, constrain_alone
 from mcmc_kernels.point import Density
 
+_CLIFF, _STEEPER_THAN_NORMAL = -1e4, 5.0
 _ATTEMPTS = 5000
 _ATTEMPTS_ON_BAD_DATA = 100
 _SECONDS = 20.0  # Bounds a failure only: a search that succeeds does not depend on the clock.
+
+
+def _usable(state: State, density: Density) -> bool:
+    state.point.scores[: len(state.model.terms)] = np.nan
+    return density().current > -np.inf and all(np.isfinite(term.slope).all() for term in density.terms)
+
+
+def _leave_cliff(state: State, density: Density, names: list[str]) -> None:
+    """Draw back toward the origin while the density falls far faster than a normal's, as exp(b * age) makes it.
+
+    A gradient sampler cannot come down from there, since the right step size changes with every step.
+    """
+    if density.current > _CLIFF or not names:
+        return
+    values, block = state.point.values, state.model.space.block(names)
+    chart = Chart(domain=block.domain, values=values, position=np.zeros(block.size))()
+    while (height := density.current) < _CLIFF:
+        before = values.copy()
+        chart.position /= 2
+        constrain_alone(chart)
+        if not (_usable(state, density) and density.current > height / _STEEPER_THAN_NORMAL):
+            values[:] = before
+            _usable(state, density)
+            return
 
 
 def find_start(state: State, density: Density, given: Start, seed: np.random.SeedSequence, chain: int) -> None:
     model, point, deadline = state.model, state.point, time.monotonic() + _SECONDS
     complete, steep = len(given) == len(model.params), False
     for attempt, values in enumerate(model.space.scatter(np.random.default_rng(seed)), 1):
-        point.values[:], point.scores[: len(model.terms)] = values, np.nan
+        point.values[:] = values
         for name, value in given.items():
             state.values[name][...] = value
         nans = point.nans
-        finite = density().current > -np.inf
-        if finite and all(np.isfinite(term.slope).all() for term in density.terms):
+        if _usable(state, density):
+            _leave_cliff(state, density, [name for name in model.space.continuous if name not in given])
             point.nans, point.late_nans, point.nan_distance = 0, 0, np.inf
             return
-        steep |= finite
+        steep |= density.current > -np.inf
         hopeless = attempt == _ATTEMPTS_ON_BAD_DATA and blame_data(model.data)
         if complete or hopeless or attempt == _ATTEMPTS or time.monotonic() > deadline:
             break

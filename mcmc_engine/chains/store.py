@@ -20,12 +20,13 @@ from mcmc_engine.chains.chain import Chain
 from mcmc_engine.chains.identity import identify
 from mcmc_engine.chains.sinks import Room
 from mcmc_engine.chains.store_files import CHECKPOINT, FORMAT_VERSION, METADATA, RUN, Folder, replace, sync
-from mcmc_engine.chains.store_reader import array_names, open_trace
+from mcmc_engine.chains.store_reader import array_names, open_groups
 from mcmc_engine.chains.tables import POSTERIOR, STATS, Key, new_tables, row_bytes
-from mcmc_engine.chains.trace import build_groups
+from mcmc_engine.chains.trace import build_groups, to_arviz
 from mcmc_engine.errors import StoreError
 
 _BUFFER_BYTES = 2**21
+_LOADED_BYTES = 2**24  # A trace up to this size comes back in memory, and so outlives its folder.
 _CHUNK_BYTES = (2**18, 2**23)  # The least and the most, for the widest variable.
 _SHORTEST_INTERVAL, _LONGEST_INTERVAL = 1.0, 60.0  # Seconds between checkpoints,
 _INTERVAL_IN_CHECKPOINTS = 40  # which grow so that they take a small share of the run.
@@ -123,7 +124,9 @@ class Store:
         sync([self._path])
 
     def trace(self) -> Any:
-        return open_trace(self._path)
+        groups = open_groups(self._path)
+        small = sum(group.nbytes for group in groups.values()) <= _LOADED_BYTES
+        return to_arviz({name: group.load() if small else group for name, group in groups.items()})
 
     def _file(self, key: Key, chain: int, chunk: int) -> Path:
         return self._path.joinpath(

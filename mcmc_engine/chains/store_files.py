@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mcmc_engine.chains.identity import differences, identify
+from mcmc_engine.chains.identity import differences
 from mcmc_engine.chains.job import Job
 from mcmc_engine.errors import StoreError
 
@@ -72,7 +72,7 @@ class Folder:
         stored = self.run["identity"]
         job.seed = job.seed if seed_given else stored["settings"]["seed"]
         job.given_warmup = stored["settings"]["warmup"] if job.given_warmup is None else job.given_warmup
-        if found := differences(stored, identify(job)):
+        if found := differences(stored, job):
             raise StoreError(
                 f"{self.path} holds a different run, and has been left as it was. What differs: {'; '.join(found)}. "
                 "Undo the change to continue it, or give this run a new folder."
@@ -116,9 +116,12 @@ def claim(store: str | os.PathLike[str]) -> Iterator[Folder]:
 @contextmanager
 def checkpoint_on_sigterm() -> Iterator[None]:
     """Treat SIGTERM as Ctrl-C, then let it take its course: a script must not go on as if it had finished."""
-    received: list[int] = []
+    received, writer = list[int](), os.getpid()
 
     def interrupt(number: int, frame: object) -> None:
+        if os.getpid() != writer:  # A forked worker, which has inherited this handler.
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
         received.append(number)
         if len(received) == 1:
             raise KeyboardInterrupt

@@ -31,8 +31,14 @@ def array_names(names: Iterable[str]) -> dict[str, str]:
 
 def open_trace(store: str | os.PathLike[str]) -> Any:
     """The draws that a store has committed, also while a run is writing to it. They are read only when used."""
+    return to_arviz(open_groups(store))
+
+
+def open_groups(store: str | os.PathLike[str]) -> dict[str, Any]:
     import pandas as pd
     import xarray as xr
+
+    from mcmc_engine.chains.strict_store import StrictStore
 
     path = Path(store).expanduser().resolve()
     if not read_root(path):
@@ -40,10 +46,12 @@ def open_trace(store: str | os.PathLike[str]) -> Any:
             raise FileNotFoundError(f"There is no store at {path}.")
         raise StoreError(f"{path} is not a store that `sample` wrote, or its run has only just begun.")
     groups = {}
-    for name, group in xr.open_groups(path, engine="zarr", consolidated=True, chunks=None, cache=False).items():
+    for name, group in xr.open_groups(
+        StrictStore(path, read_only=True), engine="zarr", consolidated=True, chunks=None, cache=False
+    ).items():
         if name != "/":
             group = group.rename({key: unquote(key) for key in map(str, {*group.variables, *group.dims}) if "%" in key})
             groups[name[1:]] = (
                 group.assign_coords(draw=pd.RangeIndex(group.sizes["draw"])) if "draw" in group.dims else group
             )
-    return to_arviz(groups)
+    return groups

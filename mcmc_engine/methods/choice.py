@@ -8,7 +8,7 @@ from mcmc_engine.methods.slice import Slice
 from mcmc_engine.methods.sweep import plan_sweep
 from mcmc_engine.model.model import Model
 
-_FEW = 3  # Up to this many coordinates, Slice does as well as NUTS within a sweep, and minds no change of scale.
+_FEW = 32  # Up to this many coordinates a sweep uses Slice, which minds no change of scale as other blocks move.
 
 
 def default_blocks(model: Model, names: Names, few: int = _FEW) -> dict[Names, Method]:
@@ -30,7 +30,7 @@ class Automatic(Method):
                 {block: step.prepare(model, block) for block, step in default_blocks(model, names).items()}
             )
         if not (obstacle := model.gradient_obstacle(names)):
-            return NUTS().prepare(model, names)
+            return (Slice() if model.staircases() else NUTS()).prepare(model, names)
         if all(term.compiled for term in model.terms):  # Otherwise the model has named the line already.
             advice = "Rewrite that line, give Model a gradient, or choose a method yourself."
             warn(f"Using Metropolis, since NUTS needs a gradient. {obstacle}\n{advice}", PerformanceWarning)

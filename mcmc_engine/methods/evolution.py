@@ -22,7 +22,7 @@ class DifferentialEvolution(Method):
     def prepare(self, model: Model, names: Names) -> Plan:
         require_continuous(self, model, names)
         size = model.space.block(names).size
-        return Plan("DifferentialEvolution", 2 * walk_warmup(size), partial(_start, names), pace=size)
+        return Plan("DifferentialEvolution", 2 * walk_warmup(model, size), partial(_start, names), pace=size)
 
 
 def _start(names: Names, state: State) -> Step:

@@ -28,6 +28,6 @@ def plan_integers(model: Model, names: Names) -> Plan:
             scores=scratch((longest, state.point.scores.size)),
             scales=own(np.clip((high - low) / 10, 1, 100)),
         )
-        return Step(sweep, {"acceptance_rate": sweep.cell("acceptance_rate")})
+        return Step(sweep, {"acceptance_rate": sweep.cell("acceptance_rate")}, [("openings", sweep.cell("openings"))])
 
     return Plan("enumeration" if np.all(high - low < longest) else "Metropolis", 500, start)

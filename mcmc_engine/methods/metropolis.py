@@ -62,7 +62,7 @@ class Metropolis(Method):
         size = model.space.block(names).size
         if self.scale is not None and self.scale.size not in (1, size):
             raise ModelError(f"scale has {self.scale.size} entries, but {', '.join(names)} have {size} coordinates.")
-        return Plan("Metropolis", walk_warmup(size), partial(self._start, names), pace=size)
+        return Plan("Metropolis", walk_warmup(model, size), partial(self._start, names), pace=size)
 
     def _start(self, names: Names, state: State) -> Step:
         target, adaptive = state.target(names), self.scale is None
@@ -89,9 +89,10 @@ class Metropolis(Method):
         return Step(walk, stats, pauses=pauses, tune=lambda step: _tune(walk, step))
 
 
-def walk_warmup(size: int) -> int:
+def walk_warmup(model: Model, size: int) -> int:
     """A covariance has size^2 entries, and a random walk takes about `size` steps to forget where it was."""
-    return min(max(3000 * size, 300 * size**2), 3_000_000)
+    steps = min(max(3000 * size, 300 * size**2), 3_000_000)
+    return steps if all(term.compiled for term in model.terms) else steps // 3  # Each is then far dearer.
 
 
 @reproducible_algebra()

@@ -1,14 +1,14 @@
 """Parallel tempering, and the evidence that comes with it."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from mcmc_engine.arguments import whole_number
 from mcmc_engine.errors import ModelError
-from mcmc_engine.methods.base import Method, Names, Plan, Reader, Step, require_density, require_method
+from mcmc_engine.methods.base import Method, Names, Plan, Step, require_density, require_method
 from mcmc_engine.methods.choice import default_blocks
+from mcmc_engine.methods.evidence import stepping_stones
 from mcmc_engine.methods.learning import growing_pauses
 from mcmc_engine.methods.sweep import joint_step, plan_sweep
 from mcmc_engine.model.model import Model
@@ -18,11 +18,10 @@ from mcmc_kernels.point import Call, Term
 from mcmc_kernels.samplers.ladder import Ladder, Reference, Rung
 from mcmc_kernels.struct import fixed, own, zeros
 
-_SLICED = 10  # Up to this many coordinates the default is Slice, which copes with modes of different widths.
+_SLICED = 10  # Up to this many coordinates the default is Slice, whose steps need no retuning after a swap.
 _MOST_REPEATS = 20
 _PILOT = 0.1  # The share of warm-up in which every rung samples the target, to place the reference.
 _LAST_LADDER = 0.6  # The share after which the temperatures stay, so that each rung can finish its own tuning.
-_BATCHES = 8  # In each chain, for the standard error of the evidence.
 
 
 class Tempering(Method):
@@ -67,7 +66,7 @@ class Tempering(Method):
             partial(_start, inner, count, repeats, proper),
             cap=100_000,
             gradient=inner.gradient,
-            summarise=partial(_summarise, proper),
+            summarise=partial(stepping_stones, proper),
         )
 
 
@@ -169,19 +168,3 @@ def _respace(betas: np.ndarray, rejections: np.ndarray) -> np.ndarray:
     logs = np.log(np.append(betas[1] * np.exp(-1 - 12 * rejections[0] ** 2), betas[1:]))
     spaced = np.exp(np.interp(np.linspace(0, barrier[-1], len(betas)), barrier, logs))
     return np.concatenate([[0.0], np.maximum(spaced[1:-1], 1e-200), [1.0]])
-
-
-def _summarise(proper: bool, read: Reader) -> dict[str, Any]:
-    """Stepping stones (Xie et al. 2011): a product of importance ratios from each rung to the next."""
-    if not proper or (scores := read("rung_log_likelihood")[..., :-1]).shape[1] < 2 * _BATCHES:
-        return {}
-    exponents = np.diff(read("inverse_temperature")[:, :1], axis=-1) * scores
-    peaks = exponents.max(axis=1, keepdims=True)
-    ratios = np.exp(exponents - peaks)
-    means = ratios.mean(axis=1, keepdims=True)
-    estimates = (np.log(means) + peaks).sum(axis=(1, 2))
-    # To first order the error of an estimate is the mean of this series, whose batches allow for autocorrelation.
-    series = (ratios / means - 1).sum(axis=2)
-    batches = np.array([batch.mean(axis=1) for batch in np.array_split(series, _BATCHES, axis=1)])
-    variance = max(batches.var(axis=0, ddof=1).mean() / _BATCHES, estimates.var())
-    return {"log_evidence": float(estimates.mean()), "log_evidence_se": float(np.sqrt(variance / len(estimates)))}

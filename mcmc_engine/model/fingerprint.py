@@ -3,7 +3,9 @@
 import ast
 import functools
 import hashlib
+import io
 import linecache
+import logging
 from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -13,6 +15,9 @@ import numpy as np
 from mcmc_engine.model.references import code_objects, is_library, python_function, referenced
 
 Spelling = Callable[[FunctionType], str]
+
+# These change from run to run, and say nothing of what a function computes.
+_RESTLESS = (np.random.RandomState, np.random.Generator, logging.Logger, io.IOBase)
 
 
 def bytecode(function: FunctionType) -> str:
@@ -64,13 +69,17 @@ def _parts(value: Any, spell: Spelling, seen: dict[int, Any]) -> Iterator[Any]:
         yield repr(value)
         return
     if id(value) in seen:
+        yield f"again {seen[id(value)][0]}"
         return
-    seen[id(value)] = value
+    if not isinstance(value, tuple | frozenset | ModuleType):  # Equal ones may or may not be one object.
+        seen[id(value)] = (len(seen), value)
     inner: Any = ()
     if isinstance(value, functools.partial):
         inner = (value.func, value.args, value.keywords)
     elif isinstance(value, MethodType):
         inner = (value.__func__, value.__self__)
+    elif isinstance(value, staticmethod | classmethod | property):
+        inner = [getattr(value, "fget", None) or getattr(value, "__func__", None)]
     elif plain := python_function(value):
         yield spell(plain)
         inner = [item for _, item in sorted(dict(referenced(plain)).items())]
@@ -80,17 +89,21 @@ def _parts(value: Any, spell: Spelling, seen: dict[int, Any]) -> Iterator[Any]:
     elif isinstance(value, ModuleType) or (hasattr(value, "__name__") and is_library(value)):
         yield value.__name__.rpartition(".")[2] if not isinstance(value, ModuleType) else ""
     elif isinstance(value, type):
-        inner = [item for _, item in sorted(vars(value).items()) if isinstance(item, FunctionType)]
+        members = (pair for base in value.__mro__ if not is_library(base) for pair in sorted(vars(base).items()))
+        inner = [item for name, item in members if not name.startswith("_") or isinstance(item, FunctionType)]
     elif hasattr(value, "to_numpy"):
         inner = (list(getattr(value, "columns", ())), value.to_numpy())
     elif isinstance(value, np.ndarray):
         inner = value.ravel().tolist()
-    elif hasattr(value, "__dict__"):
-        # Private attributes of a library's objects are its caches and generators.
-        public = {name: item for name, item in vars(value).items() if not (is_library(value) and name[0] == "_")}
-        inner = (type(value), public)
+    elif isinstance(value, _RESTLESS):
+        pass
+    elif hasattr(value, "__dict__") or hasattr(value, "__slots__"):
+        slots = [name for base in type(value).__mro__ for name in vars(base).get("__slots__", ()) if name[:2] != "__"]
+        attributes = {name: getattr(value, name, None) for name in slots} | getattr(value, "__dict__", {})
+        inner = (type(value), sorted(attributes.items()))
     else:
         yield getattr(value, "__name__", type(value).__name__)
+    yield str(len(inner))
     for item in inner:
         yield from _parts(item, spell, seen)
 

@@ -15,6 +15,7 @@ from mcmc_engine.model.compiler import Compiled, warn_if_slow, whole
 from mcmc_engine.model.data import check_names, clean_data, stored_type, unknown_name
 from mcmc_engine.model.fingerprint import digest
 from mcmc_engine.model.gradient_check import check_gradient
+from mcmc_engine.model.jumps import staircases
 from mcmc_engine.model.labels import Labels
 from mcmc_engine.model.probing import Select
 from mcmc_engine.model.rng import Rng
@@ -139,7 +140,10 @@ class Model:
         return {name: slopes[name][()] for name in self.space.continuous}
 
     def with_data(self, /, **arrays: Any) -> Self:
-        """A new model with some of the data replaced, by arrays of any length. It reuses the compiled code."""
+        """A new model with some of the data replaced, by arrays of any length. It reuses the compiled code.
+
+        The density must still fit together, so replace every array that shares a length, the observed ones too.
+        """
         other = object.__new__(type(self))
         vars(other).update(vars(self))
         other.data = self.data | self.conformed_data(arrays)
@@ -183,6 +187,12 @@ class Model:
                 return Obstacle(f"{term.label}: {obstacle}")
         return None
 
+    def staircases(self) -> tuple[str, ...]:
+        """The parameters in which a density that has a gradient nonetheless moves in jumps."""
+        if self._staircases is None:
+            self._staircases = staircases(self)
+        return self._staircases
+
     def shapes(self) -> dict[str, tuple[tuple[int, ...], np.dtype]]:
         """The shape and stored type of each variable in a draw: the parameters, then what `derived` gives."""
         shapes = {name: (support.shape, support.dtype) for name, support in self.params.items()}
@@ -222,6 +232,7 @@ class Model:
 
     def _forget(self) -> None:
         self._extras: dict[Any, Compiled] = {}
+        self._staircases: tuple[str, ...] | None = None
         self._local = threading.local()
 
     def _compile(

@@ -9,7 +9,7 @@ from mcmc_engine.model.supports import LARGEST_INTEGER
 from mcmc_kernels import chart
 from mcmc_kernels.point import Density
 
-_MOST_AXES = 20  # Of each parameter.
+_MOST_AXES = 500  # Of each parameter.
 # Two distances for each sort of coordinate, both beyond any real model's scale.
 _LINEAR, _LOGARITHMIC, _WHOLE = (1e40, 1e80), (300.0, 600.0), (10**12, 10**15)
 
@@ -20,8 +20,11 @@ def _directions(size: int) -> Iterator[np.ndarray]:
         yield from (direction, -direction)
 
 
-def improper_parameter(state: State, terms: Sequence[int], names: Sequence[str]) -> str | None:
-    """One of these parameters in which the sum of these terms holds as much mass far out as it does less far out."""
+def improper_parameter(state: State, terms: Sequence[int], names: Sequence[str], drop: float = 1.0) -> str | None:
+    """One of these parameters in which the sum of these terms holds as much mass far out as it does less far out.
+
+    The log of that mass must fall by `drop`. At 1, a prior too vague for floating point counts as improper too.
+    """
     space, trial = state.model.space, State(state.model, np.random.SeedSequence(0))
     density = Density(point=trial.point, terms=[trial.density().terms[k] for k in terms])
     start = state.point.values.copy()
@@ -51,6 +54,6 @@ def improper_parameter(state: State, terms: Sequence[int], names: Sequence[str])
                 near, far = log_mass(name, direction, False), log_mass(name, direction, True)
             except Exception:  # A function may refuse values so absurd, which is no sign that it is flat.
                 continue
-            if far > near - 1 > -np.inf:
+            if far > near - drop > -np.inf:
                 return name
     return None

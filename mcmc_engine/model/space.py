@@ -112,7 +112,7 @@ class Space:
             for name, free in block.coordinates.items():
                 support = self.params[name]
                 if support.kind == chart.PERIODIC:
-                    position[free] = rng.uniform(support.low, support.high).ravel()
+                    position[free] = rng.uniform(support.low.ravel(), support.high.ravel())
                 else:
                     position[free] *= spread if support.kind == chart.REAL else min(spread, 5.0)
             constrain_alone(Chart(domain=block.domain, values=values, position=position))
@@ -123,7 +123,9 @@ class Space:
                     np.where(high - low < LARGEST_INTEGER / 2, np.inf, 10 * spread**2),
                 )
                 first, last = np.maximum(low, centre - reach), np.minimum(high, centre + reach)
-                values[self.places[name]].view(np.int64)[:] = rng.integers(first.astype(int), last.astype(int) + 1)
+                # Latent counts and indicators are often possible only if they are all large, or all small.
+                ends = {3: (last, last), 4: (first, first)}.get(attempt % 5, (first, last))
+                values[self.places[name]].view(np.int64)[:] = rng.integers(ends[0].astype(int), ends[1].astype(int) + 1)
             yield values
 
 

@@ -1,6 +1,7 @@
 import errno
 import json
 import os
+import shutil
 import threading
 from functools import cache
 
@@ -91,6 +92,28 @@ def test_another_run_is_refused_and_the_store_untouched(tmp_path, change, named)
     with pytest.raises(mc.StoreError, match=f"differs: [^;]*{named}[^;]*$"):
         mc.sample(**arguments | {name: make() for name, make in change.items()})
     assert contents(tmp_path) == before
+
+
+def test_a_change_in_a_file_that_the_model_reads_is_refused(tmp_path):
+    centre = tmp_path / "centre.txt"
+
+    def run(text):
+        centre.write_text(text)
+        model = mc.Model(lambda x: -((x - float(centre.read_text())) ** 2), params={"x": mc.Real()}, jit=False)
+        return mc.sample(model, draws=10, warmup=10, store=tmp_path / "run")
+
+    assert_same(run("0"), run("0"))
+    with pytest.raises(mc.StoreError, match="the value that log_density gives"):
+        run("5")
+
+
+def test_draws_whose_folder_is_gone_are_never_read_as_nan(tmp_path):
+    returned = mc.sample(build(), draws=100, seed=1, store=tmp_path / "run")
+    lazy = mc.open_trace(tmp_path / "run")
+    shutil.rmtree(tmp_path / "run")
+    assert np.all(returned.posterior["sigma"] > 0)
+    with pytest.raises(FileNotFoundError, match="keep its folder"):
+        lazy.posterior["sigma"].load()
 
 
 def test_other_files_are_never_overwritten(tmp_path):

@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -54,3 +56,25 @@ def test_an_improper_prior_gives_draws_but_no_evidence():
     jeffreys = evidence(lambda x: -np.log(x), mc.Positive(), lambda x: logpdf.poisson(4, x))
     assert_follows(jeffreys["x"], stats.gamma(4))
     assert not {"log_evidence", "log_evidence_se"} & {*flat.attrs, *jeffreys.attrs}
+
+
+def test_a_prior_that_is_flat_along_a_ridge_gives_no_evidence():
+    model = mc.Model(
+        log_prior=lambda a, b: logpdf.normal(a - b, 0, 1),
+        log_likelihood=lambda a: logpdf.normal(0.0, a, 1),
+        params={"a": mc.Real(), "b": mc.Real()},
+    )
+    with warnings.catch_warnings(action="ignore", category=mc.ConvergenceWarning):
+        attrs = mc.sample(model, mc.Tempering(), draws=2000, seed=1).posterior.attrs
+    assert "log_evidence" not in attrs and "proper prior" in attrs["no_evidence"]
+
+
+def test_a_likelihood_that_is_zero_on_nearly_all_the_prior_gives_a_warning_and_no_nan():
+    model = mc.Model(
+        log_prior=lambda x: logpdf.normal(x, 0, 100),
+        log_likelihood=lambda x: logpdf.uniform(x, 3, 3.1),
+        params={"x": mc.Real()},
+    )
+    with pytest.warns(mc.ConvergenceWarning, match="round trips"):
+        attrs = mc.sample(model, mc.Tempering(), draws=1000, seed=1).posterior.attrs
+    assert "log_evidence" not in attrs and "Run longer" in attrs["no_evidence"]

@@ -22,6 +22,7 @@ class IntegerSweep(Routine):
     scores: Matrix  # The terms at each of those values.
     scales: Vector
     acceptance_rate: float = 0.0
+    openings: int = 0  # Other values that were tried and had any density at all.
 
 
 @inline
@@ -35,6 +36,7 @@ def _enumerate(sweep: IntegerSweep, i: int) -> None:
             weights[k] = weigh(density)
             copy(point.trial_scores, sweep.scores[k])
             peak = max(peak, weights[k])
+            sweep.openings += weights[k] > -np.inf
     weights[old], total = density.current, 0.0
     for k in range(count):
         total += math.exp(weights[k] - peak)
@@ -60,6 +62,7 @@ def _walk(sweep: IntegerSweep, i: int) -> bool:
     if sweep.low[i] <= new <= sweep.high[i]:
         point.integers[slot] = new
         trial = weigh(density)
+        sweep.openings += trial > -np.inf
         accepted = trial - density.current > -exponential(point.stream)
         if accepted:
             settle(density)

@@ -1,0 +1,66 @@
+"""Finds parameters in which the density is a staircase, such as a continuous change point, which no gradient shows."""
+
+from itertools import islice
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mcmc_engine.model.state import State
+from mcmc_kernels import chart
+from mcmc_kernels.point import Density
+
+if TYPE_CHECKING:
+    from mcmc_engine.model.model import Model
+
+Sample = tuple[float, float, float]  # A place along a line, and the density and its slope there.
+
+_HALVINGS = 30
+_SMALLEST_JUMP = 0.02
+_EXAMPLES = 6
+
+
+def _score(state: State, density: Density, values: np.ndarray) -> float:
+    state.point.values[:], state.point.scores[: len(state.model.terms)] = values, np.nan
+    try:
+        return density().current
+    except Exception:  # The run will report it, with its chain, if it ever comes here.
+        return -np.inf
+
+
+def _unexplained(a: Sample, b: Sample) -> float:
+    gap = abs(b[1] - a[1] - (b[0] - a[0]) * (a[2] + b[2]) / 2) - 1e-9 * abs(a[1])
+    return gap if np.isfinite(gap) else 0.0
+
+
+def staircases(model: "Model") -> tuple[str, ...]:
+    """Those with two or more jumps on a line between starting points. NUTS copes with a single one."""
+    state, space = State(model, np.random.SeedSequence(0)), model.space
+    points = np.array(list(islice(space.scatter(np.random.default_rng(0)), _EXAMPLES)))
+    density = state.density(gradient=True)
+    if (base := next((point for point in points if _score(state, density, point) > -np.inf), None)) is None:
+        return ()
+
+    def is_staircase(place: slice) -> bool:
+        first, last = (points[k, place] for k in np.argsort(points[:, place.start])[[0, -1]])
+
+        def at(t: float) -> Sample:
+            values = base.copy()
+            values[place] = first + t * (last - first)
+            score = _score(state, density, values)
+            return t, score, sum(term.slope[place] @ (last - first) for term in density.terms if term.slope.size)
+
+        def jump(a: Sample, b: Sample) -> tuple[Sample, Sample] | None:
+            """The two sides of a jump, which stays as the interval around it shrinks."""
+            for _ in range(_HALVINGS):
+                middle = at((a[0] + b[0]) / 2)
+                a, b = max((a, middle), (middle, b), key=lambda pair: _unexplained(*pair))
+                if _unexplained(a, b) < _SMALLEST_JUMP:
+                    return None
+            return a, b
+
+        start, end = at(0.0), at(1.0)
+        return bool((sides := jump(start, end)) and (jump(start, sides[0]) or jump(sides[1], end)))
+
+    convex = (name for name in space.continuous if space.params[name].kind != chart.CORRELATION)
+    with np.errstate(all="ignore"):
+        return tuple(name for name in convex if is_staircase(space.places[name]))
