@@ -186,7 +186,8 @@ class Rebuilder:
     def _object(self, value: Any) -> Any:
         kind = self._subclass(type(value))
         if id(value) not in self._records:  # Registered first, since an attribute may lead back to its object.
-            self._records[id(value)] = twin = object.__new__(kind)
+            twin: Any = object.__new__(kind)
+            self._records[id(value)] = twin
             vars(twin).update({name: self(item) for name, item in vars(value).items()})
         return self._records[id(value)]
 

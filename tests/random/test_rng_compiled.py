@@ -63,6 +63,12 @@ def picks(rng, v, k, m):
     )
 
 
+@pytest.fixture(autouse=True)
+def by_numba(monkeypatch):
+    """The traced route has tests of its own."""
+    monkeypatch.setattr(Compiled, "_by_tracing", lambda self, brief: None)
+
+
 def compiled_call(function, rng):
     arguments = {"rng": rng, **DATA}
     compiled = Compiled(function, "f", [arguments], lambda result: [(i,) for i in range(len(result))], jit=True)

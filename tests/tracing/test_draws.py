@@ -102,7 +102,7 @@ def test_folding_repeats_no_draw():
 
 
 def test_parameters_round_as_in_numpy():
-    check(lambda rng, k, y: rng.binomial(np.array([49, 98]) * k / 49, 0.5))
+    check(lambda rng, k: rng.binomial(np.array([49, 98]) * (k - 1) / 49, 0.5))
 
 
 def accept_or_stay(rng, a):
