@@ -9,7 +9,7 @@ import re
 from importlib import metadata
 from pathlib import Path
 
-from bench.harness import Row, use_cores
+from bench.harness import Row, figure, use_cores
 
 SUITES = [module.name for module in pkgutil.iter_modules([str(Path(__file__).parent / "suites")])]
 PACKAGES = (
@@ -27,13 +27,6 @@ def describe_machine() -> str:
         f"{named[1] if named else platform.processor()}, {os.cpu_count()} cores, {platform.system()}, "
         f"Python {platform.python_version()}\n{versions}"
     )
-
-
-def figure(value: float | None) -> str:
-    if value is None:
-        return ""
-    rounded = float(f"{value:.3g}")
-    return f"{rounded:,.0f}" if rounded >= 1000 else f"{rounded:g}"
 
 
 def format_row(row: Row) -> str:

@@ -14,7 +14,7 @@ from arviz_stats.base import array_stats
 import mcmc_engine as mc
 from bench.peers.inputs import Run
 
-_SEEDS, _SECONDS = 7, 3.0
+_SECONDS = 3.0
 
 
 def least_ess(draws: Mapping[str, np.ndarray]) -> float:
@@ -22,10 +22,10 @@ def least_ess(draws: Mapping[str, np.ndarray]) -> float:
     return float(np.min(array_stats.ess(np.concatenate(elements).astype(float), method="bulk")))
 
 
-def ess_per_second(run: Run, progress: Callable[[], object] = lambda: None) -> float:
-    """The median over up to seven seeds, or as many as begin within three seconds of sampling."""
+def ess_per_second(run: Run, progress: Callable[[], object] = lambda: None, seeds: int = 7) -> float:
+    """The median over these seeds, or as many as begin within three seconds of sampling."""
     rates, spent = [], 0.0
-    while len(rates) < _SEEDS and spent < _SECONDS:
+    while len(rates) < seeds and spent < _SECONDS:
         seconds, draws = run(len(rates) + 1)
         progress()
         rates.append(least_ess(draws) / seconds)
@@ -33,14 +33,17 @@ def ess_per_second(run: Run, progress: Callable[[], object] = lambda: None) -> f
     return float(np.median(rates))
 
 
-def ours(model: mc.Model, method: Any = None, **options: Any) -> Run:
-    """The time is that of the whole `sample` call, with its warm-up, checks and trace. A first call compiles."""
+def ours(model: mc.Model, method: Any = None, *, whole_call: bool = True, **options: Any) -> Run:
+    """The time is that of the whole `sample` call, with its warm-up, checks and trace. A first call compiles.
+
+    Otherwise it is the trace's `sampling_time`, which is what the figures for NumPyro and CmdStan count.
+    """
 
     def run(seed: int) -> tuple[float, dict[str, np.ndarray]]:
         with warnings.catch_warnings(action="ignore", category=mc.ConvergenceWarning):
             start = time.perf_counter()
             trace = mc.sample(model, method, seed=seed, progress=False, **options)
-            seconds = time.perf_counter() - start
+            seconds = time.perf_counter() - start if whole_call else trace.posterior.attrs["sampling_time"]
         return seconds, {
             name: value.values for name, value in trace.posterior.data_vars.items() if name in model.params
         }

@@ -42,6 +42,13 @@ class Row:
         return self.ours <= self.target if self.lower_is_better else self.ours >= self.target
 
 
+def figure(value: float | None) -> str:
+    if value is None:
+        return ""
+    rounded = float(f"{value:.3g}")
+    return f"{rounded:,.0f}" if rounded >= 1000 else f"{rounded:g}"
+
+
 def use_cores(count: int) -> None:
     """Confine this thread, and the threads and processes that it starts, to `count` cores."""
     if _CORES:

@@ -12,7 +12,7 @@ from bench.efficiency import ess_per_second, ours
 from bench.harness import Row, best_seconds, peak_memory, two_cores
 from mcmc_kernels.random.stream import Stream, fill_normal
 
-SIZE = 10
+SIZE, DRAWS = 10, 250_000  # A chain, so that we and BlackJAX each store a million.
 
 
 def looped(x):
@@ -25,7 +25,7 @@ def looped(x):
 def steps_per_second(model: mc.Model, draws: int, **options: object) -> float:
     """Stored draws over the time of the whole call: warm-up steps cost time but are not counted."""
     run = ours(model, mc.Metropolis(), draws=draws, **options)
-    return 4 * draws / min(run(seed)[0] for seed in (1, 2, 3))
+    return 4 * draws / min(run(seed)[0] for seed in range(max(2, min(7, 4 * 10**6 // draws))))
 
 
 def blackjax_steps(density: Callable, start: np.ndarray, root: np.ndarray, steps: int) -> float:
@@ -41,7 +41,7 @@ def blackjax_steps(density: Callable, start: np.ndarray, root: np.ndarray, steps
 
     program = jax.jit(lambda key: jax.lax.scan(step, walk.init(start), jax.random.split(key, steps))[1])
     program(jax.random.key(0)).block_until_ready()
-    return steps / best_seconds(lambda: program(jax.random.key(1)).block_until_ready())
+    return steps / best_seconds(lambda: program(jax.random.key(1)).block_until_ready(), 7)
 
 
 def emcee_rate(moves: list | None) -> float:
@@ -61,15 +61,21 @@ def long_run(draws: int) -> None:
 
 def rows(data: Path | None) -> Iterator[Row]:
     loop, array = mc.Model(looped, params={"x": mc.Real(SIZE)}), models.normal({}, SIZE)
-    rate, stream, noise = steps_per_second(array, 10**6), Stream.seeded(0), np.empty(10_000)
+    rate, stream, noise = steps_per_second(array, DRAWS), Stream.seeded(0), np.empty(10_000)
     fill_normal(stream, noise)
     floor = 10**6 / best_seconds(lambda: [fill_normal(stream, noise) for _ in range(100 * SIZE)])
     yield Row("10-d normal", "steps/s", rate, floor, "floor: its normal variates alone")
+    tenfold = steps_per_second(array, 10 * DRAWS)
+    yield Row("10-d normal, ten times the draws", "steps/s", tenfold, rate, "a million draws")
+    floor = 10**7 / best_seconds(lambda: np.ones((10**7, SIZE + 2)), repeats=1)
+    yield Row("10-d normal, ten times the draws", "steps/s", tenfold, floor, "floor: writing them to new memory")
+    one = steps_per_second(array, DRAWS // 10, thin=200, threads=1) * 200
     with two_cores():
-        both = steps_per_second(array, 10**6, threads=2)
-    yield Row("10-d normal, two threads", "steps/s", both, rate, "one thread", 1.8)
-    yield Row("10-d normal, a tenth of the draws", "steps/s", steps_per_second(array, 10**5), rate, "4 million draws")
-    yield Row("10-d normal, ten times the draws", "steps/s", steps_per_second(array, 10**7), rate, "4 million draws")
+        two = steps_per_second(array, DRAWS // 10, thin=200, threads=2) * 200
+        yield Row("10-d normal, thinned, two threads", "steps/s", two, one, "one thread", 1.8)
+        yield Row(
+            "10-d normal, two threads", "steps/s", steps_per_second(array, 10 * DRAWS), tenfold, "one thread", 1.8
+        )
     extra = peak_memory(long_run, 5 * 10**6) - peak_memory(long_run, 1000)
     yield Row(
         "peak memory over the trace's size", "x", extra / (4 * 5e6 * 8 * (SIZE + 2)), target=1.3, lower_is_better=True
@@ -84,8 +90,8 @@ def rows(data: Path | None) -> Iterator[Row]:
     import jax.numpy as jnp
 
     peer = blackjax_steps(lambda x: -0.5 * jnp.sum(x * x), np.zeros(SIZE), np.full(SIZE, 2.38 / SIZE**0.5), 10**6)
-    yield Row("10-d normal as a loop", "steps/s", steps_per_second(loop, 10**6), peer, "BlackJAX", 6)
-    yield Row("10-d normal as an expression", "steps/s", rate, peer, "BlackJAX", 8)
+    yield Row("10-d normal as a loop", "steps/s", steps_per_second(loop, DRAWS), peer, "BlackJAX", 6)
+    yield Row("10-d normal as an expression", "steps/s", steps_per_second(array, DRAWS), peer, "BlackJAX", 8)
     peer = max(emcee_rate(None), emcee_rate([(emcee.moves.DEMove(), 1.0)]))
     for method, target in ((mc.Metropolis(), 100), (mc.DifferentialEvolution(), None)):
         rate = ess_per_second(ours(loop, method, draws=20_000, thin=10))
@@ -98,4 +104,4 @@ def rows(data: Path | None) -> Iterator[Row]:
     draws = mc.sample(wells, seed=1).posterior["b"].values.reshape(-1, 4)
     root, signed = np.linalg.cholesky(np.cov(draws.T)) * 2.38 / 2, X * sign[:, None]
     peer = blackjax_steps(lambda b: jax.nn.log_sigmoid(signed @ b).sum() - b @ b / 50, draws[0], root, 20_000)
-    yield Row("wells", "steps/s", steps_per_second(wells, 50_000), peer, "BlackJAX", 3)
+    yield Row("wells", "steps/s", steps_per_second(wells, 30_000), peer, "BlackJAX", 3)

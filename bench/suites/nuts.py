@@ -7,7 +7,7 @@ import numpy as np
 
 from bench import datasets
 from bench.efficiency import ess_per_second, ours, peer_rate
-from bench.harness import Row
+from bench.harness import Row, figure
 from bench.models import MODELS
 from bench.peers import jax_numpyro, pymc_nutpie, stan
 
@@ -19,25 +19,40 @@ PEERS = {
     "NumPyro": (jax_numpyro.prepare, False),
     "NumPyro dense": (jax_numpyro.prepare, True),
 }
-DRAWS, LIMIT = 1000, 25.0
+DRAWS, LIMIT = 1000, 20.0
 
 
 def rows(data: Path | None) -> Iterator[Row]:
-    ratios = []
+    ratios: dict[bool, list[float]] = {True: [], False: []}
     for name in NAMES:
         arrays = datasets.load(name, data)
-        theirs = {
-            peer: peer_rate(prepare, name, arrays, DRAWS, *more, limit=LIMIT)
-            for peer, (prepare, *more) in PEERS.items()
-        }
-        rate = ess_per_second(ours(MODELS[name](arrays), draws=DRAWS))
+        model, theirs, rates = MODELS[name](arrays), {}, {True: [], False: []}
+        for peer, (prepare, *more) in PEERS.items():
+            theirs[peer] = peer_rate(prepare, name, arrays, DRAWS, *more, limit=LIMIT)
+            for whole, found in rates.items():  # Beside each peer, since a shared host's speed drifts.
+                found.append(ess_per_second(ours(model, draws=DRAWS, whole_call=whole), seeds=3))
         best = max((peer for peer in theirs if isinstance(theirs[peer], float)), key=theirs.get, default="")
-        others = ", ".join(
-            f"{peer} {found:,.0f}" if isinstance(found, float) else f"{peer} {found}"
-            for peer, found in theirs.items()
+        others = [
+            f"{peer} {figure(rate) if isinstance(rate, float) else rate}"
+            for peer, rate in theirs.items()
             if peer != best
-        )
-        yield (row := Row(name, "ESS/s", rate, theirs.get(best), f"{best} (others: {others})", 3 if best else None))
-        ratios += [row.ratio] if best else []
-    if ratios:
-        yield Row("geometric mean of the ratios", "x", float(np.exp(np.mean(np.log(ratios)))), target=7)
+        ]
+        for whole, case, peer in (
+            (True, "whole call", f"{best} ({', '.join(others)})"),
+            (False, "sampling time", best),
+        ):
+            yield (
+                row := Row(
+                    f"{name}, {case}",
+                    "ESS/s",
+                    float(np.median(rates[whole])),
+                    theirs.get(best),
+                    peer,
+                    3 if best else None,
+                )
+            )
+            ratios[whole] += [row.ratio] if best else []
+    for whole, found in ratios.items():
+        if found:
+            case = "whole call" if whole else "sampling time"
+            yield Row(f"geometric mean of the ratios, {case}", "x", float(np.exp(np.mean(np.log(found)))), target=7)

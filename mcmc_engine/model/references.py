@@ -131,7 +131,7 @@ class Rebuilder:
 
     `helper` says what each copied function becomes, and `constant` what any other value becomes. An `@njit` function
     is rebuilt from its Python source, or it would escape our bounds checks and floating-point flags. `builtins`
-    replaces Python's own. Without `objects`, a method or a plain object is a value like any other.
+    replaces Python's own.
     """
 
     def __init__(
@@ -139,9 +139,8 @@ class Rebuilder:
         helper: Callable[[FunctionType], Any] = lambda function: function,
         constant: Callable[[Any], Any] = lambda value: value,
         builtins: dict[str, Any] | None = None,
-        objects: bool = True,
     ) -> None:
-        self._helper, self._constant, self._objects = helper, constant, objects
+        self._helper, self._constant = helper, constant
         self._scope = {"__builtins__": builtins} if builtins else {}
         self._done: dict[FunctionType, Any] = {}
         self._records: dict[int, Any] = {}
@@ -164,9 +163,9 @@ class Rebuilder:
             return self._constant({self._key(key): self(item) for key, item in value.items()})
         if isinstance(value, tuple) and hasattr(value, "_make"):
             return self._constant(value._make(map(self, value)))
-        if self._objects and type(value) is MethodType and python_function(value) and is_plain_object(value.__self__):
+        if type(value) is MethodType and python_function(value) and is_plain_object(value.__self__):
             return MethodType(self(value.__func__), self(value.__self__))
-        if self._objects and is_plain_object(value):
+        if is_plain_object(value):
             return self._object(value)
         if fields := record_fields(value):
             if id(value) not in self._records:  # Registered first, since a field may lead back to its record.
@@ -181,7 +180,7 @@ class Rebuilder:
         """The copy of an object must find what the object found."""
         if type(key) is tuple:
             return tuple(map(self._key, key))
-        return self(key) if self._objects and is_plain_object(key) else key
+        return self(key) if is_plain_object(key) else key
 
     def _object(self, value: Any) -> Any:
         kind = self._subclass(type(value))

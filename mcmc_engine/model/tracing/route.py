@@ -71,8 +71,7 @@ def _record(request: Request, inputs: dict[str, Node], brief: bool) -> tuple[lis
         return [*(map(build.total, nodes) if request.total else nodes), drawn or build.as_node(0.0)]
 
     try:
-        # Code that draws is reused by its digest, which misses class attributes, properties and inherited methods.
-        function = sandboxed(request.function, objects=not streams)
+        function = sandboxed(request.function)
         with np.errstate(all="ignore"):
             return paths.explore(run, brief)
     except paths.Lengthy:

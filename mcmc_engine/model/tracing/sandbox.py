@@ -176,5 +176,5 @@ def _checked(function: FunctionType) -> Any:
     return function
 
 
-def sandboxed(function: Any, objects: bool) -> Callable[..., Any]:
-    return Rebuilder(_checked, _standin, _BUILTINS, objects)(function)
+def sandboxed(function: Any) -> Callable[..., Any]:
+    return Rebuilder(_checked, _standin, _BUILTINS)(function)
