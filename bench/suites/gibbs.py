@@ -14,7 +14,7 @@ from bench import datasets, sweeps
 from bench.efficiency import least_ess, ours
 from bench.harness import Row, best_seconds
 
-SWEEPS = {"pumps": (25_000, 100_000), "rats": (12_500, 50_000), "wells": (3000, 1500)}  # Ours a chain, and JAGS's.
+SWEEPS = {"pumps": (50_000, 100_000), "rats": (12_500, 50_000), "wells": (3000, 1500)}  # Ours a chain, and JAGS's.
 # From a start near zero, JAGS and we alike can sit for long in a minor mode of rats, with tau_a huge.
 STARTS = {
     "rats": {"mu_a": 150, "mu_b": 10, "tau_a": 1, "tau_b": 1, "tau_y": 1, "a": np.full(30, 250), "b": np.full(30, 6)}

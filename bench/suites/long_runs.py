@@ -9,7 +9,7 @@ import mcmc_engine as mc
 from bench import datasets, models
 from bench.harness import Row, best_seconds, peak_memory, two_cores
 
-GIGABYTE_DRAWS = 10**9 // (4 * 12 * 8)  # A chain, for the 10-d normal with its two statistics.
+GIGABYTE_DRAWS = 10**9 // (4 * 89)  # A chain, for the 10-d normal with its two statistics.
 
 
 def stored_seconds(model: mc.Model, method: object, draws: int) -> float:

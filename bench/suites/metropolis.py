@@ -10,7 +10,9 @@ import mcmc_engine as mc
 from bench import datasets, models
 from bench.efficiency import ess_per_second, ours
 from bench.harness import Row, best_seconds, peak_memory, two_cores
-from mcmc_kernels.random.stream import Stream, fill_normal
+from mcmc_engine.threads import run_jobs
+from mcmc_kernels.random.stream import Stream
+from mcmc_kernels.samplers.metropolis import fill_uniform
 
 SIZE, DRAWS = 10, 250_000  # A chain, so that we and BlackJAX each store a million.
 
@@ -55,19 +57,26 @@ def emcee_rate(moves: list | None) -> float:
     return walkers * steps / sampler.get_autocorr_time(tol=0).max() / seconds
 
 
+def variates_per_second(threads: int) -> float:
+    def job() -> None:
+        stream, noise = Stream.seeded(0), np.empty(100_000)
+        for _ in range(2000):
+            fill_uniform(stream, noise)
+
+    return 2e8 * threads / best_seconds(lambda: run_jobs([job] * threads, threads), 7)
+
+
 def long_run(draws: int) -> None:
     mc.sample(models.normal({}, SIZE), mc.Metropolis(), draws=draws, seed=1)
 
 
 def rows(data: Path | None) -> Iterator[Row]:
     loop, array = mc.Model(looped, params={"x": mc.Real(SIZE)}), models.normal({}, SIZE)
-    rate, stream, noise = steps_per_second(array, DRAWS), Stream.seeded(0), np.empty(10_000)
-    fill_normal(stream, noise)
-    floor = 10**6 / best_seconds(lambda: [fill_normal(stream, noise) for _ in range(100 * SIZE)])
-    yield Row("10-d normal", "steps/s", rate, floor, "floor: its normal variates alone")
+    rate, floor = steps_per_second(array, DRAWS), variates_per_second(1) / SIZE
+    yield Row("10-d normal", "steps/s", rate, floor, "floor: its variates alone")
     tenfold = steps_per_second(array, 10 * DRAWS)
     yield Row("10-d normal, ten times the draws", "steps/s", tenfold, rate, "a million draws")
-    floor = 10**7 / best_seconds(lambda: np.ones((10**7, SIZE + 2)), repeats=1)
+    floor = 10**7 / best_seconds(lambda: np.ones((10**7, SIZE + 1)), repeats=1)
     yield Row("10-d normal, ten times the draws", "steps/s", tenfold, floor, "floor: writing them to new memory")
     one = steps_per_second(array, DRAWS // 10, thin=200, threads=1) * 200
     with two_cores():
@@ -76,9 +85,13 @@ def rows(data: Path | None) -> Iterator[Row]:
         yield Row(
             "10-d normal, two threads", "steps/s", steps_per_second(array, 10 * DRAWS), tenfold, "one thread", 1.8
         )
-    extra = peak_memory(long_run, 5 * 10**6) - peak_memory(long_run, 1000)
+    extra = peak_memory(long_run, 5 * 10**6) - peak_memory(long_run, 20_000)
     yield Row(
-        "peak memory over the trace's size", "x", extra / (4 * 5e6 * 8 * (SIZE + 2)), target=1.3, lower_is_better=True
+        "peak memory over the trace's size",
+        "x",
+        extra / (4 * 5e6 * (8 * (SIZE + 1) + 1)),
+        target=1.3,
+        lower_is_better=True,
     )
     start = time.perf_counter()
     sampling = mc.sample(array, mc.Metropolis(), draws=10**6, seed=1).posterior.attrs["sampling_time"]
@@ -94,7 +107,7 @@ def rows(data: Path | None) -> Iterator[Row]:
     yield Row("10-d normal as an expression", "steps/s", steps_per_second(array, DRAWS), peer, "BlackJAX", 8)
     peer = max(emcee_rate(None), emcee_rate([(emcee.moves.DEMove(), 1.0)]))
     for method, target in ((mc.Metropolis(), 100), (mc.DifferentialEvolution(), None)):
-        rate = ess_per_second(ours(loop, method, draws=20_000, thin=10))
+        rate = ess_per_second(ours(loop, method, draws=100_000, thin=10))
         yield Row(
             f"10-d normal, {type(method).__name__}", "ESS/s", rate, peer, "emcee, the better of two moves", target
         )
@@ -104,4 +117,4 @@ def rows(data: Path | None) -> Iterator[Row]:
     draws = mc.sample(wells, seed=1).posterior["b"].values.reshape(-1, 4)
     root, signed = np.linalg.cholesky(np.cov(draws.T)) * 2.38 / 2, X * sign[:, None]
     peer = blackjax_steps(lambda b: jax.nn.log_sigmoid(signed @ b).sum() - b @ b / 50, draws[0], root, 20_000)
-    yield Row("wells", "steps/s", steps_per_second(wells, 30_000), peer, "BlackJAX", 3)
+    yield Row("wells", "steps/s", steps_per_second(wells, 150_000), peer, "BlackJAX", 3)

@@ -54,6 +54,11 @@ class Method(ABC):
         return f"{type(self).__name__}({given})"
 
 
+def acceptance(routine: Routine) -> dict[str, np.ndarray]:
+    """The statistics of a step with an `accepted` flag. A byte a draw matters when a step takes nanoseconds."""
+    return {"acceptance_rate": routine.cell("accepted").view(np.int8)}
+
+
 def require_method(method: Any) -> Method:
     if not isinstance(method, Method):
         called = isinstance(method, type) and issubclass(method, Method)

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from mcmc_engine.methods.base import Method, Names, Plan, Step, require_continuous
+from mcmc_engine.methods.base import Method, Names, Plan, Step, acceptance, require_continuous
 from mcmc_engine.methods.learning import new_history, new_scout
 from mcmc_engine.methods.metropolis import walk_warmup
 from mcmc_engine.model.model import Model
@@ -39,5 +39,4 @@ def _start(names: Names, state: State) -> Step:
     def tune(step: int) -> None:
         evolution.stride.updates = 0  # The archive has changed, so the stride must be free to follow.
 
-    stats = {"acceptance_rate": evolution.cell("acceptance_rate")}
-    return Step(evolution, stats, pauses={warmup // 8, warmup // 4, warmup // 2} - {0}, tune=tune)
+    return Step(evolution, acceptance(evolution), pauses={warmup // 8, warmup // 4, warmup // 2} - {0}, tune=tune)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mcmc_engine.errors import ModelError
-from mcmc_engine.methods.base import Method, Names, Plan, Step, require_density
+from mcmc_engine.methods.base import Method, Names, Plan, Step, acceptance, require_density
 from mcmc_engine.methods.integers import plan_integers
 from mcmc_engine.methods.learning import (
     DENSE_LIMIT,
@@ -39,7 +39,7 @@ class Metropolis(Method):
         Your own: takes `rng`, parameters and data by name, and returns `(new value, log q(old | new) - log q(new |
         old))` on the natural scale. The value is a tuple if it moves several parameters.
     scale
-        A fixed sd for the random walk, or one for each coordinate, on the unconstrained scale. Nothing is then tuned.
+        A fixed sd for normal moves, or one for each coordinate, on the unconstrained scale. Nothing is then tuned.
     """
 
     def __init__(self, *, proposal: Callable[..., Any] | None = None, scale: ArrayLike | None = None) -> None:
@@ -68,7 +68,7 @@ class Metropolis(Method):
         target, adaptive = state.target(names), self.scale is None
         size, warmup = target.position.size, state.point.clock.warmup
         dense = adaptive and 1 < size <= DENSE_LIMIT
-        variates = zeros(max(_VARIATES // size, 1) * size)
+        variates = zeros(max(_VARIATES // (2 * size), 1) * 2 * size)
         walk = RandomWalk(
             target=target,
             adaptive=adaptive,
@@ -85,8 +85,7 @@ class Metropolis(Method):
         scouted = walk.scout.sweeps
         fits = [scouted + n for n in growing_pauses(40 * size, int(0.9 * warmup) - scouted, 1.25)]
         pauses = [scouted, *fits] if adaptive and scouted else []
-        stats = {"acceptance_rate": walk.cell("acceptance_rate")}
-        return Step(walk, stats, pauses=pauses, tune=lambda step: _tune(walk, step))
+        return Step(walk, acceptance(walk), pauses=pauses, tune=lambda step: _tune(walk, step))
 
 
 def walk_warmup(model: Model, size: int) -> int:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mcmc_engine.methods.base import Names, Plan, Step
+from mcmc_engine.methods.base import Names, Plan, Step, acceptance
 from mcmc_engine.model import results
 from mcmc_engine.model.compiler import Compiled
 from mcmc_engine.model.model import Model
@@ -58,6 +58,6 @@ def plan_proposal(model: Model, names: Names, function: Callable[..., Any]) -> P
             correction=read_only(correction),
             held=read_only(zeros(size, np.int64)),
         )
-        return Step(hastings, {"acceptance_rate": hastings.cell("acceptance_rate")})
+        return Step(hastings, acceptance(hastings))
 
     return Plan("Metropolis", 2 * _WARMUP * size, start, pace=size)

@@ -8,6 +8,8 @@ from scipy import stats
 
 import mcmc_engine as mc
 from mcmc_engine import logpdf
+from mcmc_kernels.random.stream import Stream
+from mcmc_kernels.samplers.metropolis import fill_uniform
 from tests.exact import SUITE_LIMIT, assert_follows, assert_mean
 
 converges = pytest.mark.filterwarnings("error::mcmc_engine.ConvergenceWarning")
@@ -186,3 +188,10 @@ def test_draws_depend_on_neither_threads_nor_length(name):
 
 def bounded_model():
     return TARGETS[2]()[0]
+
+
+def test_the_moves_of_a_random_walk_are_uniform_and_uncorrelated():
+    fill_uniform(Stream.seeded(1), moves := np.empty(10**6))
+    for half in (moves[::2], moves[1::2]):
+        assert stats.kstest(half, stats.uniform(-(3**0.5), 2 * 3**0.5).cdf).pvalue > 1e-3
+    assert abs(np.mean(moves[1:] * moves[:-1])) < 4e-3

@@ -26,7 +26,7 @@ class Evolution(Routine):
     archive: History
     stride: Stride
     snooker: bool  # Off if a coordinate is periodic, where the line through two points is not unique.
-    acceptance_rate: float = 0.0
+    accepted: bool = False
 
 
 @inline
@@ -56,14 +56,14 @@ def step(evolution: Evolution) -> None:
     if adapting and target.point.clock.step < evolution.scout.sweeps:
         invoke(evolution.scout)
     elif size < 3 or choice < _ONE_COORDINATE:
-        evolution.acceptance_rate = move_one(evolution.scout, below(stream, position.size))
+        evolution.accepted = move_one(evolution.scout, below(stream, position.size))
     else:
         age = below(stream, size)
         first = archive.rows[row_of(archive, age)]
         second = archive.rows[row_of(archive, (age + 1 + below(stream, size - 1)) % size)]
         if evolution.snooker and choice < _ONE_COORDINATE + _SNOOKER:
             anchor = archive.rows[row_of(archive, below(stream, size))]
-            evolution.acceptance_rate = _snooker(evolution, first, second, anchor)
+            evolution.accepted = _snooker(evolution, first, second, anchor)
         else:
             whole = choice > 1 - _WHOLE_DIFFERENCE
             usual = evolution.stride.factor * 2.38 / math.sqrt(2 * position.size)
@@ -72,7 +72,7 @@ def step(evolution: Evolution) -> None:
                 move = share * (first[i] - second[i])
                 target.trial[i] = position[i] + min(max(move, -LARGEST_SCALE), LARGEST_SCALE)
             accepted = metropolis_test(target, 0.0)
-            evolution.acceptance_rate = accepted
+            evolution.accepted = accepted
             if adapting and not whole:
                 steer(evolution.stride, accepted)
     if adapting:

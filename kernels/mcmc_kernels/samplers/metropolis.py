@@ -2,14 +2,18 @@
 
 import math
 
+import numpy as np
+
 from mcmc_kernels.history import History, remember
-from mcmc_kernels.jit import inline, vector_kernel
+from mcmc_kernels.jit import inline, kernel, vector_kernel
 from mcmc_kernels.native import invoke
 from mcmc_kernels.point import tuning
-from mcmc_kernels.random.stream import fill_normal
+from mcmc_kernels.random.stream import Stream, fill_normal, sfc64
 from mcmc_kernels.samplers.scout import Scout
 from mcmc_kernels.struct import Matrix, Routine, Struct, Vector
 from mcmc_kernels.target import Target, metropolis_test, refresh
+
+_UNIFORM_UNIT = math.sqrt(3) / 2**31
 
 
 class Stride(Struct):
@@ -39,7 +43,21 @@ class RandomWalk(Routine):
     variates: Vector  # Enough for many steps, since a long run of them is cheaper.
     noise: Matrix  # The same, a step to a row.
     unused: int = 0  # Rows of it.
-    acceptance_rate: float = 0.0
+    accepted: bool = False
+
+
+@kernel
+def fill_uniform(stream: Stream, out: Vector) -> None:
+    """An even number of variates with mean 0 and variance 1, two from each 64 bits, and exactly symmetric.
+
+    Uniform moves vary less in length than normal ones, which mixes better (Yang and Rodriguez 2013), and cost far less.
+    """
+    a, b, c, counter = stream.a, stream.b, stream.c, stream.counter
+    for i in range(out.size // 2):
+        bits, a, b, c, counter = sfc64(a, b, c, counter)
+        out[2 * i] = (np.int32(bits) + 0.5) * _UNIFORM_UNIT
+        out[2 * i + 1] = ((np.int64(bits) >> 32) + 0.5) * _UNIFORM_UNIT
+    stream.a, stream.b, stream.c, stream.counter = a, b, c, counter
 
 
 @RandomWalk.runs
@@ -52,7 +70,10 @@ def step(walk: RandomWalk) -> None:
         invoke(walk.scout)
         return
     if walk.unused == 0:
-        fill_normal(target.point.stream, walk.variates)
+        if walk.adaptive:
+            fill_uniform(target.point.stream, walk.variates)
+        else:
+            fill_normal(target.point.stream, walk.variates)
         walk.unused = len(walk.noise)
     walk.unused -= 1
     noise, trial, position, factor = walk.noise[walk.unused], target.trial, target.position, walk.stride.factor
@@ -68,7 +89,7 @@ def step(walk: RandomWalk) -> None:
         for i in range(noise.size):
             trial[i] = position[i] + factor * scales[i] * noise[i]
     accepted = metropolis_test(target, 0.0)
-    walk.acceptance_rate = accepted
+    walk.accepted = accepted
     if adapting:
         steer(walk.stride, accepted)
         remember(walk.history, position)

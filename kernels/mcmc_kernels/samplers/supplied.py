@@ -29,7 +29,7 @@ class Hastings(Routine):
     density: Density
     correction: Vector  # log q(old | new) - log q(new | old), which the call writes too.
     held: Indices
-    acceptance_rate: float = 0.0
+    accepted: bool = False
 
 
 @inline
@@ -81,7 +81,7 @@ def propose(hastings: Hastings) -> None:
     supplier, density, point = hastings.supplier, hastings.density, hastings.density.point
     slots, held = supplier.slots, hastings.held
     invoke(density)
-    hastings.acceptance_rate = 0.0
+    hastings.accepted = False
     if not _draw(supplier):
         return
     for i in range(slots.size):
@@ -90,7 +90,7 @@ def propose(hastings: Hastings) -> None:
     trial, correction = weigh(density), hastings.correction[0]
     if trial - density.current + correction > -exponential(point.stream):
         settle(density)
-        hastings.acceptance_rate = 1.0
+        hastings.accepted = True
         return
     for i in range(slots.size):
         point.integers[slots[i]] = held[i]
