@@ -85,6 +85,8 @@ def rows(data: Path | None) -> Iterator[Row]:
         yield Row(
             "10-d normal, two threads", "steps/s", steps_per_second(array, 10 * DRAWS), tenfold, "one thread", 1.8
         )
+        limit = variates_per_second(2) / variates_per_second(1)
+        yield Row("the host's own limit: bare variates, two threads over one", "x", limit)
     extra = peak_memory(long_run, 5 * 10**6) - peak_memory(long_run, 20_000)
     yield Row(
         "peak memory over the trace's size",

@@ -4,6 +4,7 @@ ArviZ takes milliseconds for each element. So batch means first screen them all,
 judges those that did not pass with a wide margin, the worst first.
 """
 
+import math
 from collections.abc import Iterator
 from itertools import islice
 from typing import Literal, NamedTuple
@@ -78,22 +79,35 @@ def _stuck_chains(draws: np.ndarray, must_move: np.ndarray) -> np.ndarray:
     return stuck
 
 
-def _suspects(job: Job, sink: Sink, chains: int, stride: int, goal: float) -> Iterator[_Suspect]:
-    model, shapes = job.model, job.model.shapes()
-    step = max(_BLOCK_VALUES * stride // (chains * sink.count()), 1)
+def _blocks(job: Job, width: int) -> Iterator[list[tuple[str, range]]]:
+    """All the elements, `width` at a time. Small variables share a block, since each block has a fixed cost."""
+    block, room, shapes = [], width, job.model.shapes()
     for name in job.keep:
-        size = int(np.prod(shapes[name][0]))
-        sampled = name in model.space.continuous and name not in job.plan.exact
-        must_move = model.params[name].varies.ravel() if sampled else np.zeros(size, bool)
-        for first in range(0, size, step):
-            block = slice(first, first + step)
-            draws = np.ascontiguousarray(sink.read((POSTERIOR, name), stride, block), float)
-            (ess, rhat), stuck = _screen(draws), _stuck_chains(draws, must_move[block])
-            doubtful = (ess < _ESS_MARGIN * goal) | (rhat > 1 + min(_RHAT_MARGIN, 15 / goal)) | (stuck >= 0)
-            for i in np.flatnonzero(doubtful).tolist():
-                yield _Suspect(
-                    name, first + i, np.nan_to_num(ess[i], nan=np.inf), np.nan_to_num(rhat[i], nan=1), stuck[i]
-                )
+        rest = range(math.prod(shapes[name][0]))
+        while rest:
+            block.append((name, taken := rest[:room]))
+            rest, room = rest[room:], room - len(taken)
+            if not room:
+                yield block
+                block, room = [], width
+    if block:
+        yield block
+
+
+def _suspects(job: Job, sink: Sink, chains: int, stride: int, goal: float) -> Iterator[_Suspect]:
+    sampled = set(job.model.space.continuous) - set(job.plan.exact)
+    for block in _blocks(job, max(_BLOCK_VALUES * stride // (chains * sink.count()), 1)):
+        parts = [sink.read((POSTERIOR, name), stride, slice(run.start, run.stop)) for name, run in block]
+        draws = np.ascontiguousarray(parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2), float)
+        must_move = [
+            job.model.params[name].varies.ravel()[run.start : run.stop] if name in sampled else np.zeros(len(run), bool)
+            for name, run in block
+        ]
+        (ess, rhat), stuck = _screen(draws), _stuck_chains(draws, np.concatenate(must_move))
+        doubtful = (ess < _ESS_MARGIN * goal) | (rhat > 1 + min(_RHAT_MARGIN, 15 / goal)) | (stuck >= 0)
+        elements = [(name, offset) for name, run in block for offset in run] if doubtful.any() else []
+        for i in np.flatnonzero(doubtful).tolist():
+            yield _Suspect(*elements[i], np.fmin(ess[i], np.inf), np.fmax(rhat[i], 1.0), stuck[i])
 
 
 def _element(job: Job, suspect: _Suspect) -> str:

@@ -71,7 +71,11 @@ class Driver:
         self._began = time.perf_counter()
         self._earlier_steps = self._steps()
         self._bar: Any = None
-        self.attrs = attrs | {"sampling_time": sink.earlier_seconds, "stop_reason": "unfinished", "converged": 0}
+        self.attrs: dict[str, Any] = attrs | {
+            "sampling_time": sink.earlier_seconds,
+            "stop_reason": "unfinished",
+            "converged": 0,
+        }
         self.warnings: list[str] = []
 
     def run(self, cap: int, progress: bool) -> None:

@@ -24,6 +24,8 @@ from mcmc_kernels.faults import Fault
 from mcmc_kernels.loop import Replay
 from mcmc_kernels.struct import own
 
+_SMALL_BYTES = 2**21
+
 
 def log_likelihood(trace: Any, model: Model) -> Any:
     """The trace with a `log_likelihood` group: each observation's term at each draw, for `az.loo` and `az.compare`."""
@@ -94,23 +96,33 @@ def _replay(
         )
     tables, jobs, began = new_tables(variables, chains, draws), list[Replay](), list[float]()
 
+    # Chains that draw need a stream each. Otherwise a small job is done in one go, which saves setting it up for each.
+    width = chains if size <= _SMALL_BYTES and "rng" not in function.names else 1
+
     def run(chain: int) -> None:
-        inputs = {name: _draws(posterior, name, chain) for name in names}
+        def rows(array: np.ndarray) -> np.ndarray:
+            return array.reshape(width * draws, *array.shape[2:])
+
+        inputs = {name: rows(_draws(posterior, name, slice(chain, chain + width))) for name in names}
         cells = {name: own(np.zeros(array.shape[1:]), array.dtype) for name, array in inputs.items()}
         # The key differs from any chain's, so that the seed of the run may be used again.
         rng, outputs = Rng.seeded(np.random.SeedSequence(seed, spawn_key=(chain, 1))), function.new_outputs()
         job = Replay(
             call=function.bind(cells | model.data | {"rng": rng}, outputs),
             inputs=[column(cells[name], inputs[name]) for name in names],
-            recorder=recorder(dict(enumerate(outputs)), {k: table[chain] for k, table in tables.items()}),
-            until=draws,
+            recorder=recorder(
+                dict(enumerate(outputs)), {k: rows(table[chain : chain + width]) for k, table in tables.items()}
+            ),
+            until=width * draws,
         )
         jobs.append(job)
         began.append(time.monotonic())
         try:
             job()
         except Exception as error:
-            place = f"at draw {job.recorder.row} of chain {chain}, given {show(cells)}."
+            place = (
+                f"at draw {job.recorder.row % draws} of chain {chain + job.recorder.row // draws}, given {show(cells)}."
+            )
             if isinstance(error, Fault):
                 raise ModelError(f"{function.label} {error} {place}") from None
             error.add_note(f"Raised by {function.label} {place}")
@@ -125,6 +137,9 @@ def _replay(
             job.pause = True
 
     run_jobs(
-        [partial(run, chain) for chain in range(chains)], threads if function.compiled else 1, poll=poll, halt=halt
+        [partial(run, chain) for chain in range(0, chains, width)],
+        threads if function.compiled else 1,
+        poll=poll,
+        halt=halt,
     )
     return list(tables.values())

@@ -110,7 +110,7 @@ def _tune(walk: RandomWalk, step: int) -> None:
     if walk.root.size:
         # A QR of the stacked roots keeps the small directions, which a covariance would lose to rounding.
         old = factor * (walk.root.T if walk.dense else np.diag(walk.scales))
-        root = np.linalg.qr(np.vstack([np.sqrt(trust) * centred, np.sqrt(1 - trust) * old]), mode="r").T
+        root = np.transpose(np.linalg.qr(np.vstack([np.sqrt(trust) * centred, np.sqrt(1 - trust) * old]), mode="r"))
         walk.root[:], walk.scales[:] = root, np.linalg.norm(root, axis=1)
         walk.dense = correlated(root @ root.T, effective)
     else:

@@ -58,6 +58,8 @@ class Model:
         True refuses a function that would have to run in Python, and False runs them all there.
     """
 
+    _staircases: tuple[str, ...] | None
+
     def __init__(
         self,
         log_density: Function | None = None,
@@ -232,7 +234,7 @@ class Model:
 
     def _forget(self) -> None:
         self._extras: dict[Any, Compiled] = {}
-        self._staircases: tuple[str, ...] | None = None
+        self._staircases = None
         self._local = threading.local()
 
     def _compile(
