@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import cache, partial, reduce
 from typing import Any
 
-import numpy as np
+import numpy
 
 from mcmc_engine.model.tracing import build, distributions, linalg, paths
 from mcmc_engine.model.tracing import functions as f
@@ -18,6 +18,7 @@ from mcmc_engine.model.tracing.graph import DTYPES, Node, kind_of, positions
 from mcmc_engine.model.tracing.operations import OPERATIONS
 from mcmc_engine.model.tracing.paths import refuse
 
+np: Any = numpy  # Untyped, since mypy takes minutes to find a common type for a table of its functions.
 Rule = Callable[..., Any]
 
 # These return views, so they are traced on data too: an array of zeros may later be given a parameter.

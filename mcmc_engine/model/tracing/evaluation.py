@@ -66,7 +66,8 @@ def _scan(node: Node, values: Sequence[Any]) -> np.ndarray:
 
 
 def _sum_by_slices(node: Node, values: Mapping[Node, Any]) -> np.ndarray:
-    terms, out = node.args[0], np.zeros(node.shape, DTYPES[node.kind])
+    terms = node.args[0]
+    out: np.ndarray = np.zeros(node.shape, DTYPES[node.kind])
     operands = np.broadcast_arrays(*(values[argument] for argument in terms.args))
     for k in range(terms.shape[node.attr[0]]):
         where = (slice(None),) * node.attr[0] + (slice(k, k + 1),)

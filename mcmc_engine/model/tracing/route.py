@@ -61,7 +61,7 @@ def _record(request: Request, inputs: dict[str, Node], brief: bool) -> tuple[lis
         passed = {name: wrap(node) for name, node in inputs.items()}
         for array in passed.values():
             array.writeable = False
-        result = function(**data, **passed, **streams)
+        result = recorded(**data, **passed, **streams)
         if result is None:
             raise Obstacle("a branch returns None")
         nodes = [node_of(part(result, output.path)) for output in request.outputs]
@@ -71,7 +71,7 @@ def _record(request: Request, inputs: dict[str, Node], brief: bool) -> tuple[lis
         return [*(map(build.total, nodes) if request.total else nodes), drawn or build.as_node(0.0)]
 
     try:
-        function = sandboxed(request.function)
+        recorded = sandboxed(request.function)
         with np.errstate(all="ignore"):
             return paths.explore(run, brief)
     except paths.Lengthy:
