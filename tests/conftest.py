@@ -1,4 +1,5 @@
 import os
+import signal
 import tempfile
 
 import matplotlib
@@ -9,6 +10,7 @@ import mcmc_engine as mc
 from bench import datasets, models
 
 matplotlib.use("Agg")
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell starts background jobs with Ctrl-C ignored.
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 
