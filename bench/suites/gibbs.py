@@ -3,7 +3,6 @@
 import shutil
 import subprocess
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,12 +12,20 @@ import mcmc_engine as mc
 from bench import datasets, sweeps
 from bench.efficiency import least_ess, ours
 from bench.harness import Row, best_seconds
+from bench.suites.start_up import python
 
 SWEEPS = {"pumps": (50_000, 100_000), "rats": (12_500, 50_000), "wells": (3000, 1500)}  # Ours a chain, and JAGS's.
 # From a start near zero, JAGS and we alike can sit for long in a minor mode of rats, with tau_a huge.
 STARTS = {
     "rats": {"mu_a": 150, "mu_b": 10, "tau_a": 1, "tau_b": 1, "tau_y": 1, "a": np.full(30, 250), "b": np.full(30, 6)}
 }
+THREE_CONDITIONALS = """
+import mcmc_engine as mc
+from bench import datasets, sweeps
+model, method, _ = sweeps.pumps(datasets.load("pumps", None))
+steps = method.steps | {("a",): lambda rng, b, rate: rng.exponential(1 / (1 + b + rate.sum()))}
+print(mc.sample(mc.Model(params=model.params, data=model.data), mc.Gibbs(steps), draws=10).posterior.compile_time)
+"""
 
 
 def r_dump(arrays: dict) -> str:
@@ -79,11 +86,9 @@ def rows(data: Path | None) -> Iterator[Row]:
         target = 10 if theirs[0] else None
         yield Row(name, "sweeps/s", 4 * draws / seconds, theirs[0], "JAGS", target)
         yield Row(name, "ESS/s", least_ess(found) / seconds, theirs[1], "JAGS", target)
-    start = time.perf_counter()
-    model, method, _ = sweeps.pumps(datasets.load("pumps", data))
-    steps = method.steps | {("a",): lambda rng, b, rate: rng.exponential(1 / (1 + b + rate.sum()))}
-    mc.Gibbs(steps).prepare(mc.Model(params=model.params, data=model.data), tuple(model.params))
-    yield Row("compiling three conditionals", "s", time.perf_counter() - start, target=2, lower_is_better=True)
+    with tempfile.TemporaryDirectory() as folder:
+        seconds = float(python(THREE_CONDITIONALS, MCMC_ENGINE_CACHE=folder)[1])
+    yield Row("compiling three conditionals, from an empty cache", "s", seconds, target=2, lower_is_better=True)
     yield Row(
         "10,000 latent labels",
         "ns a label",

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +28,7 @@ def looped(x):
 def steps_per_second(model: mc.Model, draws: int, **options: object) -> float:
     """Stored draws over the time of the whole call: warm-up steps cost time but are not counted."""
     run = ours(model, mc.Metropolis(), draws=draws, **options)
-    return 4 * draws / min(run(seed)[0] for seed in range(max(2, min(7, 4 * 10**6 // draws))))
+    return 4 * draws / min(run(seed)[0] for seed in range(max(2, min(3, 4 * 10**6 // draws))))
 
 
 def blackjax_steps(density: Callable, start: np.ndarray, root: np.ndarray, steps: int) -> float:
@@ -43,7 +44,7 @@ def blackjax_steps(density: Callable, start: np.ndarray, root: np.ndarray, steps
 
     program = jax.jit(lambda key: jax.lax.scan(step, walk.init(start), jax.random.split(key, steps))[1])
     program(jax.random.key(0)).block_until_ready()
-    return steps / best_seconds(lambda: program(jax.random.key(1)).block_until_ready(), 7)
+    return steps / best_seconds(lambda: program(jax.random.key(1)).block_until_ready())
 
 
 def emcee_rate(moves: list | None) -> float:
@@ -66,6 +67,11 @@ def variates_per_second(threads: int) -> float:
     return 2e8 * threads / best_seconds(lambda: run_jobs([job] * threads, threads), 7)
 
 
+def best_in_turns(*rates: Callable[[], float]) -> list[float]:
+    """Each rate's best over three rounds, so that a drift in the host's speed falls on all alike."""
+    return np.max([[rate() for rate in rates] for _ in range(3)], axis=0).tolist()
+
+
 def long_run(draws: int) -> None:
     mc.sample(models.normal({}, SIZE), mc.Metropolis(), draws=draws, seed=1)
 
@@ -78,13 +84,10 @@ def rows(data: Path | None) -> Iterator[Row]:
     yield Row("10-d normal, ten times the draws", "steps/s", tenfold, rate, "a million draws")
     floor = 10**7 / best_seconds(lambda: np.ones((10**7, SIZE + 1)), repeats=1)
     yield Row("10-d normal, ten times the draws", "steps/s", tenfold, floor, "floor: writing them to new memory")
-    one = steps_per_second(array, DRAWS // 10, thin=200, threads=1) * 200
     with two_cores():
-        two = steps_per_second(array, DRAWS // 10, thin=200, threads=2) * 200
-        yield Row("10-d normal, thinned, two threads", "steps/s", two, one, "one thread", 1.8)
-        yield Row(
-            "10-d normal, two threads", "steps/s", steps_per_second(array, 10 * DRAWS), tenfold, "one thread", 1.8
-        )
+        for case, draws, thin in (("stored", DRAWS, 1), ("thinned", DRAWS // 10, 200)):
+            one, two = best_in_turns(*(partial(steps_per_second, array, draws, thin=thin, threads=n) for n in (1, 2)))
+            yield Row(f"10-d normal, {case}, two threads", "steps/s", two * thin, one * thin, "one thread", 1.8)
         limit = variates_per_second(2) / variates_per_second(1)
         yield Row("the host's own limit: bare variates, two threads over one", "x", limit)
     extra = peak_memory(long_run, 5 * 10**6) - peak_memory(long_run, 20_000)
@@ -104,9 +107,14 @@ def rows(data: Path | None) -> Iterator[Row]:
     import jax
     import jax.numpy as jnp
 
-    peer = blackjax_steps(lambda x: -0.5 * jnp.sum(x * x), np.zeros(SIZE), np.full(SIZE, 2.38 / SIZE**0.5), 10**6)
-    yield Row("10-d normal as a loop", "steps/s", steps_per_second(loop, DRAWS), peer, "BlackJAX", 6)
-    yield Row("10-d normal as an expression", "steps/s", steps_per_second(array, DRAWS), peer, "BlackJAX", 8)
+    root = np.full(SIZE, 2.38 / SIZE**0.5)
+    peer, looping, vectorised = best_in_turns(
+        lambda: blackjax_steps(lambda x: -0.5 * jnp.sum(x * x), np.zeros(SIZE), root, 10**6),
+        lambda: steps_per_second(loop, DRAWS),
+        lambda: steps_per_second(array, DRAWS),
+    )
+    yield Row("10-d normal as a loop", "steps/s", looping, peer, "BlackJAX", 6)
+    yield Row("10-d normal as an expression", "steps/s", vectorised, peer, "BlackJAX", 8)
     peer = max(emcee_rate(None), emcee_rate([(emcee.moves.DEMove(), 1.0)]))
     for method, target in ((mc.Metropolis(), 100), (mc.DifferentialEvolution(), None)):
         rate = ess_per_second(ours(loop, method, draws=100_000, thin=10))
