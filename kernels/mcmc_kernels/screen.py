@@ -4,7 +4,7 @@ import numpy as np
 
 from mcmc_kernels.jit import inline, kernel
 
-SERIES = CENTRED, FOLDED, LOWER_TAIL, UPPER_TAIL = range(4)
+CENTRED, FOLDED, LOWER_TAIL, UPPER_TAIL = range(4)
 
 
 @inline

@@ -133,7 +133,7 @@ def check_gibbs(
 
 
 def _move_to(state: State, values: np.ndarray) -> None:
-    state.point.values[:], state.point.scores[: len(state.model.terms)] = values, np.nan
+    state.move_to(values)
     state.point.version += 1
 
 

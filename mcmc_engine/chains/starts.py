@@ -19,7 +19,7 @@ _SECONDS = 20.0  # Bounds a failure only: a search that succeeds does not depend
 
 
 def _usable(state: State, density: Density) -> bool:
-    state.point.scores[: len(state.model.terms)] = np.nan
+    state.move_to(state.point.values)
     return density().current > -np.inf and all(np.isfinite(term.slope).all() for term in density.terms)
 
 

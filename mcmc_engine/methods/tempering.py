@@ -58,6 +58,11 @@ class Tempering(Method):
                 "temperature. Leave it out, or use Slice() or Metropolis() in its place."
             )
         proper = bool(model.likelihoods) and _has_proper_prior(model)
+        if proper and model.given_gradient and (inner.gradient or "NUTS" in inner.name):
+            raise ModelError(
+                "Tempering needs the prior's and the likelihood's gradients apart, but the model's own gradient is of "
+                "their sum. Leave it out of the model, or temper Slice() or Metropolis()."
+            )
         count, repeats = self.rungs or round(10 + 5 * np.sqrt(model.space.size)), min(3 * inner.pace, _MOST_REPEATS)
         repeats = 1 if inner.pace == 1 and inner.name != "Metropolis" else repeats
         return Plan(
@@ -109,13 +114,9 @@ def _start(inner: Plan, count: int, repeats: int, proper: bool, state: State) ->
         rejections=zeros(count - 1),
         journeys=zeros(count, np.int64),
     )
-    sloped = any(term.index == state.gradient_index for rung in ladder.rungs[:1] for term in rung.density.terms)
-    if proper and (sloped or (model.given_gradient and "NUTS" in inner.name)):
-        raise ModelError(
-            "Tempering needs the prior's and the likelihood's gradients apart, but the model's own gradient is of "
-            "their sum. Leave it out of the model, or temper Slice() or Metropolis()."
-        )
     pilot, first_ladder = 0 if proper else int(_PILOT * warmup), np.append(0.0, np.geomspace(1e-4, 1, count)[1:])
+    rounds = [pilot + n for n in growing_pauses(16, int(_LAST_LADDER * warmup) - pilot, 1.5)]
+    joint = joint_step(ladder, steps)
 
     def set_temperatures(betas: np.ndarray) -> None:
         ladder.inverse_temperature[:], ladder.rejections[:], ladder.scans = betas, 0.0, 0
@@ -131,18 +132,13 @@ def _start(inner: Plan, count: int, repeats: int, proper: bool, state: State) ->
         set_temperatures(np.ones(count) if pilot else first_ladder)
 
     def tune(step: int) -> None:
-        tune_rungs(step)
+        joint.tune(step)
         if step == pilot:
             _place_reference(states, centre, precision)
             set_temperatures(first_ladder)
         elif step in rounds:
             set_temperatures(_respace(ladder.inverse_temperature, ladder.rejections / ladder.scans))
 
-    joint, rounds = (
-        joint_step(ladder, steps),
-        [pilot + n for n in growing_pauses(16, int(_LAST_LADDER * warmup) - pilot, 1.5)],
-    )
-    tune_rungs = joint.tune
     stats = {name: getattr(ladder, name) for name in ("inverse_temperature", "swap_rate")}
     stats |= {"round_trips": ladder.cell("round_trips")} | (
         {"rung_log_likelihood": ladder.log_likelihood} if proper else {}

@@ -20,7 +20,7 @@ _EXAMPLES = 6
 
 
 def _score(state: State, density: Density, values: np.ndarray) -> float:
-    state.point.values[:], state.point.scores[: len(state.model.terms)] = values, np.nan
+    state.move_to(values)
     try:
         return density().current
     except Exception:  # The run will report it, with its chain, if it ever comes here.

@@ -33,7 +33,7 @@ def improper_parameter(state: State, terms: Sequence[int], names: Sequence[str],
 
     def log_mass(name: str, direction: np.ndarray, far: bool) -> float:
         support = space.params[name]
-        trial.point.values[:], trial.point.scores[:] = start, np.nan
+        trial.move_to(start)
         if support.kind == chart.INTEGER:
             bound = np.where(direction > 0, support.high.ravel(), -support.low.ravel())[direction != 0]
             trial.values[name].reshape(-1)[direction != 0] = direction[direction != 0] * _WHOLE[far]

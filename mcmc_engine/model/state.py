@@ -64,6 +64,10 @@ class State:
     def all_compiled(self) -> bool:
         return all(function.compiled for function, _ in self._calls)
 
+    def move_to(self, values: np.ndarray) -> None:
+        """Put the point at these values, where none of the model's terms has been evaluated."""
+        self.point.values[:], self.point.scores[: len(self.model.terms)] = values, np.nan
+
     def call(
         self, function: Compiled, outputs: Sequence[np.ndarray], shown: Mapping[str, np.ndarray] | None = None
     ) -> Call:

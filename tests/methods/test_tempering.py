@@ -78,3 +78,14 @@ def test_a_likelihood_that_is_zero_on_nearly_all_the_prior_gives_a_warning_and_n
     with pytest.warns(mc.ConvergenceWarning, match="round trips"):
         attrs = mc.sample(model, mc.Tempering(), draws=1000, seed=1).posterior.attrs
     assert "log_evidence" not in attrs and "Run longer" in attrs["no_evidence"]
+
+
+def test_a_gradient_of_the_whole_density_cannot_be_tempered():
+    model = mc.Model(
+        log_prior=lambda x: -(x**2),
+        log_likelihood=lambda x: -(x**2),
+        gradient=lambda x: {"x": -4 * x},
+        params={"x": mc.Real()},
+    )
+    with pytest.raises(mc.ModelError, match="gradients apart"):
+        mc.sample(model, mc.Tempering(mc.NUTS()))
