@@ -17,6 +17,7 @@ from mcmc_engine.model.tracing.build import apply, cast, where
 from mcmc_engine.model.tracing.graph import DTYPES, Node, kind_of, positions
 from mcmc_engine.model.tracing.operations import OPERATIONS
 from mcmc_engine.model.tracing.paths import refuse
+from mcmc_engine.model.tracing.special import SPECIAL
 
 np: Any = numpy  # Untyped, since mypy takes minutes to find a common type for a table of its functions.
 Rule = Callable[..., Any]
@@ -173,21 +174,6 @@ _ELEMENTWISE: dict[Any, Rule] = {
     np.bitwise_xor: f.on_truth_values("not_equal"),
     np.invert: f.on_truth_values("logical_not"),
 }
-_SPECIAL: dict[str, Rule] = {
-    **{name: partial(apply, name) for name in ("expit", "gammaln", "digamma", "erf", "erfc", "log_ndtr", "i0e", "i1e")},
-    **{name: partial(apply, name) for name in ("log1p", "expm1", "cbrt", "softplus")},
-    "log_expit": lambda x: -apply("softplus", -x),
-    "logit": lambda p: f.log(p) - apply("log1p", -p),
-    "ndtr": lambda x: 0.5 * apply("erfc", x * -math.sqrt(0.5)),
-    "xlogy": partial(f.x_times, "log"),
-    "xlog1py": partial(f.x_times, "log1p"),
-    "loggamma": lambda x: where(x < 0, np.nan, apply("gammaln", x)),
-    "gamma": f.gamma,
-    "betaln": f.betaln,
-    "beta": lambda a, b: where((a > 0) & (b > 0), f.exp(f.betaln(a, b)), f.gamma(a) * f.gamma(b) / f.gamma(a + b)),
-    "i0": lambda x: apply("i0e", x) * f.exp(abs(x)),
-    "i1": lambda x: apply("i1e", x) * f.exp(abs(x)),
-}
 _REDUCTIONS: dict[Any, Rule] = {
     np.sum: f.total,
     np.prod: partial(f.reduction, "prod"),
@@ -214,8 +200,8 @@ def _math_rules() -> dict[Any, Rule]:
     same = "exp expm1 exp2 log1p log2 log10 sqrt cbrt sin cos tan sinh cosh tanh fabs hypot isnan isinf isfinite"
     names = {name: name for name in [*same.split(), "radians", "degrees"]} | _MATH_NAMES
     rules = {getattr(math, name): _ELEMENTWISE[getattr(np, other)] for name, other in names.items()}
-    rules |= {math.lgamma: _SPECIAL["gammaln"], math.fmod: partial(apply, "fmod")}
-    rules |= {getattr(math, name): _SPECIAL[name] for name in ("erf", "erfc", "gamma")}
+    rules |= {math.lgamma: SPECIAL["gammaln"], math.fmod: partial(apply, "fmod")}
+    rules |= {getattr(math, name): SPECIAL[name] for name in ("erf", "erfc", "gamma")}
     rules[math.log] = lambda x, base=None: f.log(x) if base is None else f.log(x) / f.log(base)
     return rules
 
@@ -267,7 +253,7 @@ _RULES: dict[Any, Rule] = {
     np.diff: _on_nodes(f.diff, "a", "prepend", "append"),
     np.bincount: _on_nodes(f.bincount, "x", "weights"),
     np.polyval: _on_nodes(f.polyval),
-    np.i0: _on_nodes(_SPECIAL["i0"]),
+    np.i0: _on_nodes(SPECIAL["i0"]),
     np.matmul: _on_nodes(linalg.matmul),
     np.dot: _on_nodes(linalg.dot),
     np.inner: _on_nodes(linalg.inner),
@@ -298,7 +284,7 @@ def _special_rules() -> dict[Any, Rule]:
     from scipy import special
 
     return {
-        **{getattr(special, name): _on_nodes(rule) for name, rule in _SPECIAL.items()},
+        **{getattr(special, name): _on_nodes(rule) for name, rule in SPECIAL.items()},
         special.logsumexp: _on_nodes(f.logsumexp, "a", "b"),
         special.softmax: _on_nodes(f.softmax, "x"),
         special.log_softmax: _on_nodes(f.log_softmax, "x"),

@@ -100,18 +100,6 @@ def hypot(a: Node, b: Node) -> Node:
     return scale * apply("sqrt", apply("square", a / scale) + apply("square", b / scale))
 
 
-def x_times(op: str, x: Node, y: Node) -> Node:
-    return where(equal(x, 0) & ~isnan(y) & ~(abs(apply(op, y)) < np.inf), 0.0, x * apply(op, y))
-
-
-def gamma(x: Node) -> Node:
-    return where((x < 0) & equal(apply("fmod", apply("floor", x), 2), -1), -1.0, 1.0) * exp(apply("gammaln", x))
-
-
-def betaln(a: Node, b: Node) -> Node:
-    return apply("gammaln", a) + apply("gammaln", b) - apply("gammaln", a + b)
-
-
 def clip(x: Node, low: Node | None, high: Node | None) -> Node:
     x = x if low is None else maximum(x, low)
     return x if high is None else minimum(x, high)

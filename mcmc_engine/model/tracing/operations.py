@@ -61,6 +61,10 @@ OPERATIONS: dict[str, Operation] = {
     "divide": Operation(np.divide, "{0} / {1}", lambda f, y, a, b: (1 / b, -(y * (1 / b)))),
     "power": Operation(np.power, "pow({0}, {1})", _power_slopes),
     "fmod": Operation(np.fmod, "fmod({0}, {1})", lambda f, y, a, b: (1.0, f("rint", (y - a) / b))),
+    # Of integers alone, and exact beyond the range in which floats hold them.
+    "quotient": Operation(np.floor_divide, "quotient({0}, {1})", None, "same"),
+    "modulo": Operation(np.remainder, "modulo({0}, {1})", None, "same"),
+    "integer_power": Operation(lambda x, p: np.power(x, np.maximum(p, 0)), "integer_power({0}, {1})", None, "same"),
     "absolute": Operation(np.abs, "abs({0})", lambda f, y, x: _sign(f, x)),
     "less": Operation(np.less, "{0} < {1}", None, "compare"),
     "less_equal": Operation(np.less_equal, "{0} <= {1}", None, "compare"),

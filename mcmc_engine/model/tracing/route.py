@@ -116,6 +116,7 @@ class Trace:
             max(node.kind, out.dtype.kind, key="bif".index) for node, out in zip(results, request.outputs, strict=True)
         )
         results = [build.cast(node, kind) for node, kind in zip(results, kinds, strict=True)]
+        self.unfolded = results
         self.results, self.drawn, self.fault = results, drawn, fault
         if folding and drawn.op == "draw":  # Together, or the fault would hold copies of the draws.
             *self.results, self.drawn, self.fault = fold([*results, drawn, fault])
