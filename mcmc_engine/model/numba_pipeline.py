@@ -1,18 +1,23 @@
-"""Numba's pipeline for a user's function, with two passes added.
+"""Numba's pipeline for a user's function, with passes added.
 
 A returned dict becomes a tuple, since a real one takes seconds to compile. And `scan` is inlined, so that its step may
-be a closure, which Numba cannot pass to a function.
+be a closure, which Numba cannot pass to a function. The others hold Numba to Python's rules.
 """
 
 from typing import Any
 
+import numpy as np
 from numba.core import ir
 from numba.core.compiler import CompilerBase, DefaultPassBuilder
 from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.inline_closurecall import inline_closure_call
 from numba.core.ir_utils import build_definitions, get_definition, guard
-from numba.core.untyped_passes import IRProcessing
+from numba.core.typed_passes import NopythonTypeInference
+from numba.core.untyped_passes import IRProcessing, ReconstructSSA
 
+from mcmc_engine.model.numba_checks import diag
+from mcmc_engine.model.numba_guards import FoldIntegers, GuardArithmetic
+from mcmc_engine.model.numba_types import outer_value
 from mcmc_engine.model.scan import compiled_scan, scan
 
 
@@ -50,14 +55,6 @@ class _ReturnTuples(FunctionPass):
         return True
 
 
-def _outer_value(function: Any, variable: Any) -> Any:
-    """What a global, or an attribute of one, refers to."""
-    value = guard(get_definition, function, variable)
-    if getattr(value, "op", None) == "getattr":
-        return getattr(_outer_value(function, value.value), value.attr, None)
-    return value.value if isinstance(value, ir.Global | ir.FreeVar) else None
-
-
 @register_pass(mutates_CFG=True, analysis_only=False)
 class _InlineScans(FunctionPass):
     _name = "mcmc_engine_inline_scans"
@@ -70,16 +67,48 @@ class _InlineScans(FunctionPass):
         for block in function.blocks.values():
             for k, statement in enumerate(block.body):
                 call = statement.value if isinstance(statement, ir.Assign) else None
-                if call and getattr(call, "op", None) == "call" and _outer_value(function, call.func) is scan:
+                if call and getattr(call, "op", None) == "call" and outer_value(function, call.func) is scan:
                     inline_closure_call(function, compiled_scan.__globals__, block, k, compiled_scan)
                     return self.run_pass(state)
         return True
 
 
-class UserPipeline(CompilerBase):
-    def define_pipelines(self) -> list[Any]:
+@register_pass(mutates_CFG=False, analysis_only=False)
+class _KeepViews(FunctionPass):
+    _name = "mcmc_engine_keep_views"
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def run_pass(self, state: Any) -> bool:
+        function = state.func_ir
+        for block in function.blocks.values():
+            for statement in block.find_insts(ir.Assign):
+                if outer_value(function, statement.target) is np.diag:
+                    statement.value = ir.Global("diag", diag, statement.loc)
+        function._definitions = build_definitions(function.blocks)
+        return True
+
+
+class HelperPipeline(CompilerBase):
+    """For a function that the user's function calls."""
+
+    def passes(self) -> Any:
         passes = DefaultPassBuilder.define_nopython_pipeline(self.state)
-        passes.add_pass_after(_ReturnTuples, IRProcessing)
-        passes.add_pass_after(_InlineScans, _ReturnTuples)
+        passes.add_pass_after(_InlineScans, IRProcessing)
+        passes.add_pass_after(FoldIntegers, ReconstructSSA)
+        passes.add_pass_after(_KeepViews, FoldIntegers)
+        passes.add_pass_after(GuardArithmetic, NopythonTypeInference)
+        return passes
+
+    def define_pipelines(self) -> list[Any]:
+        passes = self.passes()
         passes.finalize()
         return [passes]
+
+
+class UserPipeline(HelperPipeline):
+    def passes(self) -> Any:
+        passes = super().passes()
+        passes.add_pass_after(_ReturnTuples, IRProcessing)
+        return passes

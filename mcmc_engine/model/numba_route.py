@@ -1,23 +1,30 @@
 """The second route: give the function to Numba as it is written."""
 
+import contextlib
 import functools
 import inspect
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from types import FunctionType
 from typing import Any
 
 import numba
 import numpy as np
 from numba import types
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.dispatcher import Dispatcher
 from numba.extending import overload
 
-from mcmc_engine.model.numba_pipeline import UserPipeline
+from mcmc_engine.model import handlers
+from mcmc_engine.model.fallback import Fallback, first_line
+from mcmc_engine.model.numba_pipeline import HelperPipeline, UserPipeline
+from mcmc_engine.model.numba_types import OuterList
+from mcmc_engine.model.probing import with_fresh_rng
 from mcmc_engine.model.references import Rebuilder
 from mcmc_engine.model.routes import WRONG_SHAPE, Arguments, Obstacle, Request, users_line
 from mcmc_kernels.calls import CompiledCall, argument_type, bind_table
+from mcmc_kernels.fallback import Undecided
 from mcmc_kernels.faults import Fault
 from mcmc_kernels.jit import user_code
 from mcmc_kernels.native import code_address, table_reader
@@ -53,7 +60,27 @@ def _store(out: Any, value: Any) -> Any:
 def _as_array(value: Any) -> Any:
     """Numba takes no outer list, but does take the array that it stands for."""
     numeric = type(value) is list and value and all(isinstance(item, int | float | np.number) for item in value)
-    return np.array(value) if numeric else value
+    if not numeric or any(type(item) is int and abs(item) >= 2**53 for item in value):
+        return value
+    return np.array(value).view(OuterList)
+
+
+def _helper(function: FunctionType) -> Any:
+    if line := handlers.handler_line(function.__code__):
+        place = users_line([(function.__code__.co_filename, line)])
+        raise Obstacle(f"a handler of exceptions cannot be compiled, at {place}")
+    return user_code(function, pipeline=HelperPipeline)
+
+
+@contextlib.contextmanager
+def bounds_checked() -> Iterator[None]:
+    """`NUMBA_BOUNDSCHECK=0` would override our request for checks. Nothing else compiles while it is set aside."""
+    with global_compiler_lock:
+        setting, numba.config.BOUNDSCHECK = numba.config.BOUNDSCHECK, None
+        try:
+            yield
+        finally:
+            numba.config.BOUNDSCHECK = setting
 
 
 def _positional(function: Any) -> tuple[FunctionType, dict[str, Any]]:
@@ -88,15 +115,28 @@ class NumbaCode:
     def __init__(self, request: Request) -> None:
         self._names = tuple(request.example)
         self._kinds = [argument_type(value) for value in request.example.values()]
-        plain, given = _positional(Rebuilder(user_code, _as_array)(request.function))
+        plain, given = _positional(Rebuilder(_helper, _as_array)(request.function))
         try:
-            with warnings.catch_warnings(action="ignore", category=numba.NumbaWarning):
+            with bounds_checked(), warnings.catch_warnings(action="ignore", category=numba.NumbaWarning):
                 self._compile(request, plain, given)
         except Exception as error:  # Numba reports what it cannot compile with exceptions of many kinds.
             raise _obstacle(error, plain) from None
+        self._fallback = Fallback(request)
+        self._try(request)
+
+    def _try(self, request: Request) -> None:
+        """Code that leaves even its first example to Python would do so with most calls."""
+        outputs = [np.zeros(output.shape, output.dtype) for output in self.outputs]
+        try:
+            self._bind(with_fresh_rng(request.example), outputs)()
+        except Undecided:
+            raise Obstacle(f"Numba's integers or truth values are not Python's, in {first_line(request)}") from None
+        except Exception as error:
+            raise Obstacle(f"compiled, it raises {type(error).__name__}: {error}") from None
 
     def _compile(self, request: Request, plain: FunctionType, given: dict[str, Any]) -> None:
         # The source holds positions alone. Names, keys and values that came from the user are in the namespace.
+        vars(plain)["numpy_arguments"] = self._names
         function = user_code(plain, pipeline=UserPipeline)
         namespace: dict[str, Any] = {"function": function, "store": store, "np": np}
         passed, kinds = [], []
@@ -144,4 +184,7 @@ class NumbaCode:
         return same_ranks and self._kinds == [argument_type(value) for value in request.example.values()]
 
     def bind(self, arguments: Arguments, outputs: Sequence[np.ndarray]) -> Routine:
+        return self._fallback.behind(self._bind(arguments, outputs), arguments, outputs)
+
+    def _bind(self, arguments: Arguments, outputs: Sequence[np.ndarray]) -> Routine:
         return bind_table(self._address, [*(arguments[name] for name in self._names), *outputs]).holding(self)

@@ -35,7 +35,9 @@ def _compact(array: np.ndarray) -> np.ndarray:
 def as_node(value: Any) -> Node:
     if isinstance(value, Node):
         return value
-    array = np.asarray(value)
+    array = np.asarray(float(value) if type(value) is int and not -(2**63) <= value < 2**63 else value)
+    if array.dtype == np.uint64 and (array >= 2**63).any():
+        array = array.astype(float)
     return broadcast(stored(_compact(array)), array.shape) if array.ndim else stored(array)
 
 

@@ -9,8 +9,8 @@ from numba import types
 
 from mcmc_engine.model import rng_calls
 from mcmc_engine.model.rng import Rng
-from mcmc_engine.model.tracing import build, dispatch, paths
-from mcmc_engine.model.tracing.array import node_of, unwrap, wrap
+from mcmc_engine.model.tracing import build, dispatch, paths, scalars
+from mcmc_engine.model.tracing.array import Traced, node_of, unwrap, wrap
 from mcmc_engine.model.tracing.graph import Draw, Node, Shape, make
 from mcmc_kernels.random import vectors
 
@@ -32,7 +32,7 @@ def _kind(numba_type: Any) -> str:
 def _parameters(kernel: Any, given: tuple[Any, ...]) -> list[Node]:
     nodes = []
     for value, wanted in zip(given, rng_calls.loaded(kernel).parameters.values(), strict=False):
-        node = node_of(value)
+        node = value.as_kind("f") if isinstance(value, Traced) and _kind(wanted) == "f" else node_of(value)
         if node.kind == "f" and _kind(wanted) != "f":
             paths.refuse("`rng` is given a float where an integer belongs")
         nodes.append(build.cast(node, _kind(wanted)))
@@ -54,7 +54,8 @@ def _record(draw: Draw, stream: Node, parameters: list[Node], shape: Shape) -> A
 def each(kernel: Any, size: Any, stream: Node, *given: Any) -> Any:
     nodes = _parameters(kernel, given)
     shape = np.broadcast_shapes(*(node.shape for node in nodes)) if size is None else rng_calls.shape_of(unwrap(size))
-    return _record(Draw(kernel, None), stream, [build.broadcast(node, shape) for node in nodes], shape)
+    drawn = _record(Draw(kernel, None), stream, [build.broadcast(node, shape) for node in nodes], shape)
+    return drawn if shape else scalars.in_python(drawn.node)
 
 
 def stacked(kernel: Any, size: Any, stream: Node, *given: Any) -> Any:

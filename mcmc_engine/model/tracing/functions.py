@@ -47,14 +47,35 @@ def equal(a: Any, b: Any) -> Node:
 
 
 def power(x: Node, p: Node) -> Node:
-    kind, exponent, base = build.widest([x, p, as_node(0)]), known(build.core(p)), known(x)
+    kind, exponent = build.widest([x, p, as_node(0)]), known(build.core(p))
+    if kind == "i":
+        return integer_power(cast(x, "i"), cast(p, "i"))
     if exponent is not None and exponent.size == 1 and exponent.item() in _POWERS:
         return build.broadcast(_POWERS[exponent.item()](cast(x, kind)), np.broadcast_shapes(x.shape, p.shape))
-    if kind == "i":
-        return cast(apply("rint", apply("power", x, p)), "i")
-    if base is not None and base.size > 1 and ((base > 0) & (base < np.inf)).all():
-        return exp(p * log(x))
+    base = known(x)
+    # The exponential vectorises, but is not exact where the result is a whole number.
+    if base is not None and base.size > 1 and p.kind == "f" and ((base > 0) & (base < np.inf)).all():
+        return power_of_positive(x, p)
     return apply("power", x, p)
+
+
+def integer_power(x: Node, p: Node) -> Node:
+    paths.leave_to_python(p < 0)
+    exponent = known(build.core(p))
+    if exponent is not None and exponent.size == 1 and exponent.item() in range(5):
+        return build.broadcast(_POWERS[exponent.item()](x), np.broadcast_shapes(x.shape, p.shape))
+    return apply("integer_power", x, p)
+
+
+def power_of_positive(x: Node, p: Node) -> Node:
+    return exp(where(equal(x, 1), 0.0, p * log(x)))
+
+
+def log_to_base(base: int, x: Node) -> Node:
+    """A result within rounding of a whole number is that number, as it is in NumPy for each power of the base."""
+    result = log(x) / math.log(base)
+    error = apply("rint", result) - result
+    return result + apply("detached", where(abs(error) < 4e-16 * abs(result), error, 0.0))
 
 
 def maximum(a: Node, b: Node) -> Node:
@@ -73,13 +94,35 @@ def sign(x: Node) -> Node:
     return where(x > 0, 1, where(x < 0, -1, x * 0))
 
 
+def _signs_differ(rest: Node, b: Node) -> Node:
+    return ((rest < 0) & (b > 0)) | ((rest > 0) & (b < 0))
+
+
 def remainder(a: Node, b: Node) -> Node:
+    if build.widest([a, b]) != "f":
+        return apply("modulo", cast(a, "i"), b)
     rest = apply("fmod", a, b)
-    return cast(where(((rest < 0) & (b > 0)) | ((rest > 0) & (b < 0)), rest + b, rest), build.widest([a, b]))
+    return where(_signs_differ(rest, b), rest + b, rest)
 
 
 def floor_divide(a: Node, b: Node) -> Node:
-    return cast(apply("rint", (a - remainder(a, b)) / b), build.widest([a, b]))
+    if build.widest([a, b]) != "f":
+        return apply("quotient", cast(a, "i"), b)
+    rest = apply("fmod", a, b)
+    whole = apply("rint", (a - rest) / b) - cast(_signs_differ(rest, b), "f")
+    return where(equal(b, 0), apply("floor", a / b), whole)
+
+
+def fmod(a: Node, b: Node) -> Node:
+    if build.widest([a, b]) == "f":
+        return apply("fmod", a, b)
+    a, b = cast(a, "i"), cast(b, "i")
+    rest = apply("modulo", a, b)
+    return where(_signs_differ(rest, a), rest - b, rest)
+
+
+def reciprocal(x: Node) -> Node:
+    return paths.checked_cast(1 / x, x.kind)
 
 
 def rounding(how: Callable[[Node], Node]) -> Callable[[Node], Node]:
@@ -97,7 +140,8 @@ def on_truth_values(op: str) -> Callable[..., Node]:
 def hypot(a: Node, b: Node) -> Node:
     scale = maximum(abs(a), abs(b))
     scale = where((scale > 1e150) & (scale < np.inf), 2.0**600, where(scale < 1e-150, 2.0**-600, 1.0))
-    return scale * apply("sqrt", apply("square", a / scale) + apply("square", b / scale))
+    length = scale * apply("sqrt", apply("square", a / scale) + apply("square", b / scale))
+    return where(equal(abs(a), np.inf) | equal(abs(b), np.inf), np.inf, length)
 
 
 def clip(x: Node, low: Node | None, high: Node | None) -> Node:
@@ -121,11 +165,11 @@ total = partial(reduction, "sum")
 
 
 def largest(a: Node, axis: Any = None, *, keepdims: bool = False) -> Node:
-    return cast(reduction("max", cast(a, "f"), axis, keepdims=keepdims), a.kind)
+    return cast(reduction("max", paths.exact_float(a), axis, keepdims=keepdims), a.kind)
 
 
 def smallest(a: Node, axis: Any = None, *, keepdims: bool = False) -> Node:
-    return cast(-largest(-cast(a, "f"), axis, keepdims=keepdims), a.kind)
+    return cast(-largest(-paths.exact_float(a), axis, keepdims=keepdims), a.kind)
 
 
 def any_of(a: Node, axis: Any = None, *, keepdims: bool = False) -> Node:
@@ -141,7 +185,7 @@ def _count(a: Node, axis: Any) -> int:
 
 
 def mean(a: Node, axis: Any = None, *, keepdims: bool = False) -> Node:
-    return total(a, axis, keepdims=keepdims) / _count(a, axis)
+    return total(cast(a, "f"), axis, keepdims=keepdims) / _count(a, axis)
 
 
 def var(a: Node, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Node:
@@ -154,10 +198,11 @@ def average(a: Node, axis: Any = None, weights: Node | None = None) -> Node:
         return mean(a, axis)
     if weights.shape != a.shape:
         weights = build.reshape(weights, tuple(n if k in _axes(a, axis) else 1 for k, n in enumerate(a.shape)))
-    return total(a * weights, axis) / total(weights, axis)
+    return total(cast(a, "f") * weights, axis) / total(cast(weights, "f"), axis)
 
 
 def norm(x: Node, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Node:
+    x = cast(x, "f")
     if ord in (None, "fro") or (ord == 2 and len(_axes(x, axis)) == 1):
         return apply("sqrt", total(x * x, axis, keepdims=keepdims))
     if len(_axes(x, axis)) != 1 or ord not in (1, np.inf):
@@ -196,12 +241,15 @@ def running(op: str, a: Node, axis: int | None = None) -> Node:
     a = cast(a, "i") if a.kind == "b" else a
     a, axis = (build.reshape(a, (a.size,)), 0) if axis is None else (a, axis)
     if a.shape[axis] > 4 and not paths.current().outer:
-        return recurrence.accumulate(op, a, axis)
+        results = recurrence.accumulate(op, paths.exact_float(a), axis)
+        if a.kind == "i":
+            paths.leave_to_python(~(abs(results) < paths.EXACT))
+        return cast(results, a.kind)
     paths.require_short(a.shape[axis])
-    results = [build.take(a, positions(a.shape).take(k, axis)) for k in range(a.shape[axis])]
-    for k in range(1, len(results)):
-        results[k] = apply(op, results[k - 1], results[k])
-    return build.combine(results, lambda codes: np.stack(codes, axis))
+    steps = [build.take(a, positions(a.shape).take(k, axis)) for k in range(a.shape[axis])]
+    for k in range(1, len(steps)):
+        steps[k] = apply(op, steps[k - 1], steps[k])
+    return build.combine(steps, lambda codes: np.stack(codes, axis))
 
 
 def diff(a: Node, n: int = 1, axis: int = -1, prepend: Node | None = None, append: Node | None = None) -> Node:
@@ -265,10 +313,22 @@ def trapezoid(y: Node, x: Node | None = None, dx: Node | float = 1.0) -> Node:
 
 
 def interp(x: Node, xp: Any, fp: Node) -> Node:
-    knots = as_node(np.asarray(xp, float))
-    x = clip(x, build.take(knots, 0), build.take(knots, knots.size - 1))
-    left = total(build.reshape(x, (*x.shape, 1)) >= np.asarray(xp)[1:-1], -1)
-    return build.take(fp, left) + (x - build.take(knots, left)) * build.take(diff(fp) / diff(knots), left)
+    """Segment `k` starts at knot `k - 1`. The first and the last, which lie outside the knots, are level."""
+    knots, x, fp = np.asarray(xp, float), cast(x, "f"), cast(fp, "f")
+    finite = knots[np.isfinite(knots)]
+    if knots.shape != fp.shape or not np.isfinite(knots[0]) or not (knots[:-1] <= knots[1:]).all():
+        refuse("`interp` is traced only on knots that ascend from a finite one, each with a value")
+    left, right = np.r_[0, : knots.size], np.r_[: knots.size, knots.size - 1]
+    low, high, width = build.take(fp, left), build.take(fp, right), knots[right] - knots[left]
+    is_line = (abs(low) < np.inf) & (abs(high) < np.inf)
+    slopes = where(is_line & (width > 0), (high - low) / np.where(width > 0, width, 1.0), 0.0)
+    # Beside an infinite value a segment is infinite too, except at its first knot.
+    levels = build.combine([where(is_line, low, low + high), low], np.concatenate)
+    segment = total(build.reshape(x, (*x.shape, 1)) >= knots, -1)
+    start = build.take(as_node(np.minimum(knots[left], finite[-1])), segment)
+    offset = clip(x, as_node(finite[0]), as_node(finite[-1])) - start
+    level = build.take(levels, segment + where(equal(x, start), left.size, 0))
+    return level + offset * build.take(slopes, segment)
 
 
 def isclose(a: Node, b: Node, rtol: float = 1e-5, atol: float = 1e-8) -> Node:

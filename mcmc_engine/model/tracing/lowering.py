@@ -17,11 +17,11 @@ from numba.core import cgutils
 from numba.core.registry import cpu_target
 
 from mcmc_engine.model import rng_calls
-from mcmc_kernels.maths import linear, special, vectorised
+from mcmc_kernels.fallback import Undecided
+from mcmc_kernels.maths import integers, linear, special, vectorised
 from mcmc_kernels.random import continuous, counts, indices, polya_gamma, vectors
 
 RUNNING = "acc"  # Only a variable whose name starts so may carry a value from one pass of a loop to the next.
-OUT_OF_RANGE = "an index that depends on a parameter is out of bounds"
 
 _FLOAT, _INT, _TRUTH, _BYTE = ir.DoubleType(), ir.IntType(64), ir.IntType(1), ir.IntType(8)
 _ELEMENTS = {"floats": _FLOAT, "ints": _INT, "flags": _BYTE}
@@ -31,7 +31,7 @@ _INTRINSICS = {"abs": "fabs", "sqrt": "sqrt", "floor": "floor", "rint": "rint", 
 _INLINED = {"vector_exp", "vector_log", "vector_log1p", "decay"}
 _ANNOTATIONS = {float: types.float64, int: types.int64, Any: types.CPointer(types.float64)}
 
-_MATHS = (linear, special, vectorised)
+_MATHS = (integers, linear, special, vectorised)
 KERNEL_MODULES = (*_MATHS, continuous, counts, indices, polya_gamma, vectors)
 _DRAW = "draw_"
 # Any other function that the source calls is the C library's.
@@ -117,7 +117,7 @@ class Lowering:
                     self._for(counter, [_INT(0), *map(self._value, bounds)][-2:], body)
                 case ast.If(test, [ast.Raise()]):
                     with self._builder.if_then(self._value(test), likely=False):
-                        self._context.call_conv.return_user_exc(self._builder, IndexError, (OUT_OF_RANGE,))
+                        self._context.call_conv.return_user_exc(self._builder, Undecided, ())
                 case ast.Expr(value):
                     self._value(value)
                 case _:

@@ -16,6 +16,7 @@ MOST_PATHS = 128
 MOST_STEPS = 60_000  # Operations on arrays, over all paths.
 LONGEST_LOOP = 2_000
 _BRIEF_STEPS, _BRIEF_PASSES = 1_000, 8
+EXACT = 2.0**53  # A float holds every integer below this.
 
 
 class Untraceable(BaseException):
@@ -46,7 +47,7 @@ class Path:
     budget: Budget
     outer: "Path | None"  # The run of the function around a scan's step.
     decisions: dict[Node, bool] = field(default_factory=dict)
-    fault: Node = field(default_factory=lambda: build.as_node(False))  # Whether an index was out of range.
+    fault: Node = field(default_factory=lambda: build.as_node(False))  # Whether the call is left to Python.
     drawn: Node | None = None  # The latest draw.
     passes: int = 0  # Of Python loops.
 
@@ -110,7 +111,7 @@ def _undefined(like: list[Node]) -> list[Node]:
 
 
 def explore(run: Callable[[], list[Node]], brief: bool = False) -> tuple[list[Node], Node]:
-    """The results of `run` merged over all its paths, and the condition under which it indexes out of range."""
+    """The results of `run` merged over all its paths, and the condition under which it is left to Python."""
     outer = _CURRENT.get()
     budget = outer.budget if outer else Budget(brief)
 
@@ -138,10 +139,30 @@ def explore(run: Callable[[], list[Node]], brief: bool = False) -> tuple[list[No
     return results, fault
 
 
+def leave_to_python(condition: Node) -> None:
+    """Where any of this holds, the graph is not the function. Python gives the result of such a call, or raises."""
+    if condition.size:
+        current().fault |= build.any_true(condition)
+
+
+def checked_cast(node: Node, kind: str) -> Node:
+    """A conversion, which for a float must fit in 64 bits."""
+    if (node.kind, kind) == ("f", "i"):
+        leave_to_python(~(abs(node) < 2.0**63))
+    return build.cast(node, kind)
+
+
+def exact_float(node: Node) -> Node:
+    """For work on integers that the graph can do only on floats."""
+    if node.kind == "i":
+        leave_to_python(abs(build.cast(node, "f")) >= EXACT)
+    return build.cast(node, "f")
+
+
 def checked_index(index: Node, length: int) -> Node:
-    """An index counted from the start. One that is out of range reads element 0, and the call then raises."""
+    """An index counted from the start. One that is out of range reads element 0, and Python then raises."""
     if known(index) is None and index.kind != "i":
         refuse("a mask that depends on a parameter gives an array of unknown length (use np.where)")
     outside = (index < -length) | (index >= length)
-    current().fault |= build.any_true(outside)
+    leave_to_python(outside)
     return build.where(outside, 0, build.where(index < 0, index + length, index))

@@ -83,10 +83,10 @@ def states_before(states: Node, reverse: bool) -> Node:
 
 
 def accumulate(op: str, node: Node, axis: int) -> Node:
-    """Running results of a binary operation along an axis."""
+    """Running results of a binary operation on floats along an axis."""
     index = np.moveaxis(positions(node.shape), axis, -1)
     rows = index.reshape(-1, index.shape[-1])
-    state, item, values = placeholder((len(rows),)), placeholder((len(rows),)), build.cast(node, "f")
-    body, rest = build.apply(op, state, item), {item: build.take(values, rows[:, 1:])}
-    states = scan(build.take(values, rows[:, 0]), state, body, rest, rows.shape[1] - 1, False)
-    return build.cast(build.take(states, np.moveaxis(positions(index.shape), -1, axis)), node.kind)
+    state, item = placeholder((len(rows),)), placeholder((len(rows),))
+    body, rest = build.apply(op, state, item), {item: build.take(node, rows[:, 1:])}
+    states = scan(build.take(node, rows[:, 0]), state, body, rest, rows.shape[1] - 1, False)
+    return build.take(states, np.moveaxis(positions(index.shape), -1, axis))

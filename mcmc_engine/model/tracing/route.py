@@ -3,12 +3,13 @@
 import time
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from mcmc_engine.errors import ModelError
+from mcmc_engine.model.fallback import Fallback, first_line
 from mcmc_engine.model.probing import Probe, with_fresh_rng
-from mcmc_engine.model.references import python_function
 from mcmc_engine.model.rng import Rng
 from mcmc_engine.model.routes import (
     Arguments,
@@ -19,7 +20,6 @@ from mcmc_engine.model.routes import (
     disagreement,
     line_that_raised,
     part,
-    users_line,
 )
 from mcmc_engine.model.tracing import build, machine, paths, source
 from mcmc_engine.model.tracing.array import node_of, wrap
@@ -27,9 +27,11 @@ from mcmc_engine.model.tracing.draws import TracedRng
 from mcmc_engine.model.tracing.evaluation import evaluate
 from mcmc_engine.model.tracing.folding import fold
 from mcmc_engine.model.tracing.gradient import gradient
-from mcmc_engine.model.tracing.graph import DTYPES, KERNELS, Node, kind_of, make, ordered
+from mcmc_engine.model.tracing.graph import DTYPES, KERNELS, Node, is_number, kind_of, make, ordered
 from mcmc_engine.model.tracing.sandbox import sandboxed
+from mcmc_engine.model.tracing.scalars import Scalar
 from mcmc_kernels.calls import CompiledCall
+from mcmc_kernels.fallback import Undecided
 from mcmc_kernels.struct import Routine, fixed, own, zeros
 
 MOST_NODES = 8_000
@@ -46,13 +48,14 @@ def _has_large_matrices(node: Node) -> bool:
     return node.op == "sum" and sum(length > _SMALL_MATRIX for length in node.args[0].shape) > 2
 
 
-def _first_line(request: Request) -> str:
-    plain = python_function(request.function) or python_function(type(request.function).__call__)
-    return users_line([(plain.__code__.co_filename, plain.__code__.co_firstlineno)] if plain else [])
+def _result_node(value: Any, output: Output) -> Node:
+    if isinstance(value, Scalar) and output.dtype == float:
+        return value.as_kind("f")
+    return node_of(value)
 
 
 def _record(request: Request, inputs: dict[str, Node], brief: bool) -> tuple[list[Node], Node]:
-    """The results followed by the last draw, and the condition under which an index is out of range."""
+    """The results followed by the last draw, and the condition under which a call is left to Python."""
     streams = {name: TracedRng(name) for name, value in request.example.items() if isinstance(value, Rng)}
     last_draws: set[Node | None] = set()
     data = {name: wrap(as_passed(request.example[name])) for name in request.constant}
@@ -64,7 +67,7 @@ def _record(request: Request, inputs: dict[str, Node], brief: bool) -> tuple[lis
         result = recorded(**data, **passed, **streams)
         if result is None:
             raise Obstacle("a branch returns None")
-        nodes = [node_of(part(result, output.path)) for output in request.outputs]
+        nodes = [_result_node(part(result, output.path), output) for output in request.outputs]
         last_draws.add(drawn := paths.current().drawn)
         if len(last_draws) > 1:
             raise Obstacle("what is drawn depends on a branch")
@@ -75,13 +78,13 @@ def _record(request: Request, inputs: dict[str, Node], brief: bool) -> tuple[lis
         with np.errstate(all="ignore"):
             return paths.explore(run, brief)
     except paths.Lengthy:
-        raise BetterUntraced(f"it has long loops, in {_first_line(request)}") from None
+        raise BetterUntraced(f"it has long loops, in {first_line(request)}") from None
     except paths.Untraceable as refusal:
-        raise Obstacle(str(refusal).replace("an unknown line", _first_line(request))) from None
+        raise Obstacle(str(refusal).replace("an unknown line", first_line(request))) from None
     except Exception as error:
         reason = str(error) if isinstance(error, Obstacle) else f"the function can raise {type(error).__name__}"
         raise Obstacle(
-            f"{reason}, at {line_that_raised(error)}".replace("an unknown line", _first_line(request))
+            f"{reason}, at {line_that_raised(error)}".replace("an unknown line", first_line(request))
         ) from None
 
 
@@ -103,15 +106,15 @@ class Trace:
         (*results, drawn), fault = _record(request, self.inputs, brief)
         nodes = ordered([*results, drawn, fault])
         if brief and any(map(_has_large_matrices, nodes)):
-            raise BetterUntraced(f"it has large matrices, in {_first_line(request)}")
+            raise BetterUntraced(f"it has large matrices, in {first_line(request)}")
         if any(node.op == "slot" for node in nodes):
-            raise Obstacle(f"the step of a scan keeps a value other than by returning it, in {_first_line(request)}")
+            raise Obstacle(f"the step of a scan keeps a value other than by returning it, in {first_line(request)}")
         if len(nodes) > MOST_NODES:
             raise Obstacle(
-                f"its loops are too long to unroll (use array operations, or mc.scan), in {_first_line(request)}"
+                f"its loops are too long to unroll (use array operations, or mc.scan), in {first_line(request)}"
             )
         if [node.shape for node in results] != [output.shape for output in request.outputs]:
-            raise Obstacle(f"the shape of the result varies, in {_first_line(request)}")
+            raise Obstacle(f"the shape of the result varies, in {first_line(request)}")
         kinds = (
             max(node.kind, out.dtype.kind, key="bif".index) for node, out in zip(results, request.outputs, strict=True)
         )
@@ -126,7 +129,7 @@ class Trace:
         if self._disagreement():
             self.results, self.drawn, self.fault = results, drawn, fault
             if wrong := self._disagreement():
-                raise Obstacle(f"traced, {wrong}, in {_first_line(request)}")
+                raise Obstacle(f"traced, {wrong}, in {first_line(request)}")
         self.value = TracedCode(self, ())
         self._gradients: dict[tuple[str, ...], TracedCode] = {}
 
@@ -135,14 +138,17 @@ class Trace:
             return [np.asarray(value.sum() if self.request.total else value) for value in probe.parts.values()]
 
     def _disagreement(self) -> str | None:
+        compared = 0
         for item in self.probes:
             try:
-                *found, _ = evaluate([*self.results, self.drawn], with_fresh_rng(item.arguments))
+                *found, _, fault = evaluate([*self.results, self.drawn, self.fault], with_fresh_rng(item.arguments))
             except ValueError as error:  # From a draw.
                 return f"it raises ValueError: {error}"
-            if wrong := disagreement(found, self.expected(item)):
-                return wrong
-        return None
+            if not fault:
+                compared += 1
+                if wrong := disagreement(found, self.expected(item)):
+                    return wrong
+        return None if compared else "its integers are too large for compiled code"
 
     def gradient_obstacle(self, names: Sequence[str]) -> Obstacle | None:
         if self.drawn.op == "draw":
@@ -178,6 +184,7 @@ class TracedCode:
     def __init__(self, trace: Trace, names: tuple[str, ...], differentiated: bool = False) -> None:
         self._trace, self._names, self._differentiated = trace, names, differentiated
         self.seconds = 0.0
+        self._fallback = Fallback(trace.request, names)
         pairs = zip(trace.request.outputs, trace.results, strict=True)
         self.outputs = (
             *(output._replace(dtype=DTYPES["f" if differentiated else node.kind]) for output, node in pairs),
@@ -227,7 +234,9 @@ class TracedCode:
             inputs = {name: np.array(probe.arguments[name], order="C") for name in self._trace.inputs}
             try:
                 self._bind(address, {**with_fresh_rng(probe.arguments), **inputs}, outputs)()
-            except (ValueError, IndexError) as error:
+            except Undecided:
+                continue
+            except ValueError as error:
                 wrong = f"it raises {type(error).__name__}: {error}"
                 continue
             expected = self._trace.expected(probe)
@@ -235,7 +244,7 @@ class TracedCode:
                 expected += evaluate(self._results[1:], probe.arguments)
             if not (wrong := disagreement(outputs[: len(expected)], expected, tolerance=1e-5)):
                 return
-        where = _first_line(self._trace.request)
+        where = first_line(self._trace.request)
         if self._differentiated:  # No other route can stand in.
             raise ModelError(
                 f"The function in {where} has a compiled gradient that failed its check: {wrong}.\n"
@@ -264,4 +273,7 @@ class TracedCode:
                 raise TypeError(f"compiled for contiguous {dtype} {shape}, but bound to {array.dtype} {array.shape}")
         if any(np.may_share_memory(out, other) for k, out in enumerate(outputs) for other in [*inputs, *outputs[:k]]):
             raise TypeError("an output of traced code may not overlap an argument or another output")
-        return self._bind(self._address, arguments, outputs)
+        routine = self._bind(self._address, arguments, outputs)
+        if is_number(self._trace.fault, False):
+            return routine
+        return self._fallback.behind(routine, arguments, outputs)

@@ -2,7 +2,6 @@
 
 import builtins
 import dis
-import itertools
 from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
@@ -10,17 +9,20 @@ from typing import Any
 import numba
 import numpy as np
 
+from mcmc_engine.model import handlers
 from mcmc_engine.model.references import Rebuilder, code_objects, is_library, record_fields
 from mcmc_engine.model.routes import users_line
-from mcmc_engine.model.tracing import dispatch, distributions, paths
-from mcmc_engine.model.tracing.array import Standin, Traced, depends, unwrap, wrap
+from mcmc_engine.model.tracing import dispatch, distributions, paths, scalars
+from mcmc_engine.model.tracing.array import Standin, Traced, depends, node_of, unwrap, wrap
+from mcmc_engine.model.tracing.graph import DTYPES
 from mcmc_engine.model.tracing.paths import Untraceable, refuse
 
 _NUMERICAL = {"numpy", "scipy", "math"}
 _HARMLESS = {"mcmc_engine", "itertools", "functools", "operator", "_operator", "_functools", "typing", "collections"}
 _WITH_EFFECTS = {"random", "io", "save", "savez", "savez_compressed", "savetxt", "load", "loadtxt", "genfromtxt"}
+_WITH_EFFECTS |= {"seterr", "seterrcall"}
 _PLAIN = (int, float, str, bytes, slice, range, frozenset, np.generic, np.dtype, type(None), type(...))
-_PLAIN_BUILTINS = "abs all any bool dict enumerate filter iter len list map next pow reversed set slice sorted str sum"
+_PLAIN_BUILTINS = "abs bool dict divmod enumerate filter iter len list map next pow reversed set slice sorted str"
 _CHANGES = {"STORE_GLOBAL", "DELETE_GLOBAL", "STORE_ATTR", "DELETE_ATTR"}
 _BACK_DOORS = {"__dict__", "__setattr__", "__delattr__", "__class__"}
 
@@ -32,6 +34,8 @@ class Library(Standin):
         self.original = original
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        if getattr(self.original, "__name__", "") == "errstate" and {*keywords.values()} - {"ignore", "warn", None}:
+            refuse("an `errstate` that does more than warn cannot be traced")
         result = dispatch.call(self.original, *arguments, **keywords)
         return Library(result) if distributions.frozen(result) else result
 
@@ -117,15 +121,24 @@ def _standin(value: Any) -> Any:
 
 def _isinstance(value: Any, kinds: Any) -> bool:
     if isinstance(value, Traced):
-        value = np.empty(0, value.dtype) if value.ndim else value.dtype.type(0)
+        value = np.empty(0, value.dtype) if value.is_array else value.example()
     return isinstance(value, unwrap(kinds))
 
 
-def _folding(builtin: Any, function: Any) -> Callable[..., Any]:
-    """`sum`, `any` or `all` of a traced array as one operation, with no loop or branch."""
+def _sum(items: Any, *rest: Any, **keywords: Any) -> Any:
+    """The sum of a traced array is one operation, with no loop. Unlike NumPy's, it does not widen a narrow type."""
+    if isinstance(items, Traced) and items.size and items.dtype in DTYPES.values() and not rest and not keywords:
+        return np.sum(items, axis=0)
+    return sum(items, *rest, **keywords)
 
-    def folded(items: Any, *rest: Any) -> Any:
-        return function(items, axis=0) if isinstance(items, Traced) and not rest else builtin(items, *rest)
+
+def _folding(builtin: Any, function: Any) -> Callable[..., Any]:
+    """`any` or `all` of a traced vector as one operation, with no branch."""
+
+    def folded(items: Any) -> Any:
+        if isinstance(items, Traced) and items.ndim == 1:
+            return scalars.in_python(node_of(function(items)))
+        return builtin(items)
 
     return folded
 
@@ -143,7 +156,8 @@ _BUILTINS = {
         for name in [*_PLAIN_BUILTINS.split(), "tuple", "zip", "callable", "hasattr", "getattr"]
     },
     **{name: Library(getattr(builtins, name)) for name in ("max", "min", "round")},
-    **{name: _folding(getattr(builtins, name), getattr(np, name)) for name in ("sum", "any", "all")},
+    **{name: _folding(getattr(builtins, name), getattr(np, name)) for name in ("any", "all")},
+    "sum": _sum,
     "range": _range,
     "isinstance": _isinstance,
     "__import__": _import,
@@ -152,16 +166,15 @@ _BUILTINS = {
 
 def _hazards(code: CodeType) -> Iterator[tuple[str, int]]:
     """What no stand-in would notice: assignment outside the function, and handlers for errors that we never raise."""
+    if line := handlers.handler_line(code):
+        yield "a handler of exceptions cannot be traced", line
     for inner in code_objects(code):
-        instructions = list(dis.get_instructions(inner))
-        for this, following in itertools.pairwise(instructions):
+        for this in dis.get_instructions(inner):
             line = (this.positions and this.positions.lineno) or inner.co_firstlineno
             if this.opname in _CHANGES or (this.opname == "STORE_DEREF" and this.argval in code.co_freevars):
                 yield "the function changes a variable that outlives the call", line
             if this.opname in ("LOAD_ATTR", "LOAD_METHOD") and this.argval in _BACK_DOORS:
                 yield f"`{this.argval}` may change an object that outlives the call", line
-            if this.opname == "CHECK_EXC_MATCH" or (this.opname, following.opname) == ("PUSH_EXC_INFO", "POP_TOP"):
-                yield "`except` cannot be traced", (following.positions and following.positions.lineno) or line
 
 
 def _checked(function: FunctionType) -> Any:

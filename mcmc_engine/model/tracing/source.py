@@ -236,7 +236,7 @@ class Writer:
     def raise_if(self, fault: Node) -> None:
         if fault.op != "constant" or fault.value:
             with self.program.under(f"if {self.read(fault, ())}:"):
-                self.write("raise IndexError")
+                self.write("raise Undecided")
 
     def _draw(self, node: Node) -> None:
         (kernel, variates), (stream, _, fault, *parameters) = node.attr, node.args
@@ -299,7 +299,7 @@ class Writer:
 
 
 def write(name: str, results: Sequence[Node], fault: Node, drawn: Node, varying: int) -> Source:
-    """The function that computes the results and the last draw, and raises if `fault` holds.
+    """The function that computes the results and the last draw, and leaves the call to Python if `fault` holds.
 
     `varying` counts the parameters.
     """
