@@ -31,6 +31,17 @@ difference_fits = _overflow_check("ssub_with_overflow")
 product_fits = _overflow_check("smul_with_overflow")
 
 
+def _wrapping(instruction: str) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return getattr(builder, instruction)(*arguments)
+
+    return intrinsic(lambda typing_context, a, b: (types.int64(types.int64, types.int64), generate))
+
+
+# NumPy's integers wrap. Numba's own operators promise LLVM that they will not, and so may give anything.
+WRAPPING = {operator.add: _wrapping("add"), operator.sub: _wrapping("sub"), operator.mul: _wrapping("mul")}
+
+
 @intrinsic
 def require(typing_context: Any, condition: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

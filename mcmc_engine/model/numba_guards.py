@@ -14,12 +14,14 @@ from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.ir_utils import build_definitions, get_definition, guard
 
 from mcmc_engine.model import numba_checks as checks
+from mcmc_engine.model.numba_cleanup import GUARD
 from mcmc_engine.model.numba_types import Operation, PythonTypes, element_class, operation_of, outer_value
 
 _WIDE = {bool, int, float, np.int64, np.float64}
 _COMPARISONS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
 _FOLDED = (operator.add, operator.sub, operator.mul, operator.floordiv, operator.mod, operator.pow, operator.neg)
 _LARGEST_EXPONENT = 1024
+_SMALL_STEP = 2**10  # No loop has the time to add up enough of these to overflow.
 ROUNDINGS: tuple[Any, ...] = (int, round, math.floor, math.ceil, math.trunc, np.int64)
 
 
@@ -107,7 +109,7 @@ class _Guards:
         return np.dtype(element).kind if element else "O"
 
     def _variable(self, value: Any, kind: Any) -> ir.Var:
-        variable = self._scope.redefine("$guard", self._place)
+        variable = self._scope.redefine(GUARD, self._place)
         self._state.typemap[variable.name] = kind
         self.body.append(ir.Assign(value, variable, self._place))
         return variable
@@ -182,6 +184,10 @@ class _Guards:
         results = self._classes.results(operation)
         if not results or (function is operator.invert and self._inverts_otherwise(operands[0])):
             self._give_up()
+        elif function in checks.WRAPPING and results == {np.int64} and self._type(statement.target) == types.int64:
+            statement.value = self._call(checks.WRAPPING[function], *operands)
+            self.body.append(statement)
+            return
         elif all(self._kind(item) in "biu" for item in operands):
             operands = self._checked_integers(statement, function, operands)
         if function in (operator.add, operator.sub, operator.mul, operator.truediv, *_COMPARISONS):
@@ -208,9 +214,34 @@ class _Guards:
             exponent = constant_of(self._function, operands[1])
             if exponent is None or exponent < 0:
                 return [operands[0], self._call(checks.not_negative, operands[1])]
-        elif not on_arrays and function in checks.INTEGER_CHECKS and self._kind(statement.target) != "u":
+        elif not on_arrays and function in checks.INTEGER_CHECKS and self._may_overflow(statement.target):
             self._call(checks.INTEGER_CHECKS[function], *operands)
         return operands
+
+    def _may_overflow(self, result: ir.Var) -> bool:
+        return self._kind(result) != "u" and not self._is_counter(result, set())
+
+    def _is_counter(self, variable: ir.Var, seen: set[str]) -> bool:
+        """Whether it starts small and moves by small steps. To check such a count would keep its loop from vectors."""
+        if variable.name in seen or self._is_step(variable):
+            return True
+        seen.add(variable.name)
+        return all(self._counts(value, seen) for value in self._function._definitions[variable.name])
+
+    def _counts(self, value: Any, seen: set[str]) -> bool:
+        if isinstance(value, ir.Var):
+            return self._is_counter(value, seen)
+        if getattr(value, "op", None) == "phi":
+            return all(self._is_counter(item, seen) for item in value.incoming_values if isinstance(item, ir.Var))
+        operation = operation_of(self._function, value)
+        if not operation or operation.function not in (operator.add, operator.sub):
+            return False
+        a, b = operation.operands
+        return (self._is_step(b) and self._is_counter(a, seen)) or (self._is_step(a) and self._is_counter(b, seen))
+
+    def _is_step(self, variable: ir.Var) -> bool:
+        value = constant_of(self._function, variable)
+        return self._kind(variable) == "b" or (value is not None and abs(value) <= _SMALL_STEP)
 
     def _rounded_to_single(self, operands: list[ir.Var]) -> list[ir.Var]:
         """NumPy rounds a Python float that meets a float32."""

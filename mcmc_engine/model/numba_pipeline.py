@@ -12,10 +12,11 @@ from numba.core.compiler import CompilerBase, DefaultPassBuilder
 from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.inline_closurecall import inline_closure_call
 from numba.core.ir_utils import build_definitions, get_definition, guard
-from numba.core.typed_passes import NopythonTypeInference
+from numba.core.typed_passes import NativeLowering, NopythonTypeInference
 from numba.core.untyped_passes import IRProcessing, ReconstructSSA
 
 from mcmc_engine.model.numba_checks import diag
+from mcmc_engine.model.numba_cleanup import LowerWithCleanup
 from mcmc_engine.model.numba_guards import FoldIntegers, GuardArithmetic
 from mcmc_engine.model.numba_types import outer_value
 from mcmc_engine.model.scan import compiled_scan, scan
@@ -99,6 +100,7 @@ class HelperPipeline(CompilerBase):
         passes.add_pass_after(FoldIntegers, ReconstructSSA)
         passes.add_pass_after(_KeepViews, FoldIntegers)
         passes.add_pass_after(GuardArithmetic, NopythonTypeInference)
+        passes.passes = [(LowerWithCleanup if step is NativeLowering else step, text) for step, text in passes.passes]
         return passes
 
     def define_pipelines(self) -> list[Any]:
