@@ -72,6 +72,11 @@ def _is_of_floats(error):
     return any(sign in str(error) for sign in (*signs, "0.0 cannot be raised")) or str(error) == "division by zero"
 
 
+def _is_of_a_mixed_type(error):
+    """NumPy's truth values lack these, but `max(flag, x)` may have them in compiled code, where it has one type."""
+    return isinstance(error, TypeError) and ("doesn't define" in str(error) or "boolean negative" in str(error))
+
+
 def mismatches(code, function, points, tolerance=1e-11):
     """The points at which the code's result is neither Python's value nor Python's error."""
     found = []
@@ -82,7 +87,8 @@ def mismatches(code, function, points, tolerance=1e-11):
         if isinstance(result, Exception):
             same = type(result) is type(expected)
         elif isinstance(expected, Exception):
-            same = _is_of_floats(expected) or (type(expected) is OverflowError and math.isinf(result))
+            overflows = type(expected) is OverflowError and math.isinf(result)
+            same = overflows or _is_of_floats(expected) or _is_of_a_mixed_type(expected)
         else:
             same = np.isclose(result, expected, rtol=tolerance, atol=1e-300, equal_nan=True)
         if not same:

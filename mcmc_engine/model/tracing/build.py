@@ -104,7 +104,7 @@ def _simpler(op: str, a: Node, *others: Node) -> Node | None:
     if op == "add":
         return b if is_number(a, 0) else a if is_number(b, 0) else a - b.args[0] if b.op == "negative" else None
     if op == "subtract":
-        return a if is_number(b, 0) else -b if is_number(a, 0) else None
+        return a if is_number(b, 0) else None
     if op == "multiply":
         for factor, other in ((a, b), (b, a)):
             if is_number(factor, 1) or is_number(factor, -1):

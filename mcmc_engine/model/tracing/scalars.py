@@ -141,7 +141,8 @@ def _arithmetic(function: Any, operands: Sequence[Number], python: Node) -> Numb
     if whole is NO or function is np.divide:
         return Number(node, python, NO, 0.0)
     result, last = Number(node, python, whole, bound(*(operand.bound for operand in operands))), operands[-1]
-    doubt = NO if python is YES else result.inexact  # NumPy's integers would wrap.
+    # NumPy's integers would wrap, or refuse one of Python's that is too large.
+    doubt = NO if python is YES else result.inexact | operands[0].inexact | last.inexact
     if function in (np.multiply, np.power) and result.bound >= EXACT:
         doubt |= f.equal(abs(node), math.inf)
     if function in (np.add, np.subtract, np.floor_divide, np.remainder):
