@@ -50,17 +50,17 @@ def require(typing_context: Any, condition: Any) -> Any:
     return types.none(types.boolean), generate
 
 
-@intrinsic
-def rounds_to_an_integer(typing_context: Any, x: Any) -> Any:
-    """A float must fit in 64 bits. An integer is rounded by way of a float, which must hold it."""
-    limit = 2.0**63 if isinstance(x, types.Float) else 2.0**53
-
+def _magnitude_check(limit: float) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         double = ir.DoubleType()
         size = builder.call(builder.module.declare_intrinsic("llvm.fabs", [double]), arguments)
         return _give_up_if(context, builder, builder.fcmp_unordered(">=", size, double(limit)))
 
-    return types.none(types.float64), generate
+    return intrinsic(lambda typing_context, x: (types.none(types.float64), generate))
+
+
+fits_an_integer = _magnitude_check(2.0**63)
+fits_a_float = _magnitude_check(2.0**53)
 
 
 @shared
@@ -152,7 +152,7 @@ def unchanged_as(value: Any, narrow: Any) -> Any:
 
 
 @shared
-def _extent(array: Any) -> tuple[int, int]:
+def _extent(array: Any) -> tuple[Any, Any]:
     low = high = np.int64(array.ctypes.data)
     for axis in range(array.ndim):
         reach = (array.shape[axis] - 1) * array.strides[axis]

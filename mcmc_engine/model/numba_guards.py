@@ -22,7 +22,7 @@ _COMPARISONS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq,
 _FOLDED = (operator.add, operator.sub, operator.mul, operator.floordiv, operator.mod, operator.pow, operator.neg)
 _LARGEST_EXPONENT = 1024
 _SMALL_STEP = 2**10  # No loop has the time to add up enough of these to overflow.
-ROUNDINGS: tuple[Any, ...] = (int, round, math.floor, math.ceil, math.trunc, np.int64)
+_ROUNDINGS: tuple[Any, ...] = (int, round, math.floor, math.ceil, math.trunc, np.int64)
 
 
 def _is_huge(value: Any) -> bool:
@@ -38,9 +38,11 @@ def constant_of(function: Any, variable: ir.Var) -> Any:
         return value if type(value) is int else None
     if operation.function not in _FOLDED:
         return None
-    operands = [constant_of(function, operand) for operand in operation.operands]
-    if any(type(operand) is not int for operand in operands):
-        return None
+    operands = []
+    for operand in operation.operands:
+        operands.append(constant_of(function, operand))
+        if type(operands[-1]) is not int:
+            return None
     if operation.function is operator.pow and abs(operands[1]) > _LARGEST_EXPONENT:
         return None
     try:
@@ -82,7 +84,7 @@ class _Guards:
 
     def add(self, statement: ir.Stmt) -> None:
         self._place = statement.loc
-        value = statement.value if isinstance(statement, ir.Assign) else None
+        value: Any = statement.value if isinstance(statement, ir.Assign) else None
         operation = operation_of(self._function, value)
         if self._needs_digits_of_huge_integer(statement, operation):
             self._give_up()
@@ -163,13 +165,14 @@ class _Guards:
     def _check_store(self, statement: ir.SetItem | ir.StaticSetItem) -> None:
         self._check_index(statement.target, getattr(statement, "index_var", statement.index))
         if self._kind(statement.target) in "iu" and isinstance(self._type(statement.value), types.Float):
-            self._call(checks.rounds_to_an_integer, statement.value)
+            self._call(checks.fits_an_integer, statement.value)
 
     def _check_call(self, statement: ir.Assign, called: Any, first: ir.Var) -> None:
-        if any(called is rounding for rounding in ROUNDINGS) and self._kind(statement.target) == "i":
-            is_exact = self._kind(first) != "f" and (called is int or called is np.int64)
-            if not is_exact and not self._is_array(first):
-                self._call(checks.rounds_to_an_integer, first)
+        if any(called is rounding for rounding in _ROUNDINGS) and not self._is_array(first):
+            if self._kind(first) == "f" and self._kind(statement.target) == "i":
+                self._call(checks.fits_an_integer, first)
+            elif self._kind(first) == "i" and called is not int and called is not np.int64:
+                self._call(checks.fits_a_float, first)  # Numba rounds it by way of one.
         if isinstance(called, np.ufunc) and len(statement.value.args) == called.nin + 1:
             *sources, out = statement.value.args
             statement.value.args = [*(self._apart_from(source, out) for source in sources), out]
@@ -264,7 +267,7 @@ class _Guards:
         integers = [item for item in operation.operands if self._classes.of(item) == {int}]
         if operation.function in _COMPARISONS and any(float in self._classes.of(item) for item in operation.operands):
             for integer in integers:
-                self._call(checks.rounds_to_an_integer, integer)
+                self._call(checks.fits_a_float, integer)
         for kind in sorted(results - _WIDE, key=str):
             if issubclass(kind, np.integer) and operation.function is not np.where:
                 for integer in integers:

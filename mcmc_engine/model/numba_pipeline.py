@@ -10,16 +10,19 @@ import numpy as np
 from numba.core import ir
 from numba.core.compiler import CompilerBase, DefaultPassBuilder
 from numba.core.compiler_machinery import FunctionPass, register_pass
+from numba.core.dispatcher import Dispatcher
 from numba.core.inline_closurecall import inline_closure_call
 from numba.core.ir_utils import build_definitions, get_definition, guard
 from numba.core.typed_passes import NativeLowering, NopythonTypeInference
-from numba.core.untyped_passes import IRProcessing, ReconstructSSA
+from numba.core.untyped_passes import IRProcessing, MakeFunctionToJitFunction, ReconstructSSA
 
 from mcmc_engine.model.numba_checks import diag
 from mcmc_engine.model.numba_cleanup import LowerWithCleanup
 from mcmc_engine.model.numba_guards import FoldIntegers, GuardArithmetic
 from mcmc_engine.model.numba_types import outer_value
+from mcmc_engine.model.references import python_function
 from mcmc_engine.model.scan import compiled_scan, scan
+from mcmc_kernels.jit import user_code
 
 
 def _entries(function: Any, value: Any) -> dict[Any, Any] | None:
@@ -91,12 +94,32 @@ class _KeepViews(FunctionPass):
         return True
 
 
+@register_pass(mutates_CFG=False, analysis_only=False)
+class _AdoptInnerFunctions(FunctionPass):
+    """Numba compiles a function that is defined inside another, and passed on, with none of our checks."""
+
+    _name = "mcmc_engine_adopt_inner_functions"
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def run_pass(self, state: Any) -> bool:
+        for block in state.func_ir.blocks.values():
+            for statement in block.find_insts(ir.Assign):
+                value = statement.value.value if isinstance(statement.value, ir.Global) else None
+                if isinstance(value, Dispatcher) and not value.targetoptions.get("boundscheck"):
+                    inner = python_function(value)
+                    statement.value.value = user_code(inner, pipeline=HelperPipeline) if inner else value
+        return True
+
+
 class HelperPipeline(CompilerBase):
     """For a function that the user's function calls."""
 
     def passes(self) -> Any:
         passes = DefaultPassBuilder.define_nopython_pipeline(self.state)
         passes.add_pass_after(_InlineScans, IRProcessing)
+        passes.add_pass_after(_AdoptInnerFunctions, MakeFunctionToJitFunction)
         passes.add_pass_after(FoldIntegers, ReconstructSSA)
         passes.add_pass_after(_KeepViews, FoldIntegers)
         passes.add_pass_after(GuardArithmetic, NopythonTypeInference)

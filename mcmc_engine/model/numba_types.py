@@ -128,11 +128,19 @@ class PythonTypes:
             return self._elements(value.value) or in_numpy | in_python
         if is_array:
             return in_numpy
+        if self._picks_an_argument(value):
+            return frozenset().union(*map(self.of, value.args))
         match self._is_pythons(assignment):
             case None:
                 return in_numpy | in_python
             case is_pythons:
                 return in_python if is_pythons else in_numpy
+
+    def _picks_an_argument(self, value: Any) -> bool:
+        if getattr(value, "op", None) != "call" or len(value.args) < 2:
+            return False
+        called = outer_value(self._function, value.func)
+        return called is max or called is min
 
     def _elements(self, container: ir.Var) -> Classes:
         if not isinstance(self._typemap[container.name], types.Array):

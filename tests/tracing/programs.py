@@ -16,7 +16,38 @@ from mcmc_engine.model.routes import Obstacle, as_passed
 from mcmc_engine.model.scan import scan
 from mcmc_engine.model.tracing.route import Trace
 
+
+def applied(function, *arguments):
+    return function(*arguments)
+
+
+def count_above(a, b):
+    return (a > 0) + (b > 0)
+
+
+def log_or_zero(x):
+    try:
+        return math.log(x)
+    except ValueError:
+        return 0.0
+
+
+@np.errstate(divide="raise")
+def strict_log(x):
+    return np.log(x)
+
+
+class Forgiving:
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        return True
+
+
 NAMES = {
+    **{function.__name__: function for function in (applied, count_above, log_or_zero, strict_log)},
+    "FORGIVING": Forgiving(),
     **{"np": np, "math": math, "special": special, "contextlib": contextlib, "scan": scan},
     "C": 299_792_458,
     "AVOGADRO": 602_214_076 * 10**15,

@@ -1,12 +1,18 @@
-"""Random expressions: values equal NumPy's, and gradients equal finite differences."""
+"""Random expressions: values equal NumPy's, and gradients equal finite differences.
+
+Random programs: every route gives what Python does, far from where it was checked.
+"""
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import special
 
 from mcmc_engine.model import logpdf
 from mcmc_engine.model.scan import scan
+from tests.tracing.programs import check
+from tests.tracing.random_programs import random_points, random_program
 
 ROWS = 36
 RNG = np.random.default_rng(3)
@@ -92,3 +98,14 @@ def expression(program):
 @given(program=PROGRAMS)
 def test_random_expressions(subject, program):
     subject(expression(program), POINT, DATA).check()
+
+
+@pytest.mark.parametrize(
+    ("route", "kinds", "count"),
+    [("traced", "fib", 60), ("traced", "fibam", 50), ("numba", "fib", 15), ("python", "fibam", 20)],
+)
+def test_random_programs(route, kinds, count):
+    taken = [
+        check(random_program(seed, kinds), random_points(seed, 20), route, required=False) for seed in range(count)
+    ]
+    assert sum(taken) > count / 2

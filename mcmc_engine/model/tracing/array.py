@@ -181,7 +181,7 @@ class Traced(Symbolic):
             if not isinstance(key, Traced) or new.size != 1:
                 refuse("assignment at a place that depends on a parameter cannot be traced")
             new = paths.checked_cast(build.take(new, 0), kind_of(self.dtype))
-            key, new = ..., build.where(_selected(key, self.shape), new, self.node)
+            key, new = ..., build.where(selected(key, self.shape), new, self.node)
         self.storage.write(self._index[unwrap(key)], new)
 
     def _concrete(self, use: str) -> Any:
@@ -293,7 +293,7 @@ class Traced(Symbolic):
     diagonal, trace, round = map(_method, (np.diagonal, np.trace, np.round))
 
 
-def _selected(key: Traced, shape: Shape) -> Node:
+def selected(key: Traced, shape: Shape) -> Node:
     """Which elements a mask or some indices select, as truth values that broadcast to the shape."""
     chosen = key.as_index()
     if chosen.kind == "b":

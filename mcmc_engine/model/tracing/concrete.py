@@ -12,7 +12,8 @@ from mcmc_engine.model.tracing.paths import refuse
 class _Loans:
     """The writable copies that a function is given in place of traced arrays."""
 
-    def __init__(self) -> None:
+    def __init__(self, may_want_columns: bool) -> None:
+        self._may_want_columns = may_want_columns
         self._lent: list[tuple[Traced, np.ndarray]] = []
 
     def lend(self, value: Any) -> Any:
@@ -37,8 +38,8 @@ class _Loans:
         for array, copy in self._lent if isinstance(result, np.ndarray) else ():
             if result is copy and array.is_contiguous:
                 return array
-            # The copy is laid out by rows. Of an array that is not, NumPy might have given a view and not a copy.
-            if np.may_share_memory(result, copy) or not array.is_contiguous:
+            # The copy is laid out by rows. A function that asks for columns might have kept the array itself.
+            if np.may_share_memory(result, copy) or (self._may_want_columns and not array.is_contiguous):
                 if not isinstance(wrapped, Traced):
                     refuse(f"a view as {type(result).__name__} of {result.dtype} cannot be traced")
                 wrapped.may_overlap(array)
@@ -48,7 +49,7 @@ class _Loans:
 def run(function: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
     if isinstance(function, np.ufunc):  # It neither changes nor returns an argument.
         return wrap(function(*unwrap(arguments), **{name: unwrap(item) for name, item in keywords.items()}))
-    loans = _Loans()
+    loans = _Loans(may_want_columns=function in (np.asfortranarray, np.require) or "order" in keywords)
     result = function(*loans.lend(arguments), **{name: loans.lend(item) for name, item in keywords.items()})
     loans.write_back()
     return loans.received(result)

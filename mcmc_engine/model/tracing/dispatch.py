@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy
 
-from mcmc_engine.model.tracing import concrete, paths, promotion
+from mcmc_engine.model.tracing import concrete, paths, promotion, rules
 from mcmc_engine.model.tracing.array import Traced, depends, leaves, unwrap, wrap
 from mcmc_engine.model.tracing.graph import Node
 from mcmc_engine.model.tracing.paths import refuse
-from mcmc_engine.model.tracing.rules import rule_for
 from mcmc_engine.model.tracing.storage import Storage
 
 np: Any = numpy  # Untyped, since mypy takes minutes to find a common type for a table of its functions.
@@ -45,19 +44,13 @@ def call(function: Any, *arguments: Any, **keywords: Any) -> Any:
         return _moved(function, array, unwrap(arguments[1:]), {name: unwrap(item) for name, item in keywords.items()})
     if function in (max, min) and not symbolic:  # They return one of their arguments.
         return function(*arguments, **keywords)
-    if symbolic or (on_array and function in _ALWAYS) or _is_einsum_of_one(function, arguments):
+    gives_view = function is np.einsum and rules.einsum_gives_view(arguments[0], arguments[1:])
+    if symbolic or gives_view or (on_array and function in _ALWAYS):
         result = _by_rule(function, arguments, keywords)
     else:
         result = concrete.run(function, arguments, keywords)
     _note_layout(function, result, [*arguments, *keywords.values()])
     return result
-
-
-def _is_einsum_of_one(function: Any, arguments: Sequence[Any]) -> bool:
-    """Such a call may give a view, as in `np.einsum("ii->i", matrix)[:] += 1`."""
-    if function is not np.einsum or len(arguments) != 2 or "." in arguments[0]:
-        return False
-    return isinstance(arguments[1], Traced) and arguments[1].writeable
 
 
 def _into(out: Any, function: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Traced:
@@ -81,7 +74,7 @@ def _moved(function: Any, array: Traced, arguments: Sequence[Any], keywords: Map
 
 def _by_rule(function: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
     name = getattr(function, "__name__", type(function).__name__)
-    rule = rule_for(function) or refuse(f"`{name}` of a value that depends on a parameter cannot be traced")
+    rule = rules.rule_for(function) or refuse(f"`{name}` of a value that depends on a parameter cannot be traced")
     try:
         dtype = promotion.result_dtype(function, arguments, keywords)
         promotion.check_python_operands(function, arguments)

@@ -51,6 +51,8 @@ def _is_truth(value: Any) -> bool:
 def _example(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return list(map(_example, value)) if isinstance(value, list) else tuple(map(_example, value))
+    if isinstance(value, Scalar) and _is_truth(value):  # Python's and NumPy's are promoted alike.
+        return np.True_
     if isinstance(value, Traced):
         return value.example() if depends(value) else np.asarray(value)
     return value.original if isinstance(value, Standin) else value
@@ -101,6 +103,8 @@ def narrowed(node: Node, dtype: np.dtype) -> Node:
     """The node's values as that type holds them."""
     if dtype.kind == "f":
         return node
+    if node.kind == "f":
+        refuse("arithmetic on integers of 2**63 or more cannot be traced")
     node, limits = build.cast(node, "i"), np.iinfo(dtype)
     if limits.bits == 64:  # Unsigned, and the same as signed unless the top bit is set.
         paths.leave_to_python(node < 0)

@@ -4,7 +4,7 @@ import builtins
 import inspect
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial, reduce
 from typing import Any
 
@@ -90,11 +90,17 @@ def _item(a: Traced, *index: Any) -> Any:
     return scalars.in_python(node_of(a[index] if len(index) > 1 else a.reshape(-1)[index or 0]))
 
 
+def einsum_gives_view(subscripts: Any, operands: Sequence[Any]) -> bool:
+    """As it does in `np.einsum("ii->i", matrix)[:] += 1`."""
+    if not isinstance(subscripts, str) or len(operands) != 1 or not isinstance(operands[0], Traced):
+        return False
+    example = np.zeros(operands[0].shape, np.int8)
+    return bool(np.may_share_memory(np.einsum(subscripts, example), example))
+
+
 def _einsum(subscripts: str, *operands: Any, optimize: Any = False) -> Any:
-    if len(operands) == 1 and isinstance(operands[0], Traced) and operands[0].is_array:
-        example = np.zeros(operands[0].shape, np.int8)
-        if np.may_share_memory(np.einsum(subscripts, example), example):
-            return operands[0].rearranged(partial(np.einsum, subscripts))
+    if einsum_gives_view(subscripts, operands):
+        return operands[0].rearranged(partial(np.einsum, subscripts))
     return linalg.einsum(subscripts, list(map(node_of, operands)))
 
 
@@ -236,7 +242,7 @@ def _rounding(how: Callable[[Node], Node]) -> Rule:
     return lambda x: scalars.rounded(how, x)
 
 
-_RULES: dict[Any, Rule] = {
+RULES: dict[Any, Rule] = {
     **{function: _on_nodes(rule) for function, rule in _ELEMENTWISE.items()},
     **_math_rules(),
     **{function: _with_dtype(_on_nodes(rule, "a")) for function, rule in _REDUCTIONS.items()},
@@ -272,7 +278,7 @@ _RULES: dict[Any, Rule] = {
     np.trapezoid: _on_nodes(f.trapezoid, "y", "x", "dx"),
     np.interp: _on_nodes(f.interp, "x", "fp"),
     np.isclose: _on_nodes(f.isclose, "a", "b"),
-    np.allclose: lambda *arguments, **keywords: f.all_of(_RULES[np.isclose](*arguments, **keywords)),
+    np.allclose: lambda *arguments, **keywords: f.all_of(RULES[np.isclose](*arguments, **keywords)),
     np.linalg.multi_dot: lambda arrays: reduce(linalg.dot, map(node_of, arrays)),
     np.kron: _on_nodes(linalg.kron),
     np.vdot: _on_nodes(lambda a, b: f.total(a * build.reshape(b, a.shape))),
@@ -280,7 +286,7 @@ _RULES: dict[Any, Rule] = {
     np.clip: _clip,
     np.add.at: _add_at,
     np.fill_diagonal: _fill_diagonal,
-    np.std: lambda *arguments, **keywords: apply("sqrt", _RULES[np.var](*arguments, **keywords)),
+    np.std: lambda *arguments, **keywords: apply("sqrt", RULES[np.var](*arguments, **keywords)),
     np.count_nonzero: lambda a, axis=None: f.total(cast(node_of(a), "b"), axis),
     np.average: _on_nodes(f.average, "a", "weights"),
     np.diff: _on_nodes(f.diff, "a", "prepend", "append"),
@@ -345,14 +351,14 @@ def _linalg_rules() -> dict[Any, Rule]:
         scipy.toeplitz: _on_nodes(lambda c: build.rearrange(c, scipy.toeplitz)),
         scipy.inv: _on_nodes(linalg.inv),
         scipy.det: _on_nodes(linalg.det),
-        scipy.norm: _RULES[np.linalg.norm],
+        scipy.norm: RULES[np.linalg.norm],
     }
 
 
 def rule_for(function: Any) -> Rule | None:
     """SciPy's rules are looked at only if the user has imported SciPy, which takes long."""
     for module, rules in (
-        ("numpy", lambda: _RULES),
+        ("numpy", lambda: RULES),
         ("scipy.special", _special_rules),
         ("scipy.linalg", _linalg_rules),
     ):

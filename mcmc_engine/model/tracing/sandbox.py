@@ -23,6 +23,7 @@ _WITH_EFFECTS = {"random", "io", "save", "savez", "savez_compressed", "savetxt",
 _WITH_EFFECTS |= {"seterr", "seterrcall"}
 _PLAIN = (int, float, str, bytes, slice, range, frozenset, np.generic, np.dtype, type(None), type(...))
 _PLAIN_BUILTINS = "abs bool dict divmod enumerate filter iter len list map next pow reversed set slice sorted str"
+_NUMBERS = (True, 1, 1.0, np.True_, np.int64(1), np.float64(1))
 _CHANGES = {"STORE_GLOBAL", "DELETE_GLOBAL", "STORE_ATTR", "DELETE_ATTR"}
 _BACK_DOORS = {"__dict__", "__setattr__", "__delattr__", "__class__"}
 
@@ -120,6 +121,8 @@ def _standin(value: Any) -> Any:
 
 
 def _isinstance(value: Any, kinds: Any) -> bool:
+    if isinstance(value, scalars.Scalar) and not any(isinstance(number, unwrap(kinds)) for number in _NUMBERS):
+        return False  # With no need to settle which of them it is.
     if isinstance(value, Traced):
         value = np.empty(0, value.dtype) if value.is_array else value.example()
     return isinstance(value, unwrap(kinds))
