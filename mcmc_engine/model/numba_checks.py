@@ -7,6 +7,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.imputils import impl_ret_borrowed
 from numba.extending import intrinsic, overload
 
 from mcmc_engine.model.logpdf.forms import OPTIONS, shared
@@ -40,6 +41,19 @@ def _wrapping(instruction: str) -> Any:
 
 # NumPy's integers wrap. Numba's own operators promise LLVM that they will not, and so may give anything.
 WRAPPING = {operator.add: _wrapping("add"), operator.sub: _wrapping("sub"), operator.mul: _wrapping("mul")}
+
+
+@intrinsic
+def widened(typing_context: Any, value: Any) -> Any:
+    """A narrow number as one of 64 bits. Anything else is given back as it is."""
+    wide = kind = types.unliteral(value)
+    if isinstance(kind, types.Integer | types.Float) and kind.bitwidth < 64:
+        wide = types.int64 if isinstance(kind, types.Integer) else types.float64
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return impl_ret_borrowed(context, builder, wide, context.cast(builder, arguments[0], kind, wide))
+
+    return wide(kind), generate
 
 
 @intrinsic
@@ -191,7 +205,9 @@ def diag(v: Any, k: int = 0) -> Any:
 def _diag(v: Any, k: Any = 0) -> Any:
     def view(v: Any, k: int = 0) -> Any:
         corner = v[max(-k, 0) :, max(k, 0) :]
-        return np.lib.stride_tricks.as_strided(corner, (min(corner.shape),), (v.strides[0] + v.strides[1],))
+        shape = (min(corner.shape),)
+        diagonal = np.lib.stride_tricks.as_strided(corner, shape, (v.strides[0] + v.strides[1],))
+        return np.broadcast_to(diagonal, shape)  # Which makes it read-only, as NumPy's is.
 
     is_writable_matrix = isinstance(v, types.Array) and v.ndim == 2 and v.mutable
     return view if is_writable_matrix else lambda v, k=0: np.diag(v, k)

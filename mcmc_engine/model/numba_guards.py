@@ -25,6 +25,13 @@ _SMALL_STEP = 2**10  # No loop has the time to add up enough of these to overflo
 _ROUNDINGS: tuple[Any, ...] = (int, round, math.floor, math.ceil, math.trunc, np.int64)
 
 
+class Pass(FunctionPass):
+    """Numba's base class leaves the constructor abstract."""
+
+    def __init__(self) -> None:
+        super().__init__()
+
+
 def _is_huge(value: Any) -> bool:
     return type(value) is int and not -(2**63) <= value < 2**63
 
@@ -52,13 +59,10 @@ def constant_of(function: Any, variable: ir.Var) -> Any:
 
 
 @register_pass(mutates_CFG=False, analysis_only=False)
-class FoldIntegers(FunctionPass):
+class FoldIntegers(Pass):
     """Does arithmetic on constant integers in Python. One that needs more than 64 bits becomes a float."""
 
     _name = "mcmc_engine_fold_integers"
-
-    def __init__(self) -> None:
-        super().__init__()
 
     def run_pass(self, state: Any) -> bool:
         function = state.func_ir
@@ -146,7 +150,7 @@ class _Guards:
             self._refuse("an integer of more than 64 bits")
         if assigns and getattr(statement.value, "op", None) == "call":
             called = outer_value(self._function, statement.value.func)
-            return called is not float and getattr(called, "__module__", None) != "math"
+            return called is not checks.widened  # As the arguments of `float` and of `math`'s functions are.
         return True
 
     def _check_index(self, container: ir.Var, index: ir.Var | None) -> None:
@@ -294,11 +298,8 @@ def _replace_operands(expression: ir.Expr, operands: list[ir.Var]) -> None:
 
 
 @register_pass(mutates_CFG=False, analysis_only=False)
-class GuardArithmetic(FunctionPass):
+class GuardArithmetic(Pass):
     _name = "mcmc_engine_guard_arithmetic"
-
-    def __init__(self) -> None:
-        super().__init__()
 
     def run_pass(self, state: Any) -> bool:
         function = state.func_ir

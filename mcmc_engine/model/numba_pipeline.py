@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 from numba.core import ir
 from numba.core.compiler import CompilerBase, DefaultPassBuilder
-from numba.core.compiler_machinery import FunctionPass, register_pass
+from numba.core.compiler_machinery import register_pass
 from numba.core.dispatcher import Dispatcher
 from numba.core.inline_closurecall import inline_closure_call
 from numba.core.ir_utils import build_definitions, get_definition, guard
 from numba.core.typed_passes import NativeLowering, NopythonTypeInference
 from numba.core.untyped_passes import IRProcessing, MakeFunctionToJitFunction, ReconstructSSA
 
-from mcmc_engine.model.numba_checks import diag
+from mcmc_engine.model.numba_checks import diag, widened
 from mcmc_engine.model.numba_cleanup import LowerWithCleanup
-from mcmc_engine.model.numba_guards import FoldIntegers, GuardArithmetic
+from mcmc_engine.model.numba_guards import FoldIntegers, GuardArithmetic, Pass
 from mcmc_engine.model.numba_types import outer_value
 from mcmc_engine.model.references import python_function
 from mcmc_engine.model.scan import compiled_scan, scan
@@ -38,13 +38,10 @@ def _entries(function: Any, value: Any) -> dict[Any, Any] | None:
 
 
 @register_pass(mutates_CFG=False, analysis_only=False)
-class _ReturnTuples(FunctionPass):
+class _ReturnTuples(Pass):
     """Rewrites `return {...}` to return the values in the sorted order of their keys."""
 
     _name = "mcmc_engine_return_tuples"
-
-    def __init__(self) -> None:
-        super().__init__()
 
     def run_pass(self, state: Any) -> bool:
         function = state.func_ir
@@ -60,11 +57,8 @@ class _ReturnTuples(FunctionPass):
 
 
 @register_pass(mutates_CFG=True, analysis_only=False)
-class _InlineScans(FunctionPass):
+class _InlineScans(Pass):
     _name = "mcmc_engine_inline_scans"
-
-    def __init__(self) -> None:
-        super().__init__()
 
     def run_pass(self, state: Any) -> bool:
         function = state.func_ir
@@ -78,11 +72,8 @@ class _InlineScans(FunctionPass):
 
 
 @register_pass(mutates_CFG=False, analysis_only=False)
-class _KeepViews(FunctionPass):
+class _KeepViews(Pass):
     _name = "mcmc_engine_keep_views"
-
-    def __init__(self) -> None:
-        super().__init__()
 
     def run_pass(self, state: Any) -> bool:
         function = state.func_ir
@@ -95,13 +86,42 @@ class _KeepViews(FunctionPass):
 
 
 @register_pass(mutates_CFG=False, analysis_only=False)
-class _AdoptInnerFunctions(FunctionPass):
+class _WidenArguments(Pass):
+    """Python's functions of a narrow number give Python's numbers. Numba's would keep the narrow type."""
+
+    _name = "mcmc_engine_widen_arguments"
+
+    def run_pass(self, state: Any) -> bool:
+        function = state.func_ir
+        for block in function.blocks.values():
+            for statement in list(block.find_insts(ir.Assign)):
+                call = statement.value
+                if getattr(call, "op", None) == "call" and _takes_numbers(outer_value(function, call.func)):
+                    call.args = [_widened_before(block, statement, argument) for argument in call.args]
+        function._definitions = build_definitions(function.blocks)
+        return True
+
+
+def _takes_numbers(called: Any) -> bool:
+    return any(called is other for other in (int, float, range)) or getattr(called, "__module__", None) == "math"
+
+
+def _widened_before(block: ir.Block, statement: ir.Assign, argument: ir.Var) -> ir.Var:
+    place = statement.loc
+    callee, result = (block.scope.redefine("$widened", place) for _ in range(2))
+    position = next(k for k, item in enumerate(block.body) if item is statement)
+    block.body[position:position] = [
+        ir.Assign(ir.Global("widened", widened, place), callee, place),
+        ir.Assign(ir.Expr.call(callee, [argument], (), place), result, place),
+    ]
+    return result
+
+
+@register_pass(mutates_CFG=False, analysis_only=False)
+class _AdoptInnerFunctions(Pass):
     """Numba compiles a function that is defined inside another, and passed on, with none of our checks."""
 
     _name = "mcmc_engine_adopt_inner_functions"
-
-    def __init__(self) -> None:
-        super().__init__()
 
     def run_pass(self, state: Any) -> bool:
         for block in state.func_ir.blocks.values():
@@ -122,6 +142,7 @@ class HelperPipeline(CompilerBase):
         passes.add_pass_after(_AdoptInnerFunctions, MakeFunctionToJitFunction)
         passes.add_pass_after(FoldIntegers, ReconstructSSA)
         passes.add_pass_after(_KeepViews, FoldIntegers)
+        passes.add_pass_after(_WidenArguments, _KeepViews)
         passes.add_pass_after(GuardArithmetic, NopythonTypeInference)
         passes.passes = [(LowerWithCleanup if step is NativeLowering else step, text) for step, text in passes.passes]
         return passes

@@ -19,6 +19,7 @@ Classes = frozenset[type]  # Those that a number may have, or the elements of an
 
 _IN_PYTHON = {np.bool_: bool, np.int64: int, np.float64: float}
 _GIVE_PYTHON_NUMBERS = (bool, int, float, len, round, any, all, isinstance)
+_ELEMENTWISE = (abs, divmod, pow, np.where, np.clip, operator.add, operator.sub, operator.mul, operator.pow)
 _NOT_ARITHMETIC = (operator.contains, operator.is_, operator.is_not, operator.matmul, operator.imatmul)
 
 
@@ -59,9 +60,7 @@ def operation_of(function: Any, value: Any) -> Operation | None:
             called = outer_value(function, value.func)
             if isinstance(called, np.ufunc) and len(value.args) == called.nin and not called.signature:
                 return Operation(called, value.args)
-            if any(called is other for other in (abs, divmod, np.where, np.clip)):
-                return Operation(called, value.args)
-            if called is pow or getattr(called, "__module__", None) == "_operator":
+            if any(called is other for other in _ELEMENTWISE):
                 return Operation(operator.pow if called is pow else called, value.args)
     return None
 
@@ -133,8 +132,9 @@ class PythonTypes:
         match self._is_pythons(assignment):
             case None:
                 return in_numpy | in_python
-            case is_pythons:
-                return in_python if is_pythons else in_numpy
+            case True:
+                return frozenset(type(item(0).item()) for item in in_numpy)
+        return in_numpy
 
     def _picks_an_argument(self, value: Any) -> bool:
         if getattr(value, "op", None) != "call" or len(value.args) < 2:

@@ -134,7 +134,20 @@ def ceil(x: Node) -> Node:
 
 
 def on_truth_values(op: str) -> Callable[..., Node]:
-    return lambda *args: apply(op, *args) if build.widest(args) == "b" else refuse("bits of integers cannot be traced")
+    """A bitwise operation. A truth value may meet an integer, of which it then changes the lowest bit alone."""
+
+    def operation(*args: Node) -> Node:
+        kinds = sorted(node.kind for node in args)
+        if set(kinds) == {"b"}:
+            return apply(op, *args)
+        if kinds != ["b", "i"]:
+            refuse("bits of integers cannot be traced")
+        truth, integer = sorted(args, key=lambda node: node.kind)
+        lowest = apply("modulo", integer, 2)
+        bit = cast(apply(op, truth, cast(lowest, "b")), "i")
+        return bit if op == "logical_and" else integer - lowest + bit
+
+    return operation
 
 
 def hypot(a: Node, b: Node) -> Node:

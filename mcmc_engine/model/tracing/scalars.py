@@ -117,7 +117,7 @@ _COMPARISONS: dict[Any, Callable[[Node, Node], Node]] = {
     np.equal: f.equal,
     np.not_equal: lambda a, b: apply("not_equal", a, b),
 }
-_LOGIC = {np.bitwise_and: "logical_and", np.bitwise_or: "logical_or", np.bitwise_xor: "not_equal"}
+_LOGIC = (np.bitwise_and, np.bitwise_or, np.bitwise_xor)
 # Each operation on floats, and a bound on its result for integers.
 _ARITHMETIC: dict[Any, tuple[Callable[..., Node], Callable[..., float]]] = {
     np.add: (operator.add, operator.add),
@@ -176,9 +176,9 @@ def operate(function: Any, *values: Any) -> Any:
             paths.leave_to_python(inexact & (abs(a.as_float) >= EXACT) & (abs(b.as_float) >= EXACT))
         return value_of(Number(_COMPARISONS[function](a.as_float, b.as_float), python, YES, 1.0))
     truth_values = all(operand.node.kind == "b" for operand in operands)
-    if function in _LOGIC and truth_values:
-        return value_of(Number(apply(_LOGIC[function], *(operand.node for operand in operands)), python, YES, 1.0))
-    if function in _LOGIC or (function is np.invert and operands[0].whole is not YES):
+    if function in _LOGIC:
+        return value_of(number_of(call(function, *values))._replace(python=python))
+    if function is np.invert and operands[0].whole is not YES:
         refuse("bits of integers cannot be traced")
     if truth_values:
         if not is_pythons(python):
