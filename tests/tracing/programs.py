@@ -7,8 +7,8 @@ import math
 import textwrap
 
 import numpy as np
-from scipy import special
 
+from mcmc_engine.model import logpdf
 from mcmc_engine.model.compiler import Compiled
 from mcmc_engine.model.numba_route import NumbaCode
 from mcmc_engine.model.python_route import PythonCode
@@ -48,7 +48,7 @@ class Forgiving:
 NAMES = {
     **{function.__name__: function for function in (applied, count_above, log_or_zero, strict_log)},
     "FORGIVING": Forgiving(),
-    **{"np": np, "math": math, "special": special, "contextlib": contextlib, "scan": scan},
+    **{"np": np, "math": math, "contextlib": contextlib, "scan": scan, "logpdf": logpdf},
     "C": 299_792_458,
     "AVOGADRO": 602_214_076 * 10**15,
     "LIST": [2, 3, 5],

@@ -235,6 +235,8 @@ class Traced(Symbolic):
         return wrap((build.kernel if name == "solve_lower" else build.apply)(name, *map(node_of, arguments)))
 
     def astype(self, dtype: Any, copy: bool = True) -> Any:
+        if not copy and self.dtype == unwrap(dtype):
+            return self
         converted = call(np.array if copy else np.asarray, self, dtype)
         return converted if self.is_array else converted[()]
 

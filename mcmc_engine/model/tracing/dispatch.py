@@ -75,11 +75,13 @@ def _moved(function: Any, array: Traced, arguments: Sequence[Any], keywords: Map
 def _by_rule(function: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
     name = getattr(function, "__name__", type(function).__name__)
     rule = rules.rule_for(function) or refuse(f"`{name}` of a value that depends on a parameter cannot be traced")
+    dtype = None
     try:
-        dtype = promotion.result_dtype(function, arguments, keywords)
-        promotion.check_python_operands(function, arguments)
-        if isinstance(function, np.ufunc):
-            arguments = promotion.ufunc_operands(arguments)
+        if keywords or not all(map(promotion.is_wide, arguments)):
+            dtype = promotion.result_dtype(function, arguments, keywords)
+            promotion.check_python_operands(function, arguments)
+            if isinstance(function, np.ufunc):
+                arguments = promotion.ufunc_operands(arguments)
         result = rule(*arguments, **keywords)
     except TypeError:
         refuse(f"`{name}` with these arguments cannot be traced")

@@ -11,12 +11,20 @@ from mcmc_engine.model.tracing.graph import DTYPES, Node, kind_of
 from mcmc_engine.model.tracing.paths import refuse
 from mcmc_engine.model.tracing.scalars import Scalar
 
+_WIDE_DTYPES = (DTYPES["f"], DTYPES["i"])
 # Each element of the result is one of the arguments', so no precision is lost.
 _SELECTIONS = {np.where, np.take, np.array, np.copy, np.stack, np.concatenate, np.max, np.min, np.negative, np.absolute}
 
 
 def _dtype(value: Any) -> np.dtype | None:
     return value.dtype if isinstance(value, Traced | np.generic) else None
+
+
+def is_wide(value: Any) -> bool:
+    """Whether this is one of the usual arguments, on which the graph's own promotion is NumPy's."""
+    if type(value) is Traced:
+        return value.dtype in _WIDE_DTYPES
+    return type(value) in (float, np.float64, np.int64) or (type(value) is int and abs(value) < 2**63)
 
 
 def ufunc_operands(operands: Sequence[Any]) -> Sequence[Any]:
@@ -54,7 +62,7 @@ def _example(value: Any) -> Any:
     if isinstance(value, Scalar) and _is_truth(value):  # Python's and NumPy's are promoted alike.
         return np.True_
     if isinstance(value, Traced):
-        return value.example() if depends(value) else np.asarray(value)
+        return value.example() if depends(value) else np.array(value)
     return value.original if isinstance(value, Standin) else value
 
 

@@ -248,6 +248,9 @@ class Scalar(Traced):
     def as_kind(self, kind: str) -> Node:
         return cast(self.number.node, kind) if kind != "i" else super().as_kind(kind)
 
+    def astype(self, dtype: Any, copy: bool = True) -> Any:
+        return super().astype(dtype)  # Always a copy, which is NumPy's.
+
     def rearranged(self, how: Callable[[np.ndarray], Any], by_layout: bool = False) -> Any:
         return Traced(Storage(self.node)).rearranged(how, by_layout)
 
