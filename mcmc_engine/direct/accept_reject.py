@@ -8,10 +8,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mcmc_engine.arguments import Seed, resolve_seed
+from mcmc_engine.direct.coverage import require_coverage
 from mcmc_engine.direct.envelope import Peak, climb, highest, tail_ratios
-from mcmc_engine.direct.pieces import Size, checkpoint, rng_at, run_draws, shape_of, spans, stream_keys
+from mcmc_engine.direct.exploration import explore
+from mcmc_engine.direct.pieces import Size, checkpoint, rng_at, run_draws, shape_of, stream_keys
 from mcmc_engine.direct.ratios import Ratio, least_ratio
 from mcmc_engine.errors import ModelError
 from mcmc_engine.model.rng import Rng
@@ -20,6 +23,7 @@ from mcmc_kernels.direct.blocks import SLACK, accept, count_irregular
 _PILOT = 8192
 _MARGIN = 0.002  # Added to a bound that was searched for, and doubled each time that a proposal exceeds it.
 _SEARCHES = 8
+_NEGLIGIBLE = 1e-15  # A part of the survey with a smaller share of the mass has no say in the bound.
 _UNBOUNDED = 20.0  # A log-ratio this far above every proposal's would leave nothing accepted.
 _LEAST_RATE = 1e-6
 _PATIENCE_PROPOSALS, _PATIENCE_SECONDS = 2e7, 5.0
@@ -41,6 +45,7 @@ def rejection(
     size: Size,
     log_bound: float | None = None,
     *,
+    support: tuple[ArrayLike, ArrayLike] = (-np.inf, np.inf),
     seed: Seed = None,
     threads: int | None = None,
 ) -> RejectionResult:
@@ -49,22 +54,25 @@ def rejection(
     Parameters
     ----------
     log_density
-        A function of one point, which need not be normalised. It is cut off to the proposal's support.
+        A function of one point, which need not be normalised.
     proposal
-        A frozen `scipy.stats` distribution or a `Proposal`, whose tails are at least as heavy as the target's.
+        A `scipy.stats` distribution, a `gaussian_kde` or a `Proposal`. It must reach all of the target, with tails that
+        are at least as heavy.
     size : int or tuple of ints
         The number of draws to return.
     log_bound
         An upper bound on `log_density(x)` minus the proposal's log-density. By default it is searched for, and the run
         starts again with a higher one if a proposal exceeds it.
+    support : (low, high)
+        The interval that the target is cut off to, ends included. For a point that is an array, each end may be too.
     seed, threads
         One seed gives the same draws on any number of threads. By default there is a thread for each core.
 
     Raises
     ------
     ModelError
-        With the point, if the ratio exceeds `log_bound` or has no bound. With the rate, if fewer than one proposal in a
-        million is accepted.
+        With the point, if the ratio exceeds `log_bound` or has no bound, or if the target has mass that the proposal
+        cannot reach. With the rate, if fewer than one proposal in a million is accepted.
 
     Examples
     --------
@@ -75,10 +83,22 @@ def rejection(
     """
     if log_bound is not None and not (isinstance(log_bound, numbers.Real) and math.isfinite(log_bound)):
         raise ValueError(f"log_bound must be a finite number or None; got {log_bound!r}.")
-    shape, seed, ratio = shape_of(size), resolve_seed(seed), Ratio(log_density, proposal)
-    points, ratios, log_proposal = _pilot(ratio, rng_at(stream_keys(seed, 1, purpose=1)[0]))
+    return _reject(Ratio(log_density, proposal, support), shape_of(size), log_bound, resolve_seed(seed), threads)
+
+
+def _reject(
+    ratio: Ratio, shape: tuple[int, ...], log_bound: float | None, seed: int, threads: int | None
+) -> RejectionResult:
+    points, log_proposal = pilot = ratio.pilot(rng_at(stream_keys(seed, 1, purpose=1)[0]), _PILOT)
+    log_target = ratio.target(points)
+    ratio.check(points, log_target, log_proposal)
+    ratios = least_ratio(log_target, log_proposal)
+    survey = explore(ratio, pilot, _PILOT, thorough=True)
+    unreached = require_coverage(ratio.proposal, pilot, survey, math.prod(shape))
+    surveyed = (survey.shares > _NEGLIGIBLE) & (unreached == 0)
     far, far_ratios = tail_ratios(ratio, points, log_proposal)
-    seen, seen_ratios = np.concatenate([points, far]), np.concatenate([ratios, far_ratios])
+    seen = np.concatenate([points, far, survey.points[surveyed]])
+    seen_ratios = np.concatenate([ratios, far_ratios, survey.log_ratios[surveyed]])
     if log_bound is None:
         peak = _search(ratio, points, ratios, seen, seen_ratios)
     elif (above := seen_ratios > log_bound + SLACK).any():
@@ -119,16 +139,6 @@ def _unbounded(peak: Peak, evidence: str) -> ModelError:
         f"The proposal gives no usable envelope. At x = {peak.point}, log_density minus the proposal's log-density is "
         f"{peak.log_ratio:.6g}, {evidence}. Use a proposal with heavier tails, or one that covers that point better."
     )
-
-
-def _pilot(ratio: Ratio, rng: Rng) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Points from the proposal, with their log-ratios and their log-densities."""
-    sample = ratio.proposal.sampler(0)
-    blocks = [sample(rng, span.stop - span.start) for span in spans(0, _PILOT, ratio.proposal.block)]
-    points, log_proposal = map(np.concatenate, zip(*blocks, strict=True))
-    log_target = ratio.target(points)
-    ratio.check(points, log_target, log_proposal)
-    return points, least_ratio(log_target, log_proposal), log_proposal
 
 
 def _search(ratio: Ratio, points: np.ndarray, ratios: np.ndarray, seen: np.ndarray, seen_ratios: np.ndarray) -> Peak:

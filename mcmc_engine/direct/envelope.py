@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mcmc_engine.direct.pointwise import OnPoints
 from mcmc_engine.direct.ratios import Ratio, least_ratio
 
 _RAYS = 16
@@ -38,27 +39,38 @@ def tail_ratios(ratio: Ratio, points: np.ndarray, log_proposal: np.ndarray) -> t
     return far[falling], least_ratio(ratio.target(far[falling], lenient=True), densities[falling])
 
 
-def climb(ratio: Ratio, start: Peak, seen: np.ndarray) -> Peak:
-    """A local maximum. A user's formula for the proposal is trusted only within the box of the points `seen`."""
+def maximise(
+    function: OnPoints, start: np.ndarray, spread: np.ndarray, box: tuple[np.ndarray, np.ndarray] | None = None
+) -> tuple[float, np.ndarray]:
+    """A local maximum of a function on arrays of points, and its place. `box` holds the least and greatest point."""
     from scipy import optimize
 
-    proposal = ratio.proposal
-    if proposal.dtype.kind == "i":
-        return start
-    origin, unit = start.point.ravel(), proposal.spread.ravel()
-    low = (np.minimum(seen.min(axis=0), start.point).ravel() - origin) / unit
-    high = (np.maximum(seen.max(axis=0), start.point).ravel() - origin) / unit
+    origin, unit = start.ravel(), spread.ravel()
+    low, high = ((np.ravel(end) - origin) / unit for end in box or (-np.inf, np.inf))
 
     def place(offset: np.ndarray) -> np.ndarray:
-        return (origin + unit * offset).reshape(1, *proposal.shape)
+        return (origin + unit * offset).reshape(1, *start.shape)
 
     def cost(offset: np.ndarray) -> float:
-        point = place(offset)
-        return -max(least_ratio(ratio.target(point, lenient=True), proposal.densities(point))[0], -1e300)
+        return -max(function(place(offset))[0], -1e300)
 
     first = np.zeros(len(origin))
     simplex = np.vstack([first, np.diag(np.where(high > -low, np.minimum(high, 0.1), np.maximum(low, -0.1)))])
     options = {"initial_simplex": simplex, "xatol": math.inf, "fatol": 1e-6, "maxfev": min(200 * len(first), 4000)}
-    box = None if proposal.knows_support else optimize.Bounds(low, high)
-    found = optimize.minimize(cost, first, method="Nelder-Mead", bounds=box, options=options)
-    return Peak(-float(found.fun), place(found.x)[0]) if -found.fun > start.log_ratio else start
+    bounds = optimize.Bounds(low, high) if box else None
+    found = optimize.minimize(cost, first, method="Nelder-Mead", bounds=bounds, options=options)
+    return -float(found.fun), place(found.x)[0]
+
+
+def climb(ratio: Ratio, start: Peak, seen: np.ndarray) -> Peak:
+    """A local maximum. A user's formula for the proposal is trusted only within the box of the points `seen`."""
+    proposal = ratio.proposal
+    if proposal.dtype.kind == "i":
+        return start
+
+    def log_ratio(points: np.ndarray) -> np.ndarray:
+        return least_ratio(ratio.target(points, lenient=True), proposal.densities(points))
+
+    box = np.minimum(seen.min(axis=0), start.point), np.maximum(seen.max(axis=0), start.point)
+    found = Peak(*maximise(log_ratio, start.point, proposal.spread, None if proposal.knows_support else box))
+    return found if found.log_ratio > start.log_ratio else start

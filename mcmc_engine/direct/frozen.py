@@ -31,10 +31,14 @@ _KERNELS: dict[str, Any] = {
 def as_proposal(proposal: Any) -> Proposal:
     if isinstance(proposal, Proposal):
         return proposal
+    from scipy import stats
+
+    if isinstance(proposal, stats.gaussian_kde):
+        return KernelDensity(proposal)
     drawn = hasattr(proposal, "rvs") or hasattr(proposal, "sample")
     if isinstance(proposal, type) or not (drawn and (hasattr(proposal, "logpdf") or hasattr(proposal, "logpmf"))):
         raise ModelError(
-            "proposal must be a frozen scipy.stats distribution, such as stats.norm(0, 2), or "
+            "proposal must be a frozen scipy.stats distribution, such as stats.norm(0, 2), a gaussian_kde, or "
             f"Proposal(draw, log_density); got {type(proposal).__name__}."
         )
     return Frozen(proposal)
@@ -95,6 +99,10 @@ def _elliptical(distribution: Any) -> Sampler | None:
     return sample
 
 
+def _generator(rng: Rng) -> np.random.Generator:
+    return np.random.default_rng(rng.integers(2**62, size=2))
+
+
 class Frozen(Proposal):
     """A distribution with SciPy's methods. One whose parameters are arrays draws arrays of independent elements."""
 
@@ -119,14 +127,14 @@ class Frozen(Proposal):
         return Pointwise(summed, "The proposal's density", self.examples[-7:])
 
     def _has_atoms(self) -> bool:
-        """SciPy's newer discrete distributions draw floats, and have both methods."""
-        mass = getattr(self._distribution, "logpmf", None)
-        return mass is not None and bool(np.isfinite(mass(self.typical[0])).all())
+        """SciPy's newer distributions all draw floats and have both methods. At an atom, their density is infinite."""
+        distribution = self._distribution
+        return hasattr(distribution, "logpmf") and bool(np.all(distribution.logpdf(self.typical) == np.inf))
 
     def points(self, rng: Rng, count: int) -> np.ndarray:
         if self._kernel:
             return self._kernel(rng, count)[0]
-        generator, enough = np.random.default_rng(rng.integers(2**62, size=2)), max(count, 2)  # SciPy squeezes a 1.
+        generator, enough = _generator(rng), max(count, 2)  # SciPy squeezes a 1.
         if hasattr(self._distribution, "rvs"):
             size = (enough, *self._elements) if self._elements else enough
             return as_points(self._distribution.rvs(size=size, random_state=generator))[:count]
@@ -134,3 +142,25 @@ class Frozen(Proposal):
 
     def sampler(self, evaluations: float) -> Sampler:
         return self._kernel or super().sampler(0)
+
+
+class KernelDensity(Proposal):
+    """SciPy's `gaussian_kde`, which holds its points in columns. In one dimension a point is a number."""
+
+    knows_support = True
+
+    def __init__(self, estimate: Any) -> None:
+        self._estimate = estimate
+        self._meet()
+        self._density = Pointwise(self._logpdf, "The proposal's density", self.examples[-7:])
+
+    def _logpdf(self, x: np.ndarray) -> np.ndarray:
+        leading = np.shape(x)[: np.ndim(x) - len(self.shape)]
+        return self._estimate.logpdf(np.reshape(x, (-1, self._estimate.d)).T).reshape(leading)
+
+    def points(self, rng: Rng, count: int) -> np.ndarray:
+        columns = self._estimate.resample(count, seed=_generator(rng))
+        return as_points(columns[0] if len(columns) == 1 else columns.T)
+
+    def sampler(self, evaluations: float) -> Sampler:
+        return super().sampler(0)

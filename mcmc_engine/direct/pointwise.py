@@ -73,14 +73,25 @@ class Pointwise:
 
     def __call__(self, points: np.ndarray, *, lenient: bool = False) -> np.ndarray:
         """The values. If `lenient`, a point where the function raises gives NaN."""
+        if not len(points):
+            return np.empty((0, *self.shape))
         if len(points) > BLOCK:
             return np.concatenate([self(points[span], lenient=lenient) for span in spans(0, len(points), BLOCK)])
         values = self._on_array(points) if self._vectorises else None
         return self._on_each(points, lenient) if values is None else values
 
+    @property
+    def takes_arrays(self) -> bool:
+        return self._vectorises
+
+    @property
+    def in_python(self) -> bool:
+        """Whether each point costs a call in Python."""
+        return not self._vectorises and not self._compiled.compiled
+
     def for_work(self, evaluations: float) -> OnPoints:
         """The quickest form for about this many evaluations. It may differ from another form by rounding."""
-        if not self._vectorises and evaluations >= _WORTH_A_WARNING and not self._compiled.compiled:
+        if evaluations >= _WORTH_A_WARNING and self.in_python:
             advice = "It runs in Python, a point at a time. Rewrite that line, or make the function work on arrays."
             warn(f"{self._label}: {self._compiled.obstacles[-1]}\n{advice}", PerformanceWarning)
         # A loop gains little over single calls unless it is traced, which fuses and vectorises it.

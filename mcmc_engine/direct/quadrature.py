@@ -1,19 +1,21 @@
 """The CDF of an unnormalised log-density, by adaptive Gauss-Lobatto quadrature over its survey."""
 
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.polynomial import legendre
 
-from mcmc_engine.direct.survey import Line, Support
+from mcmc_engine.direct.survey import FINE_SPACING, Line, Support, survey_line
 from mcmc_engine.errors import ModelError
 
-_SPACING = 0.005
+Pole = tuple[float, float]  # An end of the support, and the power of the distance from it that the density follows.
+
 _NEGLIGIBLE, _TOLERANCE = 1e-18, 1e-14  # Shares of the whole mass, in one cell.
 _REMOTE = 1e60  # Mass beyond here is taken to go on for ever, since a formula may end only by overflowing.
 _ROUNDS, _MOST_CELLS = 60, 200_000
+_SEARCH_ROUNDS, _MOST_SEARCHED_CELLS = 12, 20_000  # Enough to resolve any peak that a node can notice.
 
 # Lobatto's rule includes the ends, so a jump cannot hide between an end and the first node.
 _POLYNOMIAL = legendre.Legendre.basis(5)
@@ -29,14 +31,76 @@ def halfway(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return np.where(alike, left + (right - left) / 2, np.sign(rank) * np.abs(rank).view(float))
 
 
+class _Cells(NamedTuple):
+    """Intervals in order, with their masses, and the left ends of any others whose masses have not settled."""
+
+    starts: np.ndarray
+    stops: np.ndarray
+    masses: np.ndarray
+    unsettled: np.ndarray
+
+
+def _bounds(line: Line) -> tuple[np.ndarray, float]:
+    """About the most mass that lies between each two points of the line, and the least in all."""
+    density, widths = np.exp(line.values - line.top), np.diff(line.x)
+    return np.maximum(density[:-1], density[1:]) * widths, (np.minimum(density[:-1], density[1:]) * widths).sum()
+
+
+def _mass(line: Line, poles: Sequence[Pole], left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    offsets = np.multiply.outer(right - left, _NODES)
+    nodes = np.minimum(left[..., None] + offsets, right[..., None])
+    values = line(nodes)
+    for end, power in poles:
+        if power and end:  # Beside a pole, even the rounding of a node changes the density.
+            values += power * np.log(((left - end)[..., None] + offsets) / (nodes - end))
+    with np.errstate(over="ignore"):
+        return np.einsum("...i,i", np.exp(values), _WEIGHTS) * (right - left)
+
+
+def _refine(line: Line, poles: Sequence[Pole], rounds: int, most_cells: int) -> _Cells:
+    """Halve the cells that hold any mass, until halving changes nothing or a limit is reached."""
+    rough, least = _bounds(line)
+    live = rough > _NEGLIGIBLE * least
+    left, right = line.x[:-1][live], line.x[1:][live]
+    whole, settled, done = _mass(line, poles, left, right), 0.0, []
+    for _ in range(rounds):
+        middle = left + (right - left) / 2
+        first, second = _mass(line, poles, left, middle), _mass(line, poles, middle, right)
+        mass = first + second
+        # Rounding, of the log-density and of the nodes, sets a limit on what halving can achieve.
+        # A steep cell gets no allowance for the second, which would swamp the density at its lower end.
+        slope = np.abs(first - second)
+        nodes = np.where(slope < 0.05 * mass, 2 * slope * np.spacing(np.abs(middle)) / (right - left), 0)
+        noise = 8 * line.noise * mass + nodes
+        good = np.abs(mass - whole) <= _TOLERANCE * (settled + mass.sum()) + noise
+        good |= (middle == left) | (middle == right)
+        done.append(np.stack([left, right, mass])[:, good])
+        settled += mass[good].sum()
+        left, right, whole = (
+            np.concatenate([a[~good], b[~good]]) for a, b in ((left, middle), (middle, right), (first, second))
+        )
+        if not 0 < len(left) <= most_cells:
+            break
+    cells = np.hstack(done)
+    starts, stops, masses = cells[:, np.argsort(cells[0])]
+    return _Cells(starts, stops, masses, left)
+
+
+def hidden_detail(line: Line) -> np.ndarray:
+    """Further points, wherever quadrature finds that the density does more than the line's own points show."""
+    with np.errstate(invalid="ignore"):
+        cells = _refine(line, [], _SEARCH_ROUNDS, _MOST_SEARCHED_CELLS)
+    ends = np.concatenate([cells.starts, cells.unsettled])
+    return ends[line.x[np.searchsorted(line.x, ends)] != ends]
+
+
 class Integral:
     """Called on points from `knots[0]` to `knots[-1]`, gives the CDF. `levels` is its value at the knots."""
 
     def __init__(self, log_density: Callable[[Any], Any], support: Support) -> None:
-        line = self._line = Line(log_density, support, _SPACING)
+        line = self._line = survey_line(log_density, support, FINE_SPACING)
         self.noise = line.noise
         x, values = line.x, line.values - line.top
-        # Each finite end, with the power of the distance from it that the density follows there.
         self._poles = [
             self._pole(end, x[near], values[near]) for end, near in zip(support, ([0, 1], [-1, -2]), strict=True)
         ]
@@ -44,16 +108,19 @@ class Integral:
             math.exp(values[near]) * abs(x[near] - end) / (1 + power) if math.isfinite(end) else 0.0
             for (end, power), near in zip(self._poles, (0, -1), strict=True)
         ]
-        rough = np.exp(np.maximum(values[:-1], values[1:])) * np.diff(x)
-        least = (np.exp(np.minimum(values[:-1], values[1:])) * np.diff(x)).sum()
+        rough, least = _bounds(line)
         for end, remote in zip(support, (x[1:] < -_REMOTE, x[:-1] > _REMOTE), strict=True):
             if math.isinf(end) and rough[remote].sum() > 1e-12 * least:
                 raise ModelError(
                     f"log_density does not fall fast enough towards {end} to have a finite integral. Check it, or "
                     "pass support=(low, high)."
                 )
-        live = rough > _NEGLIGIBLE * least
-        self._starts, self._stops, masses = self._refine(x[:-1][live], x[1:][live])
+        self._starts, self._stops, masses, unsettled = _refine(line, self._poles, _ROUNDS, _MOST_CELLS)
+        if len(unsettled):
+            raise ModelError(
+                f"log_density is too rough near {np.median(unsettled):.6g} to integrate to 10 digits. Pass a cdf or a "
+                "narrower support, or use rejection."
+            )
         self._total = masses.sum() + sum(ends)
         if not self._total > 0:
             raise ModelError("log_density is too narrow to integrate in floating point. Shift or rescale its argument.")
@@ -62,7 +129,7 @@ class Integral:
         self.levels = np.append(self._below, 1 - ends[1] / self._total)
 
     @staticmethod
-    def _pole(end: float, x: np.ndarray, values: np.ndarray) -> tuple[float, float]:
+    def _pole(end: float, x: np.ndarray, values: np.ndarray) -> Pole:
         if not (math.isfinite(end) and np.isfinite(values).all()) or values[0] < values[1] + 1e-6:
             return end, 0.0
         power = (values[0] - values[1]) / math.log((x[0] - end) / (x[1] - end))
@@ -70,46 +137,7 @@ class Integral:
             raise ModelError(f"log_density rises too fast towards {end} to have a finite integral.")
         return end, power
 
-    def _mass(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        offsets = np.multiply.outer(right - left, _NODES)
-        nodes = np.minimum(left[..., None] + offsets, right[..., None])
-        values = self._line(nodes)
-        for end, power in self._poles:
-            if power and end:  # Beside a pole, even the rounding of a node changes the density.
-                values += power * np.log(((left - end)[..., None] + offsets) / (nodes - end))
-        with np.errstate(over="ignore"):
-            return np.einsum("...i,i", np.exp(values), _WEIGHTS) * (right - left)
-
-    def _refine(self, left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Halve cells until halving changes nothing. Returns their ends and masses, in order."""
-        whole, settled, done = self._mass(left, right), 0.0, []
-        for _ in range(_ROUNDS):
-            middle = left + (right - left) / 2
-            first, second = self._mass(left, middle), self._mass(middle, right)
-            mass = first + second
-            # Rounding, of the log-density and of the nodes, sets a limit on what halving can achieve.
-            # A steep cell gets no allowance for the second, which would swamp the density at its lower end.
-            slope = np.abs(first - second)
-            nodes = np.where(slope < 0.05 * mass, 2 * slope * np.spacing(np.abs(middle)) / (right - left), 0)
-            noise = 8 * self.noise * mass + nodes
-            good = np.abs(mass - whole) <= _TOLERANCE * (settled + mass.sum()) + noise
-            good |= (middle == left) | (middle == right)
-            done.append(np.stack([left, right, mass])[:, good])
-            settled += mass[good].sum()
-            left, right, whole = (
-                np.concatenate([a[~good], b[~good]]) for a, b in ((left, middle), (middle, right), (first, second))
-            )
-            if not len(left):
-                cells = np.hstack(done)
-                starts, stops, masses = cells[:, np.argsort(cells[0])]
-                return starts, stops, masses
-            if len(left) > _MOST_CELLS:
-                break
-        raise ModelError(
-            f"log_density is too rough near {np.median(left):.6g} to integrate to 10 digits. Pass a cdf or a narrower "
-            "support, or use rejection."
-        )
-
     def __call__(self, x: np.ndarray) -> np.ndarray:
         cell = np.maximum(np.searchsorted(self._starts, x, side="right") - 1, 0)
-        return self._below[cell] + self._mass(self._starts[cell], np.minimum(x, self._stops[cell])) / self._total
+        within = _mass(self._line, self._poles, self._starts[cell], np.minimum(x, self._stops[cell]))
+        return self._below[cell] + within / self._total

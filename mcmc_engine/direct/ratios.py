@@ -1,23 +1,37 @@
 """The log-ratio of a target to a proposal, which rejection and importance sampling both start from."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mcmc_engine.direct.frozen import as_proposal
-from mcmc_engine.direct.pointwise import Pointwise
+from mcmc_engine.direct.pieces import spans
+from mcmc_engine.direct.target import Target
 from mcmc_engine.errors import ModelError, warn
+from mcmc_engine.model.rng import Rng
 from mcmc_kernels.direct.blocks import RELATIVE_SLACK
+
+
+class Pilot(NamedTuple):
+    """Draws from the proposal that are made before the run, with its log-density at each."""
+
+    points: np.ndarray
+    log_proposal: np.ndarray
 
 
 class Ratio:
     """A target and a proposal, and the points at which the target was NaN."""
 
-    def __init__(self, log_density: Callable[[Any], Any], proposal: Any) -> None:
+    def __init__(self, log_density: Callable[[Any], Any], proposal: Any, support: Any) -> None:
         self.proposal = as_proposal(proposal)
-        self.target = Pointwise(log_density, "log_density", self.proposal.examples)
+        self.target = Target(log_density, support, self.proposal.examples)
         self._undefined: np.ndarray | None = None
+
+    def pilot(self, rng: Rng, count: int) -> Pilot:
+        sample = self.proposal.sampler(0)
+        blocks = [sample(rng, span.stop - span.start) for span in spans(0, count, self.proposal.block)]
+        return Pilot(*map(np.concatenate, zip(*blocks, strict=True)))
 
     def check(self, points: np.ndarray, log_target: np.ndarray, log_proposal: np.ndarray) -> None:
         """Refuse values that leave a proposed point without a weight. A NaN in the target counts as no density."""

@@ -2,16 +2,18 @@
 
 import math
 from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from mcmc_engine.direct.pointwise import Pointwise
+from mcmc_engine.direct.pointwise import OnPoints, Pointwise
 from mcmc_engine.errors import ModelError, warn
 
 Support = tuple[float, float]
 
 FARTHEST, _NEAREST = 1e100, 1e-300
+FINE_SPACING = 0.005
 _ORDINARY = (1e-6, 1e9)  # The distances from an anchor that get the fine grid.
 _PEAKS, _ZOOMS, _FLAT = 500, 40, 0.01
 _NEGLIGIBLE = 30.0
@@ -53,29 +55,23 @@ def on_line(function: Callable[[Any], Any], label: str, support: Support) -> Poi
 
 
 class Line:
-    """A log-density on the real line, and its values at points that bracket and resolve every peak that was found."""
+    """A log-density on the real line, and its values at points that bracket and resolve every peak that was found.
 
-    def __init__(self, log_density: Callable[[Any], Any], support: Support, spacing: float) -> None:
-        self._function = on_line(log_density, "log_density", support)
-        x = grid(support, spacing)
-        raw = self._function(x, lenient=True)
-        values = np.where(np.isfinite(raw), raw, -np.inf)
-        if values.max() == -np.inf:
-            raise ModelError(
-                f"log_density is not finite at any of the {len(x):,} points tried. Pass support=(low, high) around "
-                "its mass, and compute it in logs so that it does not underflow."
-            )
-        self.x, self.values = self._close_in(x, values)
+    `function` gives NaN where the log-density raises. The search starts from its values `raw` at the sorted points `x`.
+    """
+
+    def __init__(self, function: OnPoints, x: np.ndarray, raw: np.ndarray) -> None:
+        self._function = function
+        self.x, self.values = self._close_in(x, np.where(np.isfinite(raw), raw, -np.inf))
         self.top = self.values.max()
-        self.noise = self._measure_noise()
-        self._judge_gaps(x, raw, values > self.top - _NEGLIGIBLE)
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         """The log-density relative to its top. Where it is NaN, overflows or raises, there is no density."""
-        return self._finite(x) - self.top
+        return self.finite(x) - self.top
 
-    def _finite(self, x: np.ndarray) -> np.ndarray:
-        values = self._function(x.ravel(), lenient=True).reshape(x.shape)
+    def finite(self, x: np.ndarray) -> np.ndarray:
+        """The log-density, or -inf where it is not finite."""
+        values = self._function(x.ravel()).reshape(x.shape)
         return np.where(np.isfinite(values), values, -np.inf)
 
     def _close_in(self, x: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -89,7 +85,7 @@ class Line:
             if not len(centre):
                 break
             points = np.hstack([np.linspace(left, centre, 8, False, axis=1), np.linspace(centre, right, 9, axis=1)])
-            found = self._finite(points)
+            found = self.finite(points)
             all_x.append(points.ravel())
             all_values.append(found.ravel())
             around = np.clip(found.argmax(axis=1)[:, None] + np.arange(-1, 2), 0, 16)
@@ -99,7 +95,8 @@ class Line:
         x, first = np.unique(np.concatenate(all_x), return_index=True)
         return x, np.concatenate(all_values)[first]
 
-    def _measure_noise(self) -> float:
+    @cached_property
+    def noise(self) -> float:
         """The rounding error in the log-density, as in a sum over many data: what is left in its fourth differences."""
         widths = np.diff(self.x)
         mass = np.cumsum(np.exp(np.minimum(self.values[:-1], self.values[1:]) - self.top) * widths)
@@ -109,17 +106,31 @@ class Line:
             differences = np.diff(self(self.x[cells, None] + steps[:, None] * np.arange(12)), 4)
         return min(float(np.median(np.nan_to_num(differences, posinf=0, neginf=0).std(axis=1))) / 8, _MOST_NOISE)
 
-    @staticmethod
-    def _judge_gaps(x: np.ndarray, raw: np.ndarray, heavy: np.ndarray) -> None:
-        """Overflow and NaN far from the mass are harmless, as is a pole. A stretch of them beside it is not."""
-        beside = np.convolve(heavy, np.ones(3), "same") > 0
-        for stretch in (raw == np.inf, np.isnan(raw)):
-            suspect = stretch & beside & (np.convolve(stretch, np.ones(5), "same") >= 3)
-            if suspect.any() and raw[suspect.argmax()] == np.inf and abs(x[suspect.argmax()]) > 1e-100:
-                raise ModelError(f"log_density is +inf at {x[suspect.argmax()]}.")
-            if suspect.any() and np.isnan(raw[suspect.argmax()]):
-                warn(
-                    f"log_density is NaN or raises at {x[suspect.argmax()]}, beside its mass. Such points count as "
-                    "outside its support. Pass support=(low, high), or return -np.inf, if that is what you mean.",
-                    RuntimeWarning,
-                )
+
+def survey_line(log_density: Callable[[Any], Any], support: Support, spacing: float) -> Line:
+    """The `Line` of a user's log-density, which must have mass in the support."""
+    function, x = partial(on_line(log_density, "log_density", support), lenient=True), grid(support, spacing)
+    raw = function(x)
+    if not np.isfinite(raw).any():
+        raise ModelError(
+            f"log_density is not finite at any of the {len(x):,} points tried. Pass support=(low, high) around "
+            "its mass, and compute it in logs so that it does not underflow."
+        )
+    line = Line(function, x, raw)
+    _judge_gaps(x, raw, np.isfinite(raw) & (raw > line.top - _NEGLIGIBLE))
+    return line
+
+
+def _judge_gaps(x: np.ndarray, raw: np.ndarray, heavy: np.ndarray) -> None:
+    """Overflow and NaN far from the mass are harmless, as is a pole. A stretch of them beside it is not."""
+    beside = np.convolve(heavy, np.ones(3), "same") > 0
+    for stretch in (raw == np.inf, np.isnan(raw)):
+        suspect = stretch & beside & (np.convolve(stretch, np.ones(5), "same") >= 3)
+        if suspect.any() and raw[suspect.argmax()] == np.inf and abs(x[suspect.argmax()]) > 1e-100:
+            raise ModelError(f"log_density is +inf at {x[suspect.argmax()]}.")
+        if suspect.any() and np.isnan(raw[suspect.argmax()]):
+            warn(
+                f"log_density is NaN or raises at {x[suspect.argmax()]}, beside its mass. Such points count as "
+                "outside its support. Pass support=(low, high), or return -np.inf, if that is what you mean.",
+                RuntimeWarning,
+            )

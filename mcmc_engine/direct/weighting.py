@@ -5,10 +5,13 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mcmc_engine.arguments import Seed, resolve_seed, whole_number
 from mcmc_engine.direct.alias import discrete
-from mcmc_engine.direct.pieces import Size, run_draws, run_pieces, spans
+from mcmc_engine.direct.coverage import Unreached, require_coverage, require_visited
+from mcmc_engine.direct.exploration import explore
+from mcmc_engine.direct.pieces import Size, rng_at, run_draws, run_pieces, spans, stream_keys
 from mcmc_engine.direct.pointwise import Pointwise
 from mcmc_engine.direct.ratios import Ratio
 from mcmc_engine.errors import ConvergenceWarning, ModelError, warn
@@ -17,6 +20,7 @@ from mcmc_kernels.direct.blocks import count_irregular
 
 _FINITE_VARIANCE = 0.5  # The largest Pareto k at which weights have one, so that standard errors hold.
 _LEAST_ESS = 20
+_PILOT = 4096
 
 
 class Estimate(NamedTuple):
@@ -64,8 +68,10 @@ class ImportanceResult:
         How heavy the tail of the weights is. Above 0.5 their variance is infinite, and no standard error holds.
     """
 
-    def __init__(self, draws: np.ndarray, log_weights: np.ndarray, seed: int, threads: int | None) -> None:
-        self.draws, self.log_weights, self._threads = draws, log_weights, threads
+    def __init__(
+        self, draws: np.ndarray, log_weights: np.ndarray, unreached: Unreached, seed: int, threads: int | None
+    ) -> None:
+        self.draws, self.log_weights, self._unreached, self._threads = draws, log_weights, unreached, threads
         self._seeds = np.random.default_rng(seed)
         largest, size = log_weights.max(), len(log_weights)
         self.weights = log_weights - largest
@@ -99,7 +105,9 @@ class ImportanceResult:
             raise ModelError(f"f is {values[finite.argmin()]} at {draws[finite.argmin()]}, where the target has mass.")
         mean = np.einsum("i,i...", weights, values)
         values -= mean
-        return Estimate(mean, np.sqrt(np.einsum("i,i...,i...->...", weights * weights, values, values)))
+        error = np.sqrt(np.einsum("i,i...,i...->...", weights * weights, values, values))
+        self._unreached.require_no_effect(function, mean, error)
+        return Estimate(mean, error)
 
     def resample(self, size: Size, *, seed: Seed = None) -> np.ndarray:
         """Unweighted draws, taken with replacement. Without a seed, they follow from the seed of the run."""
@@ -108,19 +116,33 @@ class ImportanceResult:
 
 
 def importance(
-    log_density: Callable[[Any], Any], proposal: Any, size: int, *, seed: Seed = None, threads: int | None = None
+    log_density: Callable[[Any], Any],
+    proposal: Any,
+    size: int,
+    *,
+    support: tuple[ArrayLike, ArrayLike] = (-np.inf, np.inf),
+    seed: Seed = None,
+    threads: int | None = None,
 ) -> ImportanceResult:
     """Weight a proposal's draws towards a density, for expectations under it and for its normalising constant.
 
     Parameters
     ----------
     log_density
-        A function of one point, which need not be normalised. It is cut off to the proposal's support.
+        A function of one point, which need not be normalised.
     proposal
-        A frozen `scipy.stats` distribution or a `Proposal`, whose tails are at least as heavy as the target's.
+        A `scipy.stats` distribution, a `gaussian_kde` or a `Proposal`. It must reach all of the target, with tails that
+        are at least as heavy.
     size : int
+    support : (low, high)
+        The interval that the target is cut off to, ends included. For a point that is an array, each end may be too.
     seed, threads
         One seed gives the same result on any number of threads. By default there is a thread for each core.
+
+    Raises
+    ------
+    ModelError
+        With a point, if the target has mass that the proposal cannot reach, or that the draws have missed.
 
     Warns
     -----
@@ -133,7 +155,13 @@ def importance(
     >>> result = importance(lambda x: -x**2 / 2, stats.t(3), 100_000, seed=1)
     >>> variance, error = result.expectation(lambda x: x**2)
     """
-    size, seed, ratio = whole_number("size", size, least=2), resolve_seed(seed), Ratio(log_density, proposal)
+    return _weigh(Ratio(log_density, proposal, support), whole_number("size", size, least=2), resolve_seed(seed), threads)
+
+
+def _weigh(ratio: Ratio, size: int, seed: int, threads: int | None) -> ImportanceResult:
+    pilot = ratio.pilot(rng_at(stream_keys(seed, 1, purpose=1)[0]), _PILOT)
+    survey = explore(ratio, pilot, size, thorough=False)
+    unreached = Unreached.among(survey, require_coverage(ratio.proposal, pilot, survey, size))
     draws, log_weights = np.empty((size, *ratio.proposal.shape), ratio.proposal.dtype), np.empty(size)
     sample, target = ratio.proposal.sampler(size), ratio.target.for_work(size)
 
@@ -147,10 +175,11 @@ def importance(
             np.subtract(log_target, log_proposal, out=log_weights[span])
 
     run_draws(fill, size, seed, threads)
-    if log_weights.max() == -np.inf:
+    largest = log_weights.max()
+    if largest == -np.inf:
         raise ModelError(f"log_density is -inf or NaN at all {size:,} draws. Use a proposal that covers the target.")
     ratio.warn_of_nan()
-    result = ImportanceResult(draws, log_weights, seed, threads)
+    result = ImportanceResult(draws, log_weights, unreached, seed, threads)
     if result.pareto_k > _FINITE_VARIANCE or result.ess < min(_LEAST_ESS, size / 2):
         warn(
             f"A few importance weights dominate (Pareto k is {result.pareto_k:.2f}, and the effective sample size "
@@ -158,4 +187,6 @@ def importance(
             "proposal with heavier tails, or one that is closer to the target.",
             ConvergenceWarning,
         )
+    else:
+        require_visited(survey, largest, result.ess)
     return result

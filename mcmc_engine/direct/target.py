@@ -1,0 +1,56 @@
+"""The density that rejection and importance sampling aim at, cut off to the support that the user gave."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mcmc_engine.direct.pointwise import OnPoints, Pointwise
+
+
+def _box(support: Any, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    try:
+        low, high = (np.broadcast_to(np.ma.filled(np.asanyarray(end, float), np.nan), shape) for end in support)
+    except (TypeError, ValueError):
+        low = high = np.full(shape, np.nan)
+    if not np.all(low < high):
+        ends = f", each a number or an array of shape {shape}" if shape else ""
+        raise ValueError(f"support must be a pair (low, high) with low < high{ends}; got {support!r}.")
+    return low, high
+
+
+class Target:
+    """A log-density on arrays of points. Outside the box from `low` to `high` it is -inf, and is never called."""
+
+    def __init__(self, log_density: Callable[[Any], Any], support: Any, examples: np.ndarray) -> None:
+        self.low, self.high = _box(support, examples.shape[1:])
+        self._is_cut_off = bool(np.isfinite(self.low).any() or np.isfinite(self.high).any())
+        self.function = Pointwise(log_density, "log_density", self._moved_inside(examples))
+
+    def __call__(self, points: np.ndarray, *, lenient: bool = False) -> np.ndarray:
+        """The values. If `lenient`, a point where the function raises gives NaN."""
+        return self._within(partial(self.function, lenient=lenient), points)
+
+    def for_work(self, evaluations: float) -> OnPoints:
+        """The quickest form for about this many evaluations."""
+        return partial(self._within, self.function.for_work(evaluations))
+
+    def _within(self, function: OnPoints, points: np.ndarray) -> np.ndarray:
+        if not self._is_cut_off:
+            return function(points)
+        inside = ((points >= self.low) & (points <= self.high)).reshape(len(points), self.low.size).all(axis=1)
+        values = np.full(len(points), -np.inf)
+        if inside.any():
+            values[inside] = function(points[inside])
+        return values
+
+    def _moved_inside(self, points: np.ndarray) -> np.ndarray:
+        """Points outside are reflected in the nearer end, and wrapped if that takes them past the other."""
+        width = self.high - self.low
+        with np.errstate(invalid="ignore"):
+            moved = np.where(points < self.low, self.low + (self.low - points) % width, points)
+            moved = np.where(points > self.high, self.high - (points - self.high) % width, moved)
+        if points.dtype.kind == "i":
+            moved = np.clip(moved.round(), np.ceil(self.low), np.floor(self.high))
+        return moved.astype(points.dtype)
