@@ -10,11 +10,11 @@ import numpy as np
 
 from mcmc_engine.errors import ModelError, PerformanceWarning, warn
 from mcmc_engine.model.numba_route import NumbaCode
-from mcmc_engine.model.probing import Probe, Select, argument_names, probe, with_fresh_rng
+from mcmc_engine.model.probing import Probe, Select, argument_names, parts_of, probe, with_fresh_rng
 from mcmc_engine.model.python_route import PythonCode
 from mcmc_engine.model.references import Rebuilder
 from mcmc_engine.model.rng import Rng
-from mcmc_engine.model.routes import Arguments, Code, Keys, Obstacle, Output, Request, disagreement
+from mcmc_engine.model.routes import Arguments, Code, Keys, Obstacle, Output, Request, as_passed, disagreement
 from mcmc_engine.model.tracing.route import BetterUntraced, Trace
 from mcmc_kernels.struct import Routine, zeros
 
@@ -90,6 +90,7 @@ class Compiled:
 
     def bind(self, arguments: Arguments, outputs: Sequence[np.ndarray]) -> Routine:
         """A routine that reads `arguments` each time it runs, and writes to `outputs`. Each thread needs its own."""
+        arguments = self._spelt(arguments)
         for name, example in self.request.example.items():
             if isinstance(example, np.ndarray):
                 _require_like(arguments[name], example)
@@ -102,6 +103,24 @@ class Compiled:
             self._trace, self.code = None, self._by_numba() or self._in_python()
             return self.code.bind(arguments, outputs)
 
+    def in_python(self, arguments: Arguments) -> list[np.ndarray]:
+        """What the outputs should be, from the function itself as it was frozen."""
+        result = self.frozen(**{own: as_passed(arguments[name]) for name, own in self._spelling.items()})
+        parts = parts_of(result, lambda _: [output.path for output in self.outputs]).values()
+        return [np.asarray(part.sum()) if self._total and part.ndim else part for part in parts]
+
+    def demote(self, reason: str, passes: Callable[[], bool] = lambda: True) -> None:
+        """Give up the present route, whose code is wrong, for the next whose code `passes`."""
+        self.obstacles.insert(0, Obstacle(reason))
+        self.demoted = True
+        if self._trace:
+            self._trace = None
+            if code := self._by_numba():
+                self._adopt(code)
+                if passes():
+                    return
+        self._adopt(self._in_python())
+
     def gradient(self, names: Sequence[str]) -> Code:
         """Code whose outputs are the scalar result, then its gradient in each named argument.
 
@@ -109,11 +128,16 @@ class Compiled:
         """
         if not self._trace:
             raise self._why_untraced()
-        return self._trace.gradient(names)
+        return self._trace.gradient([self._spelling[name] for name in names])
+
+    def bind_gradient(self, names: Sequence[str], arguments: Arguments, outputs: Sequence[np.ndarray]) -> Routine:
+        return self.gradient(names).bind(self._spelt(arguments), outputs)
 
     def gradient_obstacle(self, names: Sequence[str]) -> Obstacle | None:
         """What `gradient` would raise. Compiles nothing."""
-        return self._trace.gradient_obstacle(names) if self._trace else self._why_untraced()
+        if not self._trace:
+            return self._why_untraced()
+        return self._trace.gradient_obstacle([self._spelling.get(name, name) for name in names])
 
     def _why_untraced(self) -> Obstacle:
         return Obstacle(str(self.obstacles[0]) if self.obstacles else "jit=False runs it in Python")
@@ -137,17 +161,25 @@ class Compiled:
 
     def _compile(self, examples: Iterator[Arguments]) -> None:
         start, first = time.perf_counter(), next(examples)
-        self.names = argument_names(self.function, self.label, first.keys())
-        taken = ({name: example[name] for name in self.names} for example in chain([first], examples))
-        self.probes = probe(self.frozen, self.label, taken, self._select)
-        constant = frozenset(self._constant) & frozenset(self.names)
+        self._spelling = argument_names(self.function, self.label, first.keys())
+        self.names = list(self._spelling)
+        self.probes = probe(self.frozen, self.label, map(self._spelt, chain([first], examples)), self._select)
+        self.example = {name: self.probes[0].arguments[own] for name, own in self._spelling.items()}
+        constant = frozenset(own for name, own in self._spelling.items() if name in self._constant)
         self.request = Request(self.frozen, self.probes[0].arguments, constant, self._describe(), self._total)
         self.obstacles: list[Obstacle] = []
-        self.code = self._first_route_that_works()
+        self.demoted = False  # Whether code that passed its first checks was later found wrong.
+        self._adopt(self._first_route_that_works())
+        self._seconds = time.perf_counter() - start
+
+    def _spelt(self, arguments: Arguments) -> dict[str, Any]:
+        return {own: arguments[name] for name, own in self._spelling.items()}
+
+    def _adopt(self, code: Code) -> None:
+        self.code = code
         # A route may widen a type; the shapes are those of these data, whichever data the code was compiled on.
         pairs = zip(self.request.outputs, self.code.outputs, strict=True)
         self.outputs = tuple(asked._replace(dtype=made.dtype) for asked, made in pairs)
-        self._seconds = time.perf_counter() - start
 
     def _describe(self) -> tuple[Output, ...]:
         outputs = []
@@ -192,8 +224,9 @@ class Compiled:
 
     def _in_python(self) -> Code:
         if self._jit:
-            raise ModelError(f"{self.label} cannot be compiled, and jit=True forbids Python: {self.obstacles[-1]}")
-        return PythonCode(self.function, self.request)
+            cause = self.obstacles[0 if self.demoted else -1]
+            raise ModelError(f"{self.label} cannot be compiled, and jit=True forbids Python: {cause}")
+        return PythonCode(self.frozen if self.demoted else self.function, self.request)
 
     def _verify(self, code: Code, item: Probe) -> None:
         """Compiled code is used only if it gives what Python gave."""

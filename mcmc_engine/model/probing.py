@@ -2,6 +2,7 @@
 
 import difflib
 import inspect
+import keyword
 import random
 import time
 from collections.abc import Callable, Collection, Iterable
@@ -31,6 +32,10 @@ class BadResult(Exception):
     """What is wrong with a result, as a predicate of the function: "returned an array"."""
 
 
+class NotReal(BadResult):
+    """A result that is no real number, such as the complex one that Python makes of `(-1.0) ** 0.5`."""
+
+
 class Probe(NamedTuple):
     """One call that worked."""
 
@@ -38,18 +43,23 @@ class Probe(NamedTuple):
     parts: dict[Keys, np.ndarray]
 
 
-def argument_names(function: Any, label: str, available: Collection[str]) -> list[str]:
-    """The available names that the function takes. Any other argument must have a default."""
+def argument_names(function: Any, label: str, available: Collection[str]) -> dict[str, str]:
+    """The available names that the function takes, and what it calls each. Any other argument must have a default.
+
+    A name that Python reserves, such as `lambda`, is taken with an underscore after it.
+    """
     if not callable(function):
         raise ModelError(f"{label} must be a function; got {type(function).__name__}.")
-    names = []
+    names: dict[str, str] = {}
     for name, parameter in inspect.signature(getattr(function, "py_func", function)).parameters.items():
         if parameter.kind is parameter.VAR_KEYWORD:
-            names += [other for other in available if other not in names and other != "rng"]
+            names |= {other: other for other in available if other not in names and other != "rng"}
         elif parameter.kind in (parameter.VAR_POSITIONAL, parameter.POSITIONAL_ONLY):
             raise ModelError(f"{label} must take its arguments by name, but `{parameter}` is positional only.")
         elif name in available:
-            names.append(name)
+            names[name] = name
+        elif name.endswith("_") and keyword.iskeyword(name[:-1]) and name[:-1] in available:
+            names[name[:-1]] = name
         elif name == "rng" and parameter.default is parameter.empty:
             raise ModelError(f"{label} takes `rng`, but it must give the same value each time, so it gets none.")
         elif parameter.default is parameter.empty:
@@ -80,7 +90,7 @@ def _refuse_randomness(label: str, source: str) -> ModelError:
     )
 
 
-def _parts(result: Any, select: Select) -> dict[Keys, np.ndarray]:
+def parts_of(result: Any, select: Select) -> dict[Keys, np.ndarray]:
     if result is None:
         raise BadResult("returned None. Does every branch end in `return`?")
     parts = {}
@@ -88,7 +98,7 @@ def _parts(result: Any, select: Select) -> dict[Keys, np.ndarray]:
         value = part(result, path)
         parts[path] = np.array(value if not isinstance(value, np.ma.MaskedArray) else None)
         if parts[path].dtype.kind not in "biuf":
-            raise BadResult(f"returned a {type(value).__name__} where a real number or an array of them belongs.")
+            raise NotReal(f"returned a {type(value).__name__} where a real number or an array of them belongs.")
     return parts
 
 
@@ -115,7 +125,7 @@ def probe(function: Callable[..., Any], label: str, examples: Iterable[Arguments
             errors.append(error)
             continue
         try:
-            parts = _parts(result, select)
+            parts = parts_of(result, select)
         except BadResult as bad:
             raise ModelError(f"{label} {bad}") from None
         (finite if all(np.isfinite(value).all() for value in parts.values()) else others).append(

@@ -142,7 +142,7 @@ class State:
             if names:
                 slopes = self.model.space.views(slope)
                 outputs = [value.reshape(()), *(slopes[name] for name in names)]
-                call = self._labelled(function, function.gradient(names).bind(self.arguments, outputs))
+                call = self._labelled(function, function.bind_gradient(names, self.arguments, outputs))
             else:
                 call = self.call(function, [value.reshape(())])
             self._terms[index, names] = Term(call=call, index=index, value=read_only(value), slope=read_only(slope))
