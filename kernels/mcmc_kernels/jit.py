@@ -10,6 +10,8 @@ from typing import Any, TypeVar
 import numba
 from numba.core.compiler import Compiler
 
+from mcmc_kernels.cache import KernelCache
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Sums may be reordered and products fused. Never "nnan" or "ninf": they delete the tests for NaN and infinity.
@@ -30,9 +32,8 @@ def source_digest(path: Path) -> str:
 
 
 def _cached(function: F, **options: Any) -> F:
-    dispatcher = numba.njit(function, cache=True, nogil=True, **_COMMON | options)
-    # Numba's own stamp covers one file, and would miss an edit to a callee in another.
-    dispatcher._cache._cache_file._source_stamp = source_digest(Path(function.__code__.co_filename))
+    dispatcher = numba.njit(function, nogil=True, **_COMMON | options)
+    dispatcher._cache = KernelCache(function, source_digest(Path(function.__code__.co_filename)))
     return dispatcher
 
 

@@ -125,3 +125,21 @@ def test_threads_share_data_but_no_scratch():
         thread.join()
     for x in (1.0, 2.0):
         assert list(results[x]) == [pytest.approx(-np.sum(logpdf.cauchy(data["y"], x, 1) + np.log(np.pi)))]
+
+
+@pytest.mark.parametrize(("limit", "value"), [("MOST_FILES", 2), ("MOST_BYTES", None)])
+def test_the_cache_keeps_what_was_used_last_and_spares_other_files(empty_cache, monkeypatch, limit, value):
+    def use(helper):
+        monkeypatch.setattr(machine, "_ADDRESSES", {})
+        before = set(empty_cache.iterdir())
+        value_of(Compiled(lambda x: helper(x), "f", [{"x": np.array(2.0)}]), {"x": np.array(1.0)})
+        return set(empty_cache.iterdir()) - before
+
+    (notes := empty_cache / "notes.bin").write_bytes(bytes(10**5))
+    (sine,), (cosine,) = use(np.sin), use(np.cos)
+    for age, file in enumerate([notes, sine, cosine]):
+        os.utime(file, (age, age))
+    monkeypatch.setattr(machine, limit, value or 2.5 * sine.stat().st_size)
+    use(np.sin)
+    (tangent,) = use(np.tan)
+    assert set(empty_cache.iterdir()) == {notes, sine, tangent}

@@ -3,7 +3,7 @@
 import contextlib
 import hashlib
 import os
-import tempfile
+import re
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -16,9 +16,13 @@ from numba.core.registry import cpu_target
 from numba.misc.appdirs import user_cache_dir
 
 from mcmc_engine.model.tracing import lowering
+from mcmc_kernels.cache import read_sealed, write_sealed
 from mcmc_kernels.calls import CompiledCall
 from mcmc_kernels.jit import source_digest
 
+MOST_FILES, MOST_BYTES = 1000, 100 * 10**6
+
+_OURS = re.compile(r"[0-9a-f]{64}\.bin")
 _DATA_WORD = 4  # Of an array's header.
 _LONG_SOURCE = 1500  # Lines. Packing straight-line code into vectors takes more than linear time.
 _ADDRESSES: dict[str, int] = {}
@@ -66,23 +70,15 @@ def optimised(text: str, entry: str) -> Any:
     return module
 
 
-def _read(path: Path) -> bytes | None:
-    """A file starts with the hash of the rest, so one that a crash or a full disk cut short is never run."""
-    with contextlib.suppress(OSError):
-        content = path.read_bytes()
-        if hashlib.sha256(content[32:]).digest() == content[:32]:
-            return content[32:]
-    return None
-
-
-def _write(path: Path, code: bytes) -> None:
-    """Renamed into place, so other processes see all of it or nothing. Without a writable folder there is no cache."""
-    with contextlib.suppress(OSError):
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            draft = Path(folder) / path.name
-            draft.write_bytes(hashlib.sha256(code).digest() + code)
-            draft.replace(path)
+def _prune(folder: Path) -> None:
+    """Delete the files that have gone unused the longest, down to the limits. The folder may hold others' files too."""
+    with contextlib.suppress(OSError):  # Another process may be doing the same.
+        files = {path: path.stat() for path in folder.iterdir() if _OURS.match(path.name)}
+        size = 0
+        for count, path in enumerate(sorted(files, key=lambda path: -files[path].st_mtime), 1):
+            size += files[path].st_size
+            if count > MOST_FILES or size > MOST_BYTES:
+                path.unlink(missing_ok=True)
 
 
 @global_compiler_lock
@@ -92,9 +88,14 @@ def load(text: str) -> tuple[int, bool]:
     if key in _ADDRESSES:
         return _ADDRESSES[key], False
     entry, path = f"traced_{key}", cache_folder() / f"{key}.bin"
-    code = cached = _read(path)
+    code = cached = read_sealed(path, key)
     if code is None:
-        _write(path, code := _target().emit_object(optimised(text, entry)))
+        code = _target().emit_object(optimised(text, entry))
+        write_sealed(path, key, code)
+        _prune(path.parent)
+    else:
+        with contextlib.suppress(OSError):
+            os.utime(path)
     for name in lowering.kernels_called(text):
         kernel = lowering.kernel_named(name)
         llvm.add_symbol(lowering.SYMBOL + name, kernel.library.get_pointer_to_function(kernel.fndesc.llvm_func_name))
