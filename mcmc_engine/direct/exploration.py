@@ -67,12 +67,12 @@ def _line_grid(ratio: Ratio, drawn: np.ndarray, spacing: float, whole: bool, tho
     low, high = ratio.target.low.item(), ratio.target.high.item()
     centre, spread = ratio.proposal.centre.item(), ratio.proposal.spread.item()
     gaps = np.diff(drawn)
-    neighbourhood = np.convolve(gaps, np.ones(17), "same")
+    neighbourhood = np.convolve(gaps, np.ones(17))[8:-8]
     widest = np.argsort(np.nan_to_num(-gaps / neighbourhood))[: int(0.2 / spacing) + 4]
     parts = [
         grid((low, high), spacing),
         centre + spread * np.sinh(np.arange(-14, 14, 2 * spacing)),
-        drawn[:: int(len(drawn) * spacing)],
+        drawn[:: math.ceil(len(drawn) * spacing)],
         drawn[-1:],
         drawn[widest] + gaps[widest] / 2,
     ]
@@ -137,7 +137,7 @@ def _along_line(ratio: Ratio, pilot: Pilot, spacing: float, whole: bool, thoroug
         return _nothing(pilot)
     masses = np.exp(log_target - log_target.max()) * widths
     claims = np.exp(np.minimum(log_proposal - np.median(pilot.log_proposal), _DEPTH)) * widths
-    due = claims * _draws_for_each(claims, np.searchsorted(x, drawn, side="right") - 1)
+    due = claims * _draws_for_each(claims, np.searchsorted(x[1:], drawn, side="right"))
     return Survey(as_points(x), as_points(ends), masses / masses.sum(), ratios, outside, due)
 
 

@@ -62,7 +62,7 @@ def test_f_is_not_asked_for_where_the_target_has_no_mass():
 @pytest.mark.parametrize("k", [0.2, 0.8])
 def test_pareto_k_of_exactly_pareto_weights(k):
     with pytest.warns(ConvergenceWarning) if k > 0.5 else contextlib.nullcontext():
-        result = importance(lambda x: -(1 - k) * x, stats.expon(), 10**6, seed=5)
+        result = importance(lambda x: -(1 - k) * x, stats.expon(), 10**6, support=(0, np.inf), seed=5)
     assert abs(result.pareto_k - k) < 4 * (1 + k) / np.sqrt(3000)
 
 

@@ -58,6 +58,15 @@ def test_elliptical(exact, radius):
         (stats.norm([0, 5], [1, 2]), lambda x: stats.norm([0, 5], [1, 2]).logpdf(x).sum(), [0, 5]),
         (stats.Normal(mu=1, sigma=2), stats.norm(1, 2).logpdf, 1),
         (stats.Binomial(n=9, p=0.2), stats.binom(9, 0.2).logpmf, 1.8),
+        (stats.truncate(stats.Normal(), 0, 2), stats.truncnorm(0, 2).logpdf, stats.truncnorm(0, 2).mean()),
+        (stats.exp(stats.Normal()), stats.lognorm(1).logpdf, np.exp(0.5)),
+        (stats.abs(stats.Normal()), stats.halfnorm.logpdf, stats.halfnorm.mean()),
+        (stats.order_statistic(stats.Uniform(a=0, b=1), r=2, n=5), stats.beta(2, 4).logpdf, 1 / 3),
+        (
+            stats.Mixture([stats.truncate(stats.Normal(), 0), stats.truncate(stats.Normal(), ub=0)]),
+            stats.norm.logpdf,
+            0,
+        ),
         (stats.multivariate_normal(3, 4), stats.norm(3, 2).logpdf, 3),
         (stats.dirichlet([1, 2, 2]), stats.dirichlet([1, 2, 2]).logpdf, [0.2, 0.4, 0.4]),
     ],
@@ -66,6 +75,18 @@ def test_other_scipy_objects(proposal, log_density, mean):
     points, found = sampled(proposal, 500)
     assert_mean(points, mean)
     np.testing.assert_allclose(found[:20], [log_density(point) for point in points[:20]])
+
+
+@pytest.mark.parametrize("dimensions", [1, 2, 7])
+def test_a_kernel_density_estimate(dimensions):
+    generator = np.random.default_rng(1)
+    data, weights = generator.exponential(size=(dimensions, 40)), generator.dirichlet(np.ones(40))
+    estimate = stats.gaussian_kde(data, weights=weights)
+    points, found = sampled(estimate)
+    assert points.shape[1:] == ((dimensions,) if dimensions > 1 else ())
+    assert_mean(points, data @ weights)
+    kernels = [stats.multivariate_normal(centre, estimate.covariance).pdf(points) for centre in data.T]
+    np.testing.assert_allclose(found, np.log(weights @ kernels))
 
 
 @pytest.mark.parametrize("draw", [lambda rng: rng.laplace(1), lambda rng, size: rng.laplace(1, size=size)])

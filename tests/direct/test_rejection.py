@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from mcmc_engine.direct import Proposal, Transformed, accept_reject, rejection
+from mcmc_engine.direct import Proposal, QuantileTable, Transformed, accept_reject, exploration, rejection
 from mcmc_engine.errors import ModelError
 from tests.random.fit import assert_follows, assert_mean
 
@@ -39,7 +39,7 @@ def test_fit_bound_and_rate(log_bound):
         (stats.beta(2.7, 6.3).logpdf, stats.uniform(), stats.beta(2.7, 6.3)),
         (stats.norm(3, 2).logpdf, stats.norm(3, 2), stats.norm(3, 2)),
         (stats.t(3).logpdf, stats.t(3, scale=0.5), stats.t(3)),
-        (lambda x: -2 * x, Proposal(lambda rng, size: rng.exponential(size=size), np.negative), stats.expon(0, 0.5)),
+        (stats.expon(0, 0.5).logpdf, Proposal(lambda rng: rng.exponential(), np.negative), stats.expon(0, 0.5)),
         (stats.gamma(3).logpdf, Transformed(stats.logistic(1), np.exp, np.log, lambda x: x), stats.gamma(3)),
         (stats.binom(9, 0.3).logpmf, stats.geom(0.3, loc=-1), stats.binom(9, 0.3)),
     ],
@@ -63,6 +63,7 @@ def test_a_peak_that_the_search_missed_restarts_the_run(monkeypatch):
         return np.where(np.abs(x - 0.5) < 5e-4, np.log(5), 0.0)
 
     monkeypatch.setattr(accept_reject, "_PILOT", 16)
+    monkeypatch.setattr(accept_reject, "explore", lambda ratio, pilot, *_, **__: exploration._nothing(pilot))
     first, second = (rejection(spiked, stats.uniform(), 600_000, seed=4, threads=threads) for threads in (1, 3))
     assert first.log_bound >= np.log(5)
     assert_mean(np.abs(first.draws - 0.5) < 5e-4, 0.005 / 1.004)
@@ -70,6 +71,35 @@ def test_a_peak_that_the_search_missed_restarts_the_run(monkeypatch):
     with pytest.raises(ModelError, match="above log_bound") as error:
         rejection(spiked, stats.uniform(), 300_000, 0.0, seed=4)
     assert abs(point_named(error) - 0.5) < 5e-4
+
+
+@pytest.mark.parametrize("seed", [1, 3])
+@pytest.mark.parametrize(
+    ("place", "width", "size"), [(37, 0.01, 100), (1.2345, 1e-4, 200)], ids=["far out", "between grid points"]
+)
+def test_a_spike_that_inversion_finds_is_found(place, width, size, seed):
+    def spiked(x):
+        return np.logaddexp(normal(x), normal((x - place) / width) - np.log(width))
+
+    assert QuantileTable(log_density=spiked).ppf(0.75) == pytest.approx(place, abs=width)
+    result = rejection(spiked, stats.cauchy(), size, seed=seed)
+    assert result.log_bound >= spiked(place) - stats.cauchy.logpdf(place)
+    assert_mean(np.abs(result.draws - place) < 6 * width, 0.5)
+    with pytest.raises(ModelError, match="above log_bound"):
+        rejection(spiked, stats.cauchy(), 1, NORMAL_UNDER_CAUCHY + 0.1, seed=seed)
+
+
+def test_a_distant_mode_in_two_dimensions_is_found():
+    def two_modes(x):
+        return np.logaddexp(normal(x).sum(axis=-1), normal((x - 12) / 0.2).sum(axis=-1) + np.log(25))
+
+    draws = rejection(two_modes, stats.multivariate_t([0, 0], df=1), 100, seed=1).draws
+    assert_mean(draws[:, 0] > 6, 0.5)
+
+
+def test_a_ratio_without_bound_is_harmless_where_there_is_no_mass():
+    exact = stats.truncnorm(-10, np.inf, 5, 0.5)
+    assert_follows(rejection(exact.logpdf, stats.gamma(5), 200_000, seed=1).draws, exact)
 
 
 def test_half_the_true_bound():
