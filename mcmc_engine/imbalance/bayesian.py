@@ -1,6 +1,6 @@
 """Logistic regression with weighted classes, fitted by the engine's own chains."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import expit
@@ -11,10 +11,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 import mcmc_engine as mc
 from mcmc_engine import logpdf
 from mcmc_engine.arguments import positive_number
+from mcmc_engine.direct.inputs import refuse_masked
 from mcmc_engine.imbalance.base import legacy_random, read
 from mcmc_engine.imbalance.classifiers import read_labels
+from mcmc_engine.imbalance.metadata import read_weights
 from mcmc_engine.imbalance.neighbours import threads_for
-from mcmc_engine.imbalance.random_samplers import column_spread
 from mcmc_engine.imbalance.recipes import row_slices
 
 _LEVEL_SCALE = 10.0  # Of the prior on the log-odds at the mean row: wide enough for one case in a billion.
@@ -30,6 +31,24 @@ def _log_likelihood(level: Any, slopes: Any, standardized: Any, y: Any, weights:
 
 def _in_given_units(level: Any, slopes: Any, centre: Any, spread: Any) -> dict[str, Any]:
     return {"intercept": level - np.sum(slopes / spread * centre), "coef": slopes / spread}
+
+
+def _row_weights(fit_params: dict[str, Any], size: int) -> np.ndarray:
+    if unknown := fit_params.keys() - {"sample_weight"}:
+        raise TypeError(f"fit takes sample_weight and no other keyword; got {min(unknown)}.")
+    if fit_params.get("sample_weight") is None:
+        return np.ones(size)
+    weights = read_weights("sample_weight", fit_params["sample_weight"], size)
+    if not np.all(np.isfinite(weights) & (weights >= 0)):
+        raise ValueError("sample_weight must be finite and not negative.")
+    return weights
+
+
+def _centre_and_spread(X: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    centre = np.average(X, axis=0, weights=weights)
+    spread = np.sqrt(np.average((X - centre) ** 2, axis=0, weights=weights))
+    # A constant column says nothing, so it gets no coefficient rather than one drawn from the prior.
+    return centre, np.where(np.ptp(X[weights > 0], axis=0) > 0, spread, np.inf)
 
 
 class BayesianLogisticRegression(ClassifierMixin, BaseEstimator):
@@ -66,6 +85,9 @@ class BayesianLogisticRegression(ClassifierMixin, BaseEstimator):
         Each class's share of the rows and of the weight, which is what `correct_prior` needs.
     """
 
+    # scikit-learn holds a `fit` that names this argument to equal repeated rows exactly, which no random draws can.
+    __metadata_request__fit: ClassVar = {"sample_weight": None}
+
     def __init__(
         self,
         alpha: float | str = 0.5,
@@ -92,8 +114,12 @@ class BayesianLogisticRegression(ClassifierMixin, BaseEstimator):
         weights = np.array([1 - float(alpha), alpha])
         return weights / (weights @ shares)
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Sample the posterior, given `X` of shape (n_rows, n_columns) and labels `y` of shape (n_rows,)."""
+    def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
+        """Sample the posterior, given `X` of shape (n_rows, n_columns) and labels `y` of shape (n_rows,).
+
+        `fit_params` may hold `sample_weight`, the number of times that each row counts.
+        """
+        refuse_masked("X", X)
         X = validate_data(self, X, dtype=np.float64, order="C")
         labels = read(X, read_labels(y))[1]
         if labels.counts.size > 2:
@@ -101,10 +127,12 @@ class BayesianLogisticRegression(ClassifierMixin, BaseEstimator):
                 f"Only binary classification is supported, but y has {labels.counts.size} classes. "
                 "Wrap this classifier in sklearn.multiclass.OneVsRestClassifier."
             )
-        shares = labels.counts / len(labels)
-        weights, centre, spread = self._class_weights(shares), X.mean(axis=0), column_spread(X)
-        # A constant column says nothing, so it gets no coefficient rather than one drawn from the prior.
-        spread[spread == 0] = np.inf
+        row_weights = _row_weights(fit_params, len(labels))
+        totals = np.bincount(labels.codes, row_weights)
+        if not totals.all():
+            raise ValueError(f"sample_weight is zero for all of class {labels.names[totals.argmin()]!r}. Both need some.")
+        shares = totals / totals.sum()
+        weights, (centre, spread) = self._class_weights(shares), _centre_and_spread(X, row_weights)
         self.model_ = mc.Model(
             log_prior=_log_prior,
             log_likelihood={"y": _log_likelihood},
@@ -112,7 +140,7 @@ class BayesianLogisticRegression(ClassifierMixin, BaseEstimator):
             data={
                 "standardized": (X - centre) / spread,
                 "y": labels.codes.astype(np.int64),
-                "weights": weights[labels.codes],
+                "weights": weights[labels.codes] * row_weights,
                 "centre": centre,
                 "spread": spread,
                 "prior_scale": positive_number("prior_scale", self.prior_scale),
@@ -142,6 +170,7 @@ class BayesianLogisticRegression(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> np.ndarray:
         """The posterior mean of each class's probability, (n_rows, 2)."""
         check_is_fitted(self, "trace_")
+        refuse_masked("X", X)
         X, (intercepts, coefficients) = validate_data(self, X, reset=False, dtype=np.float64), self._draws()
         p = np.empty((len(X), 2))
         for part in row_slices(len(X), intercepts.size):

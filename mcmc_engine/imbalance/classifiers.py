@@ -7,12 +7,15 @@ import narwhals as nw
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.utils import Tags, get_tags
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
+from mcmc_engine.direct.inputs import refuse_masked
 from mcmc_engine.imbalance.base import read
 from mcmc_engine.imbalance.combined import check_sampler
 from mcmc_engine.imbalance.labels import Labels
+from mcmc_engine.imbalance.metadata import FitArguments, fit_with, requests_of
 from mcmc_engine.imbalance.tables import Table
 
 
@@ -20,6 +23,7 @@ def read_labels(y: Any) -> Any:
     """`y` as a vector, with the errors and the warning that scikit-learn's classifiers give."""
     if y is None:
         return y  # `Labels` explains.
+    refuse_masked("y", y)
     shape = np.asarray(y).shape
     if len(shape) == 2 and shape[1] > 1:
         raise ValueError("Multilabel and multioutput targets are not supported. Give one label a row.")
@@ -37,6 +41,7 @@ class Wrapper(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     def _check_columns(self, X: Any, *, reset: bool = False) -> Any:
         if not reset:
             check_is_fitted(self, "classes_")
+        refuse_masked("X", X)
         if not nw.dependencies.is_into_dataframe(X):
             mixed = isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U"
             X = check_array(
@@ -53,6 +58,12 @@ class Wrapper(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
             raise ValueError(f"warm_start needs the same classes as before, {self.classes_.tolist()}. Turn it off.")
         self.classes_: np.ndarray = labels.classes
         return table, labels
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """For scikit-learn's metadata routing: `fit` takes what the estimator's `fit` requests."""
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        mapping = MethodMapping().add(caller="fit", callee="fit")
+        return router.add(estimator=requests_of(self._template()), method_mapping=mapping)
 
     def __sklearn_tags__(self) -> Tags:
         tags, inner = super().__sklearn_tags__(), get_tags(self._template())
@@ -90,17 +101,16 @@ class ResampledClassifier(Wrapper):
     def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
         """Resample `X` (n_rows, n_columns) and `y` (n_rows,), and fit the estimator with any `fit_params`.
 
-        A `sample_weight` among them follows the rows, and is interpolated for new ones.
+        Those with a value for each row follow the rows. Weights are interpolated for new ones.
         """
         sampler = check_sampler("sampler", self.sampler)
         table, labels = self._read(X, y)
+        arguments = FitArguments.routed(self, self.estimator, fit_params, len(labels))
         X, y = sampler.fit_resample(table.given, labels.classes[labels.codes])
         after = Labels(y)
         if lost := [name for name in labels.names if name not in after.names]:
             raise ValueError(f"The sampler removed every row of class {lost[0]!r}. Choose a gentler one.")
-        if fit_params.get("sample_weight") is not None:
-            fit_params["sample_weight"] = _follow(fit_params["sample_weight"], sampler, len(labels))
-        self.sampler_, self.estimator_ = sampler, clone(self.estimator).fit(X, y, **fit_params)
+        self.sampler_, self.estimator_ = sampler, fit_with(clone(self.estimator), X, y, arguments.after(sampler))
         self.class_prior_, self.resampled_prior_ = labels.counts / len(labels), after.counts / len(after)
         return self
 
@@ -131,15 +141,3 @@ class ResampledClassifier(Wrapper):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan &= get_tags(self.sampler).input_tags.allow_nan
         return tags
-
-
-def _follow(sample_weight: Any, sampler: Any, size: int) -> np.ndarray:
-    weights = np.asarray(sample_weight, dtype=float)
-    if weights.shape != (size,):
-        raise ValueError(f"sample_weight must have one value for each of the {size} rows; got shape {weights.shape}.")
-    if hasattr(sampler, "sample_indices_"):
-        return weights[sampler.sample_indices_]
-    if not hasattr(sampler, "parents_"):
-        raise ValueError(f"sample_weight cannot follow {sampler!r}, which does not say where its rows come from.")
-    start, end = weights[sampler.parents_.T]
-    return start + sampler.steps_ * (end - start)

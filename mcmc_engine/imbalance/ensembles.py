@@ -13,17 +13,18 @@ from mcmc_engine.arguments import whole_number
 from mcmc_engine.imbalance.base import by_class, check_choice, legacy_random
 from mcmc_engine.imbalance.classifiers import Wrapper
 from mcmc_engine.imbalance.labels import Labels
+from mcmc_engine.imbalance.metadata import FitArguments, fit_with
 from mcmc_engine.imbalance.strategy import resolve_strategy
 from mcmc_engine.imbalance.tables import Table
 
 _SEEDS = 2**31 - 1
 
 
-def _fit_member(template: Any, table: Table, labels: Labels, rows: np.ndarray, seed: int) -> Any:
+def _fit_member(template: Any, table: Table, labels: Labels, arguments: FitArguments, rows: np.ndarray, seed: int) -> Any:
     member = clone(template)
     names = [name for name in member.get_params() if name.split("__")[-1] == "random_state"]
     member.set_params(**dict(zip(names, legacy_random(seed).randint(_SEEDS, size=len(names)).tolist(), strict=True)))
-    return member.fit(table.take(rows), labels.classes[labels.codes[rows]])
+    return fit_with(member, table.take(rows), labels.classes[labels.codes[rows]], arguments.for_rows(rows))
 
 
 class _Ensemble(Wrapper):
@@ -125,20 +126,24 @@ class EasyEnsembleClassifier(_Ensemble):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Fit to `X` of shape (n_rows, n_columns) and labels `y` of shape (n_rows,)."""
+    def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
+        """Fit to `X` of shape (n_rows, n_columns) and labels `y` of shape (n_rows,).
+
+        Each member gets the `fit_params`, such as `sample_weight`, for its own rows.
+        """
         check_choice("replacement", self.replacement, (False, True))
         warm = self.warm_start and hasattr(self, "estimators_")
         members, samples = (self.estimators_, self.estimators_samples_) if warm else ([], [])
         count = whole_number("n_estimators", self.n_estimators, least=max(len(members), 1))
         table, labels = self._read(X, y, reset=not warm)
+        arguments = FitArguments.routed(self, self._template(), fit_params, len(labels))
         sizes, subsets = self._sizes(labels), []
         seeds = legacy_random(self.random_state).randint(_SEEDS, size=(count, 2))[len(members) :]
         for random in map(legacy_random, seeds[:, 0]):
             drawn = {code: labels.draw(code, size, self.replacement, random) for code, size in sizes.items()}
             subsets.append(by_class(labels, drawn))
         self.estimators_ = members + Parallel(self.n_jobs, verbose=self.verbose)(
-            delayed(_fit_member)(self._template(), table, labels, rows, seed)
+            delayed(_fit_member)(self._template(), table, labels, arguments, rows, seed)
             for rows, seed in zip(subsets, seeds[:, 1], strict=True)
         )
         self.estimators_samples_: list[np.ndarray] = samples + subsets
@@ -188,10 +193,14 @@ class BalanceCascadeClassifier(_Ensemble):
         self.sampling_strategy = sampling_strategy
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Fit to `X` of shape (n_rows, n_columns) and labels `y` of shape (n_rows,)."""
+    def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
+        """Fit to `X` of shape (n_rows, n_columns) and labels `y` of shape (n_rows,).
+
+        Each member gets the `fit_params`, such as `sample_weight`, for its own rows.
+        """
         stages = whole_number("n_estimators", self.n_estimators, least=1)
         table, labels = self._read(X, y)
+        arguments = FitArguments.routed(self, self._template(), fit_params, len(labels))
         sizes, random = self._sizes(labels), legacy_random(self.random_state)
         last = [sizes.get(code, count) for code, count in enumerate(labels.counts)]
         self.pool_sizes_ = np.rint(np.geomspace(labels.counts, last, stages)).astype(int)
@@ -201,7 +210,7 @@ class BalanceCascadeClassifier(_Ensemble):
         pools = {code: labels.rows(code) for code in sizes}
         for stage in range(stages):
             rows = by_class(labels, {code: random.choice(pools[code], sizes[code], replace=False) for code in pools})
-            member = _fit_member(self._template(), table, labels, rows, random.randint(_SEEDS))
+            member = _fit_member(self._template(), table, labels, arguments, rows, random.randint(_SEEDS))
             self.estimators_.append(member)
             self.estimators_samples_.append(rows)
             for code in pools if stage < stages - 1 else ():

@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from mcmc_engine.direct.inputs import refuse_masked
+
 
 def _as_vector(y: Any) -> Any:
     if y is None:
@@ -16,6 +18,7 @@ def _as_vector(y: Any) -> Any:
         return y
     if np.ma.is_masked(y):
         y = np.where(y.mask, None, y.data)
+    refuse_masked("y", y)
     values = y.toarray() if sparse.issparse(y) else np.asarray(y)
     if isinstance(y, list | tuple) and values.dtype.kind == "U" and not all(isinstance(v, str) for v in y):
         values = np.array(y, dtype=object)  # NumPy would turn a NaN or a number among strings into text.

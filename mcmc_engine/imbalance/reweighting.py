@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numba.extending import overload
 
+from mcmc_engine.direct.inputs import refuse_masked, require_same_labels
 from mcmc_engine.imbalance.labels import Labels
 from mcmc_engine.imbalance.random_samplers import check_amount
 from mcmc_engine.model import logpdf
@@ -53,6 +54,8 @@ def weighted_cross_entropy(y: Any, p: Any, alpha: Any = 0.5, logits: bool = Fals
     by_class : bool, default False
         Return the two parts of the sum, that of the 0s and that of the 1s.
     """
+    refuse_masked("y or p", (y, p))
+    require_same_labels("y and p", [item.index for item in (y, p) if isinstance(item, pd.Series)])
     y, p = _zeros_and_ones(y), as_floats(p)
     if p.shape not in (y.shape, ()):
         raise ValueError(
@@ -80,6 +83,7 @@ def _in_numba(y: Any, p: Any, alpha: Any = 0.5, logits: Any = False) -> Any:
 def _shares(name: str, prior: Any, classes: int) -> np.ndarray:
     if isinstance(prior, Mapping | pd.Series):  # Such as `value_counts()`, which is not in the order of the columns.
         prior = [share for _, share in sorted(prior.items())]
+    refuse_masked(name, prior)
     shares = np.asarray(prior, dtype=float)
     if shares.ndim == 0 and classes == 2:
         shares = np.array([1 - shares, shares])
@@ -107,6 +111,7 @@ def correct_prior(probabilities: Any, true_prior: Any, resampled_prior: Any = No
     -------
     ndarray of the same shape as `probabilities`
     """
+    refuse_masked("probabilities", probabilities)
     p = np.asarray(probabilities, dtype=float)
     table = p if p.ndim == 2 else np.stack([1 - p, p], axis=-1)
     if p.ndim > 2 or not (np.all(table >= 0) and np.allclose(table.sum(axis=-1), 1, atol=1e-3)):

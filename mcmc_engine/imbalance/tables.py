@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from mcmc_engine.direct.inputs import refuse_masked
 from mcmc_engine.imbalance.recipes import Recipe, row_slices
 from mcmc_engine.threads import run_jobs
 
@@ -28,6 +29,7 @@ def as_table(X: Any) -> "Table":
     elif isinstance(frame, nw.LazyFrame):
         raise ValueError("X is a lazy frame. Collect it first.")
     elif isinstance(X, list | tuple):
+        refuse_masked("X", X)
         table = _Lists(X)
     else:
         array = np.asarray(X)

@@ -1,0 +1,98 @@
+"""Takes the arguments of `fit`, such as weights, to a wrapped classifier and to the rows that it learns from."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn import config_context, get_config
+from sklearn.utils import _safe_indexing
+from sklearn.utils.metadata_routing import MetadataRequest, MetadataRouter, get_routing_for_object, process_routing
+
+from mcmc_engine.direct.inputs import refuse_masked
+
+
+def routing_is_on() -> bool:
+    return get_config()["enable_metadata_routing"]
+
+
+def read_weights(name: str, values: Any, size: int) -> np.ndarray:
+    refuse_masked(name, values)
+    weights = np.asarray(values, dtype=float)
+    if weights.shape != (size,):
+        raise ValueError(f"{name} must have one value for each of the {size} rows; got shape {weights.shape}.")
+    return weights
+
+
+def _can_request(estimator: Any) -> bool:
+    try:
+        get_routing_for_object(estimator)
+    except NotImplementedError:  # As AdaBoost says, which is the ensembles' default.
+        return False
+    return True
+
+
+def requests_of(estimator: Any) -> MetadataRequest | MetadataRouter:
+    """What the estimator asks to be sent. One that has no way to ask is sent `sample_weight`."""
+    if _can_request(estimator):
+        return get_routing_for_object(estimator)
+    request = MetadataRequest(owner=type(estimator).__name__)
+    request.fit.add_request(param="sample_weight", alias=True)
+    return request
+
+
+def _aliases_of_weights(requests: MetadataRequest | MetadataRouter) -> set[Any]:
+    if isinstance(requests, MetadataRouter):
+        return set().union(*(_aliases_of_weights(pair.router) for _, pair in requests))
+    return {requests.fit.requests.get("sample_weight")}
+
+
+@dataclass(frozen=True)
+class FitArguments:
+    """Keyword arguments for a classifier's `fit`: weights, others with a value for each row, and the rest."""
+
+    weights: dict[str, np.ndarray]
+    by_row: dict[str, Any]
+    fixed: dict[str, Any]
+
+    @classmethod
+    def routed(cls, wrapper: Any, estimator: Any, given: dict[str, Any], size: int) -> Self:
+        """Those of the arguments `given` to a wrapper's `fit`, with `size` rows, that are for its estimator."""
+        aliases = set()
+        if routing_is_on():
+            given = process_routing(wrapper, "fit", **given)["estimator"]["fit"]
+            aliases = _aliases_of_weights(requests_of(estimator))
+        arguments = cls({}, {}, {})
+        for name, value in given.items():
+            length = len(value) if isinstance(value, list | tuple) else next(iter(getattr(value, "shape", ())), None)
+            if value is not None and (name.endswith("sample_weight") or name in aliases):
+                arguments.weights[name] = read_weights(name, value, size)
+            elif length == size and not name.endswith("_val"):  # A validation set has rows of its own.
+                arguments.by_row[name] = value
+            else:
+                arguments.fixed[name] = value
+        return arguments
+
+    def for_rows(self, rows: np.ndarray) -> dict[str, Any]:
+        chosen = {name: _safe_indexing(value, rows) for name, value in (self.weights | self.by_row).items()}
+        return self.fixed | chosen
+
+    def after(self, sampler: Any) -> dict[str, Any]:
+        """For a fitted sampler's output. A new row's weight is interpolated, and all else is its first parent's."""
+        if not (self.weights or self.by_row):
+            return self.fixed
+        if hasattr(sampler, "sample_indices_"):
+            return self.for_rows(sampler.sample_indices_)
+        if not hasattr(sampler, "parents_"):
+            name = next(iter(self.weights | self.by_row))
+            raise ValueError(f"{name} cannot follow {sampler!r}, which does not say where its rows come from.")
+        first, second = sampler.parents_.T
+        arguments = self.for_rows(first)
+        for name, weights in self.weights.items():
+            arguments[name] = weights[first] + sampler.steps_ * (weights[second] - weights[first])
+        return arguments
+
+
+def fit_with(estimator: Any, X: Any, y: Any, arguments: dict[str, Any]) -> Any:
+    """Fit the estimator. One that takes no part in routing refuses weights for as long as routing is on."""
+    with config_context(enable_metadata_routing=routing_is_on() and _can_request(estimator)):
+        return estimator.fit(X, y, **arguments)
