@@ -5,6 +5,7 @@ import numbers
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -83,7 +84,8 @@ def rejection(
     """
     if log_bound is not None and not (isinstance(log_bound, numbers.Real) and math.isfinite(log_bound)):
         raise ValueError(f"log_bound must be a finite number or None; got {log_bound!r}.")
-    return _reject(Ratio(log_density, proposal, support), shape_of(size), log_bound, resolve_seed(seed), threads)
+    shape, seed, ratio = shape_of(size), resolve_seed(seed), Ratio(log_density, proposal, support)
+    return ratio.audited(partial(_reject, ratio, shape, log_bound, seed, threads))
 
 
 def _reject(
@@ -112,7 +114,6 @@ def _reject(
         run = _Run(ratio, out, bound, rate=float(np.exp(ratios - bound).mean()))
         run_draws(run.fill, len(out), seed, threads)
         if not run.excesses:
-            ratio.warn_of_nan()
             rate = len(out) / sum(run.tried) if len(out) else run.rate
             return RejectionResult(out.reshape(shape + out.shape[1:]), rate, bound)
         peak = run.excesses[min(run.excesses)]

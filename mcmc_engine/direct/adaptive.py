@@ -13,8 +13,9 @@ import numpy as np
 from mcmc_engine.arguments import Seed, resolve_seed
 from mcmc_engine.direct.accept_reject import RejectionResult
 from mcmc_engine.direct.alias import alias_table
+from mcmc_engine.direct.auditing import with_audit
 from mcmc_engine.direct.pieces import Size, checkpoint, run_draws, shape_of
-from mcmc_engine.direct.survey import FARTHEST, Line, Support, check_support, survey_line
+from mcmc_engine.direct.survey import FARTHEST, Line, Support, SurveyedDensity, check_support, on_line
 from mcmc_engine.errors import ModelError
 from mcmc_engine.model.rng import Rng
 from mcmc_kernels.direct.alias import draw_steps
@@ -139,7 +140,15 @@ def adaptive_rejection(
     out, seed = np.empty(shape_of(size)), resolve_seed(seed)
     # Knots cost about 5 / gap evaluations and the draws size * gap, so this balances the two.
     gap = min(max(math.sqrt(5 / max(out.size, 1)), _LEAST_GAP), 0.05)
-    envelope = _Envelope(survey_line(log_density, check_support(support), _SPACING), gap)
-    flat, tried = out.reshape(-1), list[int]()
-    run_draws(lambda rng, piece: tried.append(envelope.fill(rng, flat[piece])), out.size, seed, threads)
-    return RejectionResult(out, out.size / sum(tried) if tried else 1.0)
+    support = check_support(support)
+    function, flat = on_line(log_density, "log_density", "log-density", support), out.reshape(-1)
+
+    def draw() -> tuple[SurveyedDensity, int]:
+        line = SurveyedDensity(function, support, _SPACING)
+        envelope, tried = _Envelope(line, gap), list[int]()
+        run_draws(lambda rng, piece: tried.append(envelope.fill(rng, flat[piece])), out.size, seed, threads)
+        return line, sum(tried)
+
+    line, tried = with_audit(draw, [function])
+    line.warn_of_nan()
+    return RejectionResult(out, out.size / tried if tried else 1.0)

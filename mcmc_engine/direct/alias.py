@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mcmc_engine.arguments import Seed, resolve_seed
+from mcmc_engine.direct.inputs import nan_where_masked
 from mcmc_engine.direct.pieces import Size, run_draws, shape_of
 from mcmc_kernels.direct.alias import build_alias, draw_alias
 
@@ -33,7 +34,7 @@ def discrete(weights: ArrayLike, size: Size, *, seed: Seed = None, threads: int 
     >>> discrete([0, 5, 0], 3)
     array([1, 1, 1])
     """
-    values = np.ma.filled(np.asanyarray(weights, float), np.nan)
+    values = nan_where_masked(weights).astype(float, copy=False)
     if values.ndim != 1 or not values.size:
         raise ValueError(f"weights must be a vector of one or more numbers; got shape {values.shape}.")
     if not (values.min() >= 0 and values.max() < np.inf):

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from mcmc_engine.direct.auditing import Auditable
 from mcmc_engine.direct.pointwise import Pointwise
 from mcmc_engine.direct.proposals import Proposal, Sampler, as_points
 from mcmc_engine.errors import ModelError
@@ -120,16 +121,20 @@ class Frozen(Proposal):
     def _density(self) -> Pointwise:  # type: ignore[override]
         distribution = self._distribution
         counts = self.dtype.kind == "i" or not hasattr(distribution, "logpdf")
-        method = distribution.logpmf if counts or self._has_atoms() else distribution.logpdf
+        method = distribution.logpmf if counts else distribution.logpdf
         independent = hasattr(distribution, "support") and self.shape
         axes = tuple(range(-len(self.shape), 0))
         summed = (lambda x: np.sum(method(x), axis=axes)) if independent else method
-        return Pointwise(summed, "The proposal's density", self.examples[-7:])
+        return Pointwise(summed, "The proposal's density", self.examples[-7:], kind="log-density")
 
-    def _has_atoms(self) -> bool:
-        """SciPy's newer distributions all draw floats and have both methods. At an atom, their density is infinite."""
+    @cached_property
+    def _draws_counts(self) -> bool:
+        """SciPy's newer discrete distributions draw integers as floats. At an atom, their density is infinite."""
         distribution = self._distribution
-        return hasattr(distribution, "logpmf") and bool(np.all(distribution.logpdf(self.typical) == np.inf))
+        draws = distribution.sample(8, rng=np.random.default_rng(0))
+        if not (hasattr(distribution, "logpmf") and np.all(draws == np.round(draws))):
+            return False
+        return not hasattr(distribution, "logpdf") or bool(np.all(distribution.logpdf(draws) == np.inf))
 
     def points(self, rng: Rng, count: int) -> np.ndarray:
         if self._kernel:
@@ -138,7 +143,13 @@ class Frozen(Proposal):
         if hasattr(self._distribution, "rvs"):
             size = (enough, *self._elements) if self._elements else enough
             return as_points(self._distribution.rvs(size=size, random_state=generator))[:count]
-        return as_points(self._distribution.sample(enough, rng=generator))[:count]
+        draws = as_points(self._distribution.sample(enough, rng=generator))[:count]
+        return draws.astype(np.int64) if self._draws_counts else draws
+
+    @property
+    def functions(self) -> list[Auditable]:
+        """A distribution with no kernel may be the user's own, and may not work on arrays as SciPy's do."""
+        return [] if self._kernel else [self._density]
 
     def sampler(self, evaluations: float) -> Sampler:
         return self._kernel or super().sampler(0)
@@ -152,7 +163,7 @@ class KernelDensity(Proposal):
     def __init__(self, estimate: Any) -> None:
         self._estimate = estimate
         self._meet()
-        self._density = Pointwise(self._logpdf, "The proposal's density", self.examples[-7:])
+        self._density = Pointwise(self._logpdf, "The proposal's density", self.examples[-7:], kind="log-density")
 
     def _logpdf(self, x: np.ndarray) -> np.ndarray:
         leading = np.shape(x)[: np.ndim(x) - len(self.shape)]
@@ -161,6 +172,10 @@ class KernelDensity(Proposal):
     def points(self, rng: Rng, count: int) -> np.ndarray:
         columns = self._estimate.resample(count, seed=_generator(rng))
         return as_points(columns[0] if len(columns) == 1 else columns.T)
+
+    @property
+    def functions(self) -> list[Auditable]:
+        return []
 
     def sampler(self, evaluations: float) -> Sampler:
         return super().sampler(0)

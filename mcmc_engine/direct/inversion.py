@@ -1,6 +1,7 @@
 """Inversion sampling. The table follows Derflinger, Hörmann and Leydold (2010), and also takes gaps and atoms."""
 
 from collections.abc import Callable
+from functools import partial
 from math import comb
 from typing import Any
 
@@ -8,10 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mcmc_engine.arguments import Seed, resolve_seed
+from mcmc_engine.direct.auditing import with_audit
+from mcmc_engine.direct.inputs import refuse_masked
 from mcmc_engine.direct.pieces import BLOCK, Size, run_draws, shape_of, spans
 from mcmc_engine.direct.pointwise import OnPoints, Pointwise
 from mcmc_engine.direct.quadrature import Integral, halfway
-from mcmc_engine.direct.survey import Support, check_support, grid, on_line
+from mcmc_engine.direct.survey import FINE_SPACING, Support, SurveyedDensity, check_support, grid, on_line
 from mcmc_engine.errors import ModelError
 from mcmc_engine.model.rng import Rng
 from mcmc_kernels.direct.inversion import DEGREE, GUIDE_BITS, apply_quantiles, draw_quantiles
@@ -29,9 +32,9 @@ _FIRST_LEVELS = np.concatenate([10.0 ** np.arange(-13, -1.9, 0.25), np.linspace(
 Function = Callable[[Any], Any]
 
 
-def _given_cdf(cdf: Function, support: Support) -> tuple[OnPoints, np.ndarray, np.ndarray]:
+def _given_cdf(function: Pointwise, support: Support) -> tuple[OnPoints, np.ndarray, np.ndarray]:
     """A CDF cut off to the support, with knots that span its mass and its values there."""
-    function, x = on_line(cdf, "cdf", support), grid(support, 0.1)
+    x = grid(support, 0.1)
     # The float below a lower end, so that an atom at that end counts.
     x = np.concatenate([[np.nextafter(support[0], -np.inf), support[0]], x, [support[1]]])
     x = x[np.abs(x) < 1e300]
@@ -119,16 +122,22 @@ class QuantileTable:
         self, *, cdf: Function | None = None, log_density: Function | None = None, support: Support = (-np.inf, np.inf)
     ) -> None:
         support = check_support(support)
-        function: OnPoints
-        tolerance = _TOLERANCE
         if log_density is not None and cdf is None:
-            function = integral = Integral(log_density, support)
-            knots, levels = integral.knots, integral.levels
-            tolerance += integral.noise
+            function = on_line(log_density, "log_density", "log-density", support)
+            with_audit(lambda: self._from_log_density(function, support), [function]).warn_of_nan()
         elif cdf is not None and log_density is None:
-            function, knots, levels = _given_cdf(cdf, support)
+            function = on_line(cdf, "cdf", "cdf", support)
+            with_audit(lambda: self._build(*_given_cdf(function, support), _TOLERANCE), [function])
         else:
             raise ValueError("Give exactly one of cdf and log_density.")
+
+    def _from_log_density(self, function: Pointwise, support: Support) -> SurveyedDensity:
+        line = SurveyedDensity(function, support, FINE_SPACING)
+        integral = Integral(line, support)
+        self._build(integral, integral.knots, integral.levels, _TOLERANCE + line.noise)
+        return line
+
+    def _build(self, function: OnPoints, knots: np.ndarray, levels: np.ndarray, tolerance: float) -> None:
         below = np.searchsorted(levels, _FIRST_LEVELS, side="right") - 1
         above = np.searchsorted(levels, 1 - _FIRST_LEVELS)
         knots = knots[np.unique(np.clip(np.concatenate([below, above]), 0, len(knots) - 1))]
@@ -161,6 +170,7 @@ class QuantileTable:
 
     def ppf(self, u: ArrayLike) -> Any:
         """The quantiles at levels from 0 to 1."""
+        refuse_masked("u", u)
         values = np.array(u, float, order="C")
         if not np.all((values >= 0) & (values <= 1)):
             raise ValueError("The levels must be from 0 to 1.")
@@ -212,12 +222,12 @@ def inverse_transform(
         return QuantileTable(cdf=cdf, log_density=log_density, support=support).draw(size, seed=seed, threads=threads)
     low, high = check_support(support)
     examples = np.array([0.5, 0.3, 0.9, 0.1, 0.7, 1e-9, 1 - 1e-9])
-    function = Pointwise(ppf, "ppf", examples).for_work(np.prod(shape_of(size), dtype=float))
+    function, seed = Pointwise(ppf, "ppf", examples), resolve_seed(seed)
 
-    def draw(rng: Rng, out: np.ndarray) -> None:
+    def draw(quantiles: OnPoints, rng: Rng, out: np.ndarray) -> None:
         for span in spans(0, len(out), BLOCK):
             fill_open_uniform(rng.stream, u := out[span])
-            x = function(u)
+            x = quantiles(u)
             if not (x.min() >= max(low, -1.7e308) and x.max() <= min(high, 1.7e308)):
                 first = np.argmin(np.isfinite(x) & (x >= low) & (x <= high))
                 raise ModelError(
@@ -226,4 +236,5 @@ def inverse_transform(
                 )
             out[span] = x
 
-    return _fill(draw, size, seed, threads)
+    work = np.prod(shape_of(size), dtype=float)
+    return with_audit(lambda: _fill(partial(draw, function.for_work(work)), size, seed, threads), [function])

@@ -2,50 +2,51 @@
 
 import contextlib
 import threading
-import time
-from collections.abc import Callable
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from typing import Any, Literal
 
 import numpy as np
 
-from mcmc_engine.direct.pieces import BLOCK, checkpoint, spans
-from mcmc_engine.direct.positional import bind_positional, compile_positional
+from mcmc_engine.direct.auditing import Checks, forgiving, rounding_floor
+from mcmc_engine.direct.inputs import nan_where_masked
+from mcmc_engine.direct.pieces import BLOCK, spans
+from mcmc_engine.direct.positional import bind_positional, compile_positional, step_down
+from mcmc_engine.direct.rows import run_rows
+from mcmc_engine.direct.witness import Cases, Relevance, Witness
 from mcmc_engine.errors import ModelError, PerformanceWarning, warn
+from mcmc_engine.model.audit import Judge, Mismatch, Outcome, outcome_of
 from mcmc_engine.model.broadcast import define
 from mcmc_engine.model.compiler import Compiled
 from mcmc_engine.model.references import python_function
 from mcmc_engine.model.routes import as_passed
 from mcmc_engine.model.scan import scan
-from mcmc_kernels.direct.blocks import apply_to_rows
+from mcmc_engine.model.space import show
 from mcmc_kernels.faults import Fault
 from mcmc_kernels.struct import Routine, zeros
 
 OnPoints = Callable[[np.ndarray], np.ndarray]
+Kind = Literal["log-density", "cdf", "other"]
+Form = Literal["compiled into a loop", "called on an array of points", "compiled"]
 
 _LOOP = 256  # Points in one run of a compiled loop.
 _WORTH_A_LOOP = 2**20  # Evaluations. For fewer, NumPy or single calls are done before the compiler would be.
 _WORTH_A_WARNING = 2**17
-_SLICE_SECONDS = 0.05
+_NEGLIGIBLE = 300.0  # Log-densities this far below the highest may differ, as they do when only one form underflows.
+
+# A search looks at every scale, so most of its points lie where the distribution has no mass.
+_WHERE_THE_MASS_IS: dict[Kind, Relevance] = {
+    "log-density": lambda values: values[:, 0] > values[np.isfinite(values)].max() - 25,
+    "cdf": lambda values: np.abs(values[:, 0] - 0.5) < 0.5 - 1e-10,
+}
 
 
-def run_rows(routine: Routine, argument: np.ndarray, result: np.ndarray, rows: np.ndarray, lenient: bool) -> np.ndarray:
-    """The result for each row, in slices short enough for Ctrl-C. If `lenient`, an exception gives NaN."""
-    out = np.empty((len(rows), *result.shape), result.dtype)
-    flat = rows.reshape(len(rows), argument.size), out.reshape(len(rows), result.size)
-    at, length = np.zeros(1, np.int64), 64
-    while (first := int(at[0])) < len(rows):
-        checkpoint()
-        start = time.perf_counter()
-        try:
-            apply_to_rows(routine, argument.reshape(-1), result.reshape(-1), *flat, at, min(first + length, len(rows)))
-        except Exception as error:
-            if not lenient:
-                error.add_note(f"The point was {rows[at[0]]}." if argument.size else "This was in a proposal's draw.")
-                raise
-            out[at[0]], at[0] = np.nan, at[0] + 1
-        length = min(1 + int((at[0] - first) * _SLICE_SECONDS / (time.perf_counter() - start + 1e-7)), len(rows))
-    return out
+def _ignore(row: int, error: Exception) -> None:
+    pass
+
+
+def _raise(row: int, error: Exception) -> None:
+    raise error
 
 
 class Pointwise:
@@ -53,13 +54,16 @@ class Pointwise:
 
     A function that gives the same values for a whole array of the examples as for each one is called on arrays. So the
     examples should include extremes, which expose a function that looks at all its points together. Any other function
-    is compiled. For much work, either kind is compiled into a loop over points.
+    is compiled. For much work, either kind is compiled into a loop over points. Each of these forms has a witness,
+    and `checks` compares what that saw with the function of one point in Python.
     """
 
-    def __init__(self, function: Any, label: str, examples: np.ndarray, *, scalar: bool = True) -> None:
+    def __init__(
+        self, function: Any, label: str, examples: np.ndarray, *, scalar: bool = True, kind: Kind = "other"
+    ) -> None:
         if not callable(function):
             raise ModelError(f"{label} must be a function of one point; got {type(function).__name__}.")
-        self._function, self._label = function, label
+        self._function, self._label, self._kind = function, label, kind
         self._examples = [(np.array(point, order="C"),) for point in examples]
         self._regular, values = self._try(examples)
         if not values:  # Compiling explains what is wrong, in the user's terms.
@@ -69,7 +73,9 @@ class Pointwise:
             raise ModelError(f"{label} must return one number for one point, not shape {shape}. Add them with np.sum.")
         self.shape = () if scalar else shape
         self._local = threading.local()
-        self._vectorises = self._agrees_on_arrays(values)
+        self._witnesses: dict[tuple[Form, bool], Witness] = {}  # By form, and by whether the calls were lenient.
+        self._stepped_down = False
+        self.takes_arrays = self._agrees_on_arrays(values)
 
     def __call__(self, points: np.ndarray, *, lenient: bool = False) -> np.ndarray:
         """The values. If `lenient`, a point where the function raises gives NaN."""
@@ -77,25 +83,24 @@ class Pointwise:
             return np.empty((0, *self.shape))
         if len(points) > BLOCK:
             return np.concatenate([self(points[span], lenient=lenient) for span in spans(0, len(points), BLOCK)])
-        values = self._on_array(points) if self._vectorises else None
-        return self._on_each(points, lenient) if values is None else values
-
-    @property
-    def takes_arrays(self) -> bool:
-        return self._vectorises
+        values = self._on_array(points) if self.takes_arrays else None
+        if values is not None:
+            return self._noted("called on an array of points", lenient, points, values)
+        values = self._on_each(points, _ignore if lenient else partial(self._failed, points))
+        return self._noted("compiled", lenient, points, values) if self._compiled.compiled else values
 
     @property
     def in_python(self) -> bool:
         """Whether each point costs a call in Python."""
-        return not self._vectorises and not self._compiled.compiled
+        return not self.takes_arrays and not self._compiled.compiled
 
     def for_work(self, evaluations: float) -> OnPoints:
         """The quickest form for about this many evaluations. It may differ from another form by rounding."""
-        if evaluations >= _WORTH_A_WARNING and self.in_python:
+        if evaluations >= _WORTH_A_WARNING and self.in_python and not self._stepped_down:
             advice = "It runs in Python, a point at a time. Rewrite that line, or make the function work on arrays."
             warn(f"{self._label}: {self._compiled.obstacles[-1]}\n{advice}", PerformanceWarning)
         # A loop gains little over single calls unless it is traced, which fuses and vectorises it.
-        promising = python_function(self._function) and (self._vectorises or self._compiled.source)
+        promising = python_function(self._function) and (self.takes_arrays or self._compiled.source)
         return self._in_loops if evaluations >= _WORTH_A_LOOP and promising and self._loop.compiled else self
 
     @cached_property
@@ -115,7 +120,7 @@ class Pointwise:
         for point in examples:
             # The function need not be defined at every example.
             with contextlib.suppress(Exception), np.errstate(all="ignore"):
-                value = np.array(self._function(as_passed(np.asarray(point))))
+                value = np.array(nan_where_masked(self._function(as_passed(np.asarray(point)))))
                 if value.dtype.kind in "biuf":
                     points.append(point)
                     values.append(value)
@@ -135,32 +140,110 @@ class Pointwise:
     def _on_array(self, points: np.ndarray) -> np.ndarray | None:
         try:
             with np.errstate(all="ignore"):
-                values = np.require(self._function(as_passed(points)), float, ["C", "W", "E"])
+                values = np.require(nan_where_masked(self._function(as_passed(points))), float, ["C", "W", "E"])
         except Exception:  # Point by point, it either works or fails at a point that can be named.
             return None
         return values if values.shape == (len(points), *self.shape) else None
 
     def _bound(self, name: str, compiled: Compiled) -> tuple[Routine, np.ndarray, np.ndarray]:
         """This thread's routine, with its argument and result."""
-        if not hasattr(self._local, name):
+        if not hasattr(self._local, name) or getattr(self._local, name)[0] is not compiled.code:
             (example,) = compiled.request.example.values()
             argument = zeros(example.shape, example.dtype)
             routine, result = bind_positional(compiled, [argument])
-            setattr(self._local, name, (routine, argument, result))
-        return getattr(self._local, name)
+            setattr(self._local, name, (compiled.code, (routine, argument, result)))
+        return getattr(self._local, name)[1]
 
-    def _on_each(self, points: np.ndarray, lenient: bool = False) -> np.ndarray:
+    def _on_each(self, points: np.ndarray, failed: Callable[[int, Exception], None]) -> np.ndarray:
         rows = np.require(points, self._examples[0][0].dtype, ["C", "W"])
-        try:
-            return run_rows(*self._bound("each", self._compiled), rows, lenient).reshape(len(rows), *self.shape)
-        except Fault as fault:
-            raise ModelError(f"{self._label} {fault}. {fault.__notes__[-1]}") from None
+        return run_rows(*self._bound("each", self._compiled), rows, failed).reshape(len(rows), *self.shape)
+
+    def _failed(self, points: np.ndarray, row: int, error: Exception) -> None:
+        if self._compiled.compiled:
+            self._compare("compiled", points[row], error, self._difference)
+        place = f"The point was {points[row]}."
+        if isinstance(error, Fault):
+            raise ModelError(f"{self._label} {error}. {place}") from None
+        error.add_note(place)
+        raise error
 
     def _in_loops(self, points: np.ndarray) -> np.ndarray:
         spare = -len(points) % _LOOP
         rows = np.concatenate([points, points[[0] * spare]]) if spare else points
         try:
-            values = run_rows(*self._bound("loop", self._loop), rows.reshape(len(rows) // _LOOP, -1), lenient=False)
+            values = run_rows(*self._bound("loop", self._loop), rows.reshape(len(rows) // _LOOP, -1), _raise)
         except Exception:  # As in `_on_array`.
             return self(points)
-        return values.reshape(len(rows), *self.shape)[: len(points)]
+        return self._noted("compiled into a loop", False, points, values.reshape(len(rows), *self.shape)[: len(points)])
+
+    def _noted(self, form: Form, lenient: bool, points: np.ndarray, values: np.ndarray) -> np.ndarray:
+        if (form, lenient) not in self._witnesses:
+            self._witnesses.setdefault(
+                (form, lenient), Witness(_WHERE_THE_MASS_IS.get(self._kind) if lenient else None)
+            )
+        self._witnesses[form, lenient].note(points, values)
+        return values
+
+    def checks(self) -> Iterator[Checks]:
+        for (form, lenient), witness in list(self._witnesses.items()):
+            if testimony := witness.testify():
+                cases, essential = testimony
+                top = cases.values[np.isfinite(cases.values)].max(initial=-np.inf)
+                floor = rounding_floor(np.ones(1) if self._kind == "cdf" else cases.values)
+                difference = partial(self._difference, lenient=lenient, top=top, floor=floor)
+                yield Checks(partial(self._check, form, cases, difference), essential, len(cases.points))
+
+    def _check(self, form: Form, cases: Cases, difference: Callable[..., str | None], case: int) -> None:
+        self._compare(form, cases.points[case], [cases.values[case, ...]], difference)
+
+    def _difference(
+        self, point: np.ndarray, found: Outcome, *, lenient: bool = False, top: float = -np.inf, floor: Any = 0.0
+    ) -> str | None:
+        """How `found` differs from Python's value. Unless `lenient`, an error in Python alone is raised."""
+        log_density = self._kind == "log-density"
+
+        def in_python(arguments: Any) -> list[np.ndarray]:
+            expected = nan_where_masked(self._function(as_passed(arguments["x"]))).reshape(self.shape)
+            if expected.dtype.kind == "c":
+                return [np.full(self.shape, np.nan)]
+            return [expected if log_density or isinstance(found, Exception) else forgiving(expected, found[0], floor)]
+
+        negligible = top - _NEGLIGIBLE
+        incidental = lenient and (not log_density or isinstance(found, Exception) or -np.inf < found[0] < negligible)
+        try:
+            return Judge(in_python, ["x"], log_density).difference(
+                {"x": np.asarray(point)}, found, incidental=bool(incidental), negligible=negligible
+            )
+        except Exception as error:
+            if not lenient:
+                error.add_note(f"Raised by {self._label} in Python. The point was {point}.")
+                raise
+            harmless = isinstance(found, Exception) or not np.isfinite(found[0]).all()
+            if harmless or (log_density and incidental):
+                return None
+            return f"gives {found[0]} where Python raises {type(error).__name__} ({error})"  # type: ignore[index]
+
+    def _compare(self, form: Form, point: np.ndarray, found: Outcome, difference: Callable[..., str | None]) -> None:
+        if wrong := difference(point, found):
+            reason = f"{form}, it {wrong}, at {show({'x': point})}"
+            raise Mismatch(f"{self._label}: {reason}.", partial(self._step_down, form, reason, point, difference))
+
+    def _step_down(self, form: Form, reason: str, point: np.ndarray, difference: Callable[..., str | None]) -> str:
+        """Give up this form, and each one after it that is wrong at the same point."""
+        self._stepped_down = True
+
+        def is_right(evaluate: Callable[[np.ndarray], Any]) -> bool:
+            return not difference(point, outcome_of(lambda: [evaluate(np.array([point]))[0, ...]]))
+
+        def is_right_on_each() -> bool:
+            return not self._compiled.compiled or is_right(partial(self._on_each, failed=_raise))
+
+        if form == "compiled into a loop":
+            self._loop.demote(reason)
+            if self.takes_arrays and is_right(self._on_array):
+                return "Starting again, on arrays in Python."
+        if form != "compiled":
+            self.takes_arrays = False
+            if is_right_on_each():
+                return "Starting again, a point at a time."
+        return step_down(self._compiled, reason, is_right_on_each)

@@ -3,7 +3,6 @@
 import functools
 import inspect
 import math
-import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -11,9 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mcmc_engine.arguments import Seed, resolve_seed
+from mcmc_engine.direct.auditing import Auditable, with_audit
+from mcmc_engine.direct.drawing import Drawing
+from mcmc_engine.direct.inputs import refuse_masked
 from mcmc_engine.direct.pieces import BLOCK, Size, run_draws, shape_of, spans
-from mcmc_engine.direct.pointwise import Pointwise, run_rows
-from mcmc_engine.direct.positional import bind_positional, compile_positional
+from mcmc_engine.direct.pointwise import Pointwise
+from mcmc_engine.direct.positional import compile_positional
 from mcmc_engine.errors import ModelError
 from mcmc_engine.model.compiler import freeze
 from mcmc_engine.model.rng import Rng
@@ -46,19 +48,24 @@ class Proposal:
     def __init__(self, draw: Callable[..., Any], log_density: Callable[[Any], Any]) -> None:
         if not callable(draw):
             raise ModelError(f"A proposal's draw must be a function of `rng`; got {type(draw).__name__}.")
-        draw, self._local = freeze(draw), threading.local()
+        draw = freeze(draw)
         parameters = inspect.signature(getattr(draw, "py_func", draw)).parameters.values()
         sized = [item.name for item in list(parameters)[1:2] if item.default is item.empty or item.name == "size"]
-        self._draw_many = (lambda rng, size: draw(rng, **{sized[0]: size})) if sized else None
+        self._draw: Callable[[Rng, int], Any]
         if sized:
             few = functools.partial(draw, **{sized[0]: 7})
             shape = compile_positional(few, "draw", [(Rng.seeded(0),)], route="python").outputs[0].shape
             if shape[:1] != (7,):
                 raise ModelError(f"draw(rng, size) must return `size` points along a first axis; got {shape} for 7.")
+            self._draw = lambda rng, size: draw(rng, **{sized[0]: size})
         else:
-            self._draw_one = compile_positional(draw, "draw", [(Rng.seeded(0),)], dtype=None)
+            self._draw = Drawing(draw)
         self._meet()
-        self._density = Pointwise(freeze(log_density), "The proposal's log_density", self.examples)
+        self._density = Pointwise(freeze(log_density), "The proposal's log_density", self.examples, kind="log-density")
+        with_audit(self._check_density, self.functions)
+
+    def _check_density(self) -> None:
+        self._meet()  # Again, since the audit may have replaced the code that drew.
         if not np.isfinite(values := self._density(self.typical)).all():
             first = np.flatnonzero(~np.isfinite(values))[0]
             raise ModelError(f"The proposal draws {self.typical[first]}, where its log_density is {values[first]}.")
@@ -77,14 +84,12 @@ class Proposal:
 
     def points(self, rng: Rng, count: int) -> np.ndarray:
         """`count` draws from this stream, as int64 or float64."""
-        if self._draw_many:
-            return as_points(self._draw_many(rng, count))
-        if not hasattr(self._local, "bound"):
-            own = Rng.seeded(0)
-            self._local.bound = own, *bind_positional(self._draw_one, [own])
-        own, routine, result = self._local.bound
-        own.stream = rng.stream
-        return as_points(run_rows(routine, np.empty(0), result, np.empty((count, 0)), lenient=False))
+        return as_points(self._draw(rng, count))
+
+    @property
+    def functions(self) -> list[Auditable]:
+        """The user's functions, in the forms that run them here."""
+        return [self._draw, self._density] if isinstance(self._draw, Drawing) else [self._density]
 
     def densities(self, points: np.ndarray) -> np.ndarray:
         """The log-density at points along a first axis, or NaN where it cannot be evaluated."""
@@ -109,18 +114,21 @@ class Proposal:
             for span in spans(piece.start, piece.stop, self.block):
                 out[span] = self.points(rng, span.stop - span.start)
 
-        run_draws(fill, len(out), resolve_seed(seed), threads)
+        with_audit(functools.partial(run_draws, fill, len(out), resolve_seed(seed), threads), self.functions)
         return out.reshape(shape + self.shape)
 
     def log_density(self, x: ArrayLike) -> Any:
         """The log-density at a point, or at each of an array of points."""
+        refuse_masked("x", x)
         points = as_points(x) if self.dtype.kind == "i" else np.asarray(x, float)
         leading = points.shape[: points.ndim - len(self.shape)]
         if leading + self.shape != points.shape:
             raise ValueError(f"A point has shape {self.shape}, so x cannot have shape {points.shape}.")
-        return self.densities(points.reshape(-1, *self.shape)).reshape(leading)[()]
+        values = with_audit(lambda: self.densities(points.reshape(-1, *self.shape)), self.functions)
+        return values.reshape(leading)[()]
 
 
 def as_points(values: Any) -> np.ndarray:
+    refuse_masked("The proposal's draw", values)
     values = np.asarray(values)
     return values.astype(np.int64 if values.dtype.kind in "biu" else float, order="C", copy=False)

@@ -1,13 +1,13 @@
 """The CDF of an unnormalised log-density, by adaptive Gauss-Lobatto quadrature over its survey."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import legendre
 
-from mcmc_engine.direct.survey import FINE_SPACING, Line, Support, survey_line
+from mcmc_engine.direct.survey import Line, Support
 from mcmc_engine.errors import ModelError
 
 Pole = tuple[float, float]  # An end of the support, and the power of the distance from it that the density follows.
@@ -97,9 +97,8 @@ def hidden_detail(line: Line) -> np.ndarray:
 class Integral:
     """Called on points from `knots[0]` to `knots[-1]`, gives the CDF. `levels` is its value at the knots."""
 
-    def __init__(self, log_density: Callable[[Any], Any], support: Support) -> None:
-        line = self._line = survey_line(log_density, support, FINE_SPACING)
-        self.noise = line.noise
+    def __init__(self, line: Line, support: Support) -> None:
+        self._line = line
         x, values = line.x, line.values - line.top
         self._poles = [
             self._pole(end, x[near], values[near]) for end, near in zip(support, ([0, 1], [-1, -2]), strict=True)

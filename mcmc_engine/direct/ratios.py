@@ -1,16 +1,19 @@
 """The log-ratio of a target to a proposal, which rejection and importance sampling both start from."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from mcmc_engine.direct.auditing import with_audit
 from mcmc_engine.direct.frozen import as_proposal
 from mcmc_engine.direct.pieces import spans
 from mcmc_engine.direct.target import Target
 from mcmc_engine.errors import ModelError, warn
 from mcmc_engine.model.rng import Rng
 from mcmc_kernels.direct.blocks import RELATIVE_SLACK
+
+T = TypeVar("T")
 
 
 class Pilot(NamedTuple):
@@ -28,6 +31,17 @@ class Ratio:
         self.target = Target(log_density, support, self.proposal.examples)
         self._undefined: np.ndarray | None = None
 
+    def audited(self, work: Callable[[], T]) -> T:
+        """The result of work that has passed the audit of both densities. It warns if the target was ever NaN."""
+
+        def attempt() -> T:
+            self._undefined = None
+            return work()
+
+        result = with_audit(attempt, [self.target.function, *self.proposal.functions])
+        self._warn_of_nan()
+        return result
+
     def pilot(self, rng: Rng, count: int) -> Pilot:
         sample = self.proposal.sampler(0)
         blocks = [sample(rng, span.stop - span.start) for span in spans(0, count, self.proposal.block)]
@@ -43,7 +57,7 @@ class Ratio:
         if (undefined := np.isnan(log_target)).any():
             self._undefined = points[undefined.argmax()].copy()
 
-    def warn_of_nan(self) -> None:
+    def _warn_of_nan(self) -> None:
         if self._undefined is not None:
             warn(
                 f"log_density is NaN at some points, such as {self._undefined}. They count as outside its support. "

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mcmc_engine.direct.pointwise import OnPoints, Pointwise
+from mcmc_engine.direct.pointwise import Kind, OnPoints, Pointwise
 from mcmc_engine.errors import ModelError, warn
 
 Support = tuple[float, float]
@@ -46,12 +46,12 @@ def grid(support: Support, spacing: float) -> np.ndarray:
     return points[(points > support[0]) & (points < support[1]) & (np.abs(points) <= FARTHEST)]
 
 
-def on_line(function: Callable[[Any], Any], label: str, support: Support) -> Pointwise:
+def on_line(function: Callable[[Any], Any], label: str, kind: Kind, support: Support) -> Pointwise:
     """The function, tried at points of many scales, the most ordinary first."""
     points = grid(support, 2.0)
     ordinary = points[np.argsort(np.abs(np.log10(np.abs(points) + 1e-300) + 0.3), kind="stable")[:24]]
     middle = np.linspace(*support, 7)[1:-1] if math.isfinite(support[1] - support[0]) else np.empty(0)
-    return Pointwise(function, label, np.concatenate([middle, ordinary, points[[0, -1]]]))
+    return Pointwise(function, label, np.concatenate([middle, ordinary, points[[0, -1]]]), kind=kind)
 
 
 class Line:
@@ -107,30 +107,31 @@ class Line:
         return min(float(np.median(np.nan_to_num(differences, posinf=0, neginf=0).std(axis=1))) / 8, _MOST_NOISE)
 
 
-def survey_line(log_density: Callable[[Any], Any], support: Support, spacing: float) -> Line:
+class SurveyedDensity(Line):
     """The `Line` of a user's log-density, which must have mass in the support."""
-    function, x = partial(on_line(log_density, "log_density", support), lenient=True), grid(support, spacing)
-    raw = function(x)
-    if not np.isfinite(raw).any():
-        raise ModelError(
-            f"log_density is not finite at any of the {len(x):,} points tried. Pass support=(low, high) around "
-            "its mass, and compute it in logs so that it does not underflow."
+
+    def __init__(self, function: Pointwise, support: Support, spacing: float) -> None:
+        x = grid(support, spacing)
+        raw = function(x, lenient=True)
+        if not np.isfinite(raw).any():
+            raise ModelError(
+                f"log_density is not finite at any of the {len(x):,} points tried. Pass support=(low, high) around "
+                "its mass, and compute it in logs so that it does not underflow."
+            )
+        super().__init__(partial(function, lenient=True), x, raw)
+        # Overflow and NaN far from the mass are harmless, as is a pole. A stretch of them beside it is not.
+        beside = np.convolve(np.isfinite(raw) & (raw > self.top - _NEGLIGIBLE), np.ones(3), "same") > 0
+        infinite, self._undefined = (
+            x[stretch & beside & (np.convolve(stretch, np.ones(5), "same") >= 3)]
+            for stretch in (raw == np.inf, np.isnan(raw))
         )
-    line = Line(function, x, raw)
-    _judge_gaps(x, raw, np.isfinite(raw) & (raw > line.top - _NEGLIGIBLE))
-    return line
+        if len(infinite) and abs(infinite[0]) > 1e-100:
+            raise ModelError(f"log_density is +inf at {infinite[0]}.")
 
-
-def _judge_gaps(x: np.ndarray, raw: np.ndarray, heavy: np.ndarray) -> None:
-    """Overflow and NaN far from the mass are harmless, as is a pole. A stretch of them beside it is not."""
-    beside = np.convolve(heavy, np.ones(3), "same") > 0
-    for stretch in (raw == np.inf, np.isnan(raw)):
-        suspect = stretch & beside & (np.convolve(stretch, np.ones(5), "same") >= 3)
-        if suspect.any() and raw[suspect.argmax()] == np.inf and abs(x[suspect.argmax()]) > 1e-100:
-            raise ModelError(f"log_density is +inf at {x[suspect.argmax()]}.")
-        if suspect.any() and np.isnan(raw[suspect.argmax()]):
+    def warn_of_nan(self) -> None:
+        if len(self._undefined):
             warn(
-                f"log_density is NaN or raises at {x[suspect.argmax()]}, beside its mass. Such points count as "
-                "outside its support. Pass support=(low, high), or return -np.inf, if that is what you mean.",
+                f"log_density is NaN or raises at {self._undefined[0]}, beside its mass. Such points count as outside "
+                "its support. Pass support=(low, high), or return -np.inf, if that is what you mean.",
                 RuntimeWarning,
             )

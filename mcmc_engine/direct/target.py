@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from mcmc_engine.direct.inputs import nan_where_masked
 from mcmc_engine.direct.pointwise import OnPoints, Pointwise
 
 
 def _box(support: Any, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
     try:
-        low, high = (np.broadcast_to(np.ma.filled(np.asanyarray(end, float), np.nan), shape) for end in support)
+        low, high = (np.broadcast_to(nan_where_masked(end).astype(float), shape) for end in support)
     except (TypeError, ValueError):
         low = high = np.full(shape, np.nan)
     if not np.all(low < high):
@@ -26,7 +27,7 @@ class Target:
     def __init__(self, log_density: Callable[[Any], Any], support: Any, examples: np.ndarray) -> None:
         self.low, self.high = _box(support, examples.shape[1:])
         self._is_cut_off = bool(np.isfinite(self.low).any() or np.isfinite(self.high).any())
-        self.function = Pointwise(log_density, "log_density", self._moved_inside(examples))
+        self.function = Pointwise(log_density, "log_density", self._moved_inside(examples), kind="log-density")
 
     def __call__(self, points: np.ndarray, *, lenient: bool = False) -> np.ndarray:
         """The values. If `lenient`, a point where the function raises gives NaN."""

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from mcmc_engine.direct.auditing import Auditable
 from mcmc_engine.direct.frozen import as_proposal
 from mcmc_engine.direct.pointwise import Pointwise
 from mcmc_engine.direct.proposals import Proposal, Sampler
@@ -64,6 +65,10 @@ class Transformed(Proposal):
         self._of_inverse = False
         if log_jacobian is not None:
             self._adopt(freeze(log_jacobian), base.typical, self.typical)
+
+    @property
+    def functions(self) -> list[Auditable]:
+        return [*self._base.functions, self._forward, self._inverse, *([self._given] if self._given else [])]
 
     def _rows(self, points: np.ndarray) -> np.ndarray:
         return points.reshape(len(points), self._size)

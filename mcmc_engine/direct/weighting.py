@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +10,9 @@ from numpy.typing import ArrayLike
 
 from mcmc_engine.arguments import Seed, resolve_seed, whole_number
 from mcmc_engine.direct.alias import discrete
+from mcmc_engine.direct.auditing import with_audit
 from mcmc_engine.direct.coverage import Unreached, require_coverage, require_visited
-from mcmc_engine.direct.exploration import explore
+from mcmc_engine.direct.exploration import Survey, explore
 from mcmc_engine.direct.pieces import Size, rng_at, run_draws, run_pieces, spans, stream_keys
 from mcmc_engine.direct.pointwise import Pointwise
 from mcmc_engine.direct.ratios import Ratio
@@ -95,6 +97,9 @@ class ImportanceResult:
         rows = draws.reshape(len(draws), -1)
         examples = np.concatenate([draws[:12], draws[[rows[:, 0].argmin(), rows[:, 0].argmax()]]])
         function = Pointwise(f, "f", examples, scalar=False)
+        return with_audit(partial(self._average, function, draws, weights), [function])
+
+    def _average(self, function: Pointwise, draws: np.ndarray, weights: np.ndarray) -> Estimate:
         values = np.empty((len(draws), *function.shape))
 
         def fill(piece: slice) -> None:
@@ -155,10 +160,22 @@ def importance(
     >>> result = importance(lambda x: -x**2 / 2, stats.t(3), 100_000, seed=1)
     >>> variance, error = result.expectation(lambda x: x**2)
     """
-    return _weigh(Ratio(log_density, proposal, support), whole_number("size", size, least=2), resolve_seed(seed), threads)
+    size, seed, ratio = whole_number("size", size, least=2), resolve_seed(seed), Ratio(log_density, proposal, support)
+    result, survey, largest = ratio.audited(partial(_weigh, ratio, size, seed, threads))
+    if result.pareto_k > _FINITE_VARIANCE or result.ess < min(_LEAST_ESS, size / 2):
+        warn(
+            f"A few importance weights dominate (Pareto k is {result.pareto_k:.2f}, and the effective sample size "
+            f"{result.ess:,.0f} of {size:,}), so the estimates and their standard errors are unreliable. Use a "
+            "proposal with heavier tails, or one that is closer to the target.",
+            ConvergenceWarning,
+        )
+    else:
+        require_visited(survey, largest, result.ess)
+    return result
 
 
-def _weigh(ratio: Ratio, size: int, seed: int, threads: int | None) -> ImportanceResult:
+def _weigh(ratio: Ratio, size: int, seed: int, threads: int | None) -> tuple[ImportanceResult, Survey, float]:
+    """The result, the survey of the target, and the largest log-weight."""
     pilot = ratio.pilot(rng_at(stream_keys(seed, 1, purpose=1)[0]), _PILOT)
     survey = explore(ratio, pilot, size, thorough=False)
     unreached = Unreached.among(survey, require_coverage(ratio.proposal, pilot, survey, size))
@@ -178,15 +195,4 @@ def _weigh(ratio: Ratio, size: int, seed: int, threads: int | None) -> Importanc
     largest = log_weights.max()
     if largest == -np.inf:
         raise ModelError(f"log_density is -inf or NaN at all {size:,} draws. Use a proposal that covers the target.")
-    ratio.warn_of_nan()
-    result = ImportanceResult(draws, log_weights, unreached, seed, threads)
-    if result.pareto_k > _FINITE_VARIANCE or result.ess < min(_LEAST_ESS, size / 2):
-        warn(
-            f"A few importance weights dominate (Pareto k is {result.pareto_k:.2f}, and the effective sample size "
-            f"{result.ess:,.0f} of {size:,}), so the estimates and their standard errors are unreliable. Use a "
-            "proposal with heavier tails, or one that is closer to the target.",
-            ConvergenceWarning,
-        )
-    else:
-        require_visited(survey, largest, result.ess)
-    return result
+    return ImportanceResult(draws, log_weights, unreached, seed, threads), survey, largest

@@ -130,7 +130,9 @@ class BayesianLogisticRegression(ClassifierMixin, BaseEstimator):
         row_weights = _row_weights(fit_params, len(labels))
         totals = np.bincount(labels.codes, row_weights)
         if not totals.all():
-            raise ValueError(f"sample_weight is zero for all of class {labels.names[totals.argmin()]!r}. Both need some.")
+            raise ValueError(
+                f"sample_weight is zero for all of class {labels.names[totals.argmin()]!r}. Both need some."
+            )
         shares = totals / totals.sum()
         weights, (centre, spread) = self._class_weights(shares), _centre_and_spread(X, row_weights)
         self.model_ = mc.Model(

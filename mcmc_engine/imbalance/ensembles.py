@@ -20,7 +20,9 @@ from mcmc_engine.imbalance.tables import Table
 _SEEDS = 2**31 - 1
 
 
-def _fit_member(template: Any, table: Table, labels: Labels, arguments: FitArguments, rows: np.ndarray, seed: int) -> Any:
+def _fit_member(
+    template: Any, table: Table, labels: Labels, arguments: FitArguments, rows: np.ndarray, seed: int
+) -> Any:
     member = clone(template)
     names = [name for name in member.get_params() if name.split("__")[-1] == "random_state"]
     member.set_params(**dict(zip(names, legacy_random(seed).randint(_SEEDS, size=len(names)).tolist(), strict=True)))

@@ -3,14 +3,17 @@
 import dis
 import functools
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 
+from mcmc_engine.direct.inputs import nan_where_masked
 from mcmc_engine.direct.pieces import checkpoint, run_pieces
-from mcmc_engine.direct.positional import bind_positional, compile_positional
+from mcmc_engine.direct.positional import bind_positional, compile_positional, step_down
+from mcmc_engine.model.audit import outcome_of
 from mcmc_engine.model.compiler import Compiled
 from mcmc_engine.model.references import code_objects, python_function, reachable
+from mcmc_engine.resampling.auditing import Audit, IsRight, Versions
 from mcmc_engine.resampling.samples import Group
 from mcmc_kernels.faults import Fault
 from mcmc_kernels.resampling.indices import fill_resamples
@@ -26,12 +29,12 @@ def on_slices(statistic: Callable[..., Any], *samples: Any) -> Any:
     """Apply a function of vectors along the last axis. The axes of its result come first, as in SciPy."""
     leading = np.shape(samples[0])[:-1]
     if not leading:
-        return statistic(*samples)
+        return nan_where_masked(statistic(*samples))
     values = []
     for index in np.ndindex(leading):
         checkpoint()
         values.append(statistic(*(sample[index] for sample in samples)))
-    return np.moveaxis(np.array(values), 0, -1).reshape(np.shape(values[0]) + leading)
+    return np.moveaxis(nan_where_masked(values), 0, -1).reshape(np.shape(values[0]) + leading)
 
 
 def _has_loops(statistic: Callable[..., Any]) -> bool:
@@ -52,12 +55,21 @@ class General:
         shape: tuple[int, ...],
         batch: int | None,
         threads: int | None,
+        audit: Audit,
     ) -> None:
         self._statistic, self._vectorized, self._groups, self._shape = statistic, vectorized, groups, shape
-        self._threads = threads
+        self._threads, self.audit = threads, audit
+        self._in_batches = vectorized
+        self._fault: str | None = None  # What was wrong with compiled code, which that for other lengths may share.
+        self._compiles = not vectorized
         self._values = sum(sample.size for group in groups for sample in group.samples)
         self._batch = max(1, min(batch or _BATCH_VALUES, _BATCH_VALUES // self._values))
         self._samples = [[np.ascontiguousarray(sample) for sample in group.samples] for group in groups]
+
+    @property
+    def form(self) -> Self:
+        """The statistic in the form to use now. This one changes its route by itself."""
+        return self
 
     def resample(self, keys: list[np.ndarray]) -> np.ndarray:
         """The statistic on the resample of each key, along a last axis. `keys` has an array for each group."""
@@ -69,7 +81,7 @@ class General:
                 chosen.append(group.in_given_order(out))
             return chosen
 
-        return self._evaluate(indices, len(keys[0]))
+        return self._evaluate("resample", indices, len(keys[0]))
 
     def leave_one_out(self, number: int) -> np.ndarray:
         """The statistic without each observation of one group, along a last axis."""
@@ -87,7 +99,7 @@ class General:
             rows = np.broadcast_to(order, kept.shape)[kept].reshape(count, -1)
             return [rows if other is group else None for other in self._groups]
 
-        return self._evaluate(indices, len(sets))
+        return self._evaluate("deletion", indices, len(sets))
 
     def _gather(self, chosen: Indices, count: int) -> list[np.ndarray]:
         """Each sample, with an axis of versions before its last."""
@@ -99,18 +111,19 @@ class General:
             for sample in samples
         ]
 
-    def _evaluate(self, indices: Callable[[slice], Indices], count: int) -> np.ndarray:
+    def _evaluate(self, noun: str, indices: Callable[[slice], Indices], count: int) -> np.ndarray:
         out = np.empty((*self._shape, count))
-        apply = functools.partial(self._statistic, axis=-1) if self._vectorized else None
-        compiled = None if apply else self._compile(self._gather(indices(slice(0, 3)), min(count, 3)), count)
+        compiled = self._compile(self._gather(indices(slice(0, 3)), min(count, 3)), count) if self._compiles else None
+
+        def version(number: int) -> list[np.ndarray]:
+            return [sample[..., 0, :] for sample in self._gather(indices(slice(number, number + 1)), 1)]
+
+        versions = Versions(noun, version)
 
         def task(piece: slice) -> None:
             samples = self._gather(indices(piece), piece.stop - piece.start)
             with np.errstate(all="ignore"):
-                if compiled:
-                    values = self._run(compiled, samples)
-                else:
-                    values = np.asarray(apply(*samples) if apply else on_slices(self._statistic, *samples))
+                values = self._in_code(compiled, versions, piece, samples) if compiled else self._call(samples)
             if values.shape != out[..., piece].shape:
                 raise ValueError(
                     f"statistic gave shape {values.shape} where {out[..., piece].shape} was due. Its shape must not "
@@ -120,7 +133,39 @@ class General:
 
         # A statistic that runs in Python may not be safe on several threads, so that takes the user's word.
         run_pieces(task, count, self._batch, self._threads if compiled else self._threads or 1)
+        if compiled:
+            self.audit.note("compiled", out, versions, functools.partial(self._demote, compiled))
+        elif self._in_batches:
+            self.audit.note("called on a batch", out, versions, self._stop_batching)
         return out
+
+    def _call(self, samples: list[np.ndarray]) -> np.ndarray:
+        if not self._vectorized:
+            return on_slices(self._statistic, *samples)
+        if self._in_batches:
+            return nan_where_masked(self._statistic(*samples, axis=-1))
+        versions = zip(*(np.moveaxis(sample, -2, 0) for sample in samples), strict=True)
+        return np.stack([nan_where_masked(self._statistic(*version, axis=-1)) for version in versions], axis=-1)
+
+    def _in_code(self, compiled: Compiled, versions: Versions, piece: slice, samples: list[np.ndarray]) -> np.ndarray:
+        try:
+            return self._run(compiled, samples)
+        except Exception:  # The error stands only if Python raises too.
+            for number in range(piece.start, piece.stop):
+                found = outcome_of(lambda version: [self._run(compiled, version)], versions.samples(number))
+                if isinstance(found, Exception):
+                    self.audit.compare("compiled", versions, number, found, functools.partial(self._demote, compiled))
+                    break
+            raise
+
+    def _stop_batching(self, reason: str, is_right: IsRight) -> str:
+        self._in_batches = False
+        return "Starting again, on one at a time."
+
+    def _demote(self, compiled: Compiled, reason: str, is_right: IsRight) -> str:
+        sentence = step_down(compiled, reason, lambda: is_right(functools.partial(self._run, compiled)))
+        self._fault, self._compiles = reason, compiled.compiled
+        return sentence
 
     def _compile(self, samples: list[np.ndarray], count: int) -> Compiled | None:
         route: Literal["any", "traced"] = "any" if _has_loops(self._statistic) else "traced"
@@ -132,6 +177,8 @@ class General:
             compiled = compile_positional(self._statistic, "statistic", list(zip(*rows, strict=True)), route=route)
         except ValueError:  # It may change its arguments, or draw numbers of its own, and SciPy allows both.
             return None
+        if self._fault and compiled.source:
+            compiled.demote(self._fault)
         return compiled if compiled.compiled else None
 
     def _run(self, compiled: Compiled, samples: list[np.ndarray]) -> np.ndarray:

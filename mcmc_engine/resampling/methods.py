@@ -11,12 +11,15 @@ from typing import Any
 import numpy as np
 
 from mcmc_engine.arguments import Seed, resolve_seed, whole_number
+from mcmc_engine.direct.auditing import with_audit
+from mcmc_engine.direct.inputs import nan_where_masked
 from mcmc_engine.direct.pieces import stream_keys
 from mcmc_engine.errors import warn
+from mcmc_engine.resampling.auditing import Audit
 from mcmc_engine.resampling.general import General, on_slices
 from mcmc_engine.resampling.intervals import ConfidenceInterval, acceleration, bca_levels, quantiles
 from mcmc_engine.resampling.recognition import Column, recognise
-from mcmc_engine.resampling.samples import Group, as_groups, as_samples
+from mcmc_engine.resampling.samples import Group, as_groups, as_samples, check_labels
 from mcmc_engine.resampling.summarised import Summarised
 
 
@@ -61,7 +64,7 @@ def _prepare(
     samples = [np.array(group.in_given_order(sample)) for group in groups for sample in group.samples]
     try:
         with np.errstate(all="ignore"):
-            estimate = np.asarray(whole(*samples))
+            estimate = nan_where_masked(whole(*samples))
     except TypeError as error:
         error.add_note(f"data holds {len(samples)} sample(s), each passed as an argument. Pass one table as (table,).")
         raise
@@ -73,10 +76,11 @@ def _prepare(
             "statistic such as np.nanmean."
         )
     columns = [Column(sample, i, sliced=not vectorized) for i, group in enumerate(groups) for sample in group.samples]
-    estimate = estimate.astype(float)
+    estimate, audit = estimate.astype(float), Audit(whole)
+    general = functools.partial(General, statistic, vectorized, groups, estimate.shape, batch, threads, audit)
     if recognised := recognise(whole if vectorized else statistic, columns, estimate):
-        return Summarised(*recognised, groups, threads), estimate
-    return General(statistic, vectorized, groups, estimate.shape, batch, threads), estimate
+        return Summarised(*recognised, groups, threads, audit, general), estimate
+    return general(), estimate
 
 
 def _option(name: str, value: Any, choices: tuple[str, ...]) -> str:
@@ -163,16 +167,26 @@ def bootstrap(
     count = whole_number("n_resamples", n_resamples, least=int(bootstrap_result is None))
     batch = None if batch is None else whole_number("batch", batch, least=1)
     groups = as_groups(as_samples(data, axis), paired, strata, block_size)
+    check_labels(data, axis, groups, strata)
     prepared, estimate = _prepare(statistic, groups, vectorized, batch, threads)
 
     values = np.asarray(getattr(bootstrap_result, "bootstrap_distribution", np.empty((*estimate.shape, 0))), float)
     if values.shape[:-1] != estimate.shape or not (values.size or count):
         raise ValueError(f"bootstrap_result has shape {values.shape}, but the statistic has shape {estimate.shape}.")
+    keys = []
     if count:
         # The earlier resamples enter the streams, so that the same seed adds new ones and not the same again.
         seed, earlier = _one_seed(seed, rng, random_state), zlib.crc32(values.tobytes())
         keys = [stream_keys(seed, count, purpose=(earlier << 32) + number) for number in range(len(groups))]
-        values = np.concatenate([values, prepared.resample(keys)], axis=-1)
+
+    def evaluate() -> tuple[np.ndarray, np.ndarray | None]:
+        form = prepared.form
+        resampled = form.resample(keys) if count else np.empty((*estimate.shape, 0))
+        with np.errstate(invalid="ignore", over="ignore"):
+            return resampled, acceleration(form, groups) if method == "bca" else None
+
+    resampled, speed = with_audit(evaluate, [prepared.audit])
+    values = np.concatenate([values, resampled], axis=-1)
     if undefined := int(np.isnan(values).reshape(-1, values.shape[-1]).any(axis=0).sum()):
         warn(
             f"statistic is NaN on {undefined} of {values.shape[-1]} resamples, so its interval is too.", RuntimeWarning
@@ -180,10 +194,7 @@ def bootstrap(
 
     tail = (1 - confidence_level) / (2 if alternative == "two-sided" else 1)
     with np.errstate(invalid="ignore", over="ignore"):
-        bca = method == "bca"
-        levels = (
-            bca_levels(values, estimate, acceleration(prepared, groups), tail) if bca else np.array([tail, 1 - tail])
-        )
+        levels = np.array([tail, 1 - tail]) if speed is None else bca_levels(values, estimate, speed, tail)
         low, high = quantiles(values, levels)
         if method == "basic":
             low, high = 2 * estimate - high, 2 * estimate - low
@@ -221,10 +232,12 @@ def jackknife(
     >>> jackknife([1.0, 2.0, 6.0], np.mean).values
     array([4. , 3.5, 1.5])
     """
-    groups = as_groups(as_samples((data,) if isinstance(data, np.ndarray) else data, axis), paired)
+    data = (data,) if isinstance(data, np.ndarray) else data
+    groups = as_groups(as_samples(data, axis), paired)
+    check_labels(data, axis, groups)
     prepared, estimate = _prepare(statistic, groups, vectorized, None, threads)
     try:
-        parts = [prepared.leave_one_out(number) for number in range(len(groups))]
+        parts = with_audit(lambda: [prepared.form.leave_one_out(i) for i in range(len(groups))], [prepared.audit])
     except ValueError as error:
         if len(groups) > 1:
             error.add_note("If the samples hold paired observations, pass paired=True.")

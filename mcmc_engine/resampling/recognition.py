@@ -4,6 +4,7 @@ So `np.median`, `partial(np.quantile, q=0.9)` and `lambda x, y: x.std() / np.mea
 """
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, NoReturn, Protocol
 
 import numpy as np
@@ -56,6 +57,11 @@ class Column(_StandIn):
 
     def __init__(self, values: np.ndarray, group: int, sliced: bool) -> None:
         self.values, self.group, self._sliced = values, group, sliced
+
+    @cached_property
+    def ordered(self) -> np.ndarray:
+        """The values as floats, sorted along the last axis."""
+        return np.sort(self.values.astype(float, copy=False), axis=-1)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
         together = all(item.group == self.group for item in inputs if isinstance(item, Column))
@@ -136,7 +142,7 @@ class Needs:
 
     def ranked(self, column: Column, rank: int) -> np.ndarray:
         self.ranks.setdefault(id(column), set()).add(rank)
-        return np.partition(self._note(column), rank, axis=-1)[..., rank : rank + 1]
+        return self.columns.setdefault(id(column), column).ordered[..., rank : rank + 1]
 
 
 def recognise(

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from mcmc_engine.arguments import whole_number
+from mcmc_engine.direct.inputs import refuse_masked, require_same_labels
 from mcmc_kernels.random.stream import Stream
 from mcmc_kernels.resampling.indices import Scheme
 
@@ -42,9 +43,14 @@ class Group:
         return restored
 
 
+def gather(groups: list[Group], indices: list[np.ndarray]) -> list[np.ndarray]:
+    """Every sample, with the observations that its group's indices choose."""
+    pairs = zip(groups, indices, strict=True)
+    return [sample.take(rows, axis=-1) for group, rows in pairs for sample in group.samples]
+
+
 def _sample(values: Any) -> np.ndarray:
-    if np.ma.is_masked(values):
-        raise ValueError("data has masked values, which would be resampled too. Remove them with .compressed().")
+    refuse_masked("data", values)
     array = np.asarray(values)
     if array.dtype == object and all(isinstance(item, int | float | np.number) for item in array.flat):
         array = np.array(array.tolist())
@@ -55,12 +61,49 @@ def _sample(values: Any) -> np.ndarray:
     return array.astype(widest.get(array.dtype.kind, array.dtype), copy=False)
 
 
-def as_samples(data: Any, axis: int) -> list[np.ndarray]:
-    """The samples, broadcast against each other but for `axis`, which becomes the last."""
+def _listed(data: Any) -> list[Any]:
     if not hasattr(data, "__len__") or isinstance(data, str | dict) or np.isscalar(data) or not len(data):
         raise ValueError("data must be a tuple of one or more samples, such as (x,).")
     alone = hasattr(data, "to_numpy") or np.ndim(next(iter(data))) == 0
-    arrays = [_sample(values) for values in ([data] if alone else data)]
+    return [data] if alone else list(data)
+
+
+def _for_each_group(strata: Any, count: int) -> list[Any]:
+    if strata is None:
+        return [None] * count
+    listed = isinstance(strata, tuple | list) and len(strata) and np.ndim(strata[0]) == 1
+    labels = list(strata) if listed else [strata]
+    if len(labels) != count:
+        raise ValueError(f"strata needs {count} array(s) of labels: one for each sample, or one if paired.")
+    return labels
+
+
+def _labels_along(values: Any, from_end: int) -> list[Any]:
+    """The pandas indexes that `values` has along an axis, counted from the last as -1. Rows in a list may have many."""
+    if isinstance(values, list | tuple):
+        rows = values if len(values) and not np.isscalar(values[0]) else []
+        return [index for row in rows for index in _labels_along(row, from_end)]
+    axes = getattr(values, "axes", ())
+    return [axes[from_end]] if len(axes) >= -from_end else []
+
+
+def check_labels(data: Any, axis: int, groups: list[Group], strata: Any = None) -> None:
+    """Values are matched by position, so any pandas labels must match them in the same way."""
+    given, rank = _listed(data), groups[0].samples[0].ndim
+    observed = int(axis) % rank - rank
+    members = [given] if len(groups) == 1 else [[sample] for sample in given]
+    name = "The samples" if strata is None else "The samples and their strata"
+    for samples, labels in zip(members, _for_each_group(strata, len(groups)), strict=True):
+        require_same_labels(name, _labels_along(samples, observed) + _labels_along(labels, -1))
+    for other in set(range(-rank, 0)) - {observed}:
+        # Columns with other names are clearly meant by position. The same names in another order are not.
+        indexes = _labels_along(given, other)
+        require_same_labels("The samples", [index for index in indexes if set(index) == set(indexes[0])])
+
+
+def as_samples(data: Any, axis: int) -> list[np.ndarray]:
+    """The samples, broadcast against each other but for `axis`, which becomes the last."""
+    arrays = [_sample(values) for values in _listed(data)]
     rank = max(array.ndim for array in arrays)
     if axis != int(axis) or not -rank <= axis < rank:
         raise ValueError(f"axis must be an integer from {-rank} to {rank - 1}; got {axis!r}.")
@@ -82,6 +125,7 @@ def _stratify(samples: list[np.ndarray], labels: Any) -> Group:
     import pandas as pd
 
     size = samples[0].shape[-1]
+    refuse_masked("strata", labels)
     if np.shape(labels) != (size,):
         raise ValueError(f"strata needs one label for each of {size} observations; got shape {np.shape(labels)}.")
     codes = pd.factorize(pd.Series(labels))[0]
@@ -105,11 +149,7 @@ def as_groups(
     if strata is not None:
         if block_size is not None:
             raise ValueError("Give strata or block_size, not both.")
-        listed = isinstance(strata, tuple | list) and len(strata) and np.ndim(strata[0]) == 1
-        labels = strata if listed else [strata]
-        if len(labels) != len(members):
-            raise ValueError(f"strata needs {len(members)} array(s) of labels: one for each sample, or one if paired.")
-        return [_stratify(*pair) for pair in zip(members, labels, strict=True)]
+        return [_stratify(*pair) for pair in zip(members, _for_each_group(strata, len(members)), strict=True)]
     block = 1 if block_size is None else whole_number("block_size", block_size, least=1)
     if 2 * block > min(sizes):
         raise ValueError(f"block_size must be at most half of the {min(sizes)} observations; got {block}.")

@@ -79,7 +79,7 @@ CUT_OFF = {
 @BOTH
 @pytest.mark.parametrize("name", CUT_OFF)
 def test_mass_out_of_reach_is_an_error(method, name):
-    with pytest.raises(ModelError, match=r"mass that the proposal cannot reach: at x = .*support="):
+    with pytest.raises(ModelError, match=r"(?s)mass that the proposal cannot reach: at x = .*support="):
         method(*CUT_OFF[name](), 1000, seed=1)
 
 

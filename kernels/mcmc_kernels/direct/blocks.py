@@ -14,6 +14,8 @@ from mcmc_kernels.struct import Bytes, Indices, Routine, Vector
 # What rounding may add to a log-ratio: this much, and this share of the size of its two terms.
 SLACK, RELATIVE_SLACK = 1e-9, 1e-12
 
+STATE_EVERY = 32  # Draws between two saved states of a stream.
+
 _LOG_LEVELS = np.append(-np.inf, np.log(np.arange(1, 257) / 256))
 
 
@@ -31,6 +33,22 @@ def apply_to_rows(
             continue
         for i in range(len(argument)):
             argument[i] = rows[uint64(row), i]
+        invoke(routine)
+        for i in range(len(result)):
+            out[uint64(row), i] = result[i]
+    at[0] = end
+
+
+@kernel
+def draw_rows(
+    routine: Routine, stream: Stream, result: np.ndarray, out: np.ndarray, states: np.ndarray, at: Indices, end: int
+) -> None:
+    """The same for a routine that draws from `stream`, whose state is saved every so often."""
+    for row in range(at[0], end):
+        at[0] = row
+        if row % STATE_EVERY == 0:
+            state = states[row // STATE_EVERY]
+            state[0], state[1], state[2], state[3] = stream.a, stream.b, stream.c, stream.counter
         invoke(routine)
         for i in range(len(result)):
             out[uint64(row), i] = result[i]

@@ -12,7 +12,7 @@ from mcmc_kernels.jit import inline, kernel
 from mcmc_kernels.maths.elementary import fma
 from mcmc_kernels.random.continuous import gamma
 from mcmc_kernels.random.counts import draw_binomial
-from mcmc_kernels.random.stream import Stream, restart, sfc64
+from mcmc_kernels.random.stream import Stream, next_bits, restart, sfc64
 from mcmc_kernels.resampling.indices import Scheme, fill_indices, fill_uniform
 from mcmc_kernels.struct import Indices, Matrix, Vector
 
@@ -123,6 +123,37 @@ def tiled_moments(stream: Stream, keys: np.ndarray, rows: Matrix, indices: np.nd
                 if spread >= 1e-3 * squares:  # Otherwise digits have cancelled: draw the same again, about its mean.
                     break
             out[resample, row, 0], out[resample, row, 1] = centre, max(spread, 0.0)
+
+
+@kernel
+def tiled_indices(stream: Stream, key: np.ndarray, out: np.ndarray) -> None:
+    """The resample that `tiled_moments` sums for this key."""
+    restart(stream, key)
+    n, filled, rest = len(out), 0, len(out) % TILE
+    for start in range(0, n - rest, TILE):
+        count = draw_binomial(stream, float(n - filled), TILE / (n - start))
+        for word in range(count // 6 + 1):
+            bits = next_bits(stream)
+            for _ in range(min(6, count - 6 * word)):
+                out[filled] = start + int64(bits & uint64(TILE - 1))
+                filled, bits = filled + 1, bits >> uint64(10)
+    if filled < n:
+        fill_uniform(stream, n - rest, rest, out, filled, n - filled)
+
+
+@kernel
+def leave_out_moments(centres: Vector, totals: Vector, means: Matrix, squares: Matrix) -> None:
+    """Each row's mean, and its sum of squares about that, without each of its values in turn.
+
+    `means` comes in as the deviations from the rows' `centres`, and `totals` are their sums of squares.
+    """
+    n = means.shape[1]
+    for row in range(len(means)):
+        centre, total = centres[row], totals[row]
+        for i in range(n):
+            deviation = means[row, i]
+            means[row, i] = centre - deviation / (n - 1)
+            squares[row, i] = total - deviation * deviation * (n / (n - 1))
 
 
 @kernel
