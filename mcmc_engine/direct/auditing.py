@@ -1,5 +1,6 @@
 """Runs the work of one call, and then compares the fast forms of its functions with Python where the work went."""
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from itertools import zip_longest
 from typing import NamedTuple, Protocol, TypeVar
@@ -14,11 +15,11 @@ _ROUNDING_OF_TYPICAL = 1e-12
 
 
 class Checks(NamedTuple):
-    """`check(i)` compares case i, and raises if it is wrong. The first `essential` of the `count` are always made."""
+    """`check(i)` compares case i, and raises if it is wrong. The first `essential` of the `total` are always made."""
 
     check: Callable[[int], None]
     essential: int
-    count: int  # type: ignore[assignment]
+    total: int
 
 
 class Auditable(Protocol):
@@ -38,11 +39,16 @@ def forgiving(expected: np.ndarray, found: np.ndarray, floor: np.ndarray) -> np.
 
 
 def _compare(functions: Sequence[Auditable], allowance: Allowance) -> None:
-    due = [checks for function in functions for checks in function.checks()]
-    for check, essential, _ in due:
-        for case in range(essential):
-            check(case)
-    for cases in zip_longest(*(range(essential, count) for _, essential, count in due)):
+    due = []
+    for of_function in [list(function.checks()) for function in functions]:
+        trial = copy.copy(allowance)
+        with trial.spending():
+            for checks in of_function:
+                for essential in range(checks.essential):
+                    checks.check(essential)
+        if trial.remains:  # Otherwise the function is slow in Python, and these few calls are all that it gets.
+            due += of_function
+    for cases in zip_longest(*(range(checks.essential, checks.total) for checks in due)):
         for checks, case in zip(due, cases, strict=True):
             if not allowance.remains:
                 return

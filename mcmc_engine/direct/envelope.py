@@ -55,7 +55,8 @@ def maximise(
         return -max(function(place(offset))[0], -1e300)
 
     first = np.zeros(len(origin))
-    simplex = np.vstack([first, np.diag(np.where(high > -low, np.minimum(high, 0.1), np.maximum(low, -0.1)))])
+    step = 5e-4 if len(origin) == 1 else 0.1  # On a line, the survey has come this close already.
+    simplex = np.vstack([first, np.diag(np.where(high > -low, np.minimum(high, step), np.maximum(low, -step)))])
     options = {"initial_simplex": simplex, "xatol": math.inf, "fatol": 1e-6, "maxfev": min(200 * len(first), 4000)}
     bounds = optimize.Bounds(low, high) if box else None
     found = optimize.minimize(cost, first, method="Nelder-Mead", bounds=bounds, options=options)

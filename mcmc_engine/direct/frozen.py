@@ -146,6 +146,12 @@ class Frozen(Proposal):
         draws = as_points(self._distribution.sample(enough, rng=generator))[:count]
         return draws.astype(np.int64) if self._draws_counts else draws
 
+    def densities(self, points: np.ndarray) -> np.ndarray:
+        if not (self._kernel and len(points)):
+            return super().densities(points)
+        with np.errstate(all="ignore"):  # These families work on arrays, and never raise.
+            return np.reshape(self._distribution.logpdf(points), len(points))
+
     @property
     def functions(self) -> list[Auditable]:
         """A distribution with no kernel may be the user's own, and may not work on arrays as SciPy's do."""

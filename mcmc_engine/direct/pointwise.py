@@ -22,6 +22,7 @@ from mcmc_engine.model.references import python_function
 from mcmc_engine.model.routes import as_passed
 from mcmc_engine.model.scan import scan
 from mcmc_engine.model.space import show
+from mcmc_kernels.direct.blocks import apply_in_runs
 from mcmc_kernels.faults import Fault
 from mcmc_kernels.struct import Routine, zeros
 
@@ -168,13 +169,15 @@ class Pointwise:
         raise error
 
     def _in_loops(self, points: np.ndarray) -> np.ndarray:
-        spare = -len(points) % _LOOP
-        rows = np.concatenate([points, points[[0] * spare]]) if spare else points
+        if len(points) < _LOOP:
+            return self(points)
+        values = np.empty((len(points), *self.shape))
         try:
-            values = run_rows(*self._bound("loop", self._loop), rows.reshape(len(rows) // _LOOP, -1), _raise)
+            routine, argument, result = self._bound("loop", self._loop)
+            apply_in_runs(routine, argument.ravel(), result.ravel(), points.ravel(), values.ravel(), _LOOP)
         except Exception:  # As in `_on_array`.
             return self(points)
-        return self._noted("compiled into a loop", False, points, values.reshape(len(rows), *self.shape)[: len(points)])
+        return self._noted("compiled into a loop", False, points, values)
 
     def _noted(self, form: Form, lenient: bool, points: np.ndarray, values: np.ndarray) -> np.ndarray:
         if (form, lenient) not in self._witnesses:
@@ -185,7 +188,8 @@ class Pointwise:
         return values
 
     def checks(self) -> Iterator[Checks]:
-        for (form, lenient), witness in list(self._witnesses.items()):
+        # Lenient calls last, so that an error in Python at a point of the run itself comes before any step down.
+        for (form, lenient), witness in sorted(self._witnesses.items(), key=lambda item: item[0][1]):
             if testimony := witness.testify():
                 cases, essential = testimony
                 top = cases.values[np.isfinite(cases.values)].max(initial=-np.inf)

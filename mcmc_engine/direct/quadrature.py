@@ -47,14 +47,14 @@ def _bounds(line: Line) -> tuple[np.ndarray, float]:
 
 
 def _mass(line: Line, poles: Sequence[Pole], left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    offsets = np.multiply.outer(right - left, _NODES)
-    nodes = np.minimum(left[..., None] + offsets, right[..., None])
+    offsets = np.multiply.outer(_NODES, right - left)
+    nodes = np.minimum(left + offsets, right)
     values = line(nodes)
     for end, power in poles:
         if power and end:  # Beside a pole, even the rounding of a node changes the density.
-            values += power * np.log(((left - end)[..., None] + offsets) / (nodes - end))
+            values += power * np.log((left - end + offsets) / (nodes - end))
     with np.errstate(over="ignore"):
-        return np.einsum("...i,i", np.exp(values), _WEIGHTS) * (right - left)
+        return np.einsum("i...,i", np.exp(values, out=values), _WEIGHTS) * (right - left)
 
 
 def _refine(line: Line, poles: Sequence[Pole], rounds: int, most_cells: int) -> _Cells:

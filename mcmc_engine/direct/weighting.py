@@ -22,7 +22,7 @@ from mcmc_kernels.direct.blocks import count_irregular
 
 _FINITE_VARIANCE = 0.5  # The largest Pareto k at which weights have one, so that standard errors hold.
 _LEAST_ESS = 20
-_PILOT = 4096
+_PILOT, _PILOT_VALUES = 4096, 2**22  # Draws, and the most numbers in all of them.
 
 
 class Estimate(NamedTuple):
@@ -176,7 +176,8 @@ def importance(
 
 def _weigh(ratio: Ratio, size: int, seed: int, threads: int | None) -> tuple[ImportanceResult, Survey, float]:
     """The result, the survey of the target, and the largest log-weight."""
-    pilot = ratio.pilot(rng_at(stream_keys(seed, 1, purpose=1)[0]), _PILOT)
+    count = min(_PILOT, max(_PILOT_VALUES // math.prod(ratio.proposal.shape), 64))
+    pilot = ratio.pilot(rng_at(stream_keys(seed, 1, purpose=1)[0]), count)
     survey = explore(ratio, pilot, size, thorough=False)
     unreached = Unreached.among(survey, require_coverage(ratio.proposal, pilot, survey, size))
     draws, log_weights = np.empty((size, *ratio.proposal.shape), ratio.proposal.dtype), np.empty(size)

@@ -8,7 +8,7 @@ import numpy as np
 
 from mcmc_engine.direct.auditing import Checks, forgiving, rounding_floor
 from mcmc_engine.direct.inputs import nan_where_masked
-from mcmc_engine.direct.witness import extreme_rows
+from mcmc_engine.direct.witness import as_rows, extreme_rows
 from mcmc_engine.model.audit import Judge, Mismatch, Outcome, outcome_of
 from mcmc_engine.model.space import show
 
@@ -16,7 +16,6 @@ IsRight = Callable[[Callable[[list[np.ndarray]], np.ndarray]], bool]  # Tries an
 StepDown = Callable[[str, IsRight], str]  # Takes the reason, and says which form takes over.
 
 _SPREAD = 32
-_MOST_COLUMNS = 16
 
 
 class Versions(NamedTuple):
@@ -24,6 +23,7 @@ class Versions(NamedTuple):
 
     noun: str
     samples: Callable[[int], list[np.ndarray]]
+    at_risk: bool = True  # Whether the statistic may change its arguments, and so must get copies.
 
 
 class Audit:
@@ -33,13 +33,18 @@ class Audit:
         self._statistic = statistic
         self._due: list[Checks] = []
 
-    def note(self, form: str, values: np.ndarray, versions: Versions, step_down: StepDown) -> None:
-        """Choose the versions to compare: those with extreme or undefined `values`, and then some of the rest."""
+    def note(
+        self, form: str, values: np.ndarray, versions: Versions, step_down: StepDown, *, optional: bool = False
+    ) -> None:
+        """Choose the versions to compare: those with extreme or undefined `values`, and then some of the rest.
+
+        If `optional`, even the extremes wait for the time allowance.
+        """
         table = values.reshape(-1, values.shape[-1]).T
         defined = np.isfinite(table)
         # A part that is never defined must not hide the extremes of the others.
         finite = defined.all(axis=1) if defined.all() else defined[:, defined.any(axis=0)].all(axis=1)
-        extremes = extreme_rows(table[:, :: 1 + table.shape[1] // _MOST_COLUMNS], finite)
+        extremes = extreme_rows(as_rows(table), finite)
         undefined = [] if finite.all() else np.flatnonzero(~finite)[[0, -1]].tolist()
         spread = range(0, len(table), 1 + len(table) // _SPREAD)
         essential = set(extremes[:2] + undefined)
@@ -50,7 +55,7 @@ class Audit:
         def check(case: int) -> None:
             self.compare(form, versions, chosen[case], [found[case, ...]], step_down, floor)
 
-        self._due.append(Checks(check, len(essential), len(chosen)))
+        self._due.append(Checks(check, 0 if optional else len(essential), len(chosen)))
 
     def checks(self) -> Iterator[Checks]:
         due, self._due = self._due, []
@@ -64,8 +69,8 @@ class Audit:
 
         def difference(found: Outcome) -> str | None:
             def in_python(arguments: Any) -> list[np.ndarray]:
-                # Copies, since a statistic may change its arguments, and they may be needed again.
-                expected = nan_where_masked(self._statistic(*map(np.array, arguments.values()))).astype(float)
+                passed = map(np.array, arguments.values()) if versions.at_risk else arguments.values()
+                expected = nan_where_masked(self._statistic(*passed)).astype(float)
                 return [expected if isinstance(found, Exception) else forgiving(expected, found[0], floor)]
 
             return Judge(in_python, samples.keys(), log_density=False).difference(samples, found)

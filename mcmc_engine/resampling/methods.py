@@ -18,6 +18,7 @@ from mcmc_engine.errors import warn
 from mcmc_engine.resampling.auditing import Audit
 from mcmc_engine.resampling.general import General, on_slices
 from mcmc_engine.resampling.intervals import ConfidenceInterval, acceleration, bca_levels, quantiles
+from mcmc_engine.resampling.moments import moments_of
 from mcmc_engine.resampling.recognition import Column, recognise
 from mcmc_engine.resampling.samples import Group, as_groups, as_samples, check_labels
 from mcmc_engine.resampling.summarised import Summarised
@@ -242,7 +243,9 @@ def jackknife(
         if len(groups) > 1:
             error.add_note("If the samples hold paired observations, pass paired=True.")
         raise
-    offsets = [(values - estimate[..., None], values.shape[-1] - 1) for values in parts]
-    bias = sum(factor * offset.mean(axis=-1) for offset, factor in offsets)
-    variance = sum(factor * offset.var(axis=-1) for offset, factor in offsets)
-    return JackknifeResult(estimate[()], bias, np.sqrt(variance), np.concatenate(parts, axis=-1))
+    bias = variance = np.zeros(estimate.shape)
+    for values in parts:
+        (mean, residue, squares), n = (part[..., 0] for part in moments_of(values)), values.shape[-1]
+        bias, variance = bias + (n - 1) * ((mean - estimate) + residue), variance + squares * ((n - 1) / n)
+    values = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
+    return JackknifeResult(estimate[()], bias[()], np.sqrt(variance), values)

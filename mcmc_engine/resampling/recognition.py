@@ -10,6 +10,8 @@ from typing import Any, NoReturn, Protocol
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from mcmc_engine.resampling.moments import Moments, moments_of
+
 
 class Summaries(Protocol):
     """Summaries of many versions of the data. Each has a column's leading shape, and then an axis of versions."""
@@ -57,6 +59,10 @@ class Column(_StandIn):
 
     def __init__(self, values: np.ndarray, group: int, sliced: bool) -> None:
         self.values, self.group, self._sliced = values, group, sliced
+
+    @cached_property
+    def moments(self) -> Moments:
+        return moments_of(self.values)
 
     @cached_property
     def ordered(self) -> np.ndarray:
@@ -126,23 +132,23 @@ class Needs:
         self.moments: dict[int, int] = {}  # The highest that is needed of each column.
         self.ranks: dict[int, set[int]] = {}
 
-    def _note(self, column: Column) -> np.ndarray:
-        return self.columns.setdefault(id(column), column).values.astype(float, copy=False)
+    def _note(self, column: Column) -> Column:
+        return self.columns.setdefault(id(column), column)
 
     def size(self, column: Column) -> int:
         return column.values.shape[-1]
 
     def mean(self, column: Column) -> np.ndarray:
         self.moments.setdefault(id(column), 1)
-        return self._note(column).mean(axis=-1, keepdims=True)
+        return self._note(column).moments.mean
 
     def squares(self, column: Column) -> np.ndarray:
         self.moments[id(column)] = 2
-        return self._note(column).var(axis=-1, keepdims=True) * self.size(column)
+        return self._note(column).moments.squares
 
     def ranked(self, column: Column, rank: int) -> np.ndarray:
         self.ranks.setdefault(id(column), set()).add(rank)
-        return self.columns.setdefault(id(column), column).ordered[..., rank : rank + 1]
+        return self._note(column).ordered[..., rank : rank + 1]
 
 
 def recognise(

@@ -34,6 +34,9 @@ class Group:
         """Each thread needs its own."""
         return Scheme(stream=Stream(a=0, b=0, c=0, counter=0), edges=self.edges, block=self.block)
 
+    def take(self, indices: np.ndarray) -> list[np.ndarray]:
+        return [sample.take(indices, axis=-1) for sample in self.samples]
+
     def in_given_order(self, values: np.ndarray) -> np.ndarray:
         """Undo the sorting along the last axis, so that a statistic finds each stratum where the user had it."""
         if self.places is None:
@@ -41,12 +44,6 @@ class Group:
         restored = np.empty_like(values)
         restored[..., self.places] = values
         return restored
-
-
-def gather(groups: list[Group], indices: list[np.ndarray]) -> list[np.ndarray]:
-    """Every sample, with the observations that its group's indices choose."""
-    pairs = zip(groups, indices, strict=True)
-    return [sample.take(rows, axis=-1) for group, rows in pairs for sample in group.samples]
 
 
 def _sample(values: Any) -> np.ndarray:

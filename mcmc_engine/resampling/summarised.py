@@ -1,20 +1,20 @@
 """A recognised statistic, on resamples by kernels and on leave-one-out samples by closed forms."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
 from mcmc_engine.direct.pieces import run_pieces
 from mcmc_engine.resampling.auditing import Audit, IsRight, Versions
 from mcmc_engine.resampling.general import General
+from mcmc_engine.resampling.moments import Moments, moments_of
 from mcmc_engine.resampling.recognition import Column, Formula, Needs, Summaries
-from mcmc_engine.resampling.samples import Group, gather
+from mcmc_engine.resampling.samples import Group
 from mcmc_kernels.resampling.indices import fill_indices
 from mcmc_kernels.resampling.summaries import (
     TILE,
     draw_orders,
-    leave_out_moments,
     resample_moments,
     resample_orders,
     tiled_indices,
@@ -28,35 +28,27 @@ def _rows(column: Column) -> np.ndarray:
     return column.values.reshape(-1, column.values.shape[-1]).astype(float, order="C")
 
 
-def _plain_indices(group: Group, key: np.ndarray) -> np.ndarray:
-    fill_indices(group.scheme(), key, out := np.empty(group.size, np.uint32))
-    return out
+def _plain_resample(group: Group, key: np.ndarray) -> list[np.ndarray]:
+    fill_indices(group.scheme(), key, indices := np.empty(group.size, np.uint32))
+    return group.take(group.in_given_order(indices))
 
 
-def _tiled_indices(group: Group, key: np.ndarray) -> np.ndarray:
-    tiled_indices(group.scheme().stream, key, out := np.empty(group.size, np.uint32))
-    return out
+def _tiled_resample(group: Group, key: np.ndarray) -> list[np.ndarray]:
+    tiled_indices(group.scheme().stream, key, indices := np.empty(group.size, np.uint32))
+    return group.take(indices)
 
 
-class _OrderedIndices:
-    """Completes a resample of which `draw_orders` drew some order statistics alone."""
-
-    def __init__(self, column: Column, ranks: np.ndarray) -> None:
-        self._column, self._ranks = column, ranks
-
-    @cached_property
-    def _order(self) -> np.ndarray:
-        return np.argsort(self._column.values.ravel())
-
-    def __call__(self, group: Group, key: np.ndarray) -> np.ndarray:
-        found = np.empty((1, 1, len(self._ranks)), np.int64)
-        draw_orders(group.scheme().stream, key[None], group.size, self._ranks, found)
-        known, generator = found.ravel(), np.random.default_rng(key)
-        # The other observations lie anywhere between the known ones on each side of them in rank.
-        counts = np.diff(self._ranks, prepend=-1, append=group.size) - 1
-        stretches = zip([0, *known], [*known, group.size - 1], counts, strict=True)
-        others = [generator.integers(low, high + 1, count) for low, high, count in stretches]
-        return self._order[np.concatenate([known, *others])]
+def _ordered_resample(column: Column, ranks: np.ndarray, group: Group, key: np.ndarray) -> list[np.ndarray]:
+    """`draw_orders` draws some order statistics alone. This is the resample nearest to the data that has them."""
+    found = np.empty((1, 1, len(ranks)), np.int64)
+    draw_orders(group.scheme().stream, key[None], group.size, ranks, found)
+    known, positions = found.ravel(), np.arange(group.size)
+    for stretch, low, high in zip(np.split(positions, ranks), [0, *known], [*known, group.size], strict=True):
+        np.clip(stretch, low, high, out=stretch)
+    positions[ranks] = known
+    if len(group.samples) == 1 and column.values is group.samples[0]:
+        return [column.ordered.take(positions, axis=-1).astype(column.values.dtype, copy=False)]
+    return group.take(np.argsort(column.values.ravel())[positions])
 
 
 class _Resampled:
@@ -65,7 +57,7 @@ class _Resampled:
     def __init__(self, needs: Needs, groups: list[Group], keys: list[np.ndarray], threads: int | None) -> None:
         self.size, self._threads = needs.size, threads
         self._groups, self._keys = groups, keys
-        self._indices: list[Callable[[Group, np.ndarray], np.ndarray]] = [_plain_indices] * len(groups)
+        self._writers: list[Callable[[Group, np.ndarray], list[np.ndarray]]] = [_plain_resample] * len(groups)
         self._moments: dict[int, np.ndarray] = {}
         self._ranked: dict[tuple[int, int], np.ndarray] = {}
         for number, (group, own_keys) in enumerate(zip(groups, keys, strict=True)):
@@ -79,20 +71,18 @@ class _Resampled:
                 tiled = short_cut and group.size > TILE
                 self._add_moments(group, own_keys, averaged, second, tiled)
                 if tiled:
-                    self._indices[number] = _tiled_indices
+                    self._writers[number] = _tiled_resample
             if ordered:
                 ranks = np.array(sorted(set().union(*(needs.ranks[key] for key in ordered))))
                 directly = short_cut and sum(column.values.size for column in ordered.values()) == group.size
                 self._add_orders(group, own_keys, ordered, ranks, directly)
                 if directly:
-                    self._indices[number] = _OrderedIndices(next(iter(ordered.values())), ranks)
+                    self._writers[number] = partial(_ordered_resample, next(iter(ordered.values())), ranks)
 
     def samples(self, resample: int) -> list[np.ndarray]:
         """One resample, written out."""
-        parts = zip(self._indices, self._groups, self._keys, strict=True)
-        return gather(
-            self._groups, [group.in_given_order(indices(group, keys[resample])) for indices, group, keys in parts]
-        )
+        parts = zip(self._writers, self._groups, self._keys, strict=True)
+        return [sample for write, group, keys in parts for sample in write(group, keys[resample])]
 
     def _run(self, task: Callable[[slice], None], count: int, cost: int) -> None:
         run_pieces(task, count, max(1, _PIECE_VALUES // cost), self._threads)
@@ -169,27 +159,37 @@ class _LeftOut:
     def _spread(self, values: np.ndarray) -> np.ndarray:
         return np.broadcast_to(values, (*values.shape[:-1], self._size))
 
-    def _moments(self, column: Column) -> tuple[np.ndarray, np.ndarray]:
-        if column.group != self._group:
-            return self._spread(self._whole.mean(column)), self._spread(self._whole.squares(column))
-        rows, n = column.values.reshape(-1, self._size).astype(float, copy=False), self._size
-        mean = rows.mean(axis=1, keepdims=True)
-        means, squares = np.subtract(rows, mean, order="C"), np.empty(rows.shape)
-        means -= means.mean(axis=1, keepdims=True)
-        total = np.square(means, out=squares).sum(axis=1, keepdims=True)
-        leave_out_moments(mean[:, 0], total[:, 0], means, squares)
-        # Subtracting an observation that holds nearly all the variance leaves no digits. At most two do in a row.
-        for place in np.flatnonzero(squares < 1e-3 * total):
-            row, i = divmod(place, n)
-            rest = np.delete(rows[row], i)
-            means[row, i], squares[row, i] = rest.mean(), rest.var() * (n - 1)
-        return means.reshape(column.values.shape), squares.reshape(column.values.shape)
+    def _deviations(self, column: Column) -> np.ndarray:
+        deviations = column.values - column.moments.mean
+        deviations -= column.moments.residue
+        return deviations
+
+    def _recompute(
+        self, column: Column, results: np.ndarray, dominant: np.ndarray, summary: Callable[[Moments], np.ndarray]
+    ) -> np.ndarray:
+        """Subtracting an observation that holds nearly all the variance leaves no digits. At most two do in a row."""
+        for place in np.flatnonzero(dominant):
+            index = np.unravel_index(place, results.shape)
+            results[index] = summary(moments_of(np.delete(column.values[index[:-1]], index[-1]))).item()
+        return results
 
     def mean(self, column: Column) -> np.ndarray:
-        return self._moments(column)[0]
+        if column.group != self._group:
+            return self._spread(column.moments.mean)
+        means, n = self._deviations(column), self._size
+        dominant = np.abs(means) > np.sqrt(column.moments.squares * (0.999 * (n - 1) / n))
+        means /= 1 - n
+        means += column.moments.mean
+        return self._recompute(column, means, dominant, lambda rest: rest.mean)
 
     def squares(self, column: Column) -> np.ndarray:
-        return self._moments(column)[1]
+        if column.group != self._group:
+            return self._spread(column.moments.squares)
+        squares, total, n = self._deviations(column), column.moments.squares, self._size
+        squares *= squares
+        squares *= -n / (n - 1)
+        squares += total
+        return self._recompute(column, squares, squares < 1e-3 * total, lambda rest: rest.squares)
 
     def ranked(self, column: Column, rank: int) -> np.ndarray:
         at = self._whole.ranked(column, rank)
@@ -213,6 +213,7 @@ class Summarised:
         self._formula, self._needs, self._groups, self._threads = formula, needs, groups, threads
         self.audit, self._general = audit, general
         self._successor: General | None = None
+        self._has_resampled = False
 
     @property
     def form(self) -> "Summarised | General":
@@ -226,12 +227,14 @@ class Summarised:
     def resample(self, keys: list[np.ndarray]) -> np.ndarray:
         """The statistic on the resample of each key, along a last axis. `keys` has an array for each group."""
         summaries = _Resampled(self._needs, self._groups, keys, self._threads)
-        return self._evaluate(summaries, Versions("resample", summaries.samples))
+        self._has_resampled = True
+        return self._evaluate(summaries, Versions("resample", summaries.samples, at_risk=False), optional=False)
 
     def leave_one_out(self, number: int) -> np.ndarray:
         """The statistic without each observation of one group, along a last axis."""
-        versions = Versions("deletion", partial(self._without, self._groups[number]))
-        return self._evaluate(_LeftOut(number, self._groups[number].size), versions)
+        versions = Versions("deletion", partial(self._without, self._groups[number]), at_risk=False)
+        # After resamples, which put the same formula to the test, deletions only adjust an interval.
+        return self._evaluate(_LeftOut(number, self._groups[number].size), versions, optional=self._has_resampled)
 
     def _without(self, chosen: Group, observation: int) -> list[np.ndarray]:
         place = observation if chosen.places is None else chosen.places[observation]
@@ -241,8 +244,9 @@ class Summarised:
             for sample in group.samples
         ]
 
-    def _evaluate(self, summaries: Summaries, versions: Versions) -> np.ndarray:
+    def _evaluate(self, summaries: Summaries, versions: Versions, optional: bool) -> np.ndarray:
         with np.errstate(all="ignore"):
             values = np.require(self._formula(summaries), float, ["W"])
-        self.audit.note("worked out from means, variances and quantiles", values, versions, self._give_up)
+        form = "worked out from means, variances and quantiles"
+        self.audit.note(form, values, versions, self._give_up, optional=optional)
         return values

@@ -40,10 +40,27 @@ def apply_to_rows(
 
 
 @kernel
+def apply_in_runs(
+    routine: Routine, argument: np.ndarray, result: Vector, points: np.ndarray, out: Vector, run: int
+) -> None:
+    """The same for flattened rows and a routine that takes `run` of them at once. The last run may overlap another."""
+    width, result_width = len(argument) // run, len(result) // run
+    count = len(points) // width
+    for start in range(0, count, run):
+        first = min(start, count - run)
+        source, target = points[first * width :], out[first * result_width :]
+        for i in range(len(argument)):
+            argument[i] = source[i]
+        invoke(routine)
+        for i in range(len(result)):
+            target[i] = result[i]
+
+
+@kernel
 def draw_rows(
     routine: Routine, stream: Stream, result: np.ndarray, out: np.ndarray, states: np.ndarray, at: Indices, end: int
 ) -> None:
-    """The same for a routine that draws from `stream`, whose state is saved every so often."""
+    """Like `apply_to_rows`, for a routine that draws from `stream`, whose state is saved every so often."""
     for row in range(at[0], end):
         at[0] = row
         if row % STATE_EVERY == 0:

@@ -125,8 +125,10 @@ def beta(stream: Stream, x: Vector, log: Vector, a: float, b: float) -> None:
 @kernel
 def place(x: Vector, log: Vector, loc: float, scale: float, constant: float) -> None:
     """Move standard draws to their location and scale, and complete their log-density."""
+    for i in range(x.size if loc != 0.0 or scale != 1.0 else 0):
+        x[i] = loc + scale * x[i]
     for i in range(x.size):
-        x[i], log[i] = loc + scale * x[i], log[i] + constant
+        log[i] += constant
 
 
 @kernel

@@ -8,7 +8,7 @@ from numba import int64, types, uint64
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from mcmc_kernels.jit import inline, kernel
+from mcmc_kernels.jit import inline, kernel, vector_kernel
 from mcmc_kernels.maths.elementary import fma
 from mcmc_kernels.random.continuous import gamma
 from mcmc_kernels.random.counts import draw_binomial
@@ -141,19 +141,23 @@ def tiled_indices(stream: Stream, key: np.ndarray, out: np.ndarray) -> None:
         fill_uniform(stream, n - rest, rest, out, filled, n - filled)
 
 
-@kernel
-def leave_out_moments(centres: Vector, totals: Vector, means: Matrix, squares: Matrix) -> None:
-    """Each row's mean, and its sum of squares about that, without each of its values in turn.
+@vector_kernel
+def _centred_sums(values: np.ndarray, centre: float) -> tuple[float, float]:
+    total = squares = 0.0
+    for i in range(len(values)):
+        deviation = values[i] - centre
+        total, squares = total + deviation, squares + deviation * deviation
+    return total, squares
 
-    `means` comes in as the deviations from the rows' `centres`, and `totals` are their sums of squares.
-    """
-    n = means.shape[1]
-    for row in range(len(means)):
-        centre, total = centres[row], totals[row]
-        for i in range(n):
-            deviation = means[row, i]
-            means[row, i] = centre - deviation / (n - 1)
-            squares[row, i] = total - deviation * deviation * (n / (n - 1))
+
+@kernel
+def row_moments(rows: np.ndarray, means: Vector, residues: Vector, squares: Vector) -> None:
+    """Given each row's mean as rounded, what it lacks of the true one, and the sum of squares about that."""
+    n = rows.shape[1]
+    for row in range(len(rows)):
+        total, second = _centred_sums(rows[row], means[row])
+        spread = second - total * total / n
+        residues[row], squares[row] = total / n, 0.0 if spread < 0.0 else spread
 
 
 @kernel

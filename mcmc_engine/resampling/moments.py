@@ -1,0 +1,22 @@
+"""The mean and the sum of squares of long arrays, in two passes and with no copy."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mcmc_kernels.resampling.summaries import row_moments
+
+
+class Moments(NamedTuple):
+    """Along a last axis, which each keeps with length 1."""
+
+    mean: np.ndarray
+    residue: np.ndarray  # What rounding took from the mean.
+    squares: np.ndarray  # About the true mean.
+
+
+def moments_of(values: np.ndarray) -> Moments:
+    rows = np.ascontiguousarray(values, float).reshape(-1, values.shape[-1])
+    moments = rows.mean(axis=1), np.empty(len(rows)), np.empty(len(rows))
+    row_moments(rows, *moments)
+    return Moments(*(part.reshape(*values.shape[:-1], 1) for part in moments))
