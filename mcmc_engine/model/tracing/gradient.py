@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,14 @@ from mcmc_engine.model.tracing.operations import OPERATIONS
 
 # Overflow aside, these are finite wherever their arguments are.
 _TAME = {"input", "take", "broadcast", "add", "subtract", "multiply", "negative", "square", "absolute", "where", "sum"}
+
+
+class Share(NamedTuple):
+    """What an operation adds to the adjoint of one of its arguments."""
+
+    operation: Node
+    argument: Node
+    adjoint: Node
 
 
 def _sum_to(node: Node, shape: Shape) -> Node:
@@ -132,12 +141,15 @@ def _through(node: Node, adjoint: Node, gaps: bool, active: set[Node]) -> Iterat
             yield argument, share, True
 
 
-def pull_back(root: Node, seed: Node, sources: Sequence[Node], gaps: bool = False) -> list[Node]:
+def pull_back(
+    root: Node, seed: Node, sources: Sequence[Node], gaps: bool = False, record: list[Share] | None = None
+) -> list[Node]:
     """The gradient of `sum(seed * root)` in each source, with `seed` held fixed."""
     nodes = ordered([root], lambda node: node.args if node.kind == "f" else ())
     active = depending((node for node in nodes if node.kind == "f"), [node for node in sources if node.kind == "f"])
     shares: dict[Node, list[Node]] = defaultdict(list, {root: [seed]})
     pieces: dict[Node, list[tuple[Node, Node]]] = defaultdict(list)
+    record = [] if record is None else record
     covered = set() if gaps else {root}  # The nodes of which every element is surely used.
 
     def adjoint_of(node: Node) -> Node:
@@ -149,12 +161,14 @@ def pull_back(root: Node, seed: Node, sources: Sequence[Node], gaps: bool = Fals
             continue
         if node.op == "take":
             pieces[node.args[0]].append((adjoint, node.args[1]))
+            record.append(Share(node, node.args[0], adjoint))
             if node in covered and _covers(node):
                 covered.add(node.args[0])
             continue
         for argument, share, has_gaps in _through(node, adjoint, node not in covered, active):
             if argument in active:
                 shares[argument].append(_sum_to(share, argument.shape))
+                record.append(Share(node, argument, share))
                 if not has_gaps:
                     covered.add(argument)
     return [adjoint_of(source) for source in sources]
@@ -163,6 +177,13 @@ def pull_back(root: Node, seed: Node, sources: Sequence[Node], gaps: bool = Fals
 def _covers(node: Node) -> bool:
     source, index = node.args
     return index.op == "constant" and node.size >= source.size and len(np.unique(index.value)) == source.size
+
+
+def shares_of_gradient(value: Node, sources: Sequence[Node]) -> list[Share]:
+    """Every step that the gradient of a scalar takes."""
+    record: list[Share] = []
+    pull_back(value, build.as_node(1.0), sources, record=record)
+    return record
 
 
 def gradient(value: Node, sources: Sequence[Node]) -> list[Node]:

@@ -14,7 +14,9 @@ Besides the elementwise operations, which broadcast, a node is one of
 import hashlib
 import math
 import weakref
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +30,7 @@ REDUCTIONS = ("sum", "max", "prod")
 KERNELS = ("cholesky", "solve_lower", "solve", "slogdet", "sum_log")
 
 _INTERNED: "weakref.WeakValueDictionary[Hashable, Node]" = weakref.WeakValueDictionary()
+_OBSERVER: "ContextVar[Callable[[Node], None] | None]" = ContextVar("observer", default=None)
 
 
 class Draw(NamedTuple):
@@ -76,7 +79,19 @@ def make(op: str, args: Sequence[Node], shape: Shape, kind: str, attr: Hashable 
     node = _INTERNED.get(key)
     if node is None:
         node = _INTERNED[key] = Node(op, tuple(args), shape, kind, attr, value)
+    if observer := _OBSERVER.get():
+        observer(node)
     return node
+
+
+@contextmanager
+def observed(observer: Callable[[Node], None]) -> Iterator[None]:
+    """Show the observer every node that this thread asks for, whether it is new or not."""
+    token = _OBSERVER.set(observer)
+    try:
+        yield
+    finally:
+        _OBSERVER.reset(token)
 
 
 def kind_of(dtype: np.dtype) -> str:
