@@ -2,7 +2,8 @@
 
 from mcmc_engine.chains.benchmark import benchmark
 from mcmc_engine.chains.geweke import check_gibbs
-from mcmc_engine.chains.replay import log_likelihood, predict
+from mcmc_engine.chains.predict import predict
+from mcmc_engine.chains.replay import log_likelihood
 from mcmc_engine.chains.sample import sample
 from mcmc_engine.chains.store_reader import open_trace
 from mcmc_engine.errors import ConvergenceWarning, ModelError, PerformanceWarning, StoreError

@@ -1,6 +1,7 @@
 import os
 import signal
 import tempfile
+from dataclasses import replace
 
 import matplotlib
 import pytest
@@ -8,6 +9,7 @@ from hypothesis import settings
 
 import mcmc_engine as mc
 from bench import datasets, models
+from mcmc_engine.model import compiler
 
 matplotlib.use("Agg")
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell starts background jobs with Ctrl-C ignored.
@@ -27,3 +29,23 @@ def normal():
 @pytest.fixture(scope="session")
 def schools():
     return models.eight_schools(datasets.EIGHT_SCHOOLS)
+
+
+@pytest.fixture
+def miscompile(monkeypatch):
+    """`miscompile(right, wrong)` has the compilers make the second function's code from the first."""
+
+    def swap(route, right, wrong):
+        original = getattr(compiler, route)
+
+        def faulty(request, *rest, **options):
+            swapped = getattr(request.function, "__code__", None) == right.__code__
+            return original(replace(request, function=wrong) if swapped else request, *rest, **options)
+
+        monkeypatch.setattr(compiler, route, faulty)
+
+    def miscompile(right, wrong, routes=("Trace", "NumbaCode")):
+        for route in routes:
+            swap(route, right, wrong)
+
+    return miscompile

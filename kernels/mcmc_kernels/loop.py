@@ -6,6 +6,7 @@ from mcmc_kernels.jit import inline, kernel
 from mcmc_kernels.native import invoke
 from mcmc_kernels.point import Call, Density, run
 from mcmc_kernels.struct import Bytes, Indices, Routine, Struct
+from mcmc_kernels.watch import Watch, observe
 
 
 class Column(Struct):
@@ -40,6 +41,7 @@ class Progress(Struct):
     due: int  # The step after which the next draw is kept.
     seen: int = -1
     moves: int = 0  # Kept draws that differ from the one before.
+    watches: list[Watch]  # One if any parameter is left out of the trace.
 
 
 class Loop(Routine):
@@ -99,6 +101,8 @@ def advance(loop: Loop) -> None:
                 progress.moves += progress.seen != point.version
                 progress.seen, outdated = point.version, False
             _record(loop.recorder)
+            if len(progress.watches):
+                observe(progress.watches[0], point.values, (clock.step - clock.warmup) // loop.thin)
             progress.due += loop.thin
         clock.step += 1
 

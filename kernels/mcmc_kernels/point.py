@@ -6,7 +6,10 @@ from mcmc_kernels.faults import Fault
 from mcmc_kernels.jit import inline, kernel
 from mcmc_kernels.native import invoke
 from mcmc_kernels.random.stream import Stream
+from mcmc_kernels.reservoir import Reservoir, offer
 from mcmc_kernels.struct import Indices, Routine, Struct, Vector
+
+_PLUNGE = 10.0  # A fall in log-density that a chain hardly ever takes.
 
 
 class Clock(Struct):
@@ -14,6 +17,15 @@ class Clock(Struct):
 
     step: int = 0
     warmup: int
+
+
+class Obstructions(Struct):
+    """Points that a chain tried and could not move to. If they were evaluated wrongly, no draw would show it."""
+
+    zero_density: Reservoir
+    plunge: Reservoir  # Where a term is finite, but far below its value at the chain's point.
+    no_gradient: Reservoir  # Where the density is finite, but a leapfrog step's energy is not.
+    divergence: Reservoir  # Where a step began that no refinement made stable.
 
 
 class Point(Struct):
@@ -32,6 +44,7 @@ class Point(Struct):
     late_nans: int = 0  # those of them after warm-up,
     nan_example: Vector  # and the one nearest the origin, which overflow is the least likely to explain.
     nan_distance: float = np.inf
+    obstructions: Obstructions
 
 
 class Call(Struct):
@@ -61,6 +74,11 @@ class Density(Routine):
 @inline
 def tuning(point: Point) -> bool:
     return point.clock.step < point.clock.warmup
+
+
+@inline
+def is_tempered(point: Point) -> bool:
+    return point.weights[point.weights.size - 2] != 1  # That of a given gradient, which is the inverse temperature.
 
 
 @inline
@@ -102,6 +120,14 @@ def _score(point: Point, term: Term) -> float:
     return -np.inf
 
 
+@kernel
+def _note_fall(point: Point, score: float) -> None:
+    if score == -np.inf:
+        offer(point.obstructions.zero_density, point.values)
+    elif not tuning(point):
+        offer(point.obstructions.plunge, point.values)
+
+
 @inline
 def weigh(density: Density) -> float:
     """The log-density at the point's values. Terms after one that is -inf are not called: they may not be defined."""
@@ -109,6 +135,8 @@ def weigh(density: Density) -> float:
     for k in range(len(density.terms)):
         term = density.terms[k]
         score = point.trial_scores[term.index] = _score(point, term) if total > -np.inf else np.nan
+        if score < point.scores[term.index] - _PLUNGE:
+            _note_fall(point, score)
         if point.weights[term.index] > 0 and total > -np.inf:
             total += point.weights[term.index] * score
     return total

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from mcmc_engine.arguments import Seed
-from mcmc_engine.chains.diagnostics import view_stride
+from mcmc_engine.chains.job import given_starts
 from mcmc_engine.chains.sample import sample
+from mcmc_engine.chains.view import view_stride
 from mcmc_engine.errors import ConvergenceWarning
 from mcmc_engine.methods.base import Method, require_method
 from mcmc_engine.methods.evolution import DifferentialEvolution
@@ -63,6 +64,7 @@ def benchmark(
     """
     import pandas as pd
 
+    model.start_from(given_starts(model, options.get("init"), options.get("chains", 4)))
     chosen = _usual_methods(model) if methods is None else [methods] if isinstance(methods, Method) else methods
     pairs = chosen.items() if isinstance(chosen, Mapping) else [(type(method).__name__, method) for method in chosen]
     rows, names, shared = [], list[str](), model.compile_time

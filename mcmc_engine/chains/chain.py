@@ -2,10 +2,12 @@
 
 from collections import Counter
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from mcmc_engine.chains.job import Job
+from mcmc_engine.chains.sightings import Kind, Sighting, drain
 from mcmc_engine.chains.starts import find_start
 from mcmc_engine.chains.tables import POSTERIOR, STATS, Key, Tables, Variable, recorder
 from mcmc_engine.errors import ModelError
@@ -13,8 +15,17 @@ from mcmc_engine.model.propriety import improper_parameter
 from mcmc_engine.model.space import show
 from mcmc_engine.model.state import State
 from mcmc_kernels.loop import Loop, Progress, Recorder
+from mcmc_kernels.struct import fixed, zeros
+from mcmc_kernels.watch import Watch
 
 _FAR, _NEAR_ZERO = 1e12, 1e-100  # Values that make it worth asking whether the density is proper.
+_WATCH_VALUES, _WATCH_ROWS = 2**19, (64, 4096)
+
+
+def _new_watch(job: Job) -> Watch:
+    slots = np.concatenate([job.model.space.places[name].start + np.array(own) for name, own in job.watched.items()])
+    rows = int(np.clip(_WATCH_VALUES // slots.size, *_WATCH_ROWS)) // 2 * 2
+    return Watch(slots=fixed(slots, np.int64), rows=zeros((rows, slots.size)))
 
 
 class Chain:
@@ -23,7 +34,14 @@ class Chain:
         self.state = State(model, np.random.SeedSequence(job.seed, spawn_key=(index,)), job.warmup)
         self.step, self.clock = job.plan.start(self.state), self.state.point.clock
         density = self.state.density(gradient=job.plan.gradient)
-        self._progress = Progress(step=self.step.routine, density=density, due=job.warmup + job.thin)
+        self.watch = _new_watch(job) if job.watched else None
+        self._progress = Progress(
+            step=self.step.routine,
+            density=density,
+            due=job.warmup + job.thin,
+            watches=[self.watch] if self.watch else [],
+        )
+        self.sightings: list[Sighting] = []  # Since they were last taken.
 
         values, derived = dict(self.state.values), []
         if model.derived and not set(job.keep) <= values.keys():
@@ -41,7 +59,7 @@ class Chain:
         idle = Recorder(columns=[], narrow=[])
         self._loop = Loop(progress=self._progress, derived=derived, recorder=idle, thin=job.thin)
         self._tables: Tables | None = None
-        self._pauses = sorted(self.step.pauses)
+        self._pauses = sorted({*self.step.pauses, job.warmup})
         self._known_proper = set(job.plan.exact)
 
     @property
@@ -60,6 +78,14 @@ class Chain:
             counts[name] += int(cell)
         return counts
 
+    def forget(self, name: str, count: int) -> None:
+        """Take some events off one of the counts."""
+        for own, cell in self.step.counts:
+            if own == name:
+                taken = min(count, int(cell))
+                cell -= taken
+                count -= taken
+
     def pause(self) -> None:
         """From another thread, ask `advance` to return after the step that it is on."""
         self._loop.pause = True
@@ -73,7 +99,9 @@ class Chain:
         try:
             if not self._progress.started:
                 seed = np.random.SeedSequence(self.job.seed, spawn_key=(self.index, 0))
-                find_start(self.state, self._progress.density, self.job.starts[self.index], seed, self.index)
+                given = self.job.starts[self.index]
+                find_start(self.state, self._progress.density, given, seed, self.index)
+                self._sight(Kind.INIT if len(given) == len(self.job.model.params) else Kind.START, self.state)
                 self.step.begin()
                 self._progress.started = True
             for until in [*(pause for pause in self._pauses if self.clock.step < pause < last), last]:
@@ -83,10 +111,18 @@ class Chain:
                     break
                 if until in self.step.pauses:
                     self.step.tune(until)
+                if until == self.job.warmup:
+                    self._sight(Kind.END_OF_WARMUP, self.state)
+            self._sight(Kind.DRAW if self.draws else Kind.IN_WARMUP, self.state)
+            for rung in self.state.relatives[1:2]:
+                self._sight(Kind.IN_WARMUP, rung)
+            self._refuse_runaway()
         except Exception as error:
+            self._sight(Kind.FAILURE, self.state.interrupted())
             explained = self.state.explain(error, self.index)
             raise explained from (error.__cause__ if explained is error else None)
-        self._refuse_runaway()
+        finally:
+            self.sightings += drain(self.state.point.obstructions)
 
     def snapshot(self) -> np.ndarray:
         """The whole state as bytes, laid out as `layout` says."""
@@ -97,12 +133,15 @@ class Chain:
         for part in self._bytes:
             part[:] = snapshot[start : (start := start + part.size)]
 
-    def layout(self) -> list[list[object]]:
+    def layout(self) -> list[list[Any]]:
         return [[name, array.dtype.str, list(array.shape)] for name, array in self._progress.memory()]
 
     @cached_property
     def _bytes(self) -> list[np.ndarray]:
         return [array.reshape(-1).view(np.uint8) for _, array in self._progress.memory()]
+
+    def _sight(self, kind: Kind, state: State) -> None:
+        self.sightings.append(Sighting(kind, state.point.values.copy()))
 
     def _refuse_runaway(self) -> None:
         for name, value in self.state.values.items():

@@ -4,26 +4,27 @@ ArviZ takes milliseconds for each element. So batch means first screen them all,
 judges those that did not pass with a wide margin, the worst first.
 """
 
-import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from mcmc_engine.chains.job import Job
+from mcmc_engine.chains.chain import Chain
 from mcmc_engine.chains.sinks import Sink
-from mcmc_engine.chains.tables import POSTERIOR
+from mcmc_engine.chains.view import View
 from mcmc_kernels.screen import CENTRED, FOLDED, LOWER_TAIL, UPPER_TAIL, batch_sums
 
 RHAT_LIMIT = 1.01
 FEWEST_DRAWS = 8
+RELIABLE_ESS = 400  # For R-hat and standard errors to be trusted (Vehtari et al. 2021).
 
 _VIEW_ROWS = 4000  # A chain, unless the ESS asked for needs more.
 _BLOCK_VALUES = 4_000_000
 _BATCHES = 128  # Over all chains. An ESS from this many has a relative sd of an eighth.
 _ESS_MARGIN, _RHAT_MARGIN = 1.6, 0.007
 _THINNED_MARGIN = 1.1  # So that the whole trace passes too, although its estimates differ a little from the view's.
+_FEWEST_WATCHED_DRAWS = 10  # For each effective draw that is asked of a parameter left out by `keep`.
 _MOST_JUDGED = 60
 _TAILS = (0.05, 0.95)
 
@@ -34,16 +35,22 @@ class Finding(NamedTuple):
     value: float  # The chain that is stuck, the R-hat or the ESS.
 
 
+class _Standard(NamedTuple):
+    """Some variables, the draws of them to look at, and what those must reach."""
+
+    view: View
+    names: Sequence[str]
+    ess: float
+    leniency: float = 1.0  # A factor on how far R-hat may exceed 1.
+
+
 class _Suspect(NamedTuple):
     name: str
-    offset: int
+    element: int
+    standard: _Standard
     ess: float
     rhat: float
     stuck: int  # A chain in which it is wrongly constant, or -1.
-
-
-def view_stride(draws: int, rows: int = _VIEW_ROWS) -> int:
-    return max(-(-draws // rows), 1)
 
 
 def _screen(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -79,11 +86,11 @@ def _stuck_chains(draws: np.ndarray, must_move: np.ndarray) -> np.ndarray:
     return stuck
 
 
-def _blocks(job: Job, width: int) -> Iterator[list[tuple[str, range]]]:
+def _blocks(standard: _Standard, width: int) -> Iterator[list[tuple[str, range]]]:
     """All the elements, `width` at a time. Small variables share a block, since each block has a fixed cost."""
-    block, room, shapes = [], width, job.model.shapes()
-    for name in job.keep:
-        rest = range(math.prod(shapes[name][0]))
+    block, room = [], width
+    for name in standard.names:
+        rest = range(len(standard.view.elements(name)))
         while rest:
             block.append((name, taken := rest[:room]))
             rest, room = rest[room:], room - len(taken)
@@ -94,63 +101,72 @@ def _blocks(job: Job, width: int) -> Iterator[list[tuple[str, range]]]:
         yield block
 
 
-def _suspects(job: Job, sink: Sink, chains: int, stride: int, goal: float) -> Iterator[_Suspect]:
-    sampled = set(job.model.space.continuous) - set(job.plan.exact)
-    for block in _blocks(job, max(_BLOCK_VALUES * stride // (chains * sink.count()), 1)):
-        parts = [sink.read((POSTERIOR, name), stride, slice(run.start, run.stop)) for name, run in block]
+def _must_move(view: View, name: str, run: range) -> np.ndarray:
+    job = view.job
+    if name not in job.model.space.continuous or name in job.plan.exact:
+        return np.zeros(len(run), bool)
+    return job.model.params[name].varies.ravel()[:: view.elements(name).step][run.start : run.stop]
+
+
+def _suspects(standard: _Standard) -> Iterator[_Suspect]:
+    view, goal = standard.view, standard.ess
+    for block in _blocks(standard, max(_BLOCK_VALUES // (len(view.chains) * len(view.draws)), 1)):
+        parts = [view.read(name, elements=slice(run.start, run.stop)) for name, run in block]
         draws = np.ascontiguousarray(parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2), float)
-        must_move = [
-            job.model.params[name].varies.ravel()[run.start : run.stop] if name in sampled else np.zeros(len(run), bool)
-            for name, run in block
-        ]
-        (ess, rhat), stuck = _screen(draws), _stuck_chains(draws, np.concatenate(must_move))
-        doubtful = (ess < _ESS_MARGIN * goal) | (rhat > 1 + min(_RHAT_MARGIN, 15 / goal)) | (stuck >= 0)
-        elements = [(name, offset) for name, run in block for offset in run] if doubtful.any() else []
+        must_move = np.concatenate([_must_move(view, name, run) for name, run in block])
+        (ess, rhat), stuck = _screen(draws), _stuck_chains(draws, must_move)
+        highest = 1 + min(_RHAT_MARGIN * standard.leniency, 15 / goal)
+        doubtful = (ess < _ESS_MARGIN * goal) | (rhat > highest) | (stuck >= 0)
+        elements = [(name, element) for name, run in block for element in run] if doubtful.any() else []
         for i in np.flatnonzero(doubtful).tolist():
-            yield _Suspect(*elements[i], np.fmin(ess[i], np.inf), np.fmax(rhat[i], 1.0), stuck[i])
+            yield _Suspect(*elements[i], standard, np.fmin(ess[i], np.inf), np.fmax(rhat[i], 1.0), stuck[i])
 
 
-def _element(job: Job, suspect: _Suspect) -> str:
-    shape, labels = job.model.shapes()[suspect.name][0], job.model.labels
-    axes, index = labels.axes(suspect.name, shape), np.unravel_index(suspect.offset, shape)
-    along = [str(labels.coords[axis][i] if axis in labels.coords else i) for axis, i in zip(axes, index, strict=True)]
-    return f"{suspect.name}[{', '.join(along)}]" if along else suspect.name
+def _label(suspect: _Suspect) -> str:
+    return suspect.standard.view.label(suspect.name, suspect.element)
 
 
-def _judge(job: Job, sink: Sink, suspect: _Suspect, stride: int, goal: float) -> Iterator[Finding]:
+def _judge(suspect: _Suspect) -> Iterator[Finding]:
     from arviz_stats.base import array_stats
 
-    draws = sink.read((POSTERIOR, suspect.name), stride, slice(suspect.offset, suspect.offset + 1))[..., 0].astype(
-        float
-    )
-    margin = _THINNED_MARGIN if stride > 1 else 1.0
+    view, _, goal, leniency = suspect.standard
+    draws = view.read(suspect.name, elements=slice(suspect.element, suspect.element + 1))[..., 0].astype(float)
+    margin = _THINNED_MARGIN if view.draws.step > 1 else 1.0
     halves = draws if len(draws) > 1 else draws[0, : draws.size // 2 * 2].reshape(2, -1)
     rhat = float(array_stats.rhat(halves)) if suspect.rhat > 1 + _RHAT_MARGIN / 2 else suspect.rhat
-    if (rhat := rhat if np.isfinite(rhat) else suspect.rhat) > 1 + (RHAT_LIMIT - 1) / margin:
-        yield Finding("rhat", _element(job, suspect), rhat)
+    if (rhat := rhat if np.isfinite(rhat) else suspect.rhat) > 1 + leniency * (RHAT_LIMIT - 1) / margin:
+        yield Finding("rhat", _label(suspect), rhat)
     if suspect.ess < 2 * _ESS_MARGIN * goal or suspect.rhat > 1 + 15 / goal:
         ess = float(np.fmin(array_stats.ess(draws, method="bulk"), array_stats.ess(draws, method="tail", prob=_TAILS)))
         if ess < goal * margin:
-            yield Finding("ess", _element(job, suspect), ess)
+            yield Finding("ess", _label(suspect), ess)
 
 
-def examine(job: Job, sink: Sink, goal: float, *, most: int, rough: bool = False) -> list[Finding]:
+def _standards(chains: Sequence[Chain], sink: Sink, goal: float) -> Iterator[_Standard]:
+    job, rows = chains[0].job, max(_VIEW_ROWS, int(8 * goal / len(chains)))
+    yield _Standard(View(chains, sink, rows, whole=False), job.keep, goal)
+    if job.watched and len((view := View(chains, sink, rows)).draws) >= FEWEST_DRAWS:
+        if len(view.draws) == sink.count():
+            yield _Standard(view, list(job.watched), goal)
+        else:  # Fewer draws can show only a smaller ESS, and their R-hat is noisier.
+            ess = min(goal, len(view.chains) * len(view.draws) / _FEWEST_WATCHED_DRAWS)
+            yield _Standard(view, list(job.watched), ess, max(RELIABLE_ESS / ess, 1.0))
+
+
+def _shortfall(suspect: _Suspect) -> float:
+    return max(suspect.standard.ess / suspect.ess, (suspect.rhat - 1) / (0.01 * suspect.standard.leniency))
+
+
+def examine(chains: Sequence[Chain], sink: Sink, goal: float, *, most: int, rough: bool = False) -> list[Finding]:
     """Up to `most` ways in which the draws fall short. If `rough`, a clear failure is reported on the screen's word."""
-    chains = len(job.starts)
-    stride = view_stride(sink.count(), max(_VIEW_ROWS, int(8 * goal / chains)))
     with np.errstate(all="ignore"):
-        suspects = sorted(
-            _suspects(job, sink, chains, stride, goal), key=lambda s: -max(goal / s.ess, (s.rhat - 1) / 0.01)
-        )
-        found = [Finding("stuck", _element(job, item), item.stuck) for item in suspects if item.stuck >= 0][:most]
-        if rough and suspects and (worst := min(suspects, key=lambda item: item.ess)).ess < 0.6 * goal:
+        suspects = [suspect for standard in _standards(chains, sink, goal) for suspect in _suspects(standard)]
+        suspects.sort(key=_shortfall, reverse=True)
+        found = [Finding("stuck", _label(item), item.stuck) for item in suspects if item.stuck >= 0][:most]
+        worst = min(suspects, key=lambda item: item.ess / item.standard.ess, default=None)
+        if rough and worst and worst.ess < 0.6 * worst.standard.ess:
             # Batch means cannot give an ESS far below the number of batches, but R-hat can.
-            bound = 2 * chains / (worst.rhat**2 - 1) if worst.rhat > 1.1 else np.inf
-            return [Finding("ess", _element(job, worst), min(worst.ess, max(bound, chains)))]
-        judged = (
-            finding
-            for item in suspects[:_MOST_JUDGED]
-            if item.stuck < 0
-            for finding in _judge(job, sink, item, stride, goal)
-        )
+            bound = 2 * len(chains) / (worst.rhat**2 - 1) if worst.rhat > 1.1 else np.inf
+            return [Finding("ess", _label(worst), min(worst.ess, max(bound, len(chains))))]
+        judged = (finding for item in suspects[:_MOST_JUDGED] if item.stuck < 0 for finding in _judge(item))
         return found + list(islice(judged, most - len(found)))

@@ -1,14 +1,16 @@
 """What a store records of a job, so that it can refuse to continue any other."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from mcmc_engine.chains.job import Job
+from mcmc_engine.chains.store_files import Folder
+from mcmc_engine.errors import StoreError
 from mcmc_engine.methods.base import Method
 from mcmc_engine.model.compiler import Compiled
 from mcmc_engine.model.fingerprint import bytecode, digest, syntax
-from mcmc_engine.model.routes import as_passed
 
 
 def _code(function: Any) -> list[str]:
@@ -30,24 +32,34 @@ def _settings(value: Any, functions: dict[str, Any], path: str) -> Any:
 
 def _witness(job: Job, term: Compiled) -> dict[str, Any]:
     """A point and the term's value there, which shows a change that no digest sees, such as in a file that it reads."""
-    point = {name: value.tolist() for name, value in term.probes[0].arguments.items() if name in job.model.params}
+    point = {name: value.tolist() for name, value in term.example.items() if name in job.model.params}
     return {"point": point, "value": repr(float(term.probes[0].parts[()].sum()))}
 
 
 def _changed(job: Job, term: Compiled, witness: dict[str, Any]) -> bool:
     arguments = job.model.data | {name: np.array(value) for name, value in witness["point"].items()}
     with np.errstate(all="ignore"):
-        value = np.sum(term.frozen(**{name: as_passed(arguments[name]) for name in term.names}))
+        value = term.in_python(arguments)[0]
     return not np.isclose(value, float(witness["value"]), rtol=1e-9, equal_nan=True)
 
 
 def identify(job: Job) -> dict[str, Any]:
-    model = job.model
-    functions = {item.label: item.frozen for item in model.functions}
-    method = _settings(job.method, functions, "the method's")
+    return _run_identity(job) | _model_identity(job)
+
+
+def _run_identity(job: Job) -> dict[str, Any]:
+    method = _settings(job.method, {}, "the method's")
     return {
         "settings": {"seed": job.seed, "chains": len(job.starts), "warmup": job.warmup, "thin": job.thin},
         "choices": {"keep": list(job.keep), "method": job.plan.name, "the method's settings": method},
+    }
+
+
+def _model_identity(job: Job) -> dict[str, Any]:
+    model = job.model
+    functions = {item.label: item.frozen for item in model.functions}
+    _settings(job.method, functions, "the method's")
+    return {
         "params": [[name, type(item).__name__, digest([item.low, item.high])] for name, item in model.params.items()],
         "labels": digest(
             [model.labels.dims, {axis: list(map(str, along)) for axis, along in model.labels.coords.items()}]
@@ -58,15 +70,9 @@ def identify(job: Job) -> dict[str, Any]:
     }
 
 
-def differences(stored: dict[str, Any], job: Job) -> list[str]:
-    given = identify(job)
-    found = [
-        f"{name} ({stored[part][name]} there, {value} here)"
-        for part in ("settings", "choices")
-        for name, value in given[part].items()
-        if stored[part][name] != value
-    ]
-    found += ["the model's params"] * (stored["params"] != given["params"])
+def _model_differences(stored: dict[str, Any], job: Job) -> list[str]:
+    given = _model_identity(job)
+    found = ["the model's params"] * (stored["params"] != given["params"])
     found += ["the model's dims or coords"] * (stored["labels"] != given["labels"])
     names = sorted(stored["data"].keys() | given["data"].keys())
     found += [f"the data `{name}`" for name in names if stored["data"].get(name) != given["data"].get(name)]
@@ -81,3 +87,34 @@ def differences(stored: dict[str, Any], job: Job) -> list[str]:
         for term in job.model.terms
         if _changed(job, term, stored["witnesses"][term.label])
     ]
+
+
+def continuing(job: Job, folder: Folder, seed_given: bool) -> Job:
+    """The job with the stored settings that it leaves open. It is refused if it is not the stored job."""
+    if folder.run is None:
+        return job
+    stored = folder.run["identity"]
+    adopted = replace(
+        job,
+        seed=job.seed if seed_given else stored["settings"]["seed"],
+        given_warmup=stored["settings"]["warmup"] if job.given_warmup is None else job.given_warmup,
+    )
+    # What the stored run found wrong decides its method, but holds only for the same functions and data.
+    found = _model_differences(stored, job)
+    if not found:
+        adopted.verdicts = folder.run.get("verdicts")
+    found = [
+        f"{name} ({stored[part][name]} there, {value} here)"
+        for part, given in _run_identity(adopted).items()
+        for name, value in given.items()
+        if stored[part][name] != value
+    ] + found
+    if not found:
+        return adopted
+    if folder.failed_before_any_draw:
+        folder.clear(keep=False)
+        return job
+    raise StoreError(
+        f"{folder.path} holds a different run, and has been left as it was. What differs: {'; '.join(found)}. "
+        "Undo the change to continue it, or give this run a new folder."
+    )

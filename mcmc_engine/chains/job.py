@@ -1,5 +1,6 @@
 """Everything that decides a run's draws."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,10 +11,12 @@ import numpy as np
 from mcmc_engine.errors import ModelError
 from mcmc_engine.methods.base import Method, Plan
 from mcmc_engine.model.data import unknown_name
-from mcmc_engine.model.model import Model
+from mcmc_engine.model.model import Model, Verdicts
 from mcmc_engine.model.space import show
 
 Start = dict[str, np.ndarray]
+
+_MOST_WATCHED, _FEWEST_WATCHED = 8192, 256  # Elements in all, and of any one parameter.
 
 
 @dataclass
@@ -27,17 +30,35 @@ class Job:
     given_warmup: int | None
     thin: int
     keep: tuple[str, ...]
+    verdicts: Verdicts | None = None  # What the audit found wrong, in another process.
 
     @cached_property
     def plan(self) -> Plan:
-        return self.method.prepare(self.model, tuple(self.model.params))
+        self.model.start_from(self.starts)
+        if self.verdicts:
+            self.model.impose(self.verdicts)
+        plan = self.method.prepare(self.model, tuple(self.model.params))
+        if self.verdicts:  # Again, now that the method's own functions are compiled.
+            self.model.impose(self.verdicts)
+        return plan
+
+    @cached_property
+    def watched(self) -> dict[str, range]:
+        """Evenly spaced elements of the parameters that `keep` leaves out, which are checked all the same."""
+        sizes = {name: support.size for name, support in self.model.params.items() if name not in self.keep}
+        if sum(sizes.values()) <= _MOST_WATCHED:
+            return {name: range(size) for name, size in sizes.items()}
+        share = max(_MOST_WATCHED // len(sizes), _FEWEST_WATCHED)
+        return {name: range(0, size, math.ceil(size / share)) for name, size in sizes.items()}
 
     @property
     def warmup(self) -> int:
         return self.plan.warmup if self.given_warmup is None else self.given_warmup
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "plan"}
+        return {name: value for name, value in vars(self).items() if name != "plan"} | {
+            "verdicts": self.model.verdicts()
+        }
 
 
 def kept_names(model: Model, keep: str | Iterable[str] | None) -> tuple[str, ...]:

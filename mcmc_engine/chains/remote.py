@@ -4,9 +4,10 @@ A task depends on nothing else but the job, so the executor may run it anywhere,
 """
 
 import threading
+import time
 import uuid
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
 import numpy as np
@@ -14,16 +15,25 @@ import numpy as np
 from mcmc_engine.chains.chain import Chain
 from mcmc_engine.chains.driver import Guard
 from mcmc_engine.chains.job import Job
+from mcmc_engine.chains.sightings import Sighting
 from mcmc_engine.chains.sinks import Room
 from mcmc_engine.chains.tables import Tables, new_tables, row_bytes
+from mcmc_engine.chains.witnesses import require_same_functions, witnesses
 from mcmc_engine.errors import ModelError, PerformanceWarning
 
 _FIRST_SECONDS, _LONGEST_SECONDS = 0.1, 1.0  # Of a task. A round trip takes about a hundredth of the longest.
+_SECONDS_IN_LOADS = 4  # If a task had to load the job, as on a worker that is replaced after each, the next is longer.
 _TASK_BYTES = 2**25
 _JOBS_KEPT = 4
 
 _jobs: dict[str, bytes | Job] = {}  # On a worker.
 _loading = threading.Lock()
+
+
+class _Result(NamedTuple):
+    state: np.ndarray
+    tables: Tables
+    sightings: list[Sighting]
 
 
 def _receive(key: str, pickled: bytes) -> None:
@@ -32,14 +42,23 @@ def _receive(key: str, pickled: bytes) -> None:
         _jobs.pop(old, None)
 
 
-def _advance(key: str, index: int, state: np.ndarray, goal: int, seconds: float) -> tuple[np.ndarray, Tables] | None:
-    """None if this worker has not been sent the job."""
+def _load(key: str, index: int) -> Chain | None:
     with _loading, warnings.catch_warnings(action="ignore", category=PerformanceWarning):
-        if (job := _jobs.get(key)) is None:
-            return None
-        if isinstance(job, bytes):
-            job = _jobs[key] = cloudpickle.loads(job)
+        if not isinstance(held := _jobs.get(key), bytes):
+            return None if held is None else Chain(held, index)
+        job, expected = cloudpickle.loads(held)
         chain = Chain(job, index)
+        require_same_functions(chain, expected)
+        _jobs[key] = job
+        return chain
+
+
+def _advance(key: str, index: int, state: np.ndarray, goal: int, seconds: float, job: bytes | None) -> _Result | None:
+    """None if this worker has not been sent the job."""
+    if job is not None:
+        _receive(key, job)
+    if (chain := _load(key, index)) is None:
+        return None
     chain.restore(state)
     first = chain.draws
     goal = min(goal, first + max(_TASK_BYTES // row_bytes(chain.variables), 1))
@@ -47,46 +66,53 @@ def _advance(key: str, index: int, state: np.ndarray, goal: int, seconds: float)
     timer.start()
     try:
         chain.advance(tables, first, goal)
+    except Exception as error:
+        vars(error)["sightings"] = chain.sightings
+        raise
     finally:
         timer.cancel()
-    return chain.snapshot(), {name: table[: chain.draws - first] for name, table in tables.items()}
+    rows = {name: table[: chain.draws - first] for name, table in tables.items()}
+    return _Result(chain.snapshot(), rows, chain.sightings)
 
 
 class Remote:
-    def __init__(self, executor: Any, job: Job) -> None:
+    def __init__(self, executor: Any, chain: Chain) -> None:
+        """`chain` is any of the run's."""
         if hasattr(executor, "get_executor"):  # Dask, which can reach every worker at once.
-            self._submit, self._deliver = executor.get_executor(pure=False).submit, executor.run
+            self._submit, deliver = executor.get_executor(pure=False).submit, executor.run
         elif hasattr(executor, "submit"):
-            self._submit, self._deliver = executor.submit, lambda *call: executor.submit(*call).result()
+            self._submit, deliver = executor.submit, lambda *call: executor.submit(*call).result()
         else:
             raise TypeError(f"executor must be a Dask Client or a concurrent.futures.Executor; got {executor!r}.")
+        expected = witnesses(chain)
         try:
-            self._pickled = cloudpickle.dumps(job)
+            self._pickled = cloudpickle.dumps((chain.job, expected))
         except Exception as error:
             raise ModelError(
                 f"The model cannot be sent to workers: {error}. Open files, locks and connections inside the function."
             ) from error
-        self._key, self._deliveries, self._delivering = uuid.uuid4().hex, 0, threading.Lock()
-        self._deliver(
-            _receive, self._key, self._pickled
-        )  # A pool forks at its first task, so before any thread starts.
-        self._seconds = [_FIRST_SECONDS] * len(job.starts)
+        self._key = uuid.uuid4().hex
+        deliver(_receive, self._key, self._pickled)  # A pool forks at its first task, so before any thread starts.
+        self._seconds = [_FIRST_SECONDS] * len(chain.job.starts)
 
     def __call__(self, chain: Chain, room: Room, goal: int, guard: Guard) -> None:
-        deliveries, seconds = self._deliveries, self._seconds[chain.index]
-        result = self._submit(_advance, self._key, chain.index, chain.snapshot(), goal, seconds).result()
-        if result is None:
-            with self._delivering:
-                if deliveries == self._deliveries:  # Otherwise another chain has just seen to it.
-                    self._deliver(_receive, self._key, self._pickled)
-                    self._deliveries += 1
-            return
+        seconds, began = self._seconds[chain.index], time.monotonic()
+        task = (_advance, self._key, chain.index, chain.snapshot(), goal)
+        try:
+            result = self._submit(*task, seconds, None).result()
+            if result is None:  # The next task may reach yet another worker, so the job travels inside it.
+                longer = max(seconds, _SECONDS_IN_LOADS * min(time.monotonic() - began, 5.0))
+                result = self._submit(*task, longer, self._pickled).result()
+        except Exception as error:
+            chain.sightings += vars(error).pop("sightings", [])
+            raise
         self._seconds[chain.index] = min(2 * seconds, _LONGEST_SECONDS)
 
         def take() -> None:
             row = chain.draws - room.first
-            for key, rows in result[1].items():
+            for key, rows in result.tables.items():
                 room.tables[key][row : row + len(rows)] = rows
-            chain.restore(result[0])
+            chain.restore(result.state)
+            chain.sightings += result.sightings
 
         guard.run(take)

@@ -2,22 +2,21 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
-from mcmc_engine.arguments import Seed, resolve_seed
 from mcmc_engine.chains.tables import POSTERIOR, Variable, column, free_memory, new_tables, recorder, row_bytes
 from mcmc_engine.chains.trace import dataset, groups_of, to_arviz
+from mcmc_engine.chains.view import telling_draws, view_stride
 from mcmc_engine.errors import ModelError
-from mcmc_engine.model import results
-from mcmc_engine.model.compiler import Compiled, warn_if_slow
+from mcmc_engine.model.audit import Allowance, Comparison, audited
+from mcmc_engine.model.compiler import Compiled
 from mcmc_engine.model.data import stored_type
 from mcmc_engine.model.model import Model
 from mcmc_engine.model.rng import Rng
-from mcmc_engine.model.routes import Arguments
 from mcmc_engine.model.space import show
 from mcmc_engine.threads import run_jobs
 from mcmc_kernels.faults import Fault
@@ -25,6 +24,7 @@ from mcmc_kernels.loop import Replay
 from mcmc_kernels.struct import own
 
 _SMALL_BYTES = 2**21
+_VIEW_ROWS, _REQUIRED_DRAWS = 2000, 6
 
 
 def log_likelihood(trace: Any, model: Model) -> Any:
@@ -32,63 +32,112 @@ def log_likelihood(trace: Any, model: Model) -> Any:
     if not model.likelihoods:
         raise ModelError("The model has no pointwise likelihood. Give it log_prior and log_likelihood.")
     groups = groups_of(trace)
+    start_from_trace(model, groups[POSTERIOR])
     return to_arviz(groups | {"log_likelihood": likelihood_group(groups[POSTERIOR], model)})
-
-
-def predict(trace: Any, model: Model, function: Callable[..., Any], *, seed: Seed = None) -> Any:
-    """The trace with a `posterior_predictive` group, from calling `function` at each draw.
-
-    The function takes `rng`, the trace's variables and the model's data by name, and returns a dict. To predict at
-    new inputs, pass `model.with_data(...)`.
-    """
-    groups, number = groups_of(trace), resolve_seed(seed)
-    posterior = groups[POSTERIOR]
-    compiled = Compiled(
-        function, "The prediction", _examples(posterior, model), results.named, constant=model.data, jit=model.jit
-    )
-    warn_if_slow([compiled])
-    tables = _replay(posterior, model, compiled, number)
-    arrays = {str(output.path[0]): table for output, table in zip(compiled.outputs, tables, strict=True)}
-    return to_arviz(groups | {"posterior_predictive": _group(posterior, model, arrays, {"seed": number})})
 
 
 def likelihood_group(posterior: Any, model: Model, threads: int | None = None, seconds: float = math.inf) -> Any:
     """Raises `TimeoutError` if a likelihood takes longer than `seconds`, not counting compilation."""
     arrays = {
-        name: _replay(posterior, model, model.pointwise(name), 0, threads, seconds)[0] for name in model.likelihoods
+        name: replay(posterior, model, model.pointwise(name), log_density=True, threads=threads, seconds=seconds)[0]
+        for name in model.likelihoods
     }
-    return _group(posterior, model, arrays, {})
+    return group_like(posterior, model, arrays, {})
 
 
-def _group(posterior: Any, model: Model, arrays: Mapping[str, np.ndarray], attrs: Mapping[str, Any]) -> Any:
+def start_from_trace(model: Model, posterior: Any) -> None:
+    if not posterior.sizes.get("draw"):
+        raise ValueError("The trace has no draws.")
+    if any(function.undefined for function in model.functions):
+        model.start_from([{name: draws_of(posterior, name, (0, 0)) for name in model.params if name in posterior}])
+
+
+def group_like(posterior: Any, model: Model, arrays: Mapping[str, np.ndarray], attrs: Mapping[str, Any]) -> Any:
     return dataset(model.labels, arrays, {axis: posterior.get_index(axis) for axis in ("chain", "draw")}, attrs)
 
 
-def _draws(posterior: Any, name: str, index: Any) -> np.ndarray:
-    values = posterior.variables[name].transpose("chain", "draw", ...)[index].values
+def draws_of(posterior: Any, name: str, index: Any) -> np.ndarray:
+    variable = posterior.variables[name]
+    ordered = variable if variable.dims[:2] == ("chain", "draw") else variable.transpose("chain", "draw", ...)
+    values = ordered[index].values
     return np.asarray(values, float if values.dtype.kind == "f" else np.int64, order="C")
 
 
-def _examples(posterior: Any, model: Model) -> Iterator[Arguments]:
-    if not posterior.sizes.get("draw"):
-        raise ValueError("The trace has no draws.")
-    for draw in range(min(posterior.sizes["draw"], 10)):
-        values = {name: _draws(posterior, name, (0, draw)) for name in posterior.data_vars}
-        yield values | model.data | {"rng": Rng.seeded(0)}
+def replay(
+    posterior: Any,
+    model: Model,
+    function: Compiled,
+    *,
+    seed: int = 0,
+    log_density: bool = False,
+    wanted: Collection[int] | None = None,
+    threads: int | None = None,
+    seconds: float = math.inf,
+) -> list[np.ndarray]:
+    """The function's outputs at every draw, or those at the `wanted` positions. They are audited against Python."""
+    names = [name for name in function.names if name not in model.data and name != "rng"]
+    for name in names:
+        shape = function.example[name].shape
+        if name not in posterior.variables or posterior.variables[name].shape[2:] != shape:
+            raise ModelError(
+                f"{function.label} needs `{name}` of shape {shape}, which the trace lacks. Add it to keep."
+            )
+    positions = range(len(function.outputs)) if wanted is None else wanted
+
+    def attempt() -> list[np.ndarray]:
+        allowance = Allowance(newly_compiled=not function.audited)
+        comparison = Comparison(function, model.data, log_density=log_density)
+        tables = _replay(posterior, model, function, names, positions, comparison, seed, threads, seconds)
+        if function.compiled:
+            _audit(posterior, names, tables, comparison, allowance, 0 if function.audited else _REQUIRED_DRAWS)
+            function.audited = True
+        return tables
+
+    return audited(attempt)
+
+
+def _audit(
+    posterior: Any,
+    names: Sequence[str],
+    tables: Sequence[np.ndarray],
+    comparison: Comparison,
+    allowance: Allowance,
+    required: int,
+) -> None:
+    chains, draws = tables[0].shape[:2]
+    rows = slice(None, None, view_stride(draws, _VIEW_ROWS))
+
+    @cache
+    def argument(name: str) -> np.ndarray:
+        return draws_of(posterior, name, (slice(None), rows))
+
+    def reader(array: Callable[[], np.ndarray]) -> Callable[[slice], np.ndarray]:
+        return lambda elements: array().reshape(chains, len(range(draws)[rows]), -1)[..., elements]
+
+    variables = [(table[0, 0].size, reader(partial(table.__getitem__, (slice(None), rows)))) for table in tables]
+    variables += [(math.prod(posterior.variables[name].shape[2:]), reader(partial(argument, name))) for name in names]
+    places = telling_draws(variables, chains, len(range(draws)[rows]))
+    while required > 0 or allowance.remains:
+        with allowance.spending():
+            if (place := next(places, None)) is None:
+                return
+            comparison.check({name: argument(name)[place] for name in names})
+        required -= 1
 
 
 def _replay(
-    posterior: Any, model: Model, function: Compiled, seed: int, threads: int | None = None, seconds: float = math.inf
+    posterior: Any,
+    model: Model,
+    function: Compiled,
+    names: Sequence[str],
+    positions: Collection[int],
+    comparison: Comparison,
+    seed: int,
+    threads: int | None,
+    seconds: float,
 ) -> list[np.ndarray]:
     chains, draws = posterior.sizes["chain"], posterior.sizes["draw"]
-    names = [name for name in function.names if name not in model.data and name != "rng"]
-    for name in names:
-        wanted = function.request.example[name].shape
-        if name not in posterior.variables or posterior.variables[name].shape[2:] != wanted:
-            raise ModelError(
-                f"{function.label} needs `{name}` of shape {wanted}, which the trace lacks. Add it to keep."
-            )
-    variables = {k: Variable(output.shape, stored_type(output.dtype)) for k, output in enumerate(function.outputs)}
+    variables = {k: Variable(function.outputs[k].shape, stored_type(function.outputs[k].dtype)) for k in positions}
     if (size := chains * draws * row_bytes(variables)) > free_memory():
         raise MemoryError(
             f"{function.label} at every draw would take {size / 1e9:,.1f} GB. Thin the trace first, with "
@@ -103,7 +152,7 @@ def _replay(
         def rows(array: np.ndarray) -> np.ndarray:
             return array.reshape(width * draws, *array.shape[2:])
 
-        inputs = {name: rows(_draws(posterior, name, slice(chain, chain + width))) for name in names}
+        inputs = {name: rows(draws_of(posterior, name, slice(chain, chain + width))) for name in names}
         cells = {name: own(np.zeros(array.shape[1:]), array.dtype) for name, array in inputs.items()}
         # The key differs from any chain's, so that the seed of the run may be used again.
         rng, outputs = Rng.seeded(np.random.SeedSequence(seed, spawn_key=(chain, 1))), function.new_outputs()
@@ -111,7 +160,8 @@ def _replay(
             call=function.bind(cells | model.data | {"rng": rng}, outputs),
             inputs=[column(cells[name], inputs[name]) for name in names],
             recorder=recorder(
-                dict(enumerate(outputs)), {k: rows(table[chain : chain + width]) for k, table in tables.items()}
+                {k: outputs[k] for k in positions},
+                {k: rows(table[chain : chain + width]) for k, table in tables.items()},
             ),
             until=width * draws,
         )
@@ -120,6 +170,8 @@ def _replay(
         try:
             job()
         except Exception as error:
+            if function.compiled and "rng" not in function.names:
+                comparison.check(cells, error)
             place = (
                 f"at draw {job.recorder.row % draws} of chain {chain + job.recorder.row // draws}, given {show(cells)}."
             )

@@ -6,14 +6,17 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from mcmc_engine.chains.chain import Chain
-from mcmc_engine.chains.diagnostics import RHAT_LIMIT, Finding, view_stride
+from mcmc_engine.chains.diagnostics import RHAT_LIMIT, Finding
+from mcmc_engine.chains.escapes import Escape
 from mcmc_engine.chains.sinks import Sink
-from mcmc_engine.chains.tables import POSTERIOR
+from mcmc_engine.chains.view import View, view_stride
 from mcmc_engine.model.space import show
 
 _RARE_DEPTH = 0.05
 _FEWEST_TRIPS = 10
 _NEAR = 10.0  # In sds.
+_LOCATING_ROWS, _LOCATED_ELEMENTS = 100, 32
+_APART = 0.15  # From the median, as a share of the draws.
 
 
 def _listed(findings: Sequence[Finding], kind: str, form: str) -> str:
@@ -25,7 +28,55 @@ def has_travelled(chain: Chain) -> bool:
     return chain.counts.get("round_trips", _FEWEST_TRIPS) >= _FEWEST_TRIPS
 
 
-def faults(chains: Sequence[Chain], findings: Sequence[Finding], goal: float, reason: str) -> Iterator[str]:
+def _where_divergent(view: View, points: Sequence[np.ndarray]) -> str:
+    """The element in which these points stand furthest from the draws."""
+    if not points or not view.draws:
+        return "az.plot_pair shows where they lie."
+    space, found, rows = view.job.model.space, [], np.array(points)
+    for name in space.continuous:
+        spaced = slice(0, None, view_stride(len(view.elements(name)), _LOCATED_ELEMENTS))
+        draws = view.read(name, elements=spaced)
+        middles = np.sort(rows[:, space.places[name]][:, view.elements(name)[spaced]], axis=0)[len(rows) // 2]
+        shares = ((draws < middles).mean(axis=(0, 1)) + (draws <= middles).mean(axis=(0, 1))) / 2
+        k = int(np.abs(shares - 0.5).argmax())
+        found.append((shares[k], middles[k], name, k * spaced.step))
+    share, middle, name, element = max(found, key=lambda item: abs(item[0] - 0.5))
+    if abs(share - 0.5) < _APART:
+        return f"No one parameter sets them apart; one began at {show(space.views(points[-1]))}."
+    side, beyond = ("below", share) if share < 0.5 else ("above", 1 - share)
+    return (
+        f"They begin around {view.label(name, element)}={middle:.3g}, and {max(beyond, 0.01):.0%} or so of the draws "
+        f"are {side} that."
+    )
+
+
+def _divergences(chains: Sequence[Chain], sink: Sink, points: Sequence[np.ndarray], count: int, steps: int) -> str:
+    if chains[0].job.model.has_hierarchy():
+        remedy = "Write the hierarchical effects in non-centred form (theta = mu + tau * z)"
+    else:
+        remedy = "Look there for a jump, a cusp or a sharp bend in the density"
+    where = _where_divergent(View(chains, sink, _LOCATING_ROWS), points)
+    return (
+        f"{count} of {steps} transitions were divergent, so the draws may be biased. {where} "
+        f"{remedy}, or use mc.NUTS(target_accept=0.95) or higher."
+    )
+
+
+def stranded(escapes: Sequence[Escape]) -> Iterator[str]:
+    """For draws from before an escape that are still in the posterior."""
+    for chain, draw, faint in escapes[:1]:
+        remedy = "Raise warmup." if faint else "It may be another mode, with mass of its own: use mc.Tempering()."
+        yield f"Chain {chain} spent its first {draw} draws in a region that no chain came back to. {remedy}"
+
+
+def faults(
+    chains: Sequence[Chain],
+    sink: Sink,
+    findings: Sequence[Finding],
+    divergences: Sequence[np.ndarray],
+    goal: float,
+    reason: str,
+) -> Iterator[str]:
     """Reasons not to trust the draws."""
     job = chains[0].job
     walked = set(job.model.space.continuous) - set(job.plan.exact)
@@ -53,13 +104,9 @@ def faults(chains: Sequence[Chain], findings: Sequence[Finding], goal: float, re
     counts = Counter[str]()
     for chain in chains:
         counts.update(chain.counts)
-    steps = sum(chain.draws for chain in chains) * job.thin
+    steps = sum(chain.draws - sink.discarded for chain in chains) * job.thin
     if counts["divergences"]:
-        yield (
-            f"{counts['divergences']} of {steps} transitions were divergent, so the draws may be biased. Write "
-            "hierarchical effects in non-centred form (theta = mu + tau * z), or use mc.NUTS(target_accept=0.95) or "
-            "higher. az.plot_pair shows where the divergences lie."
-        )
+        yield _divergences(chains, sink, divergences, counts["divergences"], steps)
     if findings and counts["too_deep"] > _RARE_DEPTH * steps:
         yield (
             f"{counts['too_deep']} of {steps} trajectories were cut at the maximum tree depth. Look for parameters "
@@ -85,14 +132,17 @@ def nan_remark(chains: Sequence[Chain], sink: Sink) -> Iterator[str]:
         return
     job, point = chains[0].job, min(points, key=lambda point: point.nan_distance)
     example = job.model.space.views(point.nan_example)
+    view = View(chains, sink, 200, whole=False)
 
     def near(name: str) -> bool:
-        draws = sink.read((POSTERIOR, name), view_stride(sink.count(), 200))
+        draws = view.read(name)
         return bool(np.all(np.abs(example[name].ravel() - draws.mean(axis=(0, 1))) <= _NEAR * draws.std(axis=(0, 1))))
 
     names = [name for name in job.model.space.continuous if name in job.keep]
     if any(point.late_nans for point in points) or (sink.count() and all(map(near, names))):
+        errors = [term.range_error.__name__ for term in job.model.terms if term.range_error]
+        failed = f"was NaN or raised {errors[0]}" if errors else "was NaN"
         yield (
-            f"The density was NaN at {sum(point.nans for point in points)} points, such as {show(example)}. They were "
+            f"The density {failed} at {sum(point.nans for point in points)} points, such as {show(example)}. They were "
             "rejected, as if it were zero there. If it is, return -np.inf or declare the range in params."
         )

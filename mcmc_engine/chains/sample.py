@@ -5,26 +5,32 @@ import os
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from typing import Any
 
 from mcmc_engine.arguments import Seed, positive_number, resolve_seed, whole_number
+from mcmc_engine.chains.audit import VIEW_ROWS, Auditor
 from mcmc_engine.chains.chain import Chain
 from mcmc_engine.chains.driver import Advance, Driver, advance_here
+from mcmc_engine.chains.identity import continuing
 from mcmc_engine.chains.job import Job, given_starts, kept_names
 from mcmc_engine.chains.remote import Remote
 from mcmc_engine.chains.replay import likelihood_group
 from mcmc_engine.chains.sinks import Memory, Sink
 from mcmc_engine.chains.stopping import Stopping
 from mcmc_engine.chains.store import Store
-from mcmc_engine.chains.store_files import checkpoint_on_sigterm, claim
+from mcmc_engine.chains.store_files import Folder, checkpoint_on_sigterm, claim
 from mcmc_engine.chains.tables import POSTERIOR, free_memory, row_bytes
 from mcmc_engine.chains.trace import converter
-from mcmc_engine.errors import ConvergenceWarning, warn
+from mcmc_engine.chains.view import View
+from mcmc_engine.errors import ConvergenceWarning, PerformanceWarning, StoreError, warn
 from mcmc_engine.methods.base import Method, require_method
 from mcmc_engine.methods.choice import Automatic
+from mcmc_engine.model.audit import Mismatch, audited
 from mcmc_engine.model.model import Model
 from mcmc_engine.threads import thread_count
 
+MOST_CHAINS = 100_000
 SMALL_LIKELIHOOD = 2_000_000  # Values, up to which `sample` adds the pointwise log-likelihood unasked,
 _LIKELIHOOD_SECONDS = 2.0  # if that takes no longer than this, or than a tenth of the run.
 
@@ -62,7 +68,7 @@ def sample(
     warmup
         Steps spent on tuning, which are not kept. The default depends on the method and the dimension.
     chains
-        The number of independent chains.
+        The number of independent chains, up to 100,000.
     thin
         Keep one step in this many.
     seed
@@ -75,7 +81,7 @@ def sample(
     max_time
         Stop after this many seconds, not counting compilation.
     keep
-        The parameters and derived variables to record.
+        The parameters and derived variables to record. The other parameters are still checked for convergence.
     threads
         By default one for each core, or one in all if a function runs in Python.
     store
@@ -92,11 +98,15 @@ def sample(
         None if ess is None else positive_number("ess", ess),
         None if max_time is None else positive_number("max_time", max_time),
     )
+    if (count := whole_number("chains", chains, least=1)) > MOST_CHAINS:
+        raise ValueError(f"chains must be at most {MOST_CHAINS:,}; got {count:,}. For more draws, raise draws instead.")
+    starts = given_starts(model, init, count)
+    model.start_from(starts)
     job = Job(
         model,
         Automatic() if method is None else require_method(method),
         resolve_seed(seed),
-        given_starts(model, init, whole_number("chains", chains, least=1)),
+        starts,
         None if warmup is None else whole_number("warmup", warmup),
         whole_number("thin", thin, least=1),
         kept_names(model, keep),
@@ -105,32 +115,12 @@ def sample(
     converter()
     with ExitStack() as stack:
         folder = None if store is None else stack.enter_context(claim(store))
-        if folder and folder.run:
-            folder.adopt(job, seed_given=seed is not None)
-        began, earlier = time.perf_counter(), model.compile_time
-        running = [Chain(job, index) for index in range(len(job.starts))]
-        attrs = {"method": job.plan.name, "seed": job.seed, "warmup": job.warmup, "thin": job.thin}
-        attrs["compile_time"] = earlier + time.perf_counter() - began
-
-        cap = stopping.cap(job.plan.cap)
-        sink: Sink = Store(folder, running, stopping.draws, attrs) if folder else Memory(running)
+        run = _Run(job, stopping, folder, seed is not None, executor, threads, progress)
+        for notice in run.job.plan.notices:
+            warn(notice, PerformanceWarning)
         if folder:
             stack.enter_context(checkpoint_on_sigterm())
-        else:
-            cap = _fit_in_memory(running, cap, stopping.fixed)
-        advance: Advance = advance_here
-        if executor is not None:
-            advance, workers = Remote(executor, job), len(running)
-        elif threads is None and not running[0].state.all_compiled:
-            workers = 1  # More would only fight over the GIL.
-        driver = Driver(running, sink, stopping, advance, workers, attrs)
-        try:
-            driver.run(cap, progress)
-        except Exception as error:
-            if isinstance(sink, Memory) and sink.count():
-                error.trace = sink.trace()  # type: ignore[attr-defined]
-                error.add_note(f"The {sink.count()} draws a chain from before this are in the exception's `trace`.")
-            raise
+        sink, driver = audited(run.attempt, run.start_again)
     if isinstance(sink, Memory) and driver.attrs["stop_reason"] != "interrupted" and _likelihood_is_small(job, sink):
         seconds = max(_LIKELIHOOD_SECONDS, driver.attrs["sampling_time"] / 10)
         # An extra must not cost the draws. If it is asked for, whatever went wrong will be raised then.
@@ -139,6 +129,69 @@ def sample(
     for message in driver.warnings:
         warn(message, ConvergenceWarning)
     return sink.trace()
+
+
+class _Run:
+    """One call of `sample`. It takes another attempt each time that the audit finds compiled code wrong."""
+
+    def __init__(
+        self,
+        job: Job,
+        stopping: Stopping,
+        folder: Folder | None,
+        seed_given: bool,
+        executor: Any,
+        threads: int | None,
+        progress: bool,
+    ) -> None:
+        self.job = continuing(job, folder, seed_given) if folder else job
+        self._given_warmup, self._stopping, self._folder = job.given_warmup, stopping, folder
+        self._executor, self._threads, self._progress = executor, threads, progress
+        self._resumed = False  # Whether the store holds draws from an earlier call.
+
+    def attempt(self) -> tuple[Sink, Driver]:
+        job, stopping, folder = self.job, self._stopping, self._folder
+        began, earlier = time.perf_counter(), job.model.compile_time
+        chains = [Chain(job, index) for index in range(len(job.starts))]
+        auditor = Auditor(chains[0])
+        attrs = {"method": job.plan.name, "seed": job.seed, "warmup": job.warmup, "thin": job.thin}
+        attrs["compile_time"] = earlier + time.perf_counter() - began
+
+        cap = stopping.cap(job.plan.cap)
+        sink: Sink = Store(folder, chains, stopping.draws, attrs) if folder else Memory(chains)
+        self._resumed = any(chain.draws for chain in chains)
+        if not folder:
+            cap = _fit_in_memory(chains, cap, stopping.fixed)
+        elif self._resumed:
+            auditor.conclude(stored := View(chains, sink, VIEW_ROWS))
+            if evidence := auditor.foreign_draw(stored):
+                raise StoreError(
+                    f"{folder.path} holds draws from another density, and has been left as it was: in one of them, "
+                    f"{evidence}. Give this run a new folder."
+                )
+        advance: Advance = advance_here
+        workers = thread_count(self._threads)
+        if self._executor is not None:
+            advance, workers = Remote(self._executor, chains[0]), len(chains)
+        elif self._threads is None and not all(function.compiled for function in chains[0].state.functions):
+            workers = 1  # More would only fight over the GIL.
+        driver = Driver(chains, sink, stopping, advance, auditor, workers, attrs)
+        try:
+            driver.run(cap, self._progress)
+        except Exception as error:
+            if isinstance(sink, Memory) and sink.count() and not isinstance(error, Mismatch):
+                error.trace = sink.trace()  # type: ignore[attr-defined]
+                error.add_note(f"The {sink.count()} draws a chain from before this are in the exception's `trace`.")
+            raise
+        return sink, driver
+
+    def start_again(self) -> str:
+        """Plan afresh, since the model may have lost its gradient, and say what will run."""
+        self.job = replace(self.job, given_warmup=self._given_warmup)
+        said = f"The sampler is {self.job.plan.name}."
+        if self._folder and (aside := self._folder.clear(keep=self._resumed)):
+            return f"{said} The draws that were stored are now in {aside}."
+        return said
 
 
 def _fit_in_memory(chains: Sequence[Chain], cap: int, required: bool) -> int:

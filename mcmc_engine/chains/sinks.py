@@ -1,5 +1,6 @@
 """Where draws go. This one keeps them in memory; `store` has the other."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -21,6 +22,7 @@ class Room(NamedTuple):
 class Sink(Protocol):
     earlier_seconds: float  # Spent by the calls that this one continues,
     settled: bool  # and whether the last of them ran to its end.
+    discarded: int  # The first draws of each chain, which turned out to be warm-up. `count` and `read` leave them out.
 
     def reserve(self, draws: int) -> None:
         """Prepare for this many draws a chain, while none is running."""
@@ -37,8 +39,11 @@ class Sink(Protocol):
     def count(self) -> int:
         """The number of draws that every chain has."""
 
-    def read(self, key: Key, stride: int, elements: slice = ...) -> np.ndarray:
-        """Every `stride`-th of those draws, as (chain, draw, element)."""
+    def read(self, key: Key, draws: range, elements: slice = ...) -> np.ndarray:
+        """Some of those draws, as (chain, draw, element)."""
+
+    def discard(self, count: int, attrs: Mapping[str, Any]) -> None:
+        """Take the first of those draws out of the posterior, while no chain is running."""
 
     def finish(self, attrs: Mapping[str, Any]) -> None:
         """The run is over, for whatever reason."""
@@ -48,24 +53,29 @@ class Sink(Protocol):
 
 
 class Memory:
-    earlier_seconds, settled = 0.0, False
+    earlier_seconds, settled, discarded = 0.0, False, 0
 
     def __init__(self, chains: Sequence[Chain]) -> None:
-        self._chains, self._capacity = chains, 0
+        self._chains = chains
         self._tables = new_tables(chains[0].variables, len(chains), 0)
         self._rooms: list[Room] = []
         self.groups: dict[str, Any] = {}
 
     def reserve(self, draws: int) -> None:
+        held = max(chain.draws for chain in self._chains) - self.discarded
         # One variable at a time, and new memory is not taken until it is written, so growth costs little.
         for key, variable in self._chains[0].variables.items():
             table = np.empty((len(self._chains), draws, *variable.shape), variable.dtype)
-            table[:, : self._capacity] = self._tables[key]
+            table[:, :held] = self._tables[key][:, :held]
             self._tables[key] = table
-        self._capacity = draws
+        span = (self.discarded, self.discarded + draws)
         self._rooms = [
-            Room({key: table[chain.index] for key, table in self._tables.items()}, 0, draws) for chain in self._chains
+            Room({key: table[chain.index] for key, table in self._tables.items()}, *span) for chain in self._chains
         ]
+
+    def discard(self, count: int, attrs: Mapping[str, Any]) -> None:
+        self._tables = {key: table[:, count:] for key, table in self._tables.items()}
+        self.discarded += count
 
     def room(self, chain: Chain) -> Room:
         return self._rooms[chain.index]
@@ -81,15 +91,15 @@ class Memory:
         return [chain.index for chain in self._chains if chain.draws] or [chain.index for chain in self._chains]
 
     def count(self) -> int:
-        return min(self._chains[index].draws for index in self._begun())
+        return min(self._chains[index].draws for index in self._begun()) - self.discarded
 
     def _rows(self, key: Key, rows: slice) -> np.ndarray:
         table, begun = self._tables[key][:, rows], self._begun()
         return table if len(begun) == len(table) else table[begun]
 
-    def read(self, key: Key, stride: int, elements: slice = slice(None)) -> np.ndarray:
-        rows = self._rows(key, slice(0, self.count(), stride))
-        return rows.reshape(*rows.shape[:2], int(np.prod(rows.shape[2:])))[..., elements]
+    def read(self, key: Key, draws: range, elements: slice = slice(None)) -> np.ndarray:
+        rows = self._rows(key, slice(draws.start, draws.stop, draws.step))
+        return rows.reshape(*rows.shape[:2], math.prod(rows.shape[2:]))[..., elements]
 
     def finish(self, attrs: Mapping[str, Any]) -> None:
         rows = slice(self.count())

@@ -11,6 +11,7 @@ from mcmc_engine.model.space import show
 from mcmc_engine.model.state import State
 from mcmc_kernels.chart import Chart, constrain_alone
 from mcmc_kernels.point import Density
+from mcmc_kernels.reservoir import offer
 
 _CLIFF, _STEEPER_THAN_NORMAL = -1e4, 5.0
 _ATTEMPTS = 5000
@@ -19,7 +20,8 @@ _SECONDS = 20.0  # Bounds a failure only: a search that succeeds does not depend
 
 
 def _usable(state: State, density: Density) -> bool:
-    state.move_to(state.point.values)
+    for term in density.terms:  # The user's own gradient is among them.
+        state.point.scores[term.index] = np.nan
     return density().current > -np.inf and all(np.isfinite(term.slope).all() for term in density.terms)
 
 
@@ -54,7 +56,9 @@ def find_start(state: State, density: Density, given: Start, seed: np.random.See
             _leave_cliff(state, density, [name for name in model.space.continuous if name not in given])
             point.nans, point.late_nans, point.nan_distance = 0, 0, np.inf
             return
-        steep |= density.current > -np.inf
+        finite = density.current > -np.inf
+        offer(point.obstructions.no_gradient if finite else point.obstructions.zero_density, point.values)
+        steep |= finite
         hopeless = attempt == _ATTEMPTS_ON_BAD_DATA and blame_data(model.data)
         if complete or hopeless or attempt == _ATTEMPTS or time.monotonic() > deadline:
             break

@@ -4,10 +4,9 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from mcmc_engine.chains.diagnostics import Finding
+from mcmc_engine.chains.diagnostics import RELIABLE_ESS, Finding
 
 DEFAULT_ESS = 1000
-_ENOUGH_ESS = 400  # For R-hat and standard errors to be trusted (Vehtari et al. 2021).
 _FIRST_CHECK = 1000
 _GROWTH = 1.5
 _HOPELESS = 4  # A run gives up if the cap would leave it short by this factor.
@@ -27,7 +26,7 @@ class Stopping:
     @property
     def goal(self) -> float:
         """The ESS that counts as converged."""
-        return self.ess or (_ENOUGH_ESS if self.fixed else DEFAULT_ESS)
+        return self.ess or (RELIABLE_ESS if self.fixed else DEFAULT_ESS)
 
     def cap(self, usual: int) -> int:
         return self.draws or math.ceil(usual * max(self.goal / DEFAULT_ESS, 1))

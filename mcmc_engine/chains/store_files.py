@@ -2,24 +2,42 @@
 
 import json
 import os
+import shutil
 import signal
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
-from mcmc_engine.chains.identity import differences
-from mcmc_engine.chains.job import Job
 from mcmc_engine.errors import StoreError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RUN = "mcmc_engine"  # The root attribute that describes the run.
-METADATA, CHECKPOINT, LOCK = "zarr.json", "checkpoint.npz", "writer.lock"
+METADATA, CHECKPOINT, CHECKSUMS, LOCK = "zarr.json", "checkpoint.npz", "checksums.json", "writer.lock"
+DRAFT, READY = ".draft", ".ready"  # A store that is to replace this one, while it is built and once it is whole.
+SUPERSEDED = "superseded_"
 
-_claimed: set[Path] = set()  # The system's lock does not keep out other threads of this process.
-_claiming = threading.Lock()
+_locks: set[IO[str]] = set()
+
+
+def _drop_inherited_locks() -> None:
+    """A forked worker shares its parent's locks, and may outlive it."""
+    for lock in _locks:
+        lock.close()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_drop_inherited_locks)
+
+
+def damaged(file: Path, symptom: str) -> StoreError:
+    return StoreError(
+        f"{file} {symptom}, so the store is damaged. It has been left as it was. Restore that file from a copy, or "
+        "read the draws that are intact with mc.open_trace."
+    )
 
 
 def sync(paths: Iterable[Path]) -> None:
@@ -47,7 +65,11 @@ def read_root(path: Path) -> dict[str, Any] | None:
     try:
         root = json.loads((path / METADATA).read_bytes())
         version = root["attributes"][RUN]["format_version"]
-    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+    except ValueError as error:
+        if (path / LOCK).exists():
+            raise damaged(path / METADATA, "cannot be read") from error
+        return None
+    except (FileNotFoundError, NotADirectoryError, KeyError, TypeError):
         return None
     if version > FORMAT_VERSION:
         raise StoreError(
@@ -66,22 +88,53 @@ class Folder:
     def run(self) -> dict[str, Any] | None:
         return self.root and self.root["attributes"][RUN]
 
-    def adopt(self, job: Job, seed_given: bool) -> None:
-        """Give the job the stored settings that it leaves open, and refuse it if it is not the stored job."""
+    @property
+    def failed_before_any_draw(self) -> bool:
+        nodes = self.root["consolidated_metadata"]["metadata"] if self.root else {}
+        failed = bool(nodes) and nodes["posterior"]["attributes"]["stop_reason"] == "error"
+        arrays = [array for own in (self.run or {}).get("arrays", {}).values() for array in own.values()]
+        return failed and not any(nodes[array]["shape"][1] for array in arrays)
+
+    def clear(self, *, keep: bool) -> Path | None:
+        """Make way for another run. If `keep`, the store moves into a folder of its own, which is returned."""
         assert self.run
-        stored = self.run["identity"]
-        job.seed = job.seed if seed_given else stored["settings"]["seed"]
-        job.given_warmup = stored["settings"]["warmup"] if job.given_warmup is None else job.given_warmup
-        if found := differences(stored, job):
-            raise StoreError(
-                f"{self.path} holds a different run, and has been left as it was. What differs: {'; '.join(found)}. "
-                "Undo the change to continue it, or give this run a new folder."
-            )
+        aside = next(path for k in count(1) if not (path := self.path / f"{SUPERSEDED}{k}").exists())
+        aside.mkdir()
+        for name in [METADATA, CHECKPOINT, CHECKSUMS, *self.run["arrays"]]:
+            if (self.path / name).exists():
+                (self.path / name).rename(aside / name)
+        sync([aside, self.path])
+        self.root = None
+        if not keep:
+            shutil.rmtree(aside)
+        return aside if keep else None
+
+    @contextmanager
+    def successor(self) -> Iterator[Path]:
+        """A folder in which to build a store that then replaces this one. A crash leaves one or the other."""
+        try:
+            (self.path / DRAFT).mkdir()
+            yield self.path / DRAFT
+            (self.path / DRAFT).rename(self.path / READY)
+        finally:
+            _install_successor(self.path)
+
+
+def _install_successor(path: Path) -> None:
+    shutil.rmtree(path / DRAFT, ignore_errors=True)
+    if (path / READY).exists():
+        sync([path])
+        for new in list((path / READY).iterdir()):
+            if (path / new.name).is_dir():
+                shutil.rmtree(path / new.name)
+            new.replace(path / new.name)
+        sync([path])
+        (path / READY).rmdir()
 
 
 @contextmanager
 def claim(store: str | os.PathLike[str]) -> Iterator[Folder]:
-    """Become the one writer. The lock dies with the process, and its children do not inherit it."""
+    """Become the one writer. The lock dies with the process, and its children do not keep it."""
     import fcntl
 
     if "://" in os.fspath(store):
@@ -96,21 +149,21 @@ def claim(store: str | os.PathLike[str]) -> Iterator[Folder]:
         )
         if not unborn and (not path.is_dir() or any(path.iterdir())):
             raise StoreError(f"{path} holds other files, and is not a store. Choose a new or empty folder.")
-    busy = StoreError(f"Another run is writing to {path}, and holds its lock. Wait, or choose another folder.")
-    with _claiming:
-        if path in _claimed:
-            raise busy
-        _claimed.add(path)
-    try:
-        path.mkdir(parents=True, exist_ok=True)
-        with (path / LOCK).open("a") as lock:
-            try:
-                fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except (BlockingIOError, PermissionError):
-                raise busy from None
+    path.mkdir(parents=True, exist_ok=True)
+    with (path / LOCK).open("a") as lock:
+        try:
+            # Not a record lock, which would end if this process opened and closed the file, as a backup does.
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except (BlockingIOError, PermissionError):
+            raise StoreError(
+                f"Another run is writing to {path}, and holds its lock. Wait, or choose another folder."
+            ) from None
+        _locks.add(lock)
+        try:
+            _install_successor(path)
             yield Folder(path, read_root(path))
-    finally:
-        _claimed.discard(path)
+        finally:
+            _locks.discard(lock)
 
 
 @contextmanager

@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from mcmc_engine.chains.store_files import read_root
+from mcmc_engine.chains.store_chunks import Chunks
+from mcmc_engine.chains.store_files import READY, read_root
 from mcmc_engine.chains.trace import to_arviz
 from mcmc_engine.errors import StoreError
 
+_LONGEST_NAME = 255  # Bytes.
 _UNSAFE = re.compile(r"[^\w\- ]|^_(?=_)|^ | $")
 
 
@@ -25,6 +27,8 @@ def array_names(names: Iterable[str]) -> dict[str, str]:
     for name in names:
         safe = _UNSAFE.sub(lambda match: _percent(match[0]), name)
         stored[name] = _percent(name) if safe.casefold() in taken else safe  # Some file systems ignore case.
+        if len(stored[name].encode()) > _LONGEST_NAME:
+            raise StoreError(f"The name `{name[:30]}...` is too long for a folder in a store. Shorten it.")
         taken.add(stored[name].casefold())
     return stored
 
@@ -41,13 +45,15 @@ def open_groups(store: str | os.PathLike[str]) -> dict[str, Any]:
     from mcmc_engine.chains.strict_store import StrictStore
 
     path = Path(store).expanduser().resolve()
-    if not read_root(path):
+    if (path / READY).exists():
+        raise StoreError(f"{path} is in the middle of moving draws to warm-up. If its run has died, resume it first.")
+    if not (root := read_root(path)):
         if not path.exists():
             raise FileNotFoundError(f"There is no store at {path}.")
         raise StoreError(f"{path} is not a store that `sample` wrote, or its run has only just begun.")
     groups = {}
     for name, group in xr.open_groups(
-        StrictStore(path, read_only=True), engine="zarr", consolidated=True, chunks=None, cache=False
+        StrictStore(Chunks.open(path, root)), engine="zarr", consolidated=True, chunks=None, cache=False
     ).items():
         if name != "/":
             group = group.rename({key: unquote(key) for key in map(str, {*group.variables, *group.dims}) if "%" in key})

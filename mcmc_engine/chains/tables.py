@@ -14,6 +14,7 @@ Tables = dict[Key, np.ndarray]
 K = TypeVar("K")
 
 POSTERIOR, STATS = "posterior", "sample_stats"
+WARMUP = "warmup_"  # Before the name of either, for the draws that have been moved out of it.
 
 
 class Variable(NamedTuple):

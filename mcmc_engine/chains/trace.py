@@ -42,7 +42,8 @@ def dataset(labels: Labels, arrays: Mapping[str, np.ndarray], lead: Mapping[str,
 def build_groups(model: Model, tables: Tables, attrs: Mapping[str, Any]) -> dict[str, Any]:
     chains, draws = next(iter(tables.values())).shape[:2]
     lead, groups = {"chain": range(chains), "draw": range(draws)}, {}
-    for group, labels in ((POSTERIOR, model.labels), (STATS, Labels(None, None))):
+    for group in dict.fromkeys([POSTERIOR, STATS, *(group for group, _ in tables)]):
+        labels = model.labels if group.endswith(POSTERIOR) else Labels(None, None)
         groups[group] = dataset(
             labels, {name: table for (own, name), table in tables.items() if own == group}, lead, attrs
         )
@@ -61,6 +62,8 @@ def groups_of(trace: Any) -> dict[str, Any]:
 def to_arviz(groups: Mapping[str, Any]) -> Any:
     import xarray as xr
 
-    tree = xr.DataTree()
-    tree.children = {name: xr.DataTree(group) for name, group in groups.items()}  # The constructor would copy each.
+    from mcmc_engine.chains.widening import widened
+
+    tree = xr.DataTree()  # Given the children, its constructor would copy each.
+    tree.children = {name: xr.DataTree(widened(group)) for name, group in groups.items()}
     return converter()(tree)

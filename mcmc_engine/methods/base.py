@@ -38,6 +38,8 @@ class Plan:
     pace: int = 1  # About how many steps do the work of one sweep.
     cap: int = 1_000_000  # Draws a chain, when none are asked for.
     gradient: bool = False  # Whether it always evaluates the whole density with its gradient.
+    uses_gradient: bool = False  # Whether any of its steps needs one.
+    notices: tuple[str, ...] = ()  # Why it is slower than it might be, for a warning.
     exact: Names = ()  # Parameters that come from the user's conditionals.
     summarise: Callable[[Reader], Mapping[str, Any]] = lambda read: {}  # Attributes for the trace.
 

@@ -1,7 +1,7 @@
 """Picks methods for parameters that the user gave none."""
 
-from mcmc_engine.errors import PerformanceWarning, warn
 from mcmc_engine.methods.base import Method, Names, Plan, require_density
+from mcmc_engine.methods.fallback import Fallback
 from mcmc_engine.methods.metropolis import Metropolis
 from mcmc_engine.methods.nuts import NUTS
 from mcmc_engine.methods.slice import Slice
@@ -15,8 +15,12 @@ def default_blocks(model: Model, names: Names, few: int = _FEW) -> dict[Names, M
     """One block for the continuous parameters among these, and one for each integer one."""
     blocks: dict[Names, Method] = {}
     if continuous := tuple(name for name in names if name in model.space.continuous):
-        sliced = model.space.block(continuous).size <= few or model.gradient_obstacle(continuous)
-        blocks[continuous] = Slice() if sliced else NUTS()
+        if model.space.block(continuous).size <= few:
+            blocks[continuous] = Slice()
+        elif obstacle := model.gradient_obstacle(continuous):
+            blocks[continuous] = Fallback(Slice(), obstacle)
+        else:
+            blocks[continuous] = NUTS()
     return blocks | {(name,): Metropolis() for name in names if name in model.space.integers}
 
 
@@ -29,11 +33,6 @@ class Automatic(Method):
             return plan_sweep(
                 {block: step.prepare(model, block) for block, step in default_blocks(model, names).items()}
             )
-        if not (obstacle := model.gradient_obstacle(names)):
-            return (Slice() if model.staircases() else NUTS()).prepare(model, names)
-        if all(term.compiled for term in model.terms):  # Otherwise the model has named the line already.
-            advice = "Rewrite that line, give Model a gradient, or choose a method yourself."
-            warn(f"Using Metropolis, since NUTS needs a gradient. {obstacle}\n{advice}", PerformanceWarning)
-        plan = Metropolis().prepare(model, names)
-        plan.summarise = lambda read: {"gradient_obstacle": str(obstacle)}
-        return plan
+        if obstacle := model.gradient_obstacle(names):
+            return Fallback(Metropolis(), obstacle).prepare(model, names)
+        return (Slice() if model.staircases() else NUTS()).prepare(model, names)

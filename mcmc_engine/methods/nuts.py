@@ -7,8 +7,10 @@ import numpy as np
 from mcmc_engine.arguments import positive_number, whole_number
 from mcmc_engine.errors import ModelError
 from mcmc_engine.methods.base import Method, Names, Plan, Step, require_continuous
+from mcmc_engine.methods.fallback import Fallback
 from mcmc_engine.methods.learning import new_history, recent_rows, reproducible_algebra
 from mcmc_engine.methods.low_rank import fit_axes
+from mcmc_engine.methods.metropolis import Metropolis
 from mcmc_engine.model.model import Model
 from mcmc_engine.model.state import State, scratch
 from mcmc_kernels.samplers.leapfrog import Leapfrog, Phase, Refiner
@@ -48,10 +50,12 @@ class NUTS(Method):
     def prepare(self, model: Model, names: Names) -> Plan:
         require_continuous(self, model, names)
         if obstacle := model.gradient_obstacle(names):
+            if model.lost_gradient:  # It had one when the user chose NUTS.
+                return Fallback(Metropolis(), obstacle).prepare(model, names)
             advice = "Rewrite that line, give Model a gradient, or use Metropolis() or Slice()."
             raise ModelError(f"NUTS needs a gradient. {obstacle}\n{advice}")
         warmup = int(np.clip(250 + 4 * model.space.block(names).size, 300, 600))
-        return Plan("NUTS", warmup, partial(self._start, names), cap=100_000, gradient=True)
+        return Plan("NUTS", warmup, partial(self._start, names), cap=100_000, gradient=True, uses_gradient=True)
 
     def _start(self, names: Names, state: State) -> Step:
         target, warmup = state.target(names, gradient=True), state.point.clock.warmup

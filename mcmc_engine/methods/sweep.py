@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
 from mcmc_engine.methods.base import Names, Plan, Step
-from mcmc_engine.model.state import State
-from mcmc_kernels.samplers.sweep import Sweep
-from mcmc_kernels.struct import Routine
+from mcmc_engine.model.state import State, read_only
+from mcmc_kernels.samplers.sweep import Flag, Sweep
+from mcmc_kernels.struct import Routine, zeros
 
 
 def joint_step(routine: Routine, steps: Sequence[Step]) -> Step:
@@ -23,16 +25,31 @@ def joint_step(routine: Routine, steps: Sequence[Step]) -> Step:
     return Step(routine, pauses={count for step in steps for count in step.pauses}, tune=tune, begin=begin)
 
 
+def _sweep(steps: Sequence[Step], state: State, at_random: bool) -> Sweep:
+    flags = []
+    if any("diverging" in step.stats for step in steps):
+        cells = (step.stats.get("diverging", np.zeros((), bool)) for step in steps)
+        flags = [Flag(byte=read_only(cell.reshape(1).view(np.uint8))) for cell in cells]
+    return Sweep(
+        steps=[step.routine for step in steps],
+        stream=state.point.stream,
+        at_random=at_random,
+        divergences=flags,
+        diverging=read_only(zeros(1, np.uint8)),
+    )
+
+
 def plan_sweep(plans: Mapping[Names, Plan], at_random: bool = False) -> Plan:
     def start(state: State) -> Step:
         steps = [plan.start(state) for plan in plans.values()]
-        sweep = Sweep(steps=[step.routine for step in steps], stream=state.point.stream, at_random=at_random)
+        sweep = _sweep(steps, state, at_random)
         joint = joint_step(sweep, steps)
         for names, step in zip(plans, steps, strict=True):
             joint.stats |= {f"{stat}_{'_'.join(names)}": cell for stat, cell in step.stats.items()}
             joint.counts += step.counts
-            for stat in sorted({"diverging", "energy"} & step.stats.keys()):  # ArviZ's plots look for these very names.
-                joint.stats.setdefault(stat, step.stats[stat])
+            if "energy" in step.stats:  # ArviZ's plots look for these very names.
+                joint.stats.setdefault("diverging", sweep.diverging.view(bool).reshape(()))
+                joint.stats.setdefault("energy", step.stats["energy"])
         return joint
 
     return Plan(
@@ -40,5 +57,7 @@ def plan_sweep(plans: Mapping[Names, Plan], at_random: bool = False) -> Plan:
         max(1000, *(plan.warmup for plan in plans.values())),
         start,
         pace=max(plan.pace for plan in plans.values()),
+        uses_gradient=any(plan.uses_gradient for plan in plans.values()),
+        notices=tuple(notice for plan in plans.values() for notice in plan.notices),
         exact=tuple(name for plan in plans.values() for name in plan.exact),
     )

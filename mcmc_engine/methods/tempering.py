@@ -58,7 +58,7 @@ class Tempering(Method):
                 "temperature. Leave it out, or use Slice() or Metropolis() in its place."
             )
         proper = bool(model.likelihoods) and _has_proper_prior(model)
-        if proper and model.given_gradient and (inner.gradient or "NUTS" in inner.name):
+        if proper and model.given_gradient and inner.uses_gradient:
             raise ModelError(
                 "Tempering needs the prior's and the likelihood's gradients apart, but the model's own gradient is of "
                 "their sum. Leave it out of the model, or temper Slice() or Metropolis()."
@@ -71,13 +71,15 @@ class Tempering(Method):
             partial(_start, inner, count, repeats, proper),
             cap=100_000,
             gradient=inner.gradient,
+            uses_gradient=inner.uses_gradient,
+            notices=inner.notices,
             summarise=partial(stepping_stones, proper),
         )
 
 
 def _has_proper_prior(model: Model) -> bool:
     state = State(model, np.random.SeedSequence(0))
-    for name, value in model.terms[0].probes[0].arguments.items():
+    for name, value in model.terms[0].example.items():
         if name in state.values:
             state.values[name][...] = value
     unused = [name for name in model.params if name not in model.terms[0].names]

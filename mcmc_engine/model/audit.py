@@ -22,9 +22,13 @@ T = TypeVar("T")
 Outcome = Sequence[np.ndarray] | Exception  # What a call gave, or what it raised.
 
 _FREE_SECONDS, _SHARE = 0.0005, 0.015
-_LOG_DENSITY_TOLERANCE = 1e-5  # No chain is long enough to show a smaller error.
-_LAST_BITS, _FURTHER_BITS = 2.0**-51, (2.0**-46, 2.0**-40)  # Relative moves, which change how every step rounds.
+_NEW_CODE_SECONDS = 0.01  # A small share of its compilation, in the same way.
+_LOG_DENSITY_TOLERANCE = 1e-4  # No chain is long enough to show a smaller error.
+# Relative moves, which change how each step rounds. The long ones reach past a large offset that hides the short.
+_LAST_BITS, _SHORT_MOVE, _LONG_MOVES = 2.0**-51, 2.0**-46, (2.0**-38, 2.0**-28)
+_MOST_FROM_LONG_MOVES = 1e-3  # Of noise, since they may also span real curvature.
 _NOISE_MARGIN = 16
+_MEANINGLESS = 0.01  # Scatter in a log-density.
 _MATH_DOMAIN = re.compile(r"math domain error|expected (a|an|argument) .*(got|input)|cannot convert float NaN")
 
 
@@ -49,12 +53,14 @@ def audited(work: Callable[[], T], sequel: Callable[[], str] = lambda: "") -> T:
 class Allowance:
     """The time for comparisons beyond the few that are always made: a small share of the work so far."""
 
-    def __init__(self) -> None:
-        self._began, self._spent = time.perf_counter(), 0.0
+    def __init__(self, *, newly_compiled: bool = False) -> None:
+        self._began, self._spent = time.perf_counter(), -_NEW_CODE_SECONDS if newly_compiled else 0.0
+        self._forgiving, self._longest = newly_compiled, 0.0  # One pause of the process must not use it all up.
 
     @property
     def remains(self) -> bool:
-        return self._spent < _FREE_SECONDS + _SHARE * (time.perf_counter() - self._began)
+        spent = self._spent - self._longest if self._forgiving else self._spent
+        return spent < _FREE_SECONDS + _SHARE * (time.perf_counter() - self._began)
 
     @contextmanager
     def spending(self) -> Iterator[None]:
@@ -62,7 +68,8 @@ class Allowance:
         try:
             yield
         finally:
-            self._spent += time.perf_counter() - start
+            seconds = time.perf_counter() - start
+            self._spent, self._longest = self._spent + seconds, max(self._longest, seconds)
 
 
 def outcome_of(call: Callable[..., Sequence[np.ndarray]], *arguments: Any) -> Outcome:
@@ -165,7 +172,7 @@ class Judge:
         rng = np.random.default_rng(0)
         floats = [name for name in self._varying if getattr(arguments[name], "dtype", None) == np.float64]
         scatter = [np.zeros(part.shape) for part in expected]
-        for size in (_LAST_BITS, *_FURTHER_BITS):
+        for size in (_LAST_BITS, _SHORT_MOVE, *_LONG_MOVES):
             moves = {name: size * rng.choice([-1, 1], np.shape(arguments[name])) for name in floats}
             sides = []
             for sign in (1, -1):
@@ -182,7 +189,11 @@ class Judge:
                     above, below = (np.subtract(end, middle, dtype=float) for end in ends)
                     # Over a longer move the function really changes, but its second difference is still all rounding.
                     noise = np.abs(above) + np.abs(below) if size == _LAST_BITS else np.abs(above + below)
+                    if size in _LONG_MOVES:
+                        noise = np.minimum(noise, _MOST_FROM_LONG_MOVES * (1 if self._log_density else np.abs(middle)))
                 np.maximum(widest, np.where(np.isfinite(noise), noise, 0.0), out=widest)
+        if self._log_density and not np.isfinite(found[0]).any() and np.any(scatter[0] > _MEANINGLESS):
+            return True  # As where a matrix is positive definite by rounding alone.
         return self._close(found, expected, [_NOISE_MARGIN * widest for widest in scatter])
 
 

@@ -10,13 +10,17 @@ import numpy as np
 
 from mcmc_engine.errors import ModelError, PerformanceWarning, warn
 from mcmc_engine.model.numba_route import NumbaCode
-from mcmc_engine.model.probing import Probe, Select, argument_names, parts_of, probe, with_fresh_rng
+from mcmc_engine.model.probing import Probe, Select, Undefined, argument_names, parts_of, probe, with_fresh_rng
 from mcmc_engine.model.python_route import PythonCode
 from mcmc_engine.model.references import Rebuilder
 from mcmc_engine.model.rng import Rng
 from mcmc_engine.model.routes import Arguments, Code, Keys, Obstacle, Output, Request, as_passed, disagreement
+from mcmc_engine.model.tracing.blame import line_of_bad_slope
+from mcmc_engine.model.tracing.hierarchy import has_hierarchy
 from mcmc_engine.model.tracing.route import BetterUntraced, Trace
 from mcmc_kernels.struct import Routine, zeros
+
+TRACED, NUMBA, PYTHON = ROUTES = ("traced", "numba", "python")
 
 _DTYPES = {"b": np.dtype(bool), "i": np.dtype(np.int64), "u": np.dtype(np.int64), "f": np.dtype(float)}
 
@@ -54,11 +58,17 @@ class Compiled:
         True forbids the Python route, and False goes straight to it.
     numba
         False skips the Numba route: the function is traced, or else runs in Python.
+    patient
+        If true, a function that may just be undefined at every example is no error yet: see `undefined`.
+    density
+        If true, a function that checks its range and refuses all values near the origin gives NaN outside that range.
+        No chain could avoid trying such values. It cannot take the Numba route.
     """
 
     code: Code
     outputs: tuple[Output, ...]
     _trace: Trace | None
+    undefined: Undefined | None  # Why there is no code yet. A `variant` on other examples may have some.
 
     def __init__(
         self,
@@ -72,11 +82,14 @@ class Compiled:
         dtype: type | None = None,
         jit: bool | None = None,
         numba: bool = True,
+        patient: bool = False,
+        density: bool = False,
     ) -> None:
         self.function, self.label = function, label
         self.frozen = function if jit is False else freeze(function)
         self._select, self._constant, self._total, self._dtype, self._jit = select, constant, total, dtype, jit
-        self._tries_numba = numba
+        self._tries_numba, self._patient, self._density = numba, patient, density
+        self.range_error: type[Exception] | None = None
         self._numba: NumbaCode | None = None
         self._compile(iter(examples))
 
@@ -104,15 +117,15 @@ class Compiled:
             return self.code.bind(arguments, outputs)
 
     def in_python(self, arguments: Arguments) -> list[np.ndarray]:
-        """What the outputs should be, from the function itself as it was frozen."""
-        result = self.frozen(**{own: as_passed(arguments[name]) for name, own in self._spelling.items()})
+        """What the outputs should be, from the function itself."""
+        result = self.python_function(**{own: as_passed(arguments[name]) for name, own in self._spelling.items()})
         parts = parts_of(result, lambda _: [output.path for output in self.outputs]).values()
         return [np.asarray(part.sum()) if self._total and part.ndim else part for part in parts]
 
     def demote(self, reason: str, passes: Callable[[], bool] = lambda: True) -> None:
         """Give up the present route, whose code is wrong, for the next whose code `passes`."""
         self.obstacles.insert(0, Obstacle(reason))
-        self.demoted = True
+        self.demoted, self.audited = True, False
         if self._trace:
             self._trace = None
             if code := self._by_numba():
@@ -157,18 +170,50 @@ class Compiled:
 
     @property
     def compiled(self) -> bool:
-        return not isinstance(self.code, PythonCode)
+        return not self.undefined and not isinstance(self.code, PythonCode)
+
+    @property
+    def route(self) -> str:
+        return TRACED if self._trace else NUMBA if self.compiled else PYTHON
+
+    @property
+    def python_function(self) -> Callable[..., Any]:
+        """The function that the code stands for. One that could not be compiled is called as it is, never frozen."""
+        return self.frozen if self.compiled or self.demoted else self.function
+
+    @property
+    def has_hierarchy(self) -> bool:
+        """Whether one parameter is seen to set the spread of another. Only a traced function can show it."""
+        return self._trace is not None and has_hierarchy(self._trace.unfolded)
+
+    def line_of_bad_slope(self, names: Sequence[str], arguments: Arguments) -> str:
+        """The user's line that makes the traced gradient in these arguments NaN or infinite at this point."""
+        spelt = [self._spelling[name] for name in names]
+        return line_of_bad_slope(self.request, self.probes, spelt, self._spelt(arguments))
 
     def _compile(self, examples: Iterator[Arguments]) -> None:
         start, first = time.perf_counter(), next(examples)
         self._spelling = argument_names(self.function, self.label, first.keys())
         self.names = list(self._spelling)
-        self.probes = probe(self.frozen, self.label, map(self._spelt, chain([first], examples)), self._select)
+        self.obstacles: list[Obstacle] = []
+        self.demoted = False  # Whether code that passed its first checks was later found wrong.
+        self.audited = False  # Whether it has been compared with Python over a whole run.
+        self.undefined, self._trace, self._seconds = None, None, 0.0
+        try:
+            self.probes, range_error = probe(
+                self.frozen, self.label, map(self._spelt, chain([first], examples)), self._select
+            )
+        except Undefined as error:
+            if not self._patient:
+                raise
+            self.undefined, range_error = error, error.range_error
+        if self._density and range_error:
+            self.range_error, self._tries_numba = range_error, False
+        if self.undefined:
+            return
         self.example = {name: self.probes[0].arguments[own] for name, own in self._spelling.items()}
         constant = frozenset(own for name, own in self._spelling.items() if name in self._constant)
         self.request = Request(self.frozen, self.probes[0].arguments, constant, self._describe(), self._total)
-        self.obstacles: list[Obstacle] = []
-        self.demoted = False  # Whether code that passed its first checks was later found wrong.
         self._adopt(self._first_route_that_works())
         self._seconds = time.perf_counter() - start
 
@@ -190,9 +235,8 @@ class Compiled:
         return tuple(outputs)
 
     def _first_route_that_works(self) -> Code:
-        self._trace = None
         if self._jit is False:
-            return PythonCode(self.function, self.request)
+            return PythonCode(self.function, self.request, self.range_error)
         # A function that draws needs no gradient, so it is traced only where that is quicker, or Numba fails.
         draws = any(isinstance(value, Rng) for value in self.request.example.values())
         if code := self._by_tracing(brief=draws and self._tries_numba) or self._by_numba():
@@ -226,7 +270,7 @@ class Compiled:
         if self._jit:
             cause = self.obstacles[0 if self.demoted else -1]
             raise ModelError(f"{self.label} cannot be compiled, and jit=True forbids Python: {cause}")
-        return PythonCode(self.frozen if self.demoted else self.function, self.request)
+        return PythonCode(self.frozen if self.demoted else self.function, self.request, self.range_error)
 
     def _verify(self, code: Code, item: Probe) -> None:
         """Compiled code is used only if it gives what Python gave."""
@@ -247,9 +291,17 @@ def _require_like(array: np.ndarray, model: np.ndarray | Output) -> None:
         raise TypeError(f"compiled for {model.dtype} {model.shape}, but bound to {array.dtype} {array.shape}")
 
 
-def warn_if_slow(functions: Iterable[Compiled]) -> None:
-    """One warning for all the functions that fell back to Python without being asked to."""
-    slow = [f"{item.label}: {item.obstacles[-1]}" for item in functions if item.obstacles and not item.compiled]
+def warn_if_slow(functions: Iterable[Compiled], needing_gradient: Collection[Compiled] = (), sampler: str = "") -> None:
+    """One warning for all the functions that fell back to Python without being asked to.
+
+    For those that need a gradient it names what kept them from being traced, and the `sampler` that replaces NUTS.
+    """
+    slow = [item for item in functions if item.obstacles and not item.compiled]
     if slow:
-        advice = "It runs in Python, far slower and on one core. Rewrite that line, or pass jit=False to accept this."
-        warn("\n".join([*slow, advice]), PerformanceWarning)
+        lines = [f"{item.label}: {item.obstacles[0 if item in needing_gradient else -1]}" for item in slow]
+        lines.append(
+            "It runs in Python, far slower and on one core. Rewrite that line, or pass jit=False to accept this."
+        )
+        if any(item in needing_gradient for item in slow):
+            lines.append(f"It has no gradient either, so by default {sampler} samples it, and not NUTS.")
+        warn("\n".join(lines), PerformanceWarning)

@@ -27,8 +27,15 @@ def unknown_name(name: Any, known: Collection[str], noun: str) -> str:
     return f"`{name}`, which is no {noun} of the model. {advice}"
 
 
+def _has_masked(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        nested = any(issubclass(kind, list | tuple | np.ndarray) for kind in set(map(type, value)))
+        return nested and any(map(_has_masked, value))
+    return np.ma.is_masked(value)
+
+
 def _numbers(value: Any) -> np.ndarray:
-    if np.ma.is_masked(value):
+    if _has_masked(value):
         raise ValueError("it has masked entries, which would count as data. Drop or fill them")
     array = np.asarray(value)
     if array.dtype == object:  # Nullable columns, mixed frames, Decimals.
@@ -56,8 +63,35 @@ def clean_data(data: Mapping[str, Any] | None) -> dict[str, np.ndarray]:
     return arrays
 
 
+def row_labels(data: Mapping[str, Any] | None, earlier: Mapping[str, Any]) -> dict[str, Any]:
+    """The index of each pandas object, in `data` and from before. Rows are paired by position, so they must agree."""
+    given = {} if data is None else dict(data.items())
+    indexes = {name: index for name, index in earlier.items() if name not in given}
+    indexes |= {name: value.index for name, value in given.items() if hasattr(value, "iloc")}
+    distinct: dict[str, Any] = {}
+    for name, index in indexes.items():
+        if any(index.equals(other) for other in distinct.values()):
+            continue
+        for other_name, other in distinct.items():
+            if len(other) == len(index) and _reordered(index, other):
+                raise ModelError(
+                    f"data[{other_name!r}] and data[{name!r}] have their indexes in different orders, and rows are "
+                    "paired by position. Match them with `.reindex`, or pass `.to_numpy()` if the positions are right."
+                )
+        distinct[name] = index
+    return indexes
+
+
+def _reordered(first: Any, second: Any) -> bool:
+    """Whether the labels that both hold come in different orders. A lag or a filter keeps their order."""
+    if first.nlevels != second.nlevels:
+        return False
+    shared_first, shared_second = first[first.isin(second)], second[second.isin(first)]
+    return 1 < len(shared_first) == len(shared_second) and not shared_first.equals(shared_second)
+
+
 def stored_type(dtype: np.dtype) -> np.dtype:
-    """ArviZ cannot summarise booleans, so a trace holds them as 0 and 1."""
+    """ArviZ cannot summarise booleans, so they are stored as 0 and 1."""
     return np.dtype(np.int8) if dtype.kind == "b" else dtype
 
 

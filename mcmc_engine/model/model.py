@@ -2,7 +2,7 @@
 
 import copy
 import threading
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, Self
 
@@ -11,8 +11,8 @@ import numpy as np
 
 from mcmc_engine.errors import ModelError
 from mcmc_engine.model import results
-from mcmc_engine.model.compiler import Compiled, warn_if_slow, whole
-from mcmc_engine.model.data import check_names, clean_data, stored_type, unknown_name
+from mcmc_engine.model.compiler import ROUTES, Compiled, warn_if_slow
+from mcmc_engine.model.data import check_names, clean_data, row_labels, stored_type, unknown_name
 from mcmc_engine.model.fingerprint import digest
 from mcmc_engine.model.gradient_check import check_gradient
 from mcmc_engine.model.jumps import staircases
@@ -25,8 +25,10 @@ from mcmc_engine.model.state import State
 from mcmc_engine.model.supports import Support
 
 Function = Callable[..., Any]
+Verdicts = dict[str, Any]
 
 _EXAMPLES = 300
+_STARTS_AS_EXAMPLES = 4
 _UNNAMED_OBSERVATIONS = "observations"
 
 
@@ -59,6 +61,8 @@ class Model:
     """
 
     _staircases: tuple[str, ...] | None
+    _has_hierarchy: bool | None
+    withdrawn_gradient: str | None  # Why no sampler may use the gradient, once a run has found it wrong or not finite.
 
     def __init__(
         self,
@@ -80,6 +84,8 @@ class Model:
             raise ModelError("log_likelihood needs a log_prior. For a flat one, pass log_prior=lambda: 0.0.")
         self.space, self.data, self.jit = Space(params), clean_data(data), jit
         self.params = self.space.params
+        self._row_labels = row_labels(data, {})
+        self._starts: list[Mapping[str, np.ndarray]] = []
         if shared := self.params.keys() & self.data.keys():
             raise ModelError(f"`{shared.pop()}` is in both params and data. Rename one of them.")
         self.labels = Labels(dims, coords)
@@ -93,10 +99,11 @@ class Model:
         if isinstance(log_likelihood, Mapping):
             check_names(log_likelihood, "log_likelihood")
             for name, function in log_likelihood.items():
-                self.likelihoods[name] = self._compile(function, f"log_likelihood[{name!r}]", whole, float, total=True)
+                label = f"log_likelihood[{name!r}]"
+                self.likelihoods[name] = self._compile(function, label, results.pointwise, float, total=True)
         elif log_likelihood is not None:
             self.likelihoods[_UNNAMED_OBSERVATIONS] = self._compile(
-                log_likelihood, "log_likelihood", whole, float, total=True
+                log_likelihood, "log_likelihood", results.pointwise, float, total=True
             )
         self.derived = None if derived is None else self._compile(derived, "derived", results.named)
         self.given_gradient = None
@@ -104,7 +111,7 @@ class Model:
             select = results.block_values(self.space, self.space.continuous)
             self.given_gradient = self._compile(gradient, "gradient", select, float)
         self._check()
-        warn_if_slow(self.functions)
+        self._warn_if_slow(self.functions)
 
     @property
     def terms(self) -> list[Compiled]:
@@ -114,6 +121,11 @@ class Model:
     @property
     def functions(self) -> list[Compiled]:
         return [*self.terms, *(item for item in (self.derived, self.given_gradient) if item)]
+
+    @property
+    def lost_gradient(self) -> bool:
+        """Whether a run has found fault with code that gave a gradient."""
+        return bool(self.withdrawn_gradient) or any(term.demoted for term in self.terms)
 
     @property
     def constant(self) -> Collection[str]:
@@ -136,8 +148,6 @@ class Model:
 
     def gradient(self, /, **values: Any) -> dict[str, Any]:
         """The gradient of `log_density` in each continuous parameter, on the natural scale."""
-        if obstacle := self.gradient_obstacle(self.space.continuous):
-            raise ModelError(f"The model has no gradient. {obstacle}")
         slopes = self.space.views(self._evaluate(values, gradient=True)[1])
         return {name: slopes[name][()] for name in self.space.continuous}
 
@@ -149,19 +159,36 @@ class Model:
         other = object.__new__(type(self))
         vars(other).update(vars(self))
         other.data = self.data | self.conformed_data(arrays)
+        other._row_labels = row_labels(arrays, self._row_labels)
         other.labels = copy.copy(self.labels)
         other.labels.drop_coords(name for name in arrays if other.data[name].shape != self.data[name].shape)
         other._forget()
-        other.base, other.derived, other.given_gradient = (
-            item and item.variant(other.examples()) for item in (self.base, self.derived, self.given_gradient)
-        )
-        other.likelihoods = {name: item.variant(other.examples()) for name, item in self.likelihoods.items()}
-        other._check()
+        other._compile_again(self.functions)
         return other
+
+    def start_from(self, starts: Sequence[Mapping[str, np.ndarray]]) -> None:
+        """Take these values of some parameters as the first examples, and compile what had none that worked."""
+        self._starts = [start for start in starts[:_STARTS_AS_EXAMPLES] if start] or self._starts
+        if waiting := [item for item in self.functions if item.undefined]:
+            self._compile_again(waiting)
+            for item in self.functions:
+                if item.undefined:
+                    advice = "If it is defined only in some range, declare that in params, or pass `init` inside it."
+                    raise ModelError(f"{item.undefined}\n{advice}") from item.undefined.__cause__
+            self._warn_if_slow(item for item in self.functions if item.label in {old.label for old in waiting})
+
+    def points(self) -> Iterator[np.ndarray]:
+        """Values at which to try the functions: any that a run was started from, and then random ones."""
+        for attempt, values in enumerate(islice(self.space.scatter(np.random.default_rng(0)), _EXAMPLES)):
+            if self._starts and attempt < _STARTS_AS_EXAMPLES:
+                views = self.space.views(values)
+                for name, value in self._starts[attempt % len(self._starts)].items():
+                    views[name][...] = value
+            yield values
 
     def examples(self, *, rng: bool = False) -> Iterator[Arguments]:
         """Arguments on which to try a function before it is compiled."""
-        for values in islice(self.space.scatter(np.random.default_rng(0)), _EXAMPLES):
+        for values in self.points():
             yield self.space.views(values) | self.data | ({"rng": Rng.seeded(0)} if rng else {})
 
     def compile_step(self, function: Function, label: str, select: Select) -> Compiled:
@@ -175,6 +202,19 @@ class Model:
             warn_if_slow([self._extras[key]])
         return self._extras[key]
 
+    def verdicts(self) -> Verdicts:
+        """What runs have found wrong, in plain values, for a store or a worker to `impose`."""
+        demoted = [item for item in (*self.functions, *self._extras.values()) if item.demoted]
+        routes = {item.label: [item.route, str(item.obstacles[0])] for item in demoted}
+        return {"routes": routes, "gradient": self.withdrawn_gradient}
+
+    def impose(self, verdicts: Verdicts) -> None:
+        self.withdrawn_gradient = self.withdrawn_gradient or verdicts["gradient"]
+        for item in (*self.functions, *self._extras.values()):
+            route, reason = verdicts["routes"].get(item.label, (item.route, ""))
+            while ROUTES.index(item.route) < ROUTES.index(route):
+                item.demote(reason)
+
     def pointwise(self, name: str) -> Compiled:
         """A likelihood without its sum."""
         if name not in self._extras:
@@ -183,6 +223,9 @@ class Model:
 
     def gradient_obstacle(self, names: Sequence[str]) -> Obstacle | None:
         """What stands in the way of a gradient in these parameters, if anything does."""
+        return Obstacle(self.withdrawn_gradient) if self.withdrawn_gradient else self._why_no_gradient(names)
+
+    def _why_no_gradient(self, names: Sequence[str]) -> Obstacle | None:
         for term in [] if self.given_gradient else self.terms:
             taken = [name for name in names if name in term.names]
             if taken and (obstacle := term.gradient_obstacle(taken)):
@@ -194,6 +237,11 @@ class Model:
         if self._staircases is None:
             self._staircases = staircases(self)
         return self._staircases
+
+    def has_hierarchy(self) -> bool:
+        if self._has_hierarchy is None:
+            self._has_hierarchy = any(term.has_hierarchy for term in self.terms)
+        return self._has_hierarchy
 
     def shapes(self) -> dict[str, tuple[tuple[int, ...], np.dtype]]:
         """The shape and stored type of each variable in a draw: the parameters, then what `derived` gives."""
@@ -208,7 +256,7 @@ class Model:
         """What would build this model again, with its functions as they were when it was built."""
 
         def function(item: Compiled | None) -> Function | None:
-            return None if item is None else item.frozen if item.compiled else item.function
+            return None if item is None else item.python_function
 
         return {
             "log_prior" if self.has_prior else "log_density": function(self.base),
@@ -234,17 +282,32 @@ class Model:
 
     def _forget(self) -> None:
         self._extras: dict[Any, Compiled] = {}
-        self._staircases = None
+        self._staircases = self._has_hierarchy = self.withdrawn_gradient = None
         self._local = threading.local()
 
     def _compile(
         self, function: Function, label: str, select: Select, dtype: type | None = None, total: bool = False
     ) -> Compiled:
-        return Compiled(
-            function, label, self.examples(), select, constant=self.constant, total=total, dtype=dtype, jit=self.jit
-        )
+        density = select in (results.scalar, results.pointwise)
+        options: dict[str, Any] = {"constant": self.constant, "total": total, "dtype": dtype, "jit": self.jit}
+        return Compiled(function, label, self.examples(), select, patient=True, density=density, **options)
+
+    def _compile_again(self, functions: Collection[Compiled]) -> None:
+        def again(item: Any) -> Any:
+            return item.variant(self.examples()) if item in functions else item
+
+        self.base, self.derived, self.given_gradient = map(again, (self.base, self.derived, self.given_gradient))
+        self.likelihoods = {name: again(item) for name, item in self.likelihoods.items()}
+        self._check()
+
+    def _warn_if_slow(self, functions: Iterable[Compiled]) -> None:
+        continuous = set() if self.given_gradient else set(self.space.continuous)
+        needing_gradient = [term for term in self.terms if continuous.intersection(term.names)]
+        warn_if_slow(functions, needing_gradient, "Slice" if self.space.integers else "Metropolis")
 
     def _check(self) -> None:
+        if any(item.undefined for item in self.functions):
+            return  # Until `start_from` has values at which they work.
         for output in self.derived.outputs if self.derived else ():
             if output.path[0] in self.params:
                 raise ModelError(f"derived returns `{output.path[0]}`, which is already a parameter. Rename it.")
@@ -265,12 +328,19 @@ class Model:
         given = {name: self.space.conform(name, value, "The call") for name, value in values.items()}
         if missing := [name for name in self.params if name not in given]:
             raise ModelError(f"The call needs a value for {', '.join(missing)}.")
-        if not hasattr(self._local, "state"):
-            self._local.state = State(self, np.random.SeedSequence(0))
-        for name, value in given.items():
-            if (inside := self.space.admitted(name, value)) is None:
-                return -np.inf, np.full(self.space.size, np.nan)
-            self._local.state.values[name][...] = inside
+        inside = {name: self.space.admitted(name, value) for name, value in given.items()}
+        point = {name: value for name, value in inside.items() if value is not None}
+        if any(item.undefined for item in self.functions):
+            self.start_from([point])
+        if gradient and (obstacle := self._why_no_gradient(self.space.continuous)):
+            raise ModelError(f"The model has no gradient. {obstacle}")
+        if len(point) < len(given):
+            return -np.inf, np.full(self.space.size, np.nan)
+        routes = [item.route for item in self.functions]
+        if getattr(self._local, "routes", None) != routes:  # A run may have moved a function to another route.
+            self._local.state, self._local.routes = State(self, np.random.SeedSequence(0)), routes
+        for name, value in point.items():
+            self._local.state.values[name][...] = value
         return self._local.state.evaluate(gradient)
 
 

@@ -1,6 +1,7 @@
 """Runs a user's function in Python before it is compiled, so that a mistake is reported in the user's own terms."""
 
 import difflib
+import dis
 import inspect
 import keyword
 import random
@@ -19,6 +20,8 @@ Select = Callable[[Any], list[Keys]]  # Names the parts of a result to keep, or 
 
 _ENOUGH_PROBES = 3
 _ENOUGH_SECONDS = 0.2
+_REPEATS = 5
+_NEAR_ORIGIN = 20  # The first examples.
 _HINTS = {
     "out of bounds": "Indices count from 0: subtract 1 from labels that count from 1.",
     "read-only": "Arguments are read-only: work on a copy.",
@@ -36,11 +39,22 @@ class NotReal(BadResult):
     """A result that is no real number, such as the complex one that Python makes of `(-1.0) ** 0.5`."""
 
 
+class Undefined(ModelError):
+    """A function raised at every example, but may work at other values."""
+
+    range_error: type[Exception] | None
+
+
 class Probe(NamedTuple):
     """One call that worked."""
 
     arguments: Arguments
     parts: dict[Keys, np.ndarray]
+
+
+class Probing(NamedTuple):
+    probes: list[Probe]  # Those with finite results come first.
+    range_error: type[Exception] | None  # What the function raises all around the origin, as a check of its range.
 
 
 def argument_names(function: Any, label: str, available: Collection[str]) -> dict[str, str]:
@@ -107,8 +121,43 @@ def _call(function: Callable[..., Any], arguments: Arguments) -> Any:
         return function(**{name: as_passed(value) for name, value in with_fresh_rng(arguments).items()})
 
 
-def probe(function: Callable[..., Any], label: str, examples: Iterable[Arguments], select: Select) -> list[Probe]:
-    """Call the function on a few examples, and return the calls with finite results first.
+def _draws_globally(function: Callable[..., Any], item: Probe, select: Select) -> bool:
+    """Whether it is the function that moves a global generator, and not an import or another thread."""
+    for _ in range(_REPEATS):
+        before, start = _global_random_state(), time.perf_counter()
+        parts = parts_of(_call(function, item.arguments), select)
+        seconds, after = time.perf_counter() - start, _global_random_state()
+        if after == before:
+            return False
+        if not all(np.array_equal(parts.get(path, ()), value, equal_nan=True) for path, value in item.parts.items()):
+            return True
+        time.sleep(2 * seconds + 0.01)
+        if _global_random_state() != after:
+            return False
+    return True
+
+
+def _is_check(error: Exception) -> bool:
+    """Whether this comes from a `raise` or an `assert`, in the user's code or in a library other than NumPy."""
+    place: Any = error.__traceback__
+    while place.tb_next:
+        place = place.tb_next
+    in_numpy = place.tb_frame.f_globals.get("__name__", "").startswith(("numpy.", "mcmc_engine."))
+    return dis.opname[place.tb_frame.f_code.co_code[place.tb_lasti]] == "RAISE_VARARGS" and not in_numpy
+
+
+def _may_depend_on_values(errors: list[Exception]) -> bool:
+    """Whether other values might avoid these errors. A misspelt name or a wrong shape fails at every point."""
+    first = errors[0]
+    if isinstance(first, NameError | AttributeError | TypeError | ImportError):
+        return False
+    if isinstance(first, ArithmeticError | np.linalg.LinAlgError) or "math domain" in str(first):
+        return True
+    return _is_check(first) or len({str(error) for error in errors}) > 1
+
+
+def probe(function: Callable[..., Any], label: str, examples: Iterable[Arguments], select: Select) -> Probing:
+    """Call the function on examples until a few have worked.
 
     An example may lie where the function is not defined, so its exception counts only if no example works.
     """
@@ -117,12 +166,15 @@ def probe(function: Callable[..., Any], label: str, examples: Iterable[Arguments
     finite: list[Probe] = []
     others: list[Probe] = []
     errors: list[Exception] = []
+    range_error = None
     state, deadline = _global_random_state(), time.monotonic() + _ENOUGH_SECONDS
     for arguments in examples:
         try:
             result = _call(function, arguments)
         except Exception as error:
             errors.append(error)
+            if len(errors) == _NEAR_ORIGIN and not finite and not others and _is_check(error):
+                range_error = type(error)
             continue
         try:
             parts = parts_of(result, select)
@@ -135,16 +187,17 @@ def probe(function: Callable[..., Any], label: str, examples: Iterable[Arguments
             break
         if time.monotonic() > deadline + 10 * _ENOUGH_SECONDS:
             break
-    if state != (state := _global_random_state()):  # An import during the first call may be to blame, so try again.
-        for item in finite + others[:_ENOUGH_PROBES]:
-            _call(function, item.arguments)
-        if state != _global_random_state():
-            raise _refuse_randomness(label, "the global generator of `np.random` or `random`")
-    if not finite and not others:
+    worked = finite + others[:_ENOUGH_PROBES]
+    if state != _global_random_state() and any(_draws_globally(function, item, select) for item in worked):
+        raise _refuse_randomness(label, "the global generator of `np.random` or `random`")
+    if not worked:
         first = errors[0]
         hint = next((f"\n{hint}" for symptom, hint in _HINTS.items() if symptom in str(first)), "")
         summary = str(first).strip().partition("\n")[0]
-        raise ModelError(
-            f"{label} raised {type(first).__name__}: {summary}\nat {line_that_raised(first)}{hint}"
-        ) from first
-    return finite + others[:_ENOUGH_PROBES]
+        message = f"{label} raised {type(first).__name__}: {summary}\nat {line_that_raised(first)}{hint}"
+        if not _may_depend_on_values(errors):
+            raise ModelError(message) from first
+        undefined = Undefined(message)
+        undefined.range_error = range_error
+        raise undefined from first
+    return Probing(worked, range_error)

@@ -14,7 +14,11 @@ from mcmc_kernels.struct import Routine, fixed
 class PythonCode:
     """Calls the user's own function, not a frozen copy, since it may keep state or hold what cannot be copied."""
 
-    def __init__(self, function: Callable[..., Any], request: Request) -> None:
+    def __init__(
+        self, function: Callable[..., Any], request: Request, range_error: type[Exception] | None = None
+    ) -> None:
+        """Where the function raises `range_error`, its results are NaN."""
+        self._caught = (range_error,) if range_error else ()
         self._request = request
         self._function = np.errstate(all="ignore")(function)
         self.outputs = request.outputs
@@ -30,7 +34,12 @@ class PythonCode:
             # Copies, because a function that keeps its argument (in a cache, say) must not see it change.
             for name, array in arrays:
                 passed[name] = as_passed(array.copy()) if array.ndim else array[()]
-            result = function(**passed)
+            try:
+                result = function(**passed)
+            except self._caught:
+                for _, array in targets:
+                    array[...] = np.nan
+                return
             for path, array in targets:
                 value = part(result, path)
                 if type(value) not in (float, np.float64) or array.ndim or array.dtype != np.float64:

@@ -21,6 +21,7 @@ _LIBRARIES = {"numpy", "scipy", "numba", "mcmc_engine", "mcmc_kernels"}
 _INSTALLED = (sysconfig.get_path("purelib"), sysconfig.get_path("platlib"))
 # A class that has one of these may not survive being copied or subclassed.
 _SPECIAL = {"__del__", "__getattr__", "__getattribute__", "__init_subclass__", "__slots__"}
+_MODULE_ATTRIBUTES = ("__builtins__", "__name__", "__package__", "__file__", "__loader__", "__spec__")
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 
 
@@ -126,6 +127,31 @@ def is_plain_object(value: Any) -> bool:
     )
 
 
+class _CopiedModule(ModuleType):
+    """A module, with copies of the attributes that a function reads."""
+
+    def __init__(self, original: ModuleType, read: dict[str, Any]) -> None:
+        super().__init__(original.__name__)
+        source, earlier = getattr(original, "_copied_from", (original, {}))
+        vars(self).update(vars(original) | read | {"_copied_from": (source, earlier | read)})
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle would send a module's name alone, and another process would miss what a script has set in it."""
+        source, read = self._copied_from
+        if (getattr(source, "__file__", None) or "").startswith(_INSTALLED):
+            return _CopiedModule, (source, {})
+        return _CopiedModule, (source, read)
+
+
+def _globals_used(function: FunctionType) -> dict[str, Any]:
+    """Only these are copied, or a model would keep alive everything in its script, earlier models included."""
+    instructions = (item for code in code_objects(function.__code__) for item in dis.get_instructions(code))
+    used = {item.argval for item in instructions if item.opname.endswith(("_GLOBAL", "_NAME"))}
+    if not used.isdisjoint({"globals", "eval", "exec"}):
+        return dict(function.__globals__)
+    return {name: function.__globals__[name] for name in (*_MODULE_ATTRIBUTES, *used) if name in function.__globals__}
+
+
 class Rebuilder:
     """Copies a function with everything that it reaches, so that later changes to those cannot affect the copy.
 
@@ -153,10 +179,8 @@ class Rebuilder:
         if isinstance(value, FunctionType | Dispatcher) and (plain := python_function(value)):
             return self._done.get(plain) or self._function(plain)
         if isinstance(value, ModuleType) and not is_library(value):
-            module = ModuleType(value.__name__)
-            vars(module).update(vars(value))
-            vars(module).update({name: self(vars(value)[name], names - {name}) for name in names & vars(value).keys()})
-            return module
+            read = {name: self(vars(value)[name], names - {name}) for name in names & vars(value).keys()}
+            return _CopiedModule(value, read)
         if type(value) in (tuple, list):
             return self._constant(type(value)(self(item) for item in value))
         if type(value) is dict:
@@ -207,7 +231,7 @@ class Rebuilder:
     def _function(self, function: FunctionType) -> Any:
         code = function.__code__
         names = frozenset(name for inner in code_objects(code) for name in inner.co_names)
-        namespace, cells = function.__globals__ | self._scope, {name: CellType() for name in code.co_freevars}
+        namespace, cells = _globals_used(function) | self._scope, {name: CellType() for name in code.co_freevars}
         twin = FunctionType(code, namespace, function.__name__, None, tuple(cells.values()))
         twin.__defaults__ = function.__defaults__ and tuple(self(item) for item in function.__defaults__)
         twin.__kwdefaults__ = self(function.__kwdefaults__)

@@ -18,7 +18,16 @@ def _shape(value: Any) -> tuple[int, ...]:
         raise BadResult("returned a ragged sequence where an array belongs.") from None
 
 
+def pointwise(result: Any) -> list[Keys]:
+    if isinstance(result, tuple):
+        raise BadResult(
+            "returned a tuple. Return the log-density alone, and record other values (emcee's blobs) with `derived=`."
+        )
+    return [()]
+
+
 def scalar(result: Any) -> list[Keys]:
+    pointwise(result)
     if shape := _shape(result):
         raise BadResult(f"returned an array of shape {shape}, not one number. Add its elements up with np.sum.")
     return [()]
@@ -28,6 +37,9 @@ def named(result: Any) -> list[Keys]:
     if not isinstance(result, Mapping) or not result:
         raise BadResult(f'must return a dict, such as {{"name": value}}; it returned {type(result).__name__}.')
     check_names(result, "the dict returned")
+    for name, value in result.items():
+        if 0 in _shape(value):
+            raise BadResult(f"returned an empty array for `{name}`, which a trace cannot hold. Leave it out.")
     return [(name,) for name in result]
 
 

@@ -13,6 +13,7 @@ import numba
 import numpy as np
 
 import mcmc_kernels
+from mcmc_engine.model.references import python_function
 from mcmc_kernels.struct import Routine
 
 Arguments = Mapping[str, Any]  # Arrays (0-d for a scalar), and an `Rng`.
@@ -92,6 +93,11 @@ def users_line(places: Iterable[tuple[str, int]]) -> str:
             source = linecache.getline(file, line).strip()
             return f"{Path(file).name}, line {line}" + (f": `{source}`" if source else "")
     return "an unknown line"
+
+
+def first_line(function: Any) -> str:
+    plain = python_function(function) or python_function(type(function).__call__)
+    return users_line([(plain.__code__.co_filename, plain.__code__.co_firstlineno)] if plain else [])
 
 
 def line_that_raised(error: BaseException) -> str:

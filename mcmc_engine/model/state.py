@@ -11,8 +11,9 @@ from mcmc_engine.model.rng import Rng
 from mcmc_engine.model.space import show
 from mcmc_kernels.chart import REAL, Chart
 from mcmc_kernels.faults import Fault
-from mcmc_kernels.point import Call, Clock, Density, Point, Term
+from mcmc_kernels.point import Call, Clock, Density, Obstructions, Point, Term
 from mcmc_kernels.random.stream import Stream
+from mcmc_kernels.reservoir import Reservoir
 from mcmc_kernels.struct import Routine, fixed, own, zeros
 from mcmc_kernels.target import PlainTarget, Target
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from mcmc_engine.model.model import Model
 
 _NO_SLOPE = fixed([])
+_RESERVOIR_ROWS, _RESERVOIR_VALUES = 24, 100_000
 
 
 def read_only(array: np.ndarray) -> np.ndarray:
@@ -32,6 +34,15 @@ def read_only(array: np.ndarray) -> np.ndarray:
 def scratch(shape: int | tuple[int, ...]) -> np.ndarray:
     """Room for a kernel to work in, which carries nothing from one step to the next."""
     return read_only(zeros(shape))
+
+
+def _new_obstructions(size: int) -> Obstructions:
+    shape = (max(min(_RESERVOIR_ROWS, _RESERVOIR_VALUES // size), 2), size)
+    reservoirs = {
+        name: Reservoir(rows=read_only(np.empty(shape)), offered=read_only(zeros(1, np.int64)))
+        for name in Obstructions.layout
+    }
+    return Obstructions(**reservoirs)
 
 
 class State:
@@ -51,18 +62,25 @@ class State:
             stream=seed.point.stream if isinstance(seed, State) else Stream.seeded(seed),
             clock=seed.point.clock if isinstance(seed, State) else Clock(warmup=warmup),
             nan_example=zeros(space.size),
+            obstructions=seed.point.obstructions if isinstance(seed, State) else _new_obstructions(space.size),
         )
         self.values = space.views(values)
         self.arguments: dict[str, Any] = self.values | model.data | {"rng": Rng(stream=self.point.stream)}
         self.reference: Term | None = None
         self.relatives: list[State] = seed.relatives if isinstance(seed, State) else []
         self.relatives.append(self)
+        self.gradient_blocks: dict[tuple[str, ...], None] = {}  # Those that steps move along a gradient, in order.
         self._calls: list[tuple[Compiled, Mapping[str, np.ndarray]]] = []
         self._terms: dict[tuple[int, tuple[str, ...]], Term] = {}
 
     @property
-    def all_compiled(self) -> bool:
-        return all(function.compiled for function, _ in self._calls)
+    def functions(self) -> list[Compiled]:
+        """Those of the user's functions that are bound to the point."""
+        return list(dict.fromkeys(function for function, _ in self._calls))
+
+    def terms_like(self, other: "State") -> list[list[Term]]:
+        """For each of the model's terms, the forms in which another state evaluates it: alone, or with a gradient."""
+        return [[self._term(*key) for key in other._terms if key[0] == k] for k in range(len(self.model.terms))]
 
     def move_to(self, values: np.ndarray) -> None:
         """Put the point at these values, where none of the model's terms has been evaluated."""
@@ -88,6 +106,8 @@ class State:
 
     def target(self, names: Sequence[str], *, gradient: bool = False, density: Density | None = None) -> Target:
         block = self.model.space.block(names)
+        if gradient:
+            self.gradient_blocks[block.names] = None
         position, (kind, first, last, *_) = zeros(block.size), block.domain.pieces[0].tolist()
         plain = len(block.domain.pieces) == 1 and kind == REAL
         return (PlainTarget if plain else Target)(
@@ -115,10 +135,13 @@ class State:
             slope += term.slope if term.slope.size else 0.0
         return float(total), slope
 
+    def interrupted(self) -> "State":
+        """The relative on which a function has raised, or else this state."""
+        return next((state for state in self.relatives if state.point.running >= 0), self)
+
     def explain(self, error: Exception, chain: int) -> Exception:
         """The exception to give the user for one that a kernel raised: it says which function, chain and point."""
-        state = next((state for state in self.relatives if state.point.running >= 0), None)
-        if state is None:
+        if (state := self.interrupted()).point.running < 0:
             return error
         function, shown = state._calls[state.point.running]
         given = {name: value for name, value in state.values.items() if name in function.names}

@@ -33,7 +33,7 @@ def trace(request, model, tmp_path_factory):
 
 def test_groups_labels_and_attributes(trace):
     assert list(trace.posterior["theta"]["school"].values) == SCHOOLS
-    assert (trace.posterior["is positive"].dtype, trace.sample_stats["diverging"].dtype) == (np.int8, bool)
+    assert (trace.posterior["is positive"].dtype, trace.sample_stats["diverging"].dtype) == (np.int64, bool)
     assert trace.log_likelihood["y"].dims == ("chain", "draw", "school")
     assert list(trace.observed_data) == ["y"] and list(trace.constant_data) == ["sigma"]
     attrs = trace.posterior.attrs

@@ -8,6 +8,8 @@ import pytest
 from distributed import Client, LocalCluster
 
 import mcmc_engine as mc
+from mcmc_engine.chains import remote
+from tests import scripts
 from tests.long_runs.kinds import METHODS, assert_same, build
 
 pytestmark = pytest.mark.filterwarnings("ignore::mcmc_engine.ConvergenceWarning")
@@ -64,6 +66,48 @@ def test_dask_gives_the_local_draws_even_if_a_worker_is_killed(tmp_path):
                 return submit_and_kill(*call)
 
         executor.submit, client.get_executor = locked, lambda pure: executor
-        remote = mc.sample(model, mc.Metropolis(), **options, executor=client, store=tmp_path)
+        there = mc.sample(model, mc.Metropolis(), **options, executor=client, store=tmp_path)
     assert killed.is_set()
-    assert_same(local, remote)
+    assert_same(local, there)
+
+
+SETTINGS = """
+CENTRE = 0.0
+class Limits:
+    HIGH = 0.0
+def helper(a):
+    return a - CENTRE
+"""
+
+
+def test_workers_sample_the_scripts_own_density_or_refuse(tmp_path):
+    (tmp_path / "config.py").write_text(SETTINGS)
+    source = """
+        import multiprocessing
+        from concurrent.futures import ProcessPoolExecutor
+        import config
+
+        def mean(density, **options):
+            try:
+                model = mc.Model(density, params={"a": mc.Real()}, **options)
+                return round(float(mc.sample(model, draws=2000, seed=1, executor=pool).posterior["a"].mean()))
+            except mc.ModelError as error:
+                return "refused" if "does not hold the same model" in str(error) else error
+
+        if __name__ == "__main__":
+            config.CENTRE = config.Limits.HIGH = 5.0
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+                print(mean(lambda a: -0.5 * (a - config.CENTRE) ** 2), mean(lambda a: -0.5 * config.helper(a) ** 2))
+                print(mean(lambda a: -0.5 * (a - config.CENTRE) ** 2, jit=False))
+                print(mean(lambda a: -0.5 * (a - 9) ** 2 + (config.Limits.HIGH if a > 9 else 0.0), jit=False))
+    """
+    assert scripts.run(source, tmp_path).split() == ["5", "5", "refused", "refused"]
+
+
+def test_workers_that_last_for_one_task_make_progress(normal):
+    class Forgetful(ThreadPoolExecutor):
+        def submit(self, function, *arguments):
+            return super().submit(lambda: (remote._jobs.clear(), function(*arguments))[1])
+
+    with Forgetful(1) as pool:
+        assert_same(mc.sample(normal, seed=1), mc.sample(normal, seed=1, executor=pool))

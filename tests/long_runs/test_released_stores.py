@@ -33,7 +33,8 @@ def test_a_released_store_opens_whole_and_resumes(folder, name):
     with np.load(folder / f"{name}.npz") as expected:
         for key, values in expected.items():
             group, variable = key.split(":")
-            np.testing.assert_array_equal(stored[group].data_vars[variable].values, values, strict=True)
+            wide = values.astype(np.int64) if values.dtype.kind == "i" else values
+            np.testing.assert_array_equal(stored[group].data_vars[variable].values, wide, strict=True)
     assert list(stored.posterior["term"].values) == ["level", "slope"]
 
     resumed = mc.sample(model, METHODS[name], draws=30_000, chains=2, store=folder / name)

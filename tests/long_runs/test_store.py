@@ -11,6 +11,7 @@ import xarray as xr
 
 import mcmc_engine as mc
 from mcmc_engine.chains import store as store_module
+from mcmc_engine.chains import store_chunks
 from mcmc_engine.chains.chain import Chain
 from tests.long_runs import kinds
 from tests.long_runs.kinds import METHODS, assert_same
@@ -139,14 +140,14 @@ def test_a_second_writer_in_the_same_process_is_refused(tmp_path, monkeypatch):
     assert mc.open_trace(tmp_path).posterior.sizes["draw"] == 20
 
 
-@pytest.mark.parametrize("failing", ["open", "replace"])
-def test_a_full_disk_loses_nothing_that_was_committed(tmp_path, monkeypatch, failing):
+@pytest.mark.parametrize(("module", "failing"), [(store_chunks, "open"), (store_module, "replace")])
+def test_a_full_disk_loses_nothing_that_was_committed(tmp_path, monkeypatch, module, failing):
     def full(*arguments, **options):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     mc.sample(build(), draws=100, seed=1, store=tmp_path)
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
-        patch.setattr(store_module, failing, full, raising=False)
+        patch.setattr(module, failing, full, raising=False)
         mc.sample(build(), draws=300, store=tmp_path)
     assert mc.open_trace(tmp_path).posterior.sizes["draw"] == 100
     assert_same(mc.sample(build(), draws=300, seed=1), mc.sample(build(), draws=300, store=tmp_path))

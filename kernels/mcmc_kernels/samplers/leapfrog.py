@@ -9,7 +9,8 @@ import numpy as np
 
 from mcmc_kernels.jit import inline, kernel, vector_kernel
 from mcmc_kernels.native import invoke
-from mcmc_kernels.point import copy
+from mcmc_kernels.point import copy, is_tempered, tuning
+from mcmc_kernels.reservoir import offer
 from mcmc_kernels.samplers.metric import Metric, stretch_along_axes
 from mcmc_kernels.struct import Routine, Struct, Vector
 from mcmc_kernels.target import Target
@@ -89,6 +90,8 @@ def leap(leapfrog: Leapfrog) -> None:
             kinetic += kicked * kicked
     new.energy = 0.5 * kinetic - target.trial_density
     leapfrog.gradients += 1
+    if not kinetic < np.inf and target.trial_density > -np.inf:
+        offer(target.point.obstructions.no_gradient, target.point.values)
 
 
 @inline
@@ -105,6 +108,16 @@ def _in_parts(refiner: Refiner, old: Phase, new: Phase, size: float, halvings: i
     return TAKEN if abs(new.energy - old.energy) < _TOLERANCE else UNSTABLE
 
 
+@inline
+def _note_divergence(target: Target, start: Phase) -> None:
+    if not tuning(target.point) and not is_tempered(target.point):
+        copy(start.position, target.trial)
+        target.weighing = False
+        invoke(target)
+        target.weighing = True
+        offer(target.point.obstructions.divergence, target.point.values)
+
+
 @Refiner.runs
 @kernel
 def refine(refiner: Refiner) -> None:
@@ -113,6 +126,7 @@ def refine(refiner: Refiner) -> None:
         refiner.outcome = _in_parts(refiner, old, new, size, halvings)
         if refiner.outcome == UNSTABLE and halvings == _MOST_HALVINGS:
             refiner.diverging, refiner.outcome = True, TAKEN if new.energy < np.inf else BLOCKED
+            _note_divergence(target, old)
         if refiner.outcome == TAKEN:
             for fewer in range(halvings):
                 if _in_parts(refiner, new, refiner.probe, -size, fewer) != UNSTABLE:

@@ -1,0 +1,273 @@
+"""Compares a run's compiled code with the user's Python functions, where its chains went and where they could not.
+
+It works on a state of its own, so it changes no draw.
+"""
+
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property, partial
+from itertools import islice, zip_longest
+
+import numpy as np
+
+from mcmc_engine.chains.chain import Chain
+from mcmc_engine.chains.sightings import Kind, Sighting
+from mcmc_engine.chains.view import View, telling_draws
+from mcmc_engine.model.audit import Allowance, Comparison, Judge, Mismatch, Outcome
+from mcmc_engine.model.gradient_check import GradientCheck, random_signs
+from mcmc_engine.model.routes import Arguments, first_line
+from mcmc_engine.model.space import show
+from mcmc_engine.model.state import State
+from mcmc_kernels.chart import Chart, constrain_alone
+from mcmc_kernels.point import Term
+
+VIEW_ROWS = 2000
+
+# The points that are compared however slow Python is. Code that has passed a run needs fewer.
+_FIRST_RUN = {Kind.INIT: 8, Kind.START: 4, Kind.END_OF_WARMUP: 4, Kind.DRAW: 3, Kind.ZERO_DENSITY: 2, Kind.PLUNGE: 2}
+_LATER_RUN = {Kind.INIT: 8, Kind.DRAW: 1, Kind.ZERO_DENSITY: 1}
+_MOST_WAITING, _MOST_WAITING_VALUES = 96, 1_000_000  # Of each kind.
+_RECORDED_DRAWS = 24
+_REFUSED = (Kind.ZERO_DENSITY, Kind.PLUNGE)
+_IN_POSTERIOR = (Kind.END_OF_WARMUP, Kind.DRAW)
+_ABSURD = 1e100
+_NEGLIGIBLE_TERM, _NEGLIGIBLE_HEIGHT = 700.0, 25.0  # Below the lowest that the posterior has shown.
+
+
+def _run(term: Term) -> Outcome:
+    try:
+        term.call.routine()
+    except Exception as error:
+        return error
+    return [term.value.reshape(()).copy()]
+
+
+def _in_turn(sources: Iterable[Iterable[Sighting]]) -> Iterator[Sighting]:
+    return (item for turn in zip_longest(*sources) for item in turn if item is not None)
+
+
+def _telling_draws(view: View) -> Iterator[tuple[int, int]]:
+    model = view.job.model
+    readers = [(support.size, partial(view.read, name, slice(None))) for name, support in model.params.items()]
+    heights = [(1, lambda _: view.statistic("lp"))] if model.terms else []
+    return telling_draws([*heights, *readers], len(view.chains), len(view.draws))
+
+
+class Auditor:
+    """Each method may raise `Mismatch`, `ModelError` for the user's own gradient, or what Python raises at a point."""
+
+    def __init__(self, chain: Chain) -> None:
+        self._model = model = chain.job.model
+        self._functions = chain.state.functions
+        new = not all(function.audited for function in self._functions)
+        self._allowance, self._required = Allowance(newly_compiled=new), dict(_FIRST_RUN if new else _LATER_RUN)
+        self._state = State(model, np.random.SeedSequence(0))
+        self._forms = self._state.terms_like(chain.state)
+        self._blocks = list(chain.state.gradient_blocks)
+        self._terms = [Comparison(term, model.data, log_density=True) for term in model.terms]
+        others = [item for item in self._functions if item.compiled and item not in model.terms]
+        self._steps = [Comparison(item, model.data) for item in others if item is not model.derived]
+        self._derived = [Comparison(item, model.data) for item in others if item is model.derived]
+        longest = max(min(_MOST_WAITING, _MOST_WAITING_VALUES // model.space.size), 8)
+        self._waiting = {kind: deque[Sighting](maxlen=longest) for kind in Kind}
+        self._inits: set[bytes] = set()
+        self._typical: deque[np.ndarray] = deque(maxlen=8)  # Points of the posterior,
+        self._lowest = [np.inf] * len(model.terms)  # and each term's least value at any.
+        self._rng = np.random.default_rng(0)
+
+    def note(self, sightings: Iterable[Sighting]) -> None:
+        """From any thread."""
+        for sighting in sightings:
+            if sighting.kind is Kind.INIT:
+                if (content := sighting.values.tobytes()) in self._inits:
+                    continue
+                self._inits.add(content)
+            self._waiting[sighting.kind].append(sighting)
+
+    def review(self) -> None:
+        """While the chains run, so that a long run does not learn only at its end that it must start again."""
+        kinds: list[Kind] = [
+            Kind.INIT,
+            Kind.START,
+            *_IN_POSTERIOR,
+            Kind.IN_WARMUP,
+            *(_REFUSED if self._typical else ()),
+        ]
+        self._compare({kind: self._taken(kind) for kind in kinds}, at_least=False)
+        if self._typical:
+            self._require_gradients()
+
+    def conclude(self, view: View) -> None:
+        """Once the chains have stopped."""
+        sources = {kind: self._taken(kind) for kind in Kind}
+        del sources[Kind.FAILURE], sources[Kind.NO_GRADIENT]
+        if view.has_points:
+            sources[Kind.DRAW] = _in_turn([self._draws(view), sources[Kind.DRAW]])
+        self._compare(sources, at_least=True)
+        self._require_gradients()
+        for function in self._functions:
+            function.audited = True
+
+    def inquire(self) -> None:
+        """After an exception, which wrong code may have caused."""
+        self._required = _FIRST_RUN | {Kind.FAILURE: 4, Kind.IN_WARMUP: 2}
+        self._compare({kind: self._taken(kind) for kind in self._required}, at_least=True)
+        self._require_gradients()
+
+    def foreign_draw(self, view: View) -> str | None:
+        """A draw whose recorded log-density is not this model's. A worker or an earlier release may have made it."""
+        if not (self._model.terms and view.has_points):
+            return None
+        judge, recorded = Judge(self._total_in_python, self._model.params, log_density=True), view.statistic("lp")
+        for count, (chain, row) in enumerate(islice(_telling_draws(view), _RECORDED_DRAWS)):
+            if count >= _FIRST_RUN[Kind.DRAW] and not self._allowance.remains:
+                break
+            with self._allowance.spending():
+                self._state.move_to(view.point(chain, row))
+                height = np.array(recorded[chain, row, 0])
+                if self._total() != height and (wrong := judge.difference(self._state.values, [height])):
+                    return f"its log-density {wrong}, at {show(self._state.values)}"
+        return None
+
+    def _total(self) -> float:
+        outcomes = [_run(forms[-1]) for forms in self._forms]
+        return sum(np.nan if isinstance(found, Exception) else float(found[0]) for found in outcomes)
+
+    def _total_in_python(self, values: Arguments) -> list[np.ndarray]:
+        return [np.array(sum(term.in_python({**values, **self._model.data})[0] for term in self._model.terms))]
+
+    def _taken(self, kind: Kind) -> Iterator[Sighting]:
+        while self._waiting[kind]:
+            yield self._waiting[kind].pop()
+
+    def _draws(self, view: View) -> Iterator[Sighting]:
+        return (Sighting(Kind.DRAW, view.point(*place)) for place in _telling_draws(view))
+
+    @np.errstate(all="ignore")
+    def _compare(self, sources: dict[Kind, Iterator[Sighting]], at_least: bool) -> None:
+        """The points that are required, if `at_least`, and then one of each kind in turn while the allowance lasts."""
+        for kind, source in sources.items() if at_least else ():
+            for sighting in islice(source, max(self._required.get(kind, 0), 0)):
+                with self._allowance.spending():
+                    self._check(sighting)
+        sources = dict(sorted(sources.items(), key=lambda item: item[0] is not Kind.DRAW))
+        while sources:
+            for kind, source in list(sources.items()):
+                if not self._allowance.remains:
+                    return
+                with self._allowance.spending():
+                    if (found := next(source, None)) is None:
+                        del sources[kind]
+                    else:
+                        self._check(found)
+
+    def _check(self, sighting: Sighting) -> None:
+        kind, state = sighting.kind, self._state
+        state.move_to(sighting.values)
+        if kind in _REFUSED and self._is_absurd():
+            return
+        if kind is not Kind.DRAW:  # The extremes are required too, and they are known only at the end.
+            self._required[kind] = self._required.get(kind, 0) - 1
+        incidental = kind not in (Kind.INIT, *_IN_POSTERIOR)
+        if not self._check_terms(kind, incidental) or kind in _REFUSED:
+            return
+        for comparison in self._steps:
+            comparison.check(state.values, incidental=incidental)
+        for comparison in self._derived if kind in (Kind.DRAW, Kind.FAILURE) else ():
+            comparison.check(state.values, incidental=incidental)
+        if kind in _IN_POSTERIOR:
+            self._typical.append(sighting.values)
+        if kind in (Kind.INIT, Kind.START, *_IN_POSTERIOR):
+            for names, check in self._gradient_checks.items():
+                self._check_gradient(names, check, sighting.values)
+
+    def _is_absurd(self) -> bool:
+        continuous = (self._state.values[name] for name in self._model.space.continuous)
+        return not all((np.abs(value) < _ABSURD).all() for value in continuous)
+
+    def _check_terms(self, kind: Kind, incidental: bool) -> bool:
+        """Whether the density is above zero. As in a chain, the terms after one that is not are never called."""
+        for k, (term, forms, comparison) in enumerate(zip(self._model.terms, self._forms, self._terms, strict=True)):
+            if not term.compiled and not any(later.compiled for later in self._model.terms[k:]):
+                break
+            negligible = self._lowest[k] - _NEGLIGIBLE_TERM if kind in _REFUSED and self._typical else -np.inf
+            compared: list[Outcome] = []
+            for found in map(_run, forms):
+                if term.compiled and found not in compared:
+                    comparison.check(self._state.values, found, incidental=incidental, negligible=negligible)
+                compared.append(found)
+            if isinstance(found := compared[0], Exception) or not found[0] > -np.inf:
+                return False
+            if kind in _IN_POSTERIOR:
+                self._lowest[k] = min(self._lowest[k], float(found[0]))
+        return True
+
+    @cached_property
+    def _gradient_checks(self) -> dict[tuple[str, ...], GradientCheck]:
+        return {names: GradientCheck(self._state, names) for names in self._blocks}
+
+    def _check_gradient(self, names: tuple[str, ...], check: GradientCheck, values: np.ndarray) -> None:
+        if not check.move_to(values):
+            return
+        if not np.isfinite(check.gradient).all():
+            self.note([Sighting(Kind.NO_GRADIENT, values)])
+        elif self._model.given_gradient:
+            check.refuse_if_wrong(check.each_parameter(self._rng), tolerance=0.01)
+        elif wrong := check.error(random_signs(self._rng, check.gradient.size), tolerance=1e-3):
+            place = show(self._model.space.views(values))
+            raise self._withdrawal(f"The compiled gradient in {', '.join(names)} is wrong at {place}: {wrong}.")
+
+    def _withdrawal(self, reason: str) -> Mismatch:
+        def step_down() -> str:
+            self._model.withdrawn_gradient = reason
+            return "Starting again without it."
+
+        return Mismatch(reason, step_down)
+
+    @np.errstate(all="ignore")
+    def _require_gradients(self) -> None:
+        """Where the density is finite and its gradient is not, NUTS cannot go. That must not cut off any mass."""
+        if not self._waiting[Kind.NO_GRADIENT]:
+            return
+        floor = min(map(self._height, self._typical), default=-np.inf) - _NEGLIGIBLE_HEIGHT
+        for _, values in self._taken(Kind.NO_GRADIENT):
+            if not self._height(values) > floor:
+                continue
+            for names, check in self._gradient_checks.items():
+                # A single point, such as a cusp that `init` lies on, has no mass.
+                if all(_lacks_gradient(check, point) for point in (values, self._nudged(values))):
+                    self._state.move_to(values)
+                    where = f"{show(self._state.values)}, where the density is finite"
+                    raise self._withdrawal(f"The gradient is not finite at {where}, from {self._blame(names)}.")
+
+    def _chart(self, values: np.ndarray) -> Chart:
+        block = self._model.space.block(self._model.space.continuous)
+        return Chart(domain=block.domain, values=values.copy(), position=np.zeros(block.size))()
+
+    def _height(self, values: np.ndarray) -> float:
+        """The log-density on the unconstrained scale."""
+        self._state.move_to(values)
+        return self._total() + constrain_alone(self._chart(values))
+
+    def _nudged(self, values: np.ndarray) -> np.ndarray:
+        chart = self._chart(values)
+        sizes = np.where(chart.position == 0, 1.0, np.abs(chart.position))
+        chart.position += 1e-9 * sizes * random_signs(self._rng, sizes.size)
+        constrain_alone(chart)
+        return chart.values
+
+    def _blame(self, names: Sequence[str]) -> str:
+        if given := self._model.given_gradient:
+            return f"the function `gradient`, in {first_line(given.function)}"
+        for term, forms in zip(self._model.terms, self._forms, strict=True):
+            if any(not isinstance(_run(form), Exception) and not np.isfinite(form.slope).all() for form in forms):
+                taken = [name for name in names if name in term.names]
+                return f"{term.label}, in {term.line_of_bad_slope(taken, self._state.arguments)}"
+        return f"the transform of {', '.join(names)}, beyond the range of floating point"
+
+
+def _lacks_gradient(check: GradientCheck, values: np.ndarray) -> bool:
+    try:
+        return check.move_to(values) and not np.isfinite(check.gradient).all()
+    except Exception:  # Only a point that no chain tried can raise.
+        return False
