@@ -11,6 +11,7 @@ import numba
 from numba.core.compiler import Compiler
 
 from mcmc_kernels.cache import KernelCache
+from mcmc_kernels.interrupts import interruptible
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -31,8 +32,14 @@ def source_digest(path: Path) -> str:
     return hashlib.sha256("".join([text, *map(source_digest, imported)]).encode()).hexdigest()
 
 
+def _jit(function: Any, **options: Any) -> Any:
+    dispatcher = numba.njit(function, **_COMMON | options)
+    dispatcher.compile = interruptible()(dispatcher.compile)
+    return dispatcher
+
+
 def _cached(function: F, **options: Any) -> F:
-    dispatcher = numba.njit(function, nogil=True, **_COMMON | options)
+    dispatcher = _jit(function, nogil=True, **options)
     dispatcher._cache = KernelCache(function, source_digest(Path(function.__code__.co_filename)))
     return dispatcher
 
@@ -59,4 +66,4 @@ def inline(function: F) -> F:
 
 def user_code(function: Any, *, pipeline: type = Compiler) -> Any:
     """Compile a user's function: every index is checked, and nothing is cached, since its globals may change."""
-    return numba.njit(function, boundscheck=True, no_cpython_wrapper=True, pipeline_class=pipeline, **_COMMON)
+    return _jit(function, boundscheck=True, no_cpython_wrapper=True, pipeline_class=pipeline)

@@ -56,3 +56,34 @@ print(posterior.attrs["stop_reason"], posterior.sizes["draw"], bool((abs(posteri
 """
     reason, draws, sane = scripts.run(source, tmp_path).split()
     assert (reason, sane) == ("interrupted", "True") and 0 < int(draws) < 10**6
+
+
+@pytest.mark.parametrize("work", ["mc.Model(halved, params=X)", "kernel(halved)(3.0)"], ids=["a model", "a kernel"])
+def test_ctrl_c_stops_compilation_even_inside_a_call_from_llvm(tmp_path, work):
+    source = f"""
+        import signal
+        from llvmlite.binding import ExecutionEngine
+        from mcmc_kernels.jit import kernel
+
+        X, find, pressed = {{"x": mc.Real()}}, ExecutionEngine._find_module_ptr, []
+
+        def press_once(*arguments):
+            if not pressed:
+                pressed.append(True)
+                signal.raise_signal(signal.SIGINT)
+            return find(*arguments)
+
+        def halved(x):
+            while x > 1:
+                x = x / 2
+            return x
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        ExecutionEngine._find_module_ptr = press_once
+        try:
+            {work}
+        except KeyboardInterrupt:
+            print("stopped", signal.getsignal(signal.SIGINT) is signal.default_int_handler)
+        {work}
+    """
+    assert scripts.run(source, tmp_path).split() == ["stopped", "True"]

@@ -18,6 +18,7 @@ from numba.misc.appdirs import user_cache_dir
 from mcmc_engine.model.tracing import lowering
 from mcmc_kernels.cache import read_sealed, write_sealed
 from mcmc_kernels.calls import CompiledCall
+from mcmc_kernels.interrupts import interruptible
 from mcmc_kernels.jit import source_digest
 
 MOST_FILES, MOST_BYTES = 1000, 100 * 10**6
@@ -81,6 +82,7 @@ def _prune(folder: Path) -> None:
                 path.unlink(missing_ok=True)
 
 
+@interruptible()
 @global_compiler_lock
 def load(text: str) -> tuple[int, bool]:
     """The address of the routine for this source, valid until the process ends, and whether it was compiled now."""
