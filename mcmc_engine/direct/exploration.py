@@ -94,7 +94,8 @@ def _along_line(ratio: Ratio, pilot: Pilot, spacing: float, whole: bool, thoroug
         return (np.round(x) if whole else x).astype(proposal.dtype, copy=False).reshape(-1, *proposal.shape)
 
     def target(x: np.ndarray) -> np.ndarray:
-        return ratio.target(as_points(x), lenient=True)
+        values = ratio.target(as_points(x), lenient=True)
+        return values if least == -np.inf else np.where(np.round(x) < least, np.nan, values)
 
     def with_more(table: np.ndarray, x: np.ndarray) -> np.ndarray:
         """The table's rows are x, the target's log-density and the proposal's, in the order of x."""
@@ -107,7 +108,9 @@ def _along_line(ratio: Ratio, pilot: Pilot, spacing: float, whole: bool, thoroug
         return np.insert(table, places[new], columns, axis=1)
 
     x = _line_grid(ratio, drawn, spacing, whole, thorough)
-    line = Line(target, x, target(x))
+    raw = ratio.target(as_points(x), lenient=True)
+    least = min(ratio.target.first_of_table(x[~np.isnan(raw)]), drawn[0]) if whole else -np.inf
+    line = Line(target, x, np.where(x < least, np.nan, raw))
     if line.top == -np.inf:
         return _nothing(pilot)
     relevant = np.flatnonzero((line.values >= line.top - _DEPTH) | ((line.x >= drawn[0]) & (line.x <= drawn[-1])))

@@ -38,7 +38,7 @@ _NEGLIGIBLE = 300.0  # Log-densities this far below the highest may differ, as t
 # A search looks at every scale, so most of its points lie where the distribution has no mass.
 _WHERE_THE_MASS_IS: dict[Kind, Relevance] = {
     "log-density": lambda values: values[:, 0] > values[np.isfinite(values)].max() - 25,
-    "cdf": lambda values: np.abs(values[:, 0] - 0.5) < 0.5 - 1e-10,
+    "cdf": lambda values: (np.abs(values[:, 0]) > 1e-10) & (np.abs(values[:, 0] - 1) > 1e-10),
 }
 
 

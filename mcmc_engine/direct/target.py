@@ -8,6 +8,7 @@ import numpy as np
 
 from mcmc_engine.direct.inputs import nan_where_masked
 from mcmc_engine.direct.pointwise import OnPoints, Pointwise
+from mcmc_engine.model.audit import outcome_of
 
 
 def _box(support: Any, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
@@ -27,6 +28,7 @@ class Target:
     def __init__(self, log_density: Callable[[Any], Any], support: Any, examples: np.ndarray) -> None:
         self.low, self.high = _box(support, examples.shape[1:])
         self._is_cut_off = bool(np.isfinite(self.low).any() or np.isfinite(self.high).any())
+        self._log_density = log_density
         self.function = Pointwise(log_density, "log_density", self._moved_inside(examples), kind="log-density")
 
     def __call__(self, points: np.ndarray, *, lenient: bool = False) -> np.ndarray:
@@ -36,6 +38,20 @@ class Target:
     def for_work(self, evaluations: float) -> OnPoints:
         """The quickest form for about this many evaluations."""
         return partial(self._within, self.function.for_work(evaluations))
+
+    def first_of_table(self, defined: np.ndarray) -> float:
+        """Where a function of one integer begins, if it looks that up in a table, and otherwise -inf.
+
+        `defined` are the sorted integers at which it has values. An index below zero counts from a table's end, so
+        the lower half of those between two `IndexError`s are no part of the target.
+        """
+        if not len(defined) or (defined[-1] - defined[0]) % 2 == 0 or self.low.shape:
+            return -np.inf
+        for beyond in np.int64(defined[0] - 1), np.int64(defined[-1] + 1):
+            inside = self.low <= beyond <= self.high
+            if not (inside and isinstance(outcome_of(self._log_density, beyond), IndexError)):
+                return -np.inf
+        return (defined[0] + defined[-1] + 1) / 2
 
     def _within(self, function: OnPoints, points: np.ndarray) -> np.ndarray:
         if not self._is_cut_off:

@@ -65,9 +65,12 @@ def _telling_rows(points: np.ndarray, values: np.ndarray, relevance: Relevance |
         relevant, others = finite & relevance(values), of_points + of_values
         of_points, of_values = extreme_rows(points, relevant), extreme_rows(values, relevant)
     first = of_points[:2] + of_values[:2]
-    if not finite.all():  # The outermost, and those on each side of the highest value that lie nearest to it.
-        below = x[:, 0] < x[of_values[1] if of_values else 0, 0]
+    below = x[:, 0] < x[of_values[1] if of_values else 0, 0]  # The side of the highest value that each point is on.
+    if not finite.all():  # The nearest and the farthest on each side.
         first += extreme_rows(x, ~finite & below) + extreme_rows(x, ~finite & ~below)
+    if relevance:  # The nearest on each side that seem not to matter.
+        slight = finite & ~relevant
+        first += extreme_rows(x, slight & below)[1:] + extreme_rows(x, slight & ~below)[:1]
     others = _spread_rows(x[:, 0], relevant) + _spread_rows(x[:, 0], ~finite)[-4:] + others
     others = list(dict.fromkeys(first + of_points + of_values + others))
     count = len(set(first))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcmc_kernels.resampling.summaries import row_moments
+from mcmc_kernels.resampling.summaries import TILE, tile_moments
 
 
 class Moments(NamedTuple):
@@ -17,6 +17,9 @@ class Moments(NamedTuple):
 
 def moments_of(values: np.ndarray) -> Moments:
     rows = np.ascontiguousarray(values, float).reshape(-1, values.shape[-1])
-    moments = rows.mean(axis=1), np.empty(len(rows)), np.empty(len(rows))
-    row_moments(rows, *moments)
+    n, means = rows.shape[1], rows.mean(axis=1)
+    totals, squares = np.empty((2, len(rows), -(-n // TILE)))
+    tile_moments(rows, means, totals, squares)
+    residues = totals.sum(axis=1) / n
+    moments = means, residues, np.maximum(squares.sum(axis=1) - n * residues**2, 0)
     return Moments(*(part.reshape(*values.shape[:-1], 1) for part in moments))

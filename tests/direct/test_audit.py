@@ -13,6 +13,7 @@ from mcmc_engine.direct.frozen import as_proposal
 from mcmc_engine.direct.pointwise import Pointwise
 from mcmc_engine.direct.witness import Witness
 from mcmc_engine.errors import PerformanceWarning
+from mcmc_engine.model.audit import Allowance
 from mcmc_kernels.calls import PythonCall
 from tests.random.fit import assert_follows, assert_mean
 
@@ -50,6 +51,12 @@ def normal(x):
     return -math.pow(x, 2) / 2
 
 
+@pytest.fixture(autouse=True)
+def no_time_to_spare(monkeypatch):
+    """Only the comparisons that are always made, so that no test depends on the clock."""
+    monkeypatch.setattr(Allowance, "remains", False)
+
+
 def mended(call, message):
     with pytest.warns(PerformanceWarning, match=message) as caught:
         result = call()
@@ -81,6 +88,14 @@ def test_a_wrong_density_starts_again_from_the_same_seed(name, fault, corrupt):
     corrupt(fault)
     found = mended(DRAWS[name], r"compiled, it gives .* where Python gives .*, at x=.*Starting again, in Python")
     np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["rejection", "importance", "inversion", "cdf"])
+def test_time_to_spare_goes_on_ordinary_points(name, corrupt, monkeypatch):
+    monkeypatch.setattr(Allowance, "remains", True)
+    expected = DRAWS[name]()
+    corrupt(lambda x, value: np.where((x > 0.7) & (x < 2.2), value - 1e-3, value))
+    np.testing.assert_allclose(mended(DRAWS[name], "compiled, it gives"), expected, rtol=1e-6, atol=1e-6)
 
 
 @pytest.mark.parametrize("threads", [1, 3])

@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 from scipy import interpolate, special, stats
 
-from mcmc_engine.direct import Proposal, Transformed, importance, rejection
+from mcmc_engine.direct import Proposal, QuantileTable, Transformed, importance, rejection
 from mcmc_engine.errors import ModelError
 from tests.random.fit import assert_follows, assert_mean
 
 BOTH = pytest.mark.parametrize("method", [importance, rejection])
+LOG_MASSES = np.log([0.1, 0.2, 0.7])
 SQUARE = stats.uniform([0, 0])
 TWO_INTERVALS = stats.Mixture([stats.Uniform(a=-9, b=0.3), stats.Uniform(a=0.31, b=9)])
 
@@ -60,6 +61,7 @@ CUT_OFF = {
     "counts with a limit": lambda: (stats.poisson(3).logpmf, stats.binom(10, 0.4)),
     "counts as floats": lambda: (stats.poisson(3).logpmf, stats.Binomial(n=10, p=0.4)),
     "counts with a hole": lambda: (stats.binom(3, 0.5).logpmf, stats.rv_discrete(values=([0, 1, 3], [0.3, 0.3, 0.4]))),
+    "part of a table": lambda: (lambda k: LOG_MASSES[k], stats.randint(1, 3)),
     "a box": lambda: (normals, stats.uniform([-9, -3], [18, 12])),
     "one side in ten": lambda: (normals, stats.truncnorm([-np.inf] * 9 + [-2], np.inf, scale=1.1)),
     "an island in a plane": lambda: (lambda x: np.logaddexp(*(normals((x - c) / 0.05) for c in (0.5, 5))), SQUARE),
@@ -100,6 +102,8 @@ COVERED = {
     "a zero at one point": lambda: (normal, stats.dweibull(1.0001, scale=2), 0),
     "the same gap": lambda: (TWO_INTERVALS.logpdf, TWO_INTERVALS, TWO_INTERVALS.mean()),
     "counts": lambda: (lambda k: k * np.log(3) - special.gammaln(k + 1), stats.geom(0.2, loc=-1), 3),
+    "a table": lambda: (lambda k: LOG_MASSES[k], stats.randint(0, 3), 1.6),
+    "a table from one": lambda: (lambda k: LOG_MASSES[k - 1], stats.randint(1, 4), 2.6),
     "atoms": lambda: (lambda x: np.log(x), stats.rv_discrete(values=([0.5, 1.5], [0.5, 0.5])), 1.25),
     "a box": lambda: (unit_box, SQUARE, 0.5),
     "a simplex": lambda: (lambda p: np.log(p).sum(axis=-1), stats.dirichlet([1, 1, 1]), 1 / 3),
@@ -155,6 +159,14 @@ def test_support_is_checked_and_excuses_nothing_inside_it(method):
     for support in (1, 0), 3, (0, np.nan), ([0, 0], [1, 1]):
         with pytest.raises(ValueError, match="support must be a pair"):
             method(normal, stats.norm(), 100, support=support)
+
+
+def test_masked_points_are_refused():
+    hidden = np.ma.masked_greater([0.2, 0.7], 0.5)
+    with pytest.raises(ValueError, match="masked values"):
+        own(holed).log_density([hidden, hidden])
+    with pytest.raises(ValueError, match="masked values"):
+        QuantileTable(log_density=normal).ppf(hidden)
 
 
 def test_a_rare_event_that_lies_out_of_reach():

@@ -77,6 +77,13 @@ def test_other_scipy_objects(proposal, log_density, mean):
     np.testing.assert_allclose(found[:20], [log_density(point) for point in points[:20]])
 
 
+@pytest.mark.parametrize(
+    "proposal", [stats.Binomial(n=9, p=0.2), stats.bernoulli(0.5), stats.multinomial(3, [0.5, 0.5])]
+)
+def test_counts_are_int64(proposal):
+    assert as_proposal(proposal).draw(5, seed=1).dtype == np.int64
+
+
 @pytest.mark.parametrize("dimensions", [1, 2, 7])
 def test_a_kernel_density_estimate(dimensions):
     generator = np.random.default_rng(1)

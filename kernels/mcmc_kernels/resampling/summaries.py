@@ -151,13 +151,12 @@ def _centred_sums(values: np.ndarray, centre: float) -> tuple[float, float]:
 
 
 @kernel
-def row_moments(rows: np.ndarray, means: Vector, residues: Vector, squares: Vector) -> None:
-    """Given each row's mean as rounded, what it lacks of the true one, and the sum of squares about that."""
-    n = rows.shape[1]
+def tile_moments(rows: np.ndarray, centres: Vector, totals: Matrix, squares: Matrix) -> None:
+    """The sums of each row's deviations from its centre, and of their squares, a tile at a time to limit rounding."""
     for row in range(len(rows)):
-        total, second = _centred_sums(rows[row], means[row])
-        spread = second - total * total / n
-        residues[row], squares[row] = total / n, 0.0 if spread < 0.0 else spread
+        for tile in range(totals.shape[1]):
+            values = rows[row, tile * TILE : (tile + 1) * TILE]
+            totals[row, tile], squares[row, tile] = _centred_sums(values, centres[row])
 
 
 @kernel
