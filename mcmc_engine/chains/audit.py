@@ -29,6 +29,7 @@ _LATER_RUN = {Kind.INIT: 8, Kind.DRAW: 1, Kind.ZERO_DENSITY: 1}
 _MOST_WAITING, _MOST_WAITING_VALUES = 96, 1_000_000  # Of each kind.
 _RECORDED_DRAWS = 24
 _REFUSED = (Kind.ZERO_DENSITY, Kind.PLUNGE)
+_STARTS = (Kind.INIT, Kind.START)
 _IN_POSTERIOR = (Kind.END_OF_WARMUP, Kind.DRAW)
 _ABSURD = 1e100
 _NEGLIGIBLE_TERM, _NEGLIGIBLE_HEIGHT = 700.0, 25.0  # Below the lowest that the posterior has shown.
@@ -70,6 +71,7 @@ class Auditor:
         self._derived = [Comparison(item, model.data) for item in others if item is model.derived]
         longest = max(min(_MOST_WAITING, _MOST_WAITING_VALUES // model.space.size), 8)
         self._waiting = {kind: deque[Sighting](maxlen=longest) for kind in Kind}
+        self._started = False  # Whether any chain has found a start.
         self._inits: set[bytes] = set()
         self._typical: deque[np.ndarray] = deque(maxlen=8)  # Points of the posterior,
         self._lowest = [np.inf] * len(model.terms)  # and each term's least value at any.
@@ -78,6 +80,7 @@ class Auditor:
     def note(self, sightings: Iterable[Sighting]) -> None:
         """From any thread."""
         for sighting in sightings:
+            self._started |= sighting.kind in (*_STARTS, Kind.IN_WARMUP)
             if sighting.kind is Kind.INIT:
                 if (content := sighting.values.tobytes()) in self._inits:
                     continue
@@ -87,8 +90,7 @@ class Auditor:
     def review(self) -> None:
         """While the chains run, so that a long run does not learn only at its end that it must start again."""
         kinds: list[Kind] = [
-            Kind.INIT,
-            Kind.START,
+            *_STARTS,
             *_IN_POSTERIOR,
             Kind.IN_WARMUP,
             *(_REFUSED if self._typical else ()),
@@ -101,7 +103,9 @@ class Auditor:
         """Once the chains have stopped."""
         sources = {kind: self._taken(kind) for kind in Kind}
         del sources[Kind.FAILURE], sources[Kind.NO_GRADIENT]
-        if view.has_points:
+        if not view.draws:  # Then nothing shows which of the refused points matter.
+            del sources[Kind.ZERO_DENSITY], sources[Kind.PLUNGE]
+        elif view.has_points:
             sources[Kind.DRAW] = _in_turn([self._draws(view), sources[Kind.DRAW]])
         self._compare(sources, at_least=True)
         self._require_gradients()
@@ -177,7 +181,7 @@ class Auditor:
             comparison.check(state.values, incidental=incidental)
         if kind in _IN_POSTERIOR:
             self._typical.append(sighting.values)
-        if kind in (Kind.INIT, Kind.START, *_IN_POSTERIOR):
+        if kind in (*_STARTS, *_IN_POSTERIOR):
             for names, check in self._gradient_checks.items():
                 self._check_gradient(names, check, sighting.values)
 
@@ -227,8 +231,8 @@ class Auditor:
     @np.errstate(all="ignore")
     def _require_gradients(self) -> None:
         """Where the density is finite and its gradient is not, NUTS cannot go. That must not cut off any mass."""
-        if not self._waiting[Kind.NO_GRADIENT]:
-            return
+        if not self._waiting[Kind.NO_GRADIENT] or (self._started and not self._typical):
+            return  # Warm-up tries absurd points, and until it has ended nothing shows which they are.
         floor = min(map(self._height, self._typical), default=-np.inf) - _NEGLIGIBLE_HEIGHT
         for _, values in self._taken(Kind.NO_GRADIENT):
             if not self._height(values) > floor:

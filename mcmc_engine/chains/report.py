@@ -44,10 +44,8 @@ def _where_divergent(view: View, points: Sequence[np.ndarray]) -> str:
     if abs(share - 0.5) < _APART:
         return f"No one parameter sets them apart; one began at {show(space.views(points[-1]))}."
     side, beyond = ("below", share) if share < 0.5 else ("above", 1 - share)
-    return (
-        f"They begin around {view.label(name, element)}={middle:.3g}, and {max(beyond, 0.01):.0%} or so of the draws "
-        f"are {side} that."
-    )
+    amount = f"{beyond:.0%}" if beyond >= 0.01 else "under 1%"
+    return f"They begin around {view.label(name, element)}={middle:.3g}, with {amount} of the draws {side} that."
 
 
 def _divergences(chains: Sequence[Chain], sink: Sink, points: Sequence[np.ndarray], count: int, steps: int) -> str:

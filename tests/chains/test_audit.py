@@ -287,3 +287,16 @@ def test_wrong_draws_from_an_earlier_call_are_never_extended_or_deleted(miscompi
     )
     assert_follows(trace.posterior["x"], WIDE)
     np.testing.assert_array_equal(mc.open_trace(tmp_path / "superseded_1").posterior["x"], wrong)
+
+
+@pytest.mark.filterwarnings("ignore::mcmc_engine.ConvergenceWarning")
+@pytest.mark.parametrize("options", [{}, {"warmup": 10**9, "max_time": 0.2}], ids=["whole", "ended in warm-up"])
+def test_a_gradient_that_is_nan_only_where_there_is_no_mass_is_kept(options):
+    model = mc.Model(wide, params=X, gradient=lambda x: {"x": -x / 9 + 0 * np.sqrt(900 - x * x)})
+    mc.sample(model, seed=1, init={"x": 1e-9}, **options)
+    assert not model.lost_gradient
+
+
+def test_a_gradient_that_is_nan_everywhere_gives_way_too():
+    model = mc.Model(wide, params=X, gradient=lambda x: {"x": np.nan * x})
+    assert_follows(sample_again(model, match="not finite").posterior["x"], WIDE)
