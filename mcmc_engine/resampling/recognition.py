@@ -4,10 +4,13 @@ So `np.median`, `partial(np.quantile, q=0.9)` and `lambda x, y: x.std() / np.mea
 """
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, NoReturn, Protocol
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from mcmc_engine.resampling.moments import Moments, moments_of
 
 
 class Summaries(Protocol):
@@ -56,6 +59,15 @@ class Column(_StandIn):
 
     def __init__(self, values: np.ndarray, group: int, sliced: bool) -> None:
         self.values, self.group, self._sliced = values, group, sliced
+
+    @cached_property
+    def moments(self) -> Moments:
+        return moments_of(self.values)
+
+    @cached_property
+    def ordered(self) -> np.ndarray:
+        """The values as floats, sorted along the last axis."""
+        return np.sort(self.values.astype(float, copy=False), axis=-1)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
         together = all(item.group == self.group for item in inputs if isinstance(item, Column))
@@ -120,23 +132,23 @@ class Needs:
         self.moments: dict[int, int] = {}  # The highest that is needed of each column.
         self.ranks: dict[int, set[int]] = {}
 
-    def _note(self, column: Column) -> np.ndarray:
-        return self.columns.setdefault(id(column), column).values.astype(float, copy=False)
+    def _note(self, column: Column) -> Column:
+        return self.columns.setdefault(id(column), column)
 
     def size(self, column: Column) -> int:
         return column.values.shape[-1]
 
     def mean(self, column: Column) -> np.ndarray:
         self.moments.setdefault(id(column), 1)
-        return self._note(column).mean(axis=-1, keepdims=True)
+        return self._note(column).moments.mean
 
     def squares(self, column: Column) -> np.ndarray:
         self.moments[id(column)] = 2
-        return self._note(column).var(axis=-1, keepdims=True) * self.size(column)
+        return self._note(column).moments.squares
 
     def ranked(self, column: Column, rank: int) -> np.ndarray:
         self.ranks.setdefault(id(column), set()).add(rank)
-        return np.partition(self._note(column), rank, axis=-1)[..., rank : rank + 1]
+        return self._note(column).ordered[..., rank : rank + 1]
 
 
 def recognise(
