@@ -71,7 +71,9 @@ def test_a_kernel_that_is_wrong_on_one_resample(wrong, monkeypatch):
     np.testing.assert_allclose(found.bootstrap_distribution, expected.bootstrap_distribution)
 
 
-def test_a_sum_that_floats_cannot_hold():
+def test_a_sum_that_floats_cannot_hold(monkeypatch):
+    monkeypatch.setattr(Allowance, "remains", True)  # The results all tie, so no extreme shows the fault.
+
     def parity(x):
         return x.sum() % 2
 
