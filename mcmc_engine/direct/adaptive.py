@@ -98,10 +98,12 @@ class _Envelope:
             at, cells = pending[: draw_steps(rng.stream, self._table, self._spans, draws, pending)].T
             if places is not None:
                 out[places] = draws
+            if not len(at):
+                break
             lower, upper, density = self._lower[cells], self._upper[cells], np.exp(self._line(draws[at]))
             if (outside := (density < lower) | (density > upper)).any():
                 raise _not_log_concave(draws[at][outside][0])
-            rejected = at[rng.uniform(lower, upper) >= density]
+            rejected = at[lower + (upper - lower) * rng.random(len(at)) >= density]
             places = rejected if places is None else places[rejected]
             draws = np.empty(len(places))
         return tried

@@ -134,10 +134,10 @@ class Witness:
         progress.blocks += 1
         if progress.blocks == progress.next_spread:
             progress.next_spread *= 8
-            if self._relevance and progress.blocks == 1:
+            if self._relevance and not self._notes:  # The grid of a search.
                 first, others = _telling_rows(points, values, self._relevance)
                 return rows + first + others
-            rows += range(0, count, count // _FEW)
+            rows += range(0, count, count // (2 * _SPREAD if self._relevance else _FEW))
         return rows
 
     def _in_order(self) -> tuple[Cases, int]:
