@@ -47,7 +47,8 @@ def cost(name: str, model: mc.Model, method: object = None, **options: object) -
             whole, _ = run(seed)
         pairs.append((sum(seconds), whole))
     audit, whole = 1000 * np.median(pairs, axis=0)
-    return Row(name, "ms", audit, max(0.03 * whole, 2), f"allowed in a call of {whole:,.0f} ms", 1, lower_is_better=True)
+    allowed = f"allowed in a call of {whole:,.0f} ms"
+    return Row(name, "ms", audit, max(0.03 * whole, 2), allowed, target=1, lower_is_better=True)
 
 
 def rows(data: Path | None) -> Iterator[Row]:

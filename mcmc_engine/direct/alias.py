@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mcmc_engine.arguments import Seed, resolve_seed
-from mcmc_engine.direct.inputs import nan_where_masked
 from mcmc_engine.direct.pieces import Size, run_draws, shape_of
+from mcmc_engine.inputs import nan_where_masked
 from mcmc_kernels.direct.alias import build_alias, draw_alias
 
 

@@ -9,13 +9,13 @@ from typing import Any, Literal
 import numpy as np
 
 from mcmc_engine.direct.auditing import Checks, forgiving, rounding_floor
-from mcmc_engine.direct.inputs import nan_where_masked
 from mcmc_engine.direct.pieces import BLOCK, spans
-from mcmc_engine.direct.positional import bind_positional, compile_positional, step_down
+from mcmc_engine.direct.positional import bind_positional, compile_positional
 from mcmc_engine.direct.rows import run_rows
 from mcmc_engine.direct.witness import Cases, Relevance, Witness
 from mcmc_engine.errors import ModelError, PerformanceWarning, warn
-from mcmc_engine.model.audit import Judge, Mismatch, Outcome, outcome_of
+from mcmc_engine.inputs import nan_where_masked
+from mcmc_engine.model.audit import Judge, Mismatch, Outcome, outcome_of, step_down
 from mcmc_engine.model.broadcast import define
 from mcmc_engine.model.compiler import Compiled
 from mcmc_engine.model.references import python_function

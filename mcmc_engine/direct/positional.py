@@ -80,9 +80,3 @@ def bind_positional(compiled: Compiled, arguments: Sequence[Any]) -> tuple[Routi
     """A routine that reads these arguments, and the array that it writes."""
     outputs = compiled.new_outputs()
     return compiled.bind(dict(zip(compiled.names, arguments, strict=True)), outputs), outputs[0]
-
-
-def step_down(compiled: Compiled, reason: str, passes: Callable[[], bool]) -> str:
-    """Give up code that is wrong for the next that `passes`, and say which that is. Later calls get it too."""
-    compiled.demote(reason, passes)
-    return f"Starting again, {'compiled by Numba' if compiled.compiled else 'in Python'}."

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from mcmc_engine.direct.inputs import nan_where_masked
 from mcmc_engine.direct.pointwise import OnPoints, Pointwise
+from mcmc_engine.inputs import nan_where_masked
 from mcmc_engine.model.audit import outcome_of
 
 

@@ -11,12 +11,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 import mcmc_engine as mc
 from mcmc_engine import logpdf
 from mcmc_engine.arguments import positive_number
-from mcmc_engine.direct.inputs import refuse_masked
 from mcmc_engine.imbalance.base import legacy_random, read
 from mcmc_engine.imbalance.classifiers import read_labels
 from mcmc_engine.imbalance.metadata import read_weights
 from mcmc_engine.imbalance.neighbours import threads_for
 from mcmc_engine.imbalance.recipes import row_slices
+from mcmc_engine.inputs import refuse_masked
 
 _LEVEL_SCALE = 10.0  # Of the prior on the log-odds at the mean row: wide enough for one case in a billion.
 

@@ -11,12 +11,12 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
-from mcmc_engine.direct.inputs import refuse_masked
 from mcmc_engine.imbalance.base import read
 from mcmc_engine.imbalance.combined import check_sampler
 from mcmc_engine.imbalance.labels import Labels
 from mcmc_engine.imbalance.metadata import FitArguments, fit_with, requests_of
 from mcmc_engine.imbalance.tables import Table
+from mcmc_engine.inputs import refuse_masked
 
 
 def read_labels(y: Any) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from mcmc_engine.direct.inputs import refuse_masked
+from mcmc_engine.inputs import refuse_masked
 
 
 def _as_vector(y: Any) -> Any:

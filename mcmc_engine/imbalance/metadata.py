@@ -8,7 +8,7 @@ from sklearn import config_context, get_config
 from sklearn.utils import _safe_indexing
 from sklearn.utils.metadata_routing import MetadataRequest, MetadataRouter, get_routing_for_object, process_routing
 
-from mcmc_engine.direct.inputs import refuse_masked
+from mcmc_engine.inputs import refuse_masked
 
 
 def routing_is_on() -> bool:

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from numba.extending import overload
 
-from mcmc_engine.direct.inputs import refuse_masked, require_same_labels
 from mcmc_engine.imbalance.labels import Labels
 from mcmc_engine.imbalance.random_samplers import check_amount
+from mcmc_engine.inputs import refuse_masked, require_same_order
 from mcmc_engine.model import logpdf
 from mcmc_engine.model.logpdf.forms import OPTIONS, Symbolic, as_floats, shared
 
@@ -55,7 +55,7 @@ def weighted_cross_entropy(y: Any, p: Any, alpha: Any = 0.5, logits: bool = Fals
         Return the two parts of the sum, that of the 0s and that of the 1s.
     """
     refuse_masked("y or p", (y, p))
-    require_same_labels("y and p", [item.index for item in (y, p) if isinstance(item, pd.Series)])
+    require_same_order("y and p", [item.index for item in (y, p) if isinstance(item, pd.Series)])
     y, p = _zeros_and_ones(y), as_floats(p)
     if p.shape not in (y.shape, ()):
         raise ValueError(

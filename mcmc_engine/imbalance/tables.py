@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from mcmc_engine.direct.inputs import refuse_masked
 from mcmc_engine.imbalance.recipes import Recipe, row_slices
+from mcmc_engine.inputs import refuse_masked
 from mcmc_engine.threads import run_jobs
 
 _REMEDY = "Encode or drop it; SMOTENC takes categorical columns, and the random samplers take anything."

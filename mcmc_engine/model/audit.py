@@ -5,6 +5,7 @@ import time
 import traceback
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -38,6 +39,12 @@ class Mismatch(Exception):
     def __init__(self, message: str, step_down: Callable[[], str]) -> None:
         super().__init__(message)
         self.step_down = step_down
+
+
+def step_down(function: Compiled, reason: str, passes: Callable[[], bool]) -> str:
+    """Give up code that is wrong for the next that `passes`, and say which that is. Later calls get it too."""
+    function.demote(reason, passes)
+    return f"Starting again, {'compiled by Numba' if function.compiled else 'in Python'}."
 
 
 def audited(work: Callable[[], T], sequel: Callable[[], str] = lambda: "") -> T:
@@ -232,11 +239,8 @@ class Comparison:
             reason = f"compiled, it {wrong}" + (f", at {show(point)}" if point else "")
             kept, seed = {name: np.array(value) for name, value in point.items()}, self._seed
 
-            def step_down() -> str:
-                self._function.demote(reason, lambda: self._passes(kept, seed))
-                return f"Starting again, {'compiled by Numba' if self._function.compiled else 'in Python'}."
-
-            raise Mismatch(f"{self._function.label}: {reason}.", step_down)
+            demote = partial(step_down, self._function, reason, lambda: self._passes(kept, seed))
+            raise Mismatch(f"{self._function.label}: {reason}.", demote)
 
     def _passes(self, point: Arguments, seed: int) -> bool:
         """Whether the code that the function has now is right at a point where the last was wrong."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from mcmc_engine.errors import ModelError
+from mcmc_engine.inputs import has_masked, in_different_orders
 from mcmc_kernels.struct import fixed
 
 _RESERVED = {"rng": "a function's random numbers", "chain": "an axis of the trace", "draw": "an axis of the trace"}
@@ -27,15 +28,8 @@ def unknown_name(name: Any, known: Collection[str], noun: str) -> str:
     return f"`{name}`, which is no {noun} of the model. {advice}"
 
 
-def _has_masked(value: Any) -> bool:
-    if isinstance(value, list | tuple):
-        nested = any(issubclass(kind, list | tuple | np.ndarray) for kind in set(map(type, value)))
-        return nested and any(map(_has_masked, value))
-    return np.ma.is_masked(value)
-
-
 def _numbers(value: Any) -> np.ndarray:
-    if _has_masked(value):
+    if has_masked(value):
         raise ValueError("it has masked entries, which would count as data. Drop or fill them")
     array = np.asarray(value)
     if array.dtype == object:  # Nullable columns, mixed frames, Decimals.
@@ -73,21 +67,13 @@ def row_labels(data: Mapping[str, Any] | None, earlier: Mapping[str, Any]) -> di
         if any(index.equals(other) for other in distinct.values()):
             continue
         for other_name, other in distinct.items():
-            if len(other) == len(index) and _reordered(index, other):
+            if in_different_orders(index, other):
                 raise ModelError(
                     f"data[{other_name!r}] and data[{name!r}] have their indexes in different orders, and rows are "
                     "paired by position. Match them with `.reindex`, or pass `.to_numpy()` if the positions are right."
                 )
         distinct[name] = index
     return indexes
-
-
-def _reordered(first: Any, second: Any) -> bool:
-    """Whether the labels that both hold come in different orders. A lag or a filter keeps their order."""
-    if first.nlevels != second.nlevels:
-        return False
-    shared_first, shared_second = first[first.isin(second)], second[second.isin(first)]
-    return 1 < len(shared_first) == len(shared_second) and not shared_first.equals(shared_second)
 
 
 def stored_type(dtype: np.dtype) -> np.dtype:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from mcmc_engine.inputs import nan_where_masked
 from mcmc_engine.model.routes import WRONG_SHAPE, Arguments, Request, as_passed, part
 from mcmc_kernels.calls import PythonCall
 from mcmc_kernels.faults import Fault
@@ -43,7 +44,8 @@ class PythonCode:
             for path, array in targets:
                 value = part(result, path)
                 if type(value) not in (float, np.float64) or array.ndim or array.dtype != np.float64:
-                    value = _checked(np.sum(np.asarray(value)) if total else np.asarray(value), array)
+                    value = nan_where_masked(value)
+                    value = _checked(np.sum(value) if total else value, array)
                 array[...] = value
 
         return PythonCall(identity=fixed([id(call)], np.int64)).holding(call)

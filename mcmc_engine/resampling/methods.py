@@ -12,9 +12,9 @@ import numpy as np
 
 from mcmc_engine.arguments import Seed, resolve_seed, whole_number
 from mcmc_engine.direct.auditing import with_audit
-from mcmc_engine.direct.inputs import nan_where_masked
 from mcmc_engine.direct.pieces import stream_keys
 from mcmc_engine.errors import warn
+from mcmc_engine.inputs import nan_where_masked
 from mcmc_engine.resampling.auditing import Audit
 from mcmc_engine.resampling.general import General, on_slices
 from mcmc_engine.resampling.intervals import ConfidenceInterval, acceleration, bca_levels, quantiles

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mcmc_engine.arguments import whole_number
-from mcmc_engine.direct.inputs import refuse_masked, require_same_labels
+from mcmc_engine.inputs import refuse_masked, require_same_order
 from mcmc_kernels.random.stream import Stream
 from mcmc_kernels.resampling.indices import Scheme
 
@@ -91,11 +91,9 @@ def check_labels(data: Any, axis: int, groups: list[Group], strata: Any = None) 
     members = [given] if len(groups) == 1 else [[sample] for sample in given]
     name = "The samples" if strata is None else "The samples and their strata"
     for samples, labels in zip(members, _for_each_group(strata, len(groups)), strict=True):
-        require_same_labels(name, _labels_along(samples, observed) + _labels_along(labels, -1))
+        require_same_order(name, _labels_along(samples, observed) + _labels_along(labels, -1))
     for other in set(range(-rank, 0)) - {observed}:
-        # Columns with other names are clearly meant by position. The same names in another order are not.
-        indexes = _labels_along(given, other)
-        require_same_labels("The samples", [index for index in indexes if set(index) == set(indexes[0])])
+        require_same_order("The samples", _labels_along(given, other))
 
 
 def as_samples(data: Any, axis: int) -> list[np.ndarray]:

@@ -165,3 +165,8 @@ def test_mass_at_the_edge_of_such_a_range_is_cut_off_with_a_warning():
     with pytest.warns(mc.ConvergenceWarning, match=r"raised ValueError at \d+ points, such as T=3"):
         draws = mc.sample(model, init={"T": 4100}, seed=1).posterior["T"]
     assert_follows(draws, stats.truncnorm(-1, 29, 4100, 100))
+
+
+def test_a_masked_result_is_nan_and_not_zero():
+    model = mc.Model(lambda x: np.ma.masked if x > 3 else -x * x, params=X, jit=False)
+    assert np.isnan(model.log_density(x=4))

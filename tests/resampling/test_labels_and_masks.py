@@ -21,7 +21,6 @@ def product(x, y, axis):
     ("data", "options"),
     [
         ((X, X[::-1]), {"paired": True}),
-        ((X[1:], X[:-1]), {"paired": True}),
         ((FRAME, FRAME[::-1]), {"paired": True}),
         ((FRAME, FRAME[["b", "a"]]), {}),
         (([X, X[::-1]], [X, X]), {"axis": 1}),
@@ -59,3 +58,8 @@ def test_a_masked_result_is_undefined(vectorized):
 
     values = jackknife(X, mean_of_the_largest, vectorized=vectorized).values
     np.testing.assert_array_equal(np.isnan(values), X.max() == X)
+
+
+def test_a_series_pairs_with_its_own_lag():
+    found = jackknife((X[1:], X[:-1]), product, paired=True).estimate
+    np.testing.assert_allclose(found, np.mean(X.values[1:] * X.values[:-1]))

@@ -30,10 +30,18 @@ def nan_where_masked(result: Any) -> np.ndarray:
     return np.where(result.mask, np.nan, result.data)
 
 
-def require_same_labels(name: str, indexes: Sequence[Any]) -> None:
-    """Refuse pandas indexes that would pair values by label otherwise than they are paired here, by position."""
-    if not all(index.equals(indexes[0]) for index in indexes[1:]):
+def in_different_orders(first: Any, second: Any) -> bool:
+    """Whether two pandas indexes of one length hold shared labels in different orders. A lag or a filter does not."""
+    if len(first) != len(second) or first.nlevels != second.nlevels or first.equals(second):
+        return False
+    shared_first, shared_second = first[first.isin(second)], second[second.isin(first)]
+    return 1 < len(shared_first) == len(shared_second) and not shared_first.equals(shared_second)
+
+
+def require_same_order(name: str, indexes: Sequence[Any]) -> None:
+    """Values are paired by position here, so their labels must not ask for another pairing."""
+    if any(in_different_orders(index, indexes[0]) for index in indexes[1:]):
         raise ValueError(
-            f"{name} have pandas labels that differ, or are in different orders. Match them up first, as "
-            "b.reindex_like(a) does, or pass .to_numpy() of each to pair them by position."
+            f"{name} have pandas labels in different orders. Match them up first, as b.reindex_like(a) does, or pass "
+            ".to_numpy() of each to pair them by position."
         )
