@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from mcmc_engine.direct.auditing import Auditable
 from mcmc_engine.direct.pointwise import Pointwise
 from mcmc_engine.direct.proposals import Proposal, Sampler, as_points
 from mcmc_engine.errors import ModelError
@@ -31,10 +32,14 @@ _KERNELS: dict[str, Any] = {
 def as_proposal(proposal: Any) -> Proposal:
     if isinstance(proposal, Proposal):
         return proposal
+    from scipy import stats
+
+    if isinstance(proposal, stats.gaussian_kde):
+        return KernelDensity(proposal)
     drawn = hasattr(proposal, "rvs") or hasattr(proposal, "sample")
     if isinstance(proposal, type) or not (drawn and (hasattr(proposal, "logpdf") or hasattr(proposal, "logpmf"))):
         raise ModelError(
-            "proposal must be a frozen scipy.stats distribution, such as stats.norm(0, 2), or "
+            "proposal must be a frozen scipy.stats distribution, such as stats.norm(0, 2), a gaussian_kde, or "
             f"Proposal(draw, log_density); got {type(proposal).__name__}."
         )
     return Frozen(proposal)
@@ -95,6 +100,10 @@ def _elliptical(distribution: Any) -> Sampler | None:
     return sample
 
 
+def _generator(rng: Rng) -> np.random.Generator:
+    return np.random.default_rng(rng.integers(2**62, size=2))
+
+
 class Frozen(Proposal):
     """A distribution with SciPy's methods. One whose parameters are arrays draws arrays of independent elements."""
 
@@ -112,25 +121,67 @@ class Frozen(Proposal):
     def _density(self) -> Pointwise:  # type: ignore[override]
         distribution = self._distribution
         counts = self.dtype.kind == "i" or not hasattr(distribution, "logpdf")
-        method = distribution.logpmf if counts or self._has_atoms() else distribution.logpdf
+        method = distribution.logpmf if counts else distribution.logpdf
         independent = hasattr(distribution, "support") and self.shape
         axes = tuple(range(-len(self.shape), 0))
         summed = (lambda x: np.sum(method(x), axis=axes)) if independent else method
-        return Pointwise(summed, "The proposal's density", self.examples[-7:])
+        return Pointwise(summed, "The proposal's density", self.examples[-7:], kind="log-density")
 
-    def _has_atoms(self) -> bool:
-        """SciPy's newer discrete distributions draw floats, and have both methods."""
-        mass = getattr(self._distribution, "logpmf", None)
-        return mass is not None and bool(np.isfinite(mass(self.typical[0])).all())
+    @cached_property
+    def _draws_counts(self) -> bool:
+        """SciPy's newer discrete distributions draw integers as floats. At an atom, their density is infinite."""
+        distribution = self._distribution
+        draws = distribution.sample(8, rng=np.random.default_rng(0))
+        if not (hasattr(distribution, "logpmf") and np.all(draws == np.round(draws))):
+            return False
+        return not hasattr(distribution, "logpdf") or bool(np.all(distribution.logpdf(draws) == np.inf))
 
     def points(self, rng: Rng, count: int) -> np.ndarray:
         if self._kernel:
             return self._kernel(rng, count)[0]
-        generator, enough = np.random.default_rng(rng.integers(2**62, size=2)), max(count, 2)  # SciPy squeezes a 1.
+        generator, enough = _generator(rng), max(count, 2)  # SciPy squeezes a 1.
         if hasattr(self._distribution, "rvs"):
             size = (enough, *self._elements) if self._elements else enough
             return as_points(self._distribution.rvs(size=size, random_state=generator))[:count]
-        return as_points(self._distribution.sample(enough, rng=generator))[:count]
+        draws = as_points(self._distribution.sample(enough, rng=generator))[:count]
+        return draws.astype(np.int64) if self._draws_counts else draws
+
+    def densities(self, points: np.ndarray) -> np.ndarray:
+        if not (self._kernel and len(points)):
+            return super().densities(points)
+        with np.errstate(all="ignore"):  # These families work on arrays, and never raise.
+            return np.reshape(self._distribution.logpdf(points), len(points))
+
+    @property
+    def functions(self) -> list[Auditable]:
+        """A distribution with no kernel may be the user's own, and may not work on arrays as SciPy's do."""
+        return [] if self._kernel else [self._density]
 
     def sampler(self, evaluations: float) -> Sampler:
         return self._kernel or super().sampler(0)
+
+
+class KernelDensity(Proposal):
+    """SciPy's `gaussian_kde`, which holds its points in columns. In one dimension a point is a number."""
+
+    knows_support = True
+
+    def __init__(self, estimate: Any) -> None:
+        self._estimate = estimate
+        self._meet()
+        self._density = Pointwise(self._logpdf, "The proposal's density", self.examples[-7:], kind="log-density")
+
+    def _logpdf(self, x: np.ndarray) -> np.ndarray:
+        leading = np.shape(x)[: np.ndim(x) - len(self.shape)]
+        return self._estimate.logpdf(np.reshape(x, (-1, self._estimate.d)).T).reshape(leading)
+
+    def points(self, rng: Rng, count: int) -> np.ndarray:
+        columns = self._estimate.resample(count, seed=_generator(rng))
+        return as_points(columns[0] if len(columns) == 1 else columns.T)
+
+    @property
+    def functions(self) -> list[Auditable]:
+        return []
+
+    def sampler(self, evaluations: float) -> Sampler:
+        return super().sampler(0)

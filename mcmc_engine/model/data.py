@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from mcmc_engine.errors import ModelError
+from mcmc_engine.inputs import has_masked, in_different_orders
 from mcmc_kernels.struct import fixed
 
 _RESERVED = {"rng": "a function's random numbers", "chain": "an axis of the trace", "draw": "an axis of the trace"}
@@ -28,7 +29,7 @@ def unknown_name(name: Any, known: Collection[str], noun: str) -> str:
 
 
 def _numbers(value: Any) -> np.ndarray:
-    if np.ma.is_masked(value):
+    if has_masked(value):
         raise ValueError("it has masked entries, which would count as data. Drop or fill them")
     array = np.asarray(value)
     if array.dtype == object:  # Nullable columns, mixed frames, Decimals.
@@ -56,8 +57,27 @@ def clean_data(data: Mapping[str, Any] | None) -> dict[str, np.ndarray]:
     return arrays
 
 
+def row_labels(data: Mapping[str, Any] | None, earlier: Mapping[str, Any]) -> dict[str, Any]:
+    """The index of each pandas object, in `data` and from before. Rows are paired by position, so they must agree."""
+    given = {} if data is None else dict(data.items())
+    indexes = {name: index for name, index in earlier.items() if name not in given}
+    indexes |= {name: value.index for name, value in given.items() if hasattr(value, "iloc")}
+    distinct: dict[str, Any] = {}
+    for name, index in indexes.items():
+        if any(index.equals(other) for other in distinct.values()):
+            continue
+        for other_name, other in distinct.items():
+            if in_different_orders(index, other):
+                raise ModelError(
+                    f"data[{other_name!r}] and data[{name!r}] have their indexes in different orders, and rows are "
+                    "paired by position. Match them with `.reindex`, or pass `.to_numpy()` if the positions are right."
+                )
+        distinct[name] = index
+    return indexes
+
+
 def stored_type(dtype: np.dtype) -> np.dtype:
-    """ArviZ cannot summarise booleans, so a trace holds them as 0 and 1."""
+    """ArviZ cannot summarise booleans, so they are stored as 0 and 1."""
     return np.dtype(np.int8) if dtype.kind == "b" else dtype
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from mcmc_engine.inputs import nan_where_masked
 from mcmc_engine.model.routes import WRONG_SHAPE, Arguments, Request, as_passed, part
 from mcmc_kernels.calls import PythonCall
 from mcmc_kernels.faults import Fault
@@ -14,7 +15,11 @@ from mcmc_kernels.struct import Routine, fixed
 class PythonCode:
     """Calls the user's own function, not a frozen copy, since it may keep state or hold what cannot be copied."""
 
-    def __init__(self, function: Callable[..., Any], request: Request) -> None:
+    def __init__(
+        self, function: Callable[..., Any], request: Request, range_error: type[Exception] | None = None
+    ) -> None:
+        """Where the function raises `range_error`, its results are NaN."""
+        self._caught = (range_error,) if range_error else ()
         self._request = request
         self._function = np.errstate(all="ignore")(function)
         self.outputs = request.outputs
@@ -30,11 +35,17 @@ class PythonCode:
             # Copies, because a function that keeps its argument (in a cache, say) must not see it change.
             for name, array in arrays:
                 passed[name] = as_passed(array.copy()) if array.ndim else array[()]
-            result = function(**passed)
+            try:
+                result = function(**passed)
+            except self._caught:
+                for _, array in targets:
+                    array[...] = np.nan
+                return
             for path, array in targets:
                 value = part(result, path)
                 if type(value) not in (float, np.float64) or array.ndim or array.dtype != np.float64:
-                    value = _checked(np.sum(np.asarray(value)) if total else np.asarray(value), array)
+                    value = nan_where_masked(value)
+                    value = _checked(np.sum(value) if total else value, array)
                 array[...] = value
 
         return PythonCall(identity=fixed([id(call)], np.int64)).holding(call)

@@ -8,11 +8,11 @@ from numba import int64, types, uint64
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from mcmc_kernels.jit import inline, kernel
+from mcmc_kernels.jit import inline, kernel, vector_kernel
 from mcmc_kernels.maths.elementary import fma
 from mcmc_kernels.random.continuous import gamma
 from mcmc_kernels.random.counts import draw_binomial
-from mcmc_kernels.random.stream import Stream, restart, sfc64
+from mcmc_kernels.random.stream import Stream, next_bits, restart, sfc64
 from mcmc_kernels.resampling.indices import Scheme, fill_indices, fill_uniform
 from mcmc_kernels.struct import Indices, Matrix, Vector
 
@@ -123,6 +123,40 @@ def tiled_moments(stream: Stream, keys: np.ndarray, rows: Matrix, indices: np.nd
                 if spread >= 1e-3 * squares:  # Otherwise digits have cancelled: draw the same again, about its mean.
                     break
             out[resample, row, 0], out[resample, row, 1] = centre, max(spread, 0.0)
+
+
+@kernel
+def tiled_indices(stream: Stream, key: np.ndarray, out: np.ndarray) -> None:
+    """The resample that `tiled_moments` sums for this key."""
+    restart(stream, key)
+    n, filled, rest = len(out), 0, len(out) % TILE
+    for start in range(0, n - rest, TILE):
+        count = draw_binomial(stream, float(n - filled), TILE / (n - start))
+        for word in range(count // 6 + 1):
+            bits = next_bits(stream)
+            for _ in range(min(6, count - 6 * word)):
+                out[filled] = start + int64(bits & uint64(TILE - 1))
+                filled, bits = filled + 1, bits >> uint64(10)
+    if filled < n:
+        fill_uniform(stream, n - rest, rest, out, filled, n - filled)
+
+
+@vector_kernel
+def _centred_sums(values: np.ndarray, centre: float) -> tuple[float, float]:
+    total = squares = 0.0
+    for i in range(len(values)):
+        deviation = values[i] - centre
+        total, squares = total + deviation, squares + deviation * deviation
+    return total, squares
+
+
+@kernel
+def tile_moments(rows: np.ndarray, centres: Vector, totals: Matrix, squares: Matrix) -> None:
+    """The sums of each row's deviations from its centre, and of their squares, a tile at a time to limit rounding."""
+    for row in range(len(rows)):
+        for tile in range(totals.shape[1]):
+            values = rows[row, tile * TILE : (tile + 1) * TILE]
+            totals[row, tile], squares[row, tile] = _centred_sums(values, centres[row])
 
 
 @kernel
