@@ -8,9 +8,8 @@ import numpy as np
 
 from mcmc_engine.errors import PerformanceWarning, warn
 from mcmc_engine.model.python_route import PythonCode
-from mcmc_engine.model.references import python_function
 from mcmc_engine.model.rng import Rng
-from mcmc_engine.model.routes import Arguments, Request, users_line
+from mcmc_engine.model.routes import Arguments, Request
 from mcmc_kernels.calls import PythonCall
 from mcmc_kernels.fallback import CallWithFallback
 from mcmc_kernels.struct import Routine, fixed
@@ -19,16 +18,14 @@ _MANY_CALLS = 10_000
 _RELATIVE_STEP = 6e-6  # The cube root of the precision, at which a central difference is most accurate.
 
 
-def first_line(request: Request) -> str:
-    plain = python_function(request.function) or python_function(type(request.function).__call__)
-    return users_line([(plain.__code__.co_filename, plain.__code__.co_firstlineno)] if plain else [])
-
-
 class Fallback:
-    """The outputs are those of the request, followed by the gradient in each argument in `differentiated`."""
+    """The outputs are those of the request, followed by the gradient in each argument in `differentiated`.
 
-    def __init__(self, request: Request, differentiated: Sequence[str] = ()) -> None:
-        self._request, self._differentiated = request, differentiated
+    `place` quotes the function's first line.
+    """
+
+    def __init__(self, request: Request, place: str, differentiated: Sequence[str] = ()) -> None:
+        self._request, self._place, self._differentiated = request, place, differentiated
         self._calls = itertools.count(1)
 
     def behind(self, compiled: Routine, arguments: Arguments, outputs: Sequence[np.ndarray]) -> Routine:
@@ -74,7 +71,7 @@ class Fallback:
 
     def _warn(self) -> None:
         warn(
-            f"The function in {first_line(self._request)} often runs in Python, which is far slower, because its "
+            f"The function in {self._place} often runs in Python, which is far slower, because its "
             "compiled code cannot give the same result. The usual cause is an integer too large for 64 bits: "
             "use a float in its place.",
             PerformanceWarning,

@@ -17,7 +17,7 @@ from numba.core.dispatcher import Dispatcher
 from numba.extending import overload
 
 from mcmc_engine.model import handlers
-from mcmc_engine.model.fallback import Fallback, first_line
+from mcmc_engine.model.fallback import Fallback
 from mcmc_engine.model.numba_pipeline import HelperPipeline, UserPipeline
 from mcmc_engine.model.numba_types import OuterList
 from mcmc_engine.model.probing import with_fresh_rng
@@ -121,16 +121,17 @@ class NumbaCode:
                 self._compile(request, plain, given)
         except Exception as error:  # Numba reports what it cannot compile with exceptions of many kinds.
             raise _obstacle(error, plain) from None
-        self._fallback = Fallback(request)
-        self._try(request)
+        place = users_line([(plain.__code__.co_filename, plain.__code__.co_firstlineno)])
+        self._fallback = Fallback(request, place)
+        self._try(request, place)
 
-    def _try(self, request: Request) -> None:
+    def _try(self, request: Request, place: str) -> None:
         """Code that leaves even its first example to Python would do so with most calls."""
         outputs = [np.zeros(output.shape, output.dtype) for output in self.outputs]
         try:
             self._bind(with_fresh_rng(request.example), outputs)()
         except Undecided:
-            raise Obstacle(f"Numba's integers or truth values are not Python's, in {first_line(request)}") from None
+            raise Obstacle(f"Numba's integers or truth values are not Python's, in {place}") from None
         except Exception as error:
             raise Obstacle(f"compiled, it raises {type(error).__name__}: {error}") from None
 
