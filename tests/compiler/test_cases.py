@@ -29,6 +29,7 @@ def test_the_posterior_is_right(name):
     else:
         assert model.log_density(**case.witness) == pytest.approx(in_python(model, case.witness), rel=1e-12)
         case.check(mc.sample(model, draws=2000, seed=1, **case.options))
+    assert not model.base.demoted
 
 
 @pytest.mark.parametrize("name", CASES)

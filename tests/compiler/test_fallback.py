@@ -80,6 +80,7 @@ def test_code_that_gives_up_at_once_is_not_used():
             x /= 2
         return x * 10 ** -int(x + 2)
 
-    with pytest.warns(mc.PerformanceWarning, match="integers"):
+    with pytest.warns(mc.PerformanceWarning):
         model = mc.Model(function, params={"x": mc.Positive()})
+    assert "integers" in str(model.base.obstacles[-1])
     assert model.log_density(x=0.5) == 0.005
