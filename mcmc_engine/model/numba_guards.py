@@ -189,7 +189,8 @@ class _Guards:
         if statement.value.op != "call" and arrays and all(map(self._classes.is_outer_list, arrays)):
             self._refuse("an operator on a list")
         results = self._classes.results(operation)
-        if not results or (function is operator.invert and self._inverts_otherwise(operands[0])):
+        is_unsigned = int in results and self._kind(statement.target) == "u"  # Where Python's may be negative.
+        if not results or is_unsigned or (function is operator.invert and self._inverts_otherwise(operands[0])):
             self._give_up()
         elif function in checks.WRAPPING and results == {np.int64} and self._type(statement.target) == types.int64:
             statement.value = self._call(checks.WRAPPING[function], *operands)

@@ -162,7 +162,7 @@ class PythonTypes:
         if value.op != "call":
             return None
         callee, called = self._typemap[value.func.name], outer_value(self._function, value.func)
-        if isinstance(callee, types.BoundFunction) and isinstance(callee.this, types.Array):
+        if isinstance(callee, types.BoundFunction) and element_class(callee.this):
             return getattr(guard(get_definition, self._function, value.func), "attr", None) == "item"
         home = (getattr(called, "__module__", None) or "").partition(".")[0]
         if home == "math" or any(called is other for other in _GIVE_PYTHON_NUMBERS):
