@@ -73,7 +73,7 @@ def _magnitude_check(limit: float) -> Any:
     return intrinsic(lambda typing_context, x: (types.none(types.float64), generate))
 
 
-fits_an_integer = _magnitude_check(2.0**63)
+fits_an_integer = _magnitude_check(2.0**62)  # With room to count on from there unchecked.
 fits_a_float = _magnitude_check(2.0**53)
 
 

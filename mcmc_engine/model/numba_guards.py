@@ -32,6 +32,10 @@ class Pass(FunctionPass):
         super().__init__()
 
 
+def _is_rounding(called: Any) -> bool:
+    return any(called is rounding for rounding in _ROUNDINGS)
+
+
 def _is_huge(value: Any) -> bool:
     return type(value) is int and not -(2**63) <= value < 2**63
 
@@ -172,7 +176,7 @@ class _Guards:
             self._call(checks.fits_an_integer, statement.value)
 
     def _check_call(self, statement: ir.Assign, called: Any, first: ir.Var) -> None:
-        if any(called is rounding for rounding in _ROUNDINGS) and not self._is_array(first):
+        if _is_rounding(called) and not self._is_array(first):
             if self._kind(first) == "f" and self._kind(statement.target) == "i":
                 self._call(checks.fits_an_integer, first)
             elif self._kind(first) == "i" and called is not int and called is not np.int64:
@@ -230,7 +234,7 @@ class _Guards:
         return self._kind(result) != "u" and not self._is_counter(result, set())
 
     def _is_counter(self, variable: ir.Var, seen: set[str]) -> bool:
-        """Whether it starts small and moves by small steps. To check such a count would keep its loop from vectors."""
+        """Whether it starts far from overflow and moves by small steps. A check would slow its loop for nothing."""
         if variable.name in seen or self._is_step(variable):
             return True
         seen.add(variable.name)
@@ -241,6 +245,8 @@ class _Guards:
             return self._is_counter(value, seen)
         if getattr(value, "op", None) == "phi":
             return all(self._is_counter(item, seen) for item in value.incoming_values if isinstance(item, ir.Var))
+        if getattr(value, "op", None) == "call" and _is_rounding(outer_value(self._function, value.func)):
+            return all(self._kind(argument) == "f" for argument in value.args)
         operation = operation_of(self._function, value)
         if not operation or operation.function not in (operator.add, operator.sub):
             return False
@@ -269,7 +275,7 @@ class _Guards:
 
     def _check_python_integers(self, operation: Operation, results: frozenset[type]) -> None:
         """Python's integer must fit the narrow type that it meets, and is compared exactly with Python's float."""
-        integers = [item for item in operation.operands if self._classes.of(item) == {int}]
+        integers = [item for item in operation.operands if int in self._classes.of(item) and self._kind(item) == "i"]
         if operation.function in _COMPARISONS and any(float in self._classes.of(item) for item in operation.operands):
             for integer in integers:
                 self._call(checks.fits_a_float, integer)

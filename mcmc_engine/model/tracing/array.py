@@ -261,7 +261,7 @@ class Traced(Symbolic):
         self[...] = value
 
     def item(self, *index: Any) -> Any:
-        return call(np.ndarray.item, self, *index)
+        return call(np.ndarray.item, call(np.asarray, self), *index)
 
     def tolist(self) -> Any:
         if self.value is not None:
