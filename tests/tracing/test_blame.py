@@ -36,7 +36,7 @@ def test_the_line_of_the_operation_is_named_or_else_the_first(subject, values, l
 
 def test_a_scan_is_named_by_its_call(subject):
     def recurrence(a, v):
-        last, _ = mc.scan(lambda level, item: (np.cbrt(level) + item, None), a, v)
+        last, _ = mc.scan(lambda level, item: (np.log(level) + 1000 * item, None), a, v)
         return 2 * last
 
-    assert "mc.scan" in blamed(subject, recurrence, a=0)
+    assert "mc.scan" in blamed(subject, recurrence, a=1e-320)

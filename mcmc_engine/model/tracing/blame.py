@@ -11,7 +11,7 @@ from mcmc_engine.model.probing import Probe
 from mcmc_engine.model.routes import Arguments, Request, users_line
 from mcmc_engine.model.tracing import build
 from mcmc_engine.model.tracing.evaluation import evaluate
-from mcmc_engine.model.tracing.gradient import Share, shares_of_gradient
+from mcmc_engine.model.tracing.gradient import Share, gradient
 from mcmc_engine.model.tracing.graph import Node, observed
 from mcmc_engine.model.tracing.route import Trace, _first_line
 
@@ -55,5 +55,7 @@ def line_of_bad_slope(request: Request, probes: Sequence[Probe], names: Sequence
     """
     trace, lines = _trace_with_lines(request, probes)
     sources = [trace.inputs[name] for name in names]
-    origin = _origin(shares_of_gradient(build.cast(trace.results[0], "f"), sources), sources, arguments)
+    shares: list[Share] = []
+    gradient(build.cast(trace.results[0], "f"), sources, shares)
+    origin = _origin(shares, sources, arguments)
     return lines[origin] if origin in lines else _first_line(request)

@@ -12,6 +12,8 @@ from mcmc_engine.model.logpdf import primitives
 class Operation(NamedTuple):
     """`slopes(f, result, *arguments)` gives the derivative in each argument, where `f(name, ...)` makes a node.
 
+    A derivative may be a list of factors, which multiply the adjoint in turn, where their product could overflow or
+    underflow. `cusp(f, *arguments)` tests for the points at which the result is finite and its derivative is not.
     An operation with no slopes is piecewise constant, or appears only after differentiation.
     """
 
@@ -19,15 +21,18 @@ class Operation(NamedTuple):
     source: str  # Empty if `expansion` replaces the operation with others.
     slopes: Callable[..., Any] | None = None
     typing: str = "float"  # Or "same" (the widest argument), "compare", "logic", "int" or "where".
+    cusp: Callable[..., Any] | None = None
 
 
 def _scipy(name: str, *first: Any) -> Callable[..., Any]:
     return lambda x: getattr(importlib.import_module("scipy.special"), name)(*first, x)
 
 
-def _call(name: str, slopes: Callable[..., Any] | None = None) -> tuple[str, Operation]:
+def _call(
+    name: str, slopes: Callable[..., Any] | None = None, cusp: Callable[..., Any] | None = None
+) -> tuple[str, Operation]:
     """A function of one float, with the same name in source as in NumPy or `scipy.special`."""
-    return name, Operation(getattr(np, name, None) or _scipy(name), f"{name}({{0}})", slopes)
+    return name, Operation(getattr(np, name, None) or _scipy(name), f"{name}({{0}})", slopes, cusp=cusp)
 
 
 def _sign(f: Any, x: Any) -> Any:
@@ -35,7 +40,26 @@ def _sign(f: Any, x: Any) -> Any:
 
 
 def _power_slopes(f: Any, y: Any, x: Any, p: Any) -> Any:
-    return f("masked", p, f("power", x, p - 1)), f("masked", y, f("log", x))
+    # `x**(p - 1)` leaves the range of floats before `y` does.
+    usual = (abs(y) > 1e-300) & (abs(x) > 1e-300) & (abs(x) < np.inf)
+    lower_power = f("where", usual, y, f("masked", p, f("power", x, p - 1)))
+    return [lower_power, f("where", usual, p / x, 1.0)], [f("masked", y, f("log", x))]
+
+
+def _arctan2_slopes(f: Any, y: Any, a: Any, b: Any) -> Any:
+    """In units of the larger argument, so that no square overflows or underflows."""
+    unit = f("where", abs(a) > abs(b), abs(a), abs(b))
+    a, b = a / unit, b / unit
+    factor = 1 / (a * a + b * b)
+    return tuple([f("where", unit < np.inf, other * factor, 0.0), 1 / unit] for other in (b, -a))
+
+
+def _at_zero(f: Any, x: Any) -> Any:
+    return f("equal", x, 0)
+
+
+def _at_one(f: Any, x: Any) -> Any:
+    return f("equal", abs(x), 1)
 
 
 def _logaddexp_slopes(f: Any, y: Any, a: Any, b: Any) -> Any:
@@ -58,8 +82,8 @@ OPERATIONS: dict[str, Operation] = {
     "multiply": Operation(np.multiply, "{0} * {1}", lambda f, y, a, b: (b, a), "same"),
     "negative": Operation(np.negative, "-{0}", lambda f, y, x: -1.0, "same"),
     "square": Operation(np.square, "{0} * {0}", lambda f, y, x: 2 * x, "same"),
-    "divide": Operation(np.divide, "{0} / {1}", lambda f, y, a, b: (1 / b, -(y * (1 / b)))),
-    "power": Operation(np.power, "pow({0}, {1})", _power_slopes),
+    "divide": Operation(np.divide, "{0} / {1}", lambda f, y, a, b: (1 / b, [-y, 1 / b])),
+    "power": Operation(np.power, "pow({0}, {1})", _power_slopes, cusp=lambda f, x, p: _at_zero(f, x) & (p < 1)),
     "fmod": Operation(np.fmod, "fmod({0}, {1})", lambda f, y, a, b: (1.0, f("rint", (y - a) / b))),
     # Of integers alone, and exact beyond the range in which floats hold them.
     "quotient": Operation(np.floor_divide, "quotient({0}, {1})", None, "same"),
@@ -88,7 +112,7 @@ OPERATIONS: dict[str, Operation] = {
     "expit": Operation(_scipy("expit"), "", lambda f, y, x: y * f("expit", -x)),
     "logaddexp": Operation(np.logaddexp, "", _logaddexp_slopes),
     "arctan2": Operation(
-        np.arctan2, "arctan2({0}, {1})", lambda f, y, a, b: (b / (a * a + b * b), -a / (a * a + b * b))
+        np.arctan2, "arctan2({0}, {1})", _arctan2_slopes, cusp=lambda f, a, b: _at_zero(f, a) & _at_zero(f, b)
     ),
     "stirling": Operation(primitives.stirling, "stirling({0})", lambda f, y, x: f("stirling_slope", x)),
     "stirling_slope": Operation(lambda x: _scipy("digamma")(x) - np.log(x) + 0.5 / x, "stirling_slope({0})"),
@@ -98,8 +122,8 @@ OPERATIONS: dict[str, Operation] = {
     [
         _call("floor"),
         _call("rint"),
-        _call("sqrt", lambda f, y, x: 0.5 * (1 / y)),
-        _call("cbrt", lambda f, y, x: 1 / (3 * (y * y))),
+        _call("sqrt", lambda f, y, x: 0.5 * (1 / y), _at_zero),
+        _call("cbrt", lambda f, y, x: 1 / (3 * (y * y)), _at_zero),
         _call("exp", lambda f, y, x: y),
         _call("expm1", lambda f, y, x: f("exp", x)),
         _call("log", lambda f, y, x: 1 / x),
@@ -107,14 +131,14 @@ OPERATIONS: dict[str, Operation] = {
         _call("sin", lambda f, y, x: f("cos", x)),
         _call("cos", lambda f, y, x: -f("sin", x)),
         _call("tan", lambda f, y, x: 1 + y * y),
-        _call("arcsin", lambda f, y, x: 1 / f("sqrt", (1 - x) * (1 + x))),
-        _call("arccos", lambda f, y, x: -1 / f("sqrt", (1 - x) * (1 + x))),
+        _call("arcsin", lambda f, y, x: 1 / f("sqrt", (1 - x) * (1 + x)), _at_one),
+        _call("arccos", lambda f, y, x: -1 / f("sqrt", (1 - x) * (1 + x)), _at_one),
         _call("arctan", lambda f, y, x: 1 / (1 + x * x)),
         _call("sinh", lambda f, y, x: f("cosh", x)),
         _call("cosh", lambda f, y, x: f("sinh", x)),
         _call("tanh", lambda f, y, x: 4 * (f("expit", 2 * x) * f("expit", -(2 * x)))),
-        _call("arcsinh", lambda f, y, x: 1 / f("sqrt", x * x + 1)),
-        _call("arccosh", lambda f, y, x: 1 / f("sqrt", (x - 1) * (x + 1))),
+        _call("arcsinh", lambda f, y, x: 1 / f("where", abs(x) > 1e150, abs(x), f("sqrt", x * x + 1))),
+        _call("arccosh", lambda f, y, x: 1 / (f("sqrt", x - 1) * f("sqrt", x + 1)), _at_one),
         _call("arctanh", lambda f, y, x: 1 / ((1 - x) * (1 + x))),
         _call("erf", lambda f, y, x: _ERF_SLOPE * f("exp", -(x * x))),
         _call("erfc", lambda f, y, x: -_ERF_SLOPE * f("exp", -(x * x))),
