@@ -38,6 +38,38 @@ def test_multivariate_normal_with_a_singular_or_badly_scaled_covariance():
     np.testing.assert_allclose(2e9 * draws[:, 0], draws[:, 1], atol=1e-12)
 
 
+def squared_exponential(points, length=1.0):
+    x = np.linspace(0, 1, points)
+    return np.exp(-0.5 * ((x[:, None] - x) / length) ** 2)
+
+
+def conditioned(cov, seen):
+    return cov - cov[:, seen] @ np.linalg.solve(cov[seen][:, seen], cov[seen])
+
+
+UNITS = np.geomspace(1e-30, 1e30, 16)
+SEMIDEFINITE = {
+    "smooth kernel": squared_exponential(16),
+    "many points": squared_exponential(150, 0.2),
+    "mixed units": UNITS[:, None] * squared_exponential(16) * UNITS,
+    "conditioned on exact data": conditioned(squared_exponential(21), [0, 5, 10, 15, 20]),
+    "sum to zero": np.eye(5) - 0.2,
+    "single precision": squared_exponential(16).astype(np.float32).astype(float),
+    "zero": np.zeros((2, 2)),
+}
+
+
+@pytest.mark.parametrize("name", SEMIDEFINITE)
+def test_a_covariance_that_is_singular_to_rounding_is_reproduced(name):
+    cov = SEMIDEFINITE[name]
+    size = len(cov)
+    normals = Rng.seeded(2).multivariate_normal(np.zeros(size), np.eye(size), 3 * size)
+    draws = Rng.seeded(2).multivariate_normal(np.zeros(size), cov, 3 * size)
+    root = np.linalg.pinv(normals) @ draws
+    scales = np.sqrt(np.abs(np.diag(cov)) + 1e-8 * (name != "mixed units"))
+    assert (np.abs(root.T @ root - cov) <= 2e-6 * np.outer(scales, scales)).all()
+
+
 @pytest.mark.parametrize("df", [2.1, 3, 50])
 def test_wishart(df):
     draws = Rng.seeded(3).wishart(df, COV, SIZE)
@@ -103,6 +135,10 @@ def test_shuffle_and_permutation_move_whole_rows():
     [
         (lambda rng: rng.multivariate_normal([0, 0], [[1, 2], [2, 1]]), "semidefinite"),
         (lambda rng: rng.multivariate_normal([0, 0], [[1, 0], [0.5, 1]]), "symmetric"),
+        (lambda rng: rng.multivariate_normal([0, 0], [[1e-12, 2e-12], [2e-12, 1e-12]]), "semidefinite"),
+        (lambda rng: rng.multivariate_normal([0, 0], [[1e12, 0], [0, -1]]), "semidefinite"),
+        (lambda rng: rng.multivariate_normal([0, 0], [[0, 1], [1, 0]]), "semidefinite"),
+        (lambda rng: rng.multivariate_normal(np.zeros(16), squared_exponential(16) - 1e-4 * np.eye(16)), "semidef"),
         (lambda rng: rng.multivariate_normal([0, 0], [[1, 0], [0, np.nan]]), "semidefinite"),
         (lambda rng: rng.multivariate_normal([0, 0], [[1, 0], [0, np.inf]]), "semidefinite"),
         (lambda rng: rng.multivariate_normal([0, 0], COV), "fits the mean"),

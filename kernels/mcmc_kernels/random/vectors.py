@@ -16,43 +16,88 @@ _ROUNDING = 1e-15
 
 
 @vector_kernel
-def _cholesky(matrix: AnyMatrix, factor: Matrix) -> int:
-    """Write the lower factor, and return the rank, or -1 unless the matrix is symmetric and positive semidefinite."""
-    size = rank = len(factor)
+def _cholesky(matrix: AnyMatrix, factor: Matrix) -> bool:
+    """Write the lower factor, and say whether the matrix is symmetric and positive definite."""
+    size = len(factor)
     if matrix.shape[0] != size or matrix.shape[1] != size:
-        return -1
+        return False
     for i in range(size):
         for j in range(i + 1):
             slack = _ASYMMETRY * math.sqrt(matrix[i, i]) * math.sqrt(matrix[j, j])
             if not abs(matrix[i, j] - matrix[j, i]) <= slack:
-                return -1
+                return False
             rest = 0.5 * (matrix[i, j] + matrix[j, i])
             for k in range(j):
                 rest -= factor[i, k] * factor[j, k]
-            if j < i and factor[j, j] > 0.0:
+            if j < i:
                 factor[i, j] = rest / factor[j, j]
-            elif j == i and rest > _ROUNDING * size * matrix[i, i]:
+            elif rest > _ROUNDING * size * matrix[i, i]:
                 factor[i, j] = math.sqrt(rest)
-            elif abs(rest) <= slack:
-                factor[i, j], rank = 0.0, rank - (i == j)
             else:
-                return -1
-    return rank
+                return False
+    return True
+
+
+@allocating_kernel
+def _semidefinite_root(matrix: AnyMatrix, root: Matrix, own_scales: bool) -> bool:
+    """Write a square root, and say whether the matrix is symmetric and positive semidefinite, to within rounding.
+
+    Cholesky's method with complete pivoting (Higham 1990), which stops once what is left is noise. That is judged
+    against each variable's own variance, or else against the largest.
+    """
+    size = len(root)
+    if matrix.shape[0] != size or matrix.shape[1] != size:
+        return False
+    rest, scales, largest = np.empty((size, size)), np.empty(size), 0.0
+    for i in range(size):
+        largest = max(largest, matrix[i, i])
+    for i in range(size):
+        scales[i] = math.sqrt(max(matrix[i, i] if own_scales else largest, TINY))
+    # NumPy allows an absolute error of 1e-8, such as is left in a small covariance that is a difference of large ones.
+    slack = _ASYMMETRY if own_scales else min(max(1e-8 / max(largest, TINY), 10 * _ROUNDING * size), 1e-2)
+    for i in range(size):
+        for j in range(size):
+            root[i, j], rest[i, j] = 0.0, 0.5 * (matrix[i, j] + matrix[j, i]) / scales[i] / scales[j]
+            if not abs(matrix[i, j] - matrix[j, i]) <= slack * scales[i] * scales[j]:
+                return False
+    for column in range(size):
+        pivot = 0
+        for i in range(size):
+            pivot = i if rest[i, i] > rest[pivot, pivot] else pivot
+        variance, worst = rest[pivot, pivot], 0.0
+        for i in range(size):
+            worst = max(worst, abs(rest[i, pivot]))
+        if variance <= _ROUNDING * size or worst > 2 * variance:  # No true covariance exceeds the largest variance.
+            break
+        for i in range(size):
+            root[i, column] = rest[i, pivot] / math.sqrt(variance)
+        for i in range(size):
+            for j in range(size):
+                rest[i, j] -= root[i, column] * root[j, column]
+    for i in range(size):
+        for j in range(size):
+            if not abs(rest[i, j]) <= slack:
+                return False
+            root[i, j] *= scales[i]
+    return True
 
 
 @allocating_kernel
 def draw_normal_by_covariance(stream: Stream, mean: AnyVector, cov: AnyMatrix, count: int) -> np.ndarray:
     size = len(mean)
-    factor, out = np.empty((size, size)), np.empty((count, size))
-    if _cholesky(cov, factor) < 0:
+    work, out = np.empty((size + 1, size)), np.empty((count, size))
+    factor, normals = work[:size], work[size]
+    definite = _cholesky(cov, factor)
+    # A small variance is either in other units or, if it was found by subtraction, all rounding.
+    if not (definite or _semidefinite_root(cov, factor, True) or _semidefinite_root(cov, factor, False)):
         raise ValueError("rng.multivariate_normal needs a symmetric, positive semidefinite cov that fits the mean")
     for row in range(count):
         for i in range(size):
-            out[row, i] = normal(stream)
-        for i in range(size - 1, -1, -1):
+            normals[i] = normal(stream)
+        for i in range(size):
             total = 0.0
-            for j in range(i + 1):
-                total += factor[i, j] * out[row, j]
+            for j in range(i + 1 if definite else size):
+                total += factor[i, j] * normals[j]
             out[row, i] = mean[i] + total
     return out
 
@@ -64,7 +109,7 @@ def draw_normal_by_precision(
     """`vector` is the mean or, if `canonical`, the precision times the mean (Rue 2001)."""
     size = len(vector)
     factor, out = np.empty((size, size)), np.empty((count, size))
-    if _cholesky(precision, factor) < size:
+    if not _cholesky(precision, factor):
         raise ValueError(
             "rng.multivariate_normal needs a symmetric, positive definite precision that fits the mean or linear term"
         )
@@ -89,7 +134,7 @@ def draw_wishart(stream: Stream, df: float, scale: AnyMatrix, count: int) -> np.
     """Bartlett's decomposition."""
     size = len(scale)
     factor, root, out = np.empty((size, size)), np.empty((size, size)), np.empty((count, size, size))
-    if not positive(0.5 * (df - size + 1)) or _cholesky(scale, factor) < size:
+    if not positive(0.5 * (df - size + 1)) or not _cholesky(scale, factor):
         raise ValueError("rng.wishart needs a symmetric, positive definite scale, and df above its dimension minus 1")
     for row in range(count):
         for i in range(size):
