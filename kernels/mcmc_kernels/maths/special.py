@@ -1,6 +1,7 @@
 """Special functions of one number. SciPy's cannot be called from code that is cached on disk."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -9,21 +10,45 @@ from mcmc_kernels.jit import inline, kernel
 LOG_SQRT_2PI = 0.9189385332046728
 _SQRT_HALF = math.sqrt(0.5)
 ASYMPTOTIC = 12.0  # From here on, the series below are exact to rounding.
+LARGE = 1e5  # Up to here, a difference of values of `gammaln` is right to about 1e-10.
+NEAR_ZERO = 0.1
+FAR_TAIL = 20.0
+
+# The series are arithmetic alone, so that they serve arrays too.
 
 
-def stirling_series(x: float) -> float:
-    """Stirling's series for `stirling`. Arithmetic alone, so it serves arrays too."""
-    s = 1 / x / x
-    return (1 / 12 - s * (1 / 360 - s * (1 / 1260 - s * (1 / 1680 - s * (1 / 1188 - s * (691 / 360360)))))) / x
+def stirling_series(x: Any) -> Any:
+    """`stirling(x)`, from `ASYMPTOTIC` on."""
+    r = 1 / x
+    s = r * r
+    return (1 / 12 - s * (1 / 360 - s * (1 / 1260 - s * (1 / 1680 - s * (1 / 1188 - s * (691 / 360360)))))) * r
+
+
+def stirling_slope_series(x: Any) -> Any:
+    r = 1 / x
+    s = r * r
+    return -s * (1 / 12 - s * (1 / 120 - s * (1 / 252 - s * (1 / 240 - s * (1 / 132 - s * (691 / 32760))))))
+
+
+def log1pmx_series(x: Any) -> Any:
+    """`log1p(x) - x` for `abs(x)` below `NEAR_ZERO`, from the series of `arctanh`."""
+    s = x / (2 + x)
+    z = s * s
+    return s * (z * (2 / 3 + z * (2 / 5 + z * (2 / 7 + z * (2 / 9 + z * (2 / 11))))) - x)
+
+
+def tail_series(x: Any) -> Any:
+    """`x**2 * (1 - x * ndtr(-x) / pdf(x))`, from `FAR_TAIL` on."""
+    term = total = 1.0
+    for k in range(2, 13):
+        term = term * (1 - 2 * k) / (x * x)
+        total = total + term
+    return total
 
 
 _stirling_series = inline(stirling_series)
-
-
-@inline
-def _slope_series(x: float) -> float:
-    s = 1 / x / x
-    return -s * (1 / 12 - s * (1 / 120 - s * (1 / 252 - s * (1 / 240 - s * (1 / 132 - s * (691 / 32760))))))
+_slope_series = inline(stirling_slope_series)
+_tail_series = inline(tail_series)
 
 
 @kernel
@@ -80,14 +105,26 @@ def stirling_slope(x: float) -> float:
     return _slope_series(x) if x >= ASYMPTOTIC else digamma(x) - math.log(x) + 0.5 / x
 
 
-@inline
-def _tail_series(x: float) -> float:
-    """`ndtr(x) * -x / pdf(x)`, for x below -20."""
-    term = total = 1.0
-    for k in range(1, 12):
-        term *= -(2 * k - 1) / (x * x)
-        total += term
-    return total
+@kernel
+def betaln(a: float, b: float) -> float:
+    """The log of the absolute value of the beta function."""
+    small, large = (a, b) if a < b else (b, a)
+    if not (large >= ASYMPTOTIC and a + b >= ASYMPTOTIC):
+        return gammaln(a) + gammaln(b) - gammaln(a + b)
+    if large == np.inf:
+        return -small * np.inf
+    rising = (a + b - 0.5) * math.log1p(small / large) - small + (_stirling_series(a + b) - _stirling_series(large))
+    return gammaln(small) - small * math.log(large) - rising
+
+
+@kernel
+def betaln_slope(a: float, b: float) -> float:
+    """`digamma(a) - digamma(a + b)`, the derivative of `betaln` in its first argument."""
+    if abs(b) * LARGE < a:
+        return -b * trigamma(a + 0.5 * b)
+    if not (a >= ASYMPTOTIC and a + b >= ASYMPTOTIC):
+        return digamma(a) - digamma(a + b)
+    return -math.log1p(b / a) - 0.5 * (b / (a + b)) / a + (_slope_series(a) - _slope_series(a + b))
 
 
 @kernel
@@ -95,16 +132,31 @@ def log_ndtr(x: float) -> float:
     """The log of the standard normal distribution function."""
     if x > 0:
         return math.log1p(-0.5 * math.erfc(x * _SQRT_HALF))
-    if x > -20:
+    if x > -FAR_TAIL:
         return math.log(0.5 * math.erfc(-x * _SQRT_HALF))
-    return -0.5 * x * x - LOG_SQRT_2PI + math.log(_tail_series(x) / -x)
+    return -0.5 * x * x - LOG_SQRT_2PI + math.log((1 - _tail_series(x) / (x * x)) / -x)
 
 
 @kernel
 def log_ndtr_slope(x: float) -> float:
-    if x > -20:
+    if x > -FAR_TAIL:
         return math.exp(-0.5 * x * x - LOG_SQRT_2PI) / (0.5 * math.erfc(-x * _SQRT_HALF))
-    return -x / _tail_series(x)
+    return -x / (1 - _tail_series(x) / (x * x))
+
+
+@kernel
+def log_tail(x: float) -> float:
+    """`log_ndtr(-x) + max(x, 0)**2 / 2`: the normal's upper tail, without the factor that makes it vanish."""
+    if x < FAR_TAIL:
+        return log_ndtr(-x) + (0.5 * x * x if x > 0 else 0.0)
+    return math.log((1 - _tail_series(x) / (x * x)) / x) - LOG_SQRT_2PI
+
+
+@kernel
+def log_tail_slope(x: float) -> float:
+    if x < FAR_TAIL:
+        return max(x, 0.0) - log_ndtr_slope(-x)
+    return -1 / (x / _tail_series(x) - 1 / x)
 
 
 @inline

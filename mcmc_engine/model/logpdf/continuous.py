@@ -5,18 +5,29 @@ from typing import Any
 import numpy as np
 
 from mcmc_engine.model.logpdf.forms import scalar_formula, shared
+from mcmc_engine.model.logpdf.large import (
+    has_many_rows,
+    is_spread,
+    is_spread_share,
+    log_fall,
+    log_peak,
+    log_ratio,
+    may_exceed,
+)
 from mcmc_engine.model.logpdf.primitives import (
+    betaln,
     finite,
     gammaln,
     guard,
     i0e,
-    log_ndtr,
     log_rising,
+    log_tail,
     nonnegative,
     penalty,
     positive,
     probability,
     softplus,
+    times,
     where,
     xlog1py,
     xlogy,
@@ -25,6 +36,7 @@ from mcmc_kernels.maths.special import LOG_SQRT_2PI
 
 _LOG_PI = float(np.log(np.pi))
 _FAR = 1e150  # Stands for infinity where that would make a NaN. Its square is finite.
+_NARROW = 0.04  # Standard deviations, below which the difference of two tails loses digits.
 
 
 @shared
@@ -35,8 +47,13 @@ def _standardise(x: Any, loc: Any, scale: Any) -> tuple[Any, Any]:
 
 
 @shared
-def _log1p_square(z: Any) -> Any:
-    """`log1p(z**2)`, with no overflow."""
+def _log1p_square(x: Any, loc: Any, scale: Any, stretch: Any) -> Any:
+    """`log1p(z**2)` for `z = (x - loc) / scale / stretch`, with no overflow."""
+    scale, _ = positive(scale)
+    z = (x - loc) / scale / stretch
+    if may_exceed(1 / scale / stretch) and not has_many_rows(z):  # Even `z` can overflow.
+        log_size = np.log(np.abs(x - loc)) - np.log(scale) - np.log(stretch)
+        return where(np.abs(z) > _FAR, 2 * log_size, np.log1p(z * z))
     far = np.abs(z) > 1e8
     return np.log1p(where(far, np.abs(z), z * z) - where(far, 1.0, 0.0)) * where(far, 2.0, 1.0)
 
@@ -65,36 +82,64 @@ def _score_of_bound(bound: Any, mu: Any, sigma: Any) -> Any:
     return where(open_end, np.sign(bound) * _FAR, (where(open_end, 0.0, bound) - mu) / sigma)
 
 
+@shared
+def _log_mass(near: Any, far: Any, width: Any) -> Any:
+    """The log of the normal's mass between two scores, plus `max(near, 0)**2 / 2`. `far` is not negative."""
+    fall = 0.5 * where(near > 0, width * (near + far), far * far)
+    return log_tail(near) + np.log(-np.expm1(log_tail(far) - log_tail(near) - fall))
+
+
+@shared
+def _log_mean_height(near: Any, width: Any) -> Any:
+    """The same mass, divided by a narrow width: the density's Taylor series about the middle, integrated."""
+    half = 0.5 * width
+    middle = near + half
+    p, q = np.square(middle * half), half * half
+    second, fourth, sixth = p - q, p * (p - 6 * q) + 3 * q * q, p * (p * (p - 15 * q) + 45 * q * q) - 15 * q * q * q
+    fall = 0.5 * where(near > 0, half * (near + middle), middle * middle)
+    return np.log1p(second / 6 + fourth / 120 + sixth / 5040) - fall - LOG_SQRT_2PI
+
+
+@shared
+def _distance(gap: Any) -> Any:
+    """The distance from a bound, or 0 for a point outside it or an open end."""
+    return where((gap >= 0) & (gap < np.inf), gap, 0.0)
+
+
 @scalar_formula
 def truncated_normal(x: Any, mu: Any, sigma: Any, low: Any, high: Any) -> Any:
     """Normal(`mu`, `sigma`) restricted to [`low`, `high`]. Either bound may be infinite."""
     mu, invalid_mu = finite(mu)
     sigma, invalid_sigma = positive(sigma)
-    empty = low >= high
-    a = _score_of_bound(where(empty, -np.inf, low), mu, sigma)
-    b = _score_of_bound(where(empty, np.inf, high), mu, sigma)
-    # Mirrored into the left tail, where the distribution function keeps its digits.
-    upper, lower = log_ndtr(where(a > 0, -a, b)), log_ndtr(where(a > 0, -b, a))
-    log_mass = upper + np.log(-np.expm1(lower - upper))
-    z = (x - mu) / sigma
-    constant = invalid_mu + invalid_sigma + penalty(empty) - np.log(sigma) - log_mass - LOG_SQRT_2PI
-    return -0.5 * (z * z) + constant + penalty((x < low) | (x > high))
+    outside, empty = penalty((x < low) | (x > high)), low >= high
+    low, high = where(empty, -np.inf, low), where(empty, np.inf, high)
+    a, b = _score_of_bound(low, mu, sigma), _score_of_bound(high, mu, sigma)
+    near, far = where(b < 0, -b, a), where(b < 0, -a, b)
+    width = where(high - low == np.inf, _FAR, (high - low) / sigma)
+    log_mass = _log_mass(near, far, width) + np.log(sigma)
+    if may_exceed(1 / width, 1 / _NARROW):
+        narrow = width * (np.abs(near) + 1) < _NARROW
+        log_mass = where(narrow, _log_mean_height(near, width) + np.log(high - low), log_mass)
+    # The density and the mass are both relative to the density at the mode, however far that lies from `mu`.
+    z = (x - where(a > 0, low, where(b < 0, high, mu))) / sigma
+    tilt = (where(a > 0, a, 0.0) * _distance(x - low) - where(b < 0, b, 0.0) * _distance(high - x)) / sigma
+    return -0.5 * (z * z) - tilt + (invalid_mu + invalid_sigma + penalty(empty) - log_mass - LOG_SQRT_2PI) + outside
 
 
 @scalar_formula
 def student_t(x: Any, nu: Any, mu: Any, sigma: Any) -> Any:
     """Student's t with `nu` degrees of freedom, location `mu` and scale `sigma`."""
-    nu, invalid = guard(where(nu > _FAR, _FAR, nu), nu <= 0, 1.0)
-    z, log_slope = _standardise(x, mu, sigma)
+    nu, invalid = guard(where(nu > 1e300, 1e300, nu), nu <= 0, 1.0)
+    _, log_slope = _standardise(x, mu, sigma)
     constant = log_rising(0.5 * nu, 0.5) - LOG_SQRT_2PI + invalid
-    return -0.5 * (nu + 1) * _log1p_square(z / np.sqrt(nu)) + (log_slope + constant)
+    return -0.5 * (nu + 1) * _log1p_square(x, mu, sigma, np.sqrt(nu)) + (log_slope + constant)
 
 
 @scalar_formula
 def cauchy(x: Any, loc: Any, scale: Any) -> Any:
     """Cauchy with median `loc` and half-width `scale`."""
-    z, log_slope = _standardise(x, loc, scale)
-    return (log_slope - _LOG_PI) - _log1p_square(z)
+    _, log_slope = _standardise(x, loc, scale)
+    return (log_slope - _LOG_PI) - _log1p_square(x, loc, scale, 1.0)
 
 
 @scalar_formula
@@ -140,6 +185,9 @@ def gamma(x: Any, shape: Any, scale: Any = None, rate: Any = None) -> Any:
     x, outside = nonnegative(x)
     shape, invalid_shape = positive(shape)
     inverse, invalid_rate = positive(_rate(scale, rate))
+    if may_exceed(shape) and not is_spread(x, shape, inverse):
+        fall = log_fall(shape, inverse * x - shape, np.log(x) + np.log(inverse), where(invalid_rate < 0, shape, 1.0))
+        return fall + outside + (log_peak(shape) + np.log(inverse) + invalid_shape + invalid_rate)
     constant = shape * np.log(inverse) - gammaln(shape) + invalid_shape + invalid_rate
     return xlogy(where(invalid_rate < 0, 0.0, shape - 1), x) - inverse * x + outside + constant
 
@@ -150,6 +198,9 @@ def inverse_gamma(x: Any, shape: Any, scale: Any) -> Any:
     x, outside = positive(x)
     shape, invalid_shape = positive(shape)
     scale, invalid_scale = positive(scale)
+    if may_exceed(shape) and not is_spread(x, shape, scale):
+        fall = log_fall(shape, scale / x - shape, np.log(scale) - np.log(x), 0.0)
+        return fall + (outside - np.log(x)) + (log_peak(shape) + invalid_shape + invalid_scale)
     constant = shape * np.log(scale) - gammaln(shape) + invalid_shape + invalid_scale
     return outside - (shape + 1) * np.log(x) - scale / x + constant
 
@@ -160,6 +211,11 @@ def weibull(x: Any, shape: Any, scale: Any) -> Any:
     x, outside = nonnegative(x)
     shape, invalid_shape = positive(shape)
     scale, invalid_scale = positive(scale)
+    if may_exceed(shape) and not is_spread(x, shape, scale):
+        log_score = log_ratio(x, scale)
+        constant = np.log(shape) - np.log(scale) + invalid_shape + invalid_scale
+        power = times(where(invalid_scale < 0, 0.0, shape - 1), log_score)
+        return power - np.exp(shape * log_score) + outside + constant
     constant = np.log(shape) - shape * np.log(scale) + invalid_shape + invalid_scale
     hazard = where(x == 0, 0.0, np.exp(shape * (np.log(x) - np.log(scale))))
     return xlogy(where(invalid_scale < 0, 0.0, shape - 1), x) - hazard + outside + constant
@@ -172,7 +228,12 @@ def beta(x: Any, a: Any, b: Any) -> Any:
     a, invalid_a = positive(a)
     b, invalid_b = positive(b)
     invalid = invalid_a + invalid_b
-    constant = gammaln(a + b) - gammaln(a) - gammaln(b) + invalid
+    if may_exceed(a) and may_exceed(b) and not is_spread_share(x, a, b):
+        excess, log_total = b * x - a * (1 - x), np.log(a + b)
+        first = log_fall(a, excess, np.log(x) + log_total, where(invalid < 0, a, 1.0))
+        second = log_fall(b, -excess, np.log1p(-x) + log_total, where(invalid < 0, b, 1.0))
+        return first + second + outside + (log_peak(a) + log_peak(b) - log_peak(a + b) + 2 * log_total + invalid)
+    constant = invalid - betaln(a, b)
     return xlogy(where(invalid < 0, 0.0, a - 1), x) + xlog1py(where(invalid < 0, 0.0, b - 1), -x) + outside + constant
 
 

@@ -20,9 +20,19 @@ OPTIONS = {"error_model": "numpy", "boundscheck": True}
 class Symbolic:
     """An array whose operations are recorded. A formula runs on it unchanged."""
 
+    size: int
+
+    @property
+    def value(self) -> Any:
+        """The values if they depend on data alone, or else None."""
+        raise NotImplementedError
+
     def primitive(self, name: str, *arguments: Any) -> Any:
         """Record the operation of this name."""
         raise NotImplementedError
+
+
+_NESTED = (Symbolic, list, tuple, np.ma.MaskedArray)  # NumPy would drop the mask of an array inside a list.
 
 
 def shared(function: F) -> F:
@@ -34,7 +44,7 @@ def as_floats(value: Any) -> Any:
     """A list, a column or an array of any real type as float64."""
     if isinstance(value, Symbolic):
         return cast(Any, value).astype(float, copy=False)
-    if isinstance(value, list | tuple) and any(isinstance(item, Symbolic | list | tuple) for item in value):
+    if isinstance(value, list | tuple) and any(isinstance(item, _NESTED) for item in value):
         return np.stack([as_floats(item) for item in value])
     if isinstance(value, np.ma.MaskedArray):
         value = np.ma.filled(value.astype(float), np.nan)

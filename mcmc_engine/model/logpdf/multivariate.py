@@ -5,9 +5,20 @@ from typing import Any
 import numpy as np
 
 from mcmc_engine.model.logpdf.forms import array_formula, scalar_formula, shared
-from mcmc_engine.model.logpdf.primitives import count, finite, gammaln, penalty, positive, probability, where, xlogy
+from mcmc_engine.model.logpdf.large import is_spread_composition, log_fall, log_peak, may_exceed
+from mcmc_engine.model.logpdf.primitives import (
+    count,
+    finite,
+    gammaln,
+    log_rising,
+    penalty,
+    positive,
+    probability,
+    where,
+    xlogy,
+)
 from mcmc_engine.model.logpdf.vectors import cholesky, column, diagonal, max_last, mirror, sum_last, whiten
-from mcmc_kernels.maths.special import LOG_SQRT_2PI
+from mcmc_kernels.maths.special import LARGE, LOG_SQRT_2PI
 
 _TOLERANCE = 1e-5  # How far a sum may be from 1, or a matrix from symmetry. Data in single precision must pass.
 
@@ -48,10 +59,28 @@ def _on_simplex(shares: Any, total: Any, concentration: Any) -> Any:
     return where(np.abs(total - 1) > _TOLERANCE, -np.inf, shares) + gammaln(concentration)
 
 
+@scalar_formula
+def _large_share(x: Any, alpha: Any, concentration: Any) -> Any:
+    """A gamma density, with the concentration as its rate."""
+    x, outside = probability(x)
+    alpha, invalid = positive(alpha)
+    fall = log_fall(alpha, concentration * x - alpha, np.log(x) + np.log(concentration), 1.0)
+    return fall + outside + (log_peak(alpha) + np.log(concentration) + invalid)
+
+
+@scalar_formula
+def _large_on_simplex(shares: Any, total: Any, concentration: Any) -> Any:
+    """Gamma variates, given their sum. A huge concentration must not magnify the rounding of that sum."""
+    surplus = where((concentration > LARGE) & (np.abs(total - 1) < 1e-14), 0.0, total - 1)
+    return where(np.abs(total - 1) > _TOLERANCE, -np.inf, shares + concentration * surplus) - log_peak(concentration)
+
+
 @array_formula
 def dirichlet(x: Any, alpha: Any) -> Any:
     """Dirichlet on the simplex along the last axis. A single `alpha` stands for all."""
     concentration = sum_last(_concentration(np.zeros(x.shape[-1]), alpha))
+    if may_exceed(concentration) and not is_spread_composition(x, alpha):
+        return _large_on_simplex(sum_last(_large_share(x, alpha, column(concentration))), sum_last(x), concentration)
     return _on_simplex(sum_last(_share(x, alpha)), sum_last(x), concentration)
 
 
@@ -122,7 +151,8 @@ def _lkj_row(pivot: Any, length: Any, upper: Any, row: Any, size: Any, eta: Any)
     pivot, outside = positive(pivot)
     eta, invalid = positive(eta)
     power = where(row == 0, 0.0, size - row - 3 + 2 * eta)
-    constant = gammaln(eta + 0.5 * (size - 1)) - gammaln(eta + 0.5 * (size - 1 - row)) - 0.5 * row * np.log(np.pi)
+    shape = eta + 0.5 * (size - 1 - row)
+    constant = log_rising(shape, 0.5 * row) + 0.5 * row * np.log(shape / np.pi)
     misshapen = where(np.isnan(length), np.nan, penalty((np.abs(length - 1) > _TOLERANCE) | (upper > _TOLERANCE)))
     return power * np.log(pivot) + (constant + invalid) + outside + misshapen
 

@@ -12,8 +12,9 @@ import numpy as np
 from numba.extending import overload
 
 from mcmc_engine.model.logpdf.forms import OPTIONS, Symbolic, shared
+from mcmc_kernels.jit import inline
 from mcmc_kernels.maths import special
-from mcmc_kernels.maths.special import ASYMPTOTIC, LOG_SQRT_2PI
+from mcmc_kernels.maths.special import ASYMPTOTIC, LARGE, LOG_SQRT_2PI
 
 
 def _primitive(name: str, compiled: Any, in_numpy: Callable[..., Any] | None = None) -> Callable[..., Any]:
@@ -39,9 +40,29 @@ def _stirling(x: Any) -> Any:
     return where(x >= ASYMPTOTIC, special.stirling_series(x), small)
 
 
+def _betaln(a: Any, b: Any) -> Any:
+    """SciPy's own loses digits for a large argument beside one that is a million times smaller, or less."""
+    usual = importlib.import_module("scipy.special").betaln(a, b)
+    small, large = np.minimum(a, b), np.maximum(a, b)
+    careful = (large > LARGE) & (large < np.inf) & (a + b >= ASYMPTOTIC)
+    if not np.count_nonzero(careful):
+        return usual
+    return where(careful, gammaln(small) - small * np.log(large) - log_rising(large, small), usual)
+
+
+def _log_tail(x: Any) -> Any:
+    return where(x > 0, np.log(0.5 * importlib.import_module("scipy.special").erfcx(x / np.sqrt(2))), log_ndtr(-x))
+
+
+_log1pmx = inline(special.log1pmx_series)
+
 where = _primitive("where", lambda test, a, b: a if test else b, _where)
 gammaln = _primitive("gammaln", lambda x: special.gammaln(x))
 log_ndtr = _primitive("log_ndtr", lambda x: special.log_ndtr(x))
+log_tail = _primitive("log_tail", lambda x: special.log_tail(x), _log_tail)
+betaln = _primitive("betaln", lambda a, b: special.betaln(a, b), _betaln)
+log1pmx = _primitive("log1pmx", lambda x: _log1pmx(x), special.log1pmx_series)  # Only near 0.
+detached = _primitive("detached", lambda x: x, lambda x: x)  # A correction for rounding, which has no slope.
 i0e = _primitive("i0e", lambda x: special.i0e(x))
 stirling = _primitive("stirling", lambda x: special.stirling(x), _stirling)
 softplus = _primitive("softplus", lambda x: np.logaddexp(0.0, x), lambda x: np.logaddexp(0.0, x))

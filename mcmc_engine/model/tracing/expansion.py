@@ -6,6 +6,7 @@ from mcmc_engine.model.tracing import build
 from mcmc_engine.model.tracing.build import apply, total, where
 from mcmc_engine.model.tracing.folding import compared
 from mcmc_engine.model.tracing.graph import Node
+from mcmc_kernels.maths.special import log1pmx_series
 
 _FEWEST_FACTORS = 16
 
@@ -26,6 +27,8 @@ def _expand(node: Node, args: list[Node], exact: set[Node], operands: dict[Node,
     if node.op in ("softplus", "logaddexp"):
         top, small = _corner(node.op, args)
         return top + apply("log1p", small)
+    if node.op == "log1pmx":
+        return log1pmx_series(args[0])
     if node.op == "expit":
         x, small = args[0], apply("decay", args[0])
         return (where(x.args[0] > 0, small, 1.0) if x.op == "negative" else where(x > 0, 1.0, small)) * (

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mcmc_engine.model.logpdf import primitives
+from mcmc_kernels.maths import special
 
 
 class Operation(NamedTuple):
@@ -66,8 +67,31 @@ def _logaddexp_slopes(f: Any, y: Any, a: Any, b: Any) -> Any:
     return f("expit", f("gap", a, b)), f("expit", -f("gap", a, b))
 
 
+def _i0e_slope(f: Any, y: Any, x: Any) -> Any:
+    r = 1 / abs(x)
+    far = -(0.5 + r * (0.125 + r * 0.125)) / x
+    return [y, f("where", abs(x) > _FAR_BESSEL, far, f("i1e", x) / y - _sign(f, x))]
+
+
 def _i1e_slope(f: Any, y: Any, x: Any) -> Any:
-    return f("where", f("equal", x, 0), 0.5, f("i0e", x) - y * (_sign(f, x) + 1 / x))
+    r, far = 1 / abs(x), abs(x) > _FAR_BESSEL
+    near = f("where", abs(x) < 1e-100, 0.5, f("i0e", x) - y * (_sign(f, x) + 1 / x))
+    return [f("where", far, y, 1.0), f("where", far, -(0.5 - r * (0.375 + r * 0.375)) / x, near)]
+
+
+def _stirling_slope(x: Any) -> Any:
+    return np.where(x >= special.ASYMPTOTIC, special.stirling_slope_series(x), _digamma(x) - np.log(x) + 0.5 / x)
+
+
+def _betaln_slope(a: Any, b: Any) -> Any:
+    large = -np.log1p(b / a) - 0.5 * (b / (a + b)) / a + (_stirling_slope(a) - _stirling_slope(a + b))
+    difference = np.where(np.minimum(a, a + b) >= special.ASYMPTOTIC, large, _digamma(a) - _digamma(a + b))
+    return np.where(np.abs(b) * special.LARGE < a, -b * _scipy("polygamma", 1)(a + 0.5 * b), difference)
+
+
+def _log_tail_slope(x: Any) -> Any:
+    far = -1 / (x / special.tail_series(x) - 1 / x)
+    return np.where(x < special.FAR_TAIL, np.maximum(x, 0) - _log_ndtr_slope(-x), far)
 
 
 def _log_ndtr_slope(x: Any) -> Any:
@@ -75,6 +99,8 @@ def _log_ndtr_slope(x: Any) -> Any:
 
 
 _ERF_SLOPE = 2 / np.sqrt(np.pi)
+_FAR_BESSEL = 1e4  # Beyond this, `i1e` and `i0e` share too many digits to be subtracted.
+_digamma = _scipy("digamma")
 
 OPERATIONS: dict[str, Operation] = {
     "add": Operation(np.add, "{0} + {1}", lambda f, y, a, b: (1.0, 1.0), "same"),
@@ -115,7 +141,15 @@ OPERATIONS: dict[str, Operation] = {
         np.arctan2, "arctan2({0}, {1})", _arctan2_slopes, cusp=lambda f, a, b: _at_zero(f, a) & _at_zero(f, b)
     ),
     "stirling": Operation(primitives.stirling, "stirling({0})", lambda f, y, x: f("stirling_slope", x)),
-    "stirling_slope": Operation(lambda x: _scipy("digamma")(x) - np.log(x) + 0.5 / x, "stirling_slope({0})"),
+    "stirling_slope": Operation(_stirling_slope, "stirling_slope({0})"),
+    "log1pmx": Operation(primitives.log1pmx, "", lambda f, y, x: -x / (1 + x)),
+    "betaln": Operation(
+        primitives.betaln, "betaln({0}, {1})", lambda f, y, a, b: (f("betaln_slope", a, b), f("betaln_slope", b, a))
+    ),
+    "betaln_slope": Operation(_betaln_slope, "betaln_slope({0}, {1})"),
+    "log_tail": Operation(primitives.log_tail, "log_tail({0})", lambda f, y, x: f("log_tail_slope", x)),
+    "log_tail_slope": Operation(_log_tail_slope, "log_tail_slope({0})"),
+    "i0": Operation(_scipy("i0"), "i0e({0}) * exp(abs({0}))", lambda f, y, x: f("i1e", x) * f("exp", abs(x))),
     "log_ndtr_slope": Operation(_log_ndtr_slope, "log_ndtr_slope({0})"),
     "trigamma": Operation(_scipy("polygamma", 1), "trigamma({0})"),
 } | dict(
@@ -145,7 +179,7 @@ OPERATIONS: dict[str, Operation] = {
         _call("gammaln", lambda f, y, x: f("digamma", x)),
         _call("digamma", lambda f, y, x: f("trigamma", x)),
         _call("log_ndtr", lambda f, y, x: f("log_ndtr_slope", x)),
-        _call("i0e", lambda f, y, x: f("i1e", x) - _sign(f, x) * y),
+        _call("i0e", _i0e_slope),
         _call("i1e", _i1e_slope),
     ]
 )

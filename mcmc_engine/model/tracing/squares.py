@@ -8,6 +8,9 @@ depends on the row only through its group g. With C the rows of M less their gro
 The data are centred and never squared, so offsets and ill conditioning cost no more digits than they do unfolded.
 """
 
+import math
+from collections import Counter
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -105,6 +108,22 @@ def _factors(term: Node) -> list[Node]:
     return found
 
 
+def _product(factors: Iterable[Node]) -> Node:
+    return math.prod(factors, start=build.as_node(1.0))
+
+
+def _split_squares(scalars: list[Node]) -> tuple[Node, Node]:
+    """`unit` and `rest`, such that the product of the scalars is `unit**2 * rest`."""
+    counts = Counter(scalars).items()
+    unit = _product(node for node, count in counts for _ in range(count // 2))
+    return unit, _product(node for node, count in counts if count % 2)
+
+
+def _is_extreme(data: np.ndarray) -> bool:
+    largest = np.abs(data).max()
+    return bool(largest > 1e50 or 0 < largest < 1e-50)
+
+
 def fold(term: Node) -> Node | None:
     """The sum of a vector that is weights times a squared residual, or None if that is not so or gains nothing."""
     factors = _factors(term)
@@ -114,10 +133,10 @@ def fold(term: Node) -> Node | None:
     residual = next((node for node in squared if node.op in ("add", "subtract")), squared[-1])
     factors.remove(residual)
     factors.remove(residual)
-    scale, weights, by_group = build.as_node(1.0), np.ones(term.size), build.as_node(1.0)
+    scalars, weights, by_group = [], np.ones(term.size), build.as_node(1.0)
     for node in factors:
         if node.size == 1:
-            scale *= build.take(node, 0)
+            scalars.append(build.take(node, 0))
         elif node.op == "constant":
             weights = weights * node.value
         else:
@@ -129,6 +148,8 @@ def fold(term: Node) -> Node | None:
     keys = rows.keys([node for node in (rest, by_group) if node and node.size > 1])
     groups = keys and rows.group([*keys[0], *keys[1]], term.size, term.size // 2)
     usable = all(np.isfinite(array).all() for array in (weights, *columns.values())) and (weights >= 0).all()
+    if by_group.size > 1 and any(map(_is_extreme, columns.values())):  # Their squares would be summed as data.
+        return None
     if not groups or not usable or sum(matrix.shape[1] for matrix in columns.values()) > term.size:
         return None
 
@@ -137,11 +158,16 @@ def fold(term: Node) -> Node | None:
 
     sizes = np.bincount(groups.labels, weights)
     between, within = _centred(columns, groups, weights, sizes, on_groups(rest) if rest else build.as_node(0.0))
+    # The square of a tiny or huge scale leaves the range of floats, so it is best applied to the residuals first. That
+    # costs a product for each group, which data of ordinary size are spared.
+    early = len(sizes) == 1 or any(map(_is_extreme, columns.values()))
+    unit, scale = _split_squares(scalars) if early else (build.as_node(1.0), _product(scalars))
+    between = unit * between
     between = build.broadcast(sizes * (between * between), sizes.shape)
     if by_group.size == 1:
-        return scale * (build.total(between) + _norm_by_factor(within))
+        return scale * (build.total(between) + _norm_by_factor(within, unit))
     spread = sum(np.bincount(groups.labels, (known(node) * matrix[:, 0]) ** 2) for node, matrix in within.items())
-    return scale * build.total(on_groups(by_group) * (between + spread))
+    return scale * build.total(on_groups(by_group) * (between + unit * (unit * spread)))
 
 
 def _centred(
@@ -163,10 +189,10 @@ def _centred(
     return build.add_up([*means, rest]) + stored(np.where(remainder == 0, _NOTHING, remainder)), within
 
 
-def _norm_by_factor(columns: dict[Node, np.ndarray]) -> Node:
+def _norm_by_factor(columns: dict[Node, np.ndarray], unit: Node) -> Node:
     if not columns:
         return build.as_node(0.0)
     factor = np.linalg.qr(np.hstack(list(columns.values())), mode="r")
     blocks = np.split(factor, np.cumsum([node.size for node in columns])[:-1], axis=1)
-    image = build.add_up(times_vector(block, node) for node, block in zip(columns, blocks, strict=True))
+    image = unit * build.add_up(times_vector(block, node) for node, block in zip(columns, blocks, strict=True))
     return build.total(build.broadcast(image * image, (len(factor),)))
