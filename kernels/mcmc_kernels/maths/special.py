@@ -13,6 +13,7 @@ ASYMPTOTIC = 12.0  # From here on, the series below are exact to rounding.
 LARGE = 1e5  # Up to here, a difference of values of `gammaln` is right to about 1e-10.
 NEAR_ZERO = 0.1
 FAR_TAIL = 20.0
+SHORT_STEP = 0.01
 
 # The series are arithmetic alone, so that they serve arrays too.
 
@@ -118,13 +119,13 @@ def betaln(a: float, b: float) -> float:
 
 
 @kernel
-def betaln_slope(a: float, b: float) -> float:
-    """`digamma(a) - digamma(a + b)`, the derivative of `betaln` in its first argument."""
+def digamma_step(a: float, b: float) -> float:
+    """`digamma(a + b) - digamma(a)` where `b` is so short a step that the two would cancel. Elsewhere it is 0."""
+    if not abs(b) < SHORT_STEP * a:
+        return 0.0
     if abs(b) * LARGE < a:
-        return -b * trigamma(a + 0.5 * b)
-    if not (a >= ASYMPTOTIC and a + b >= ASYMPTOTIC):
-        return digamma(a) - digamma(a + b)
-    return -math.log1p(b / a) - 0.5 * (b / (a + b)) / a + (_slope_series(a) - _slope_series(a + b))
+        return b * trigamma(a + 0.5 * b)
+    return math.log1p(b / a) + 0.5 * (b / (a + b)) / a + (stirling_slope(a + b) - stirling_slope(a))
 
 
 @kernel

@@ -7,11 +7,15 @@ import numpy as np
 from mcmc_engine.model.logpdf.forms import scalar_formula, shared
 from mcmc_engine.model.logpdf.large import (
     has_many_rows,
+    is_near,
     is_spread,
     is_spread_share,
     log_fall,
+    log_gamma_density,
+    log_growth,
     log_peak,
     log_ratio,
+    log_split,
     may_exceed,
 )
 from mcmc_engine.model.logpdf.primitives import (
@@ -185,11 +189,11 @@ def gamma(x: Any, shape: Any, scale: Any = None, rate: Any = None) -> Any:
     x, outside = nonnegative(x)
     shape, invalid_shape = positive(shape)
     inverse, invalid_rate = positive(_rate(scale, rate))
+    power = where(invalid_rate < 0, 0.0, shape - 1)
     if may_exceed(shape) and not is_spread(x, shape, inverse):
-        fall = log_fall(shape, inverse * x - shape, np.log(x) + np.log(inverse), where(invalid_rate < 0, shape, 1.0))
-        return fall + outside + (log_peak(shape) + np.log(inverse) + invalid_shape + invalid_rate)
+        return log_gamma_density(x, shape, power, inverse, np.log(inverse)) + outside + (invalid_shape + invalid_rate)
     constant = shape * np.log(inverse) - gammaln(shape) + invalid_shape + invalid_rate
-    return xlogy(where(invalid_rate < 0, 0.0, shape - 1), x) - inverse * x + outside + constant
+    return xlogy(power, x) - inverse * x + outside + constant
 
 
 @scalar_formula
@@ -198,11 +202,15 @@ def inverse_gamma(x: Any, shape: Any, scale: Any) -> Any:
     x, outside = positive(x)
     shape, invalid_shape = positive(shape)
     scale, invalid_scale = positive(scale)
+    constant, invalid = shape * np.log(scale) - gammaln(shape), invalid_shape + invalid_scale
     if may_exceed(shape) and not is_spread(x, shape, scale):
-        fall = log_fall(shape, scale / x - shape, np.log(scale) - np.log(x), 0.0)
-        return fall + (outside - np.log(x)) + (log_peak(shape) + invalid_shape + invalid_scale)
-    constant = shape * np.log(scale) - gammaln(shape) + invalid_shape + invalid_scale
-    return outside - (shape + 1) * np.log(x) - scale / x + constant
+        excess = scale / x - shape
+        near = is_near(shape, excess)
+        series = (
+            log_fall(shape, excess) + log_growth(shape, excess) + (log_peak(shape) + 2 * np.log(shape) - np.log(scale))
+        )
+        return outside - (shape + 1) * np.log(where(near, 1.0, x)) + where(near, series, constant - scale / x) + invalid
+    return outside - (shape + 1) * np.log(x) - scale / x + (constant + invalid)
 
 
 @scalar_formula
@@ -228,13 +236,15 @@ def beta(x: Any, a: Any, b: Any) -> Any:
     a, invalid_a = positive(a)
     b, invalid_b = positive(b)
     invalid = invalid_a + invalid_b
+    constant = -betaln(a, b)
+    left, right = x, x
     if may_exceed(a) and may_exceed(b) and not is_spread_share(x, a, b):
-        excess, log_total = b * x - a * (1 - x), np.log(a + b)
-        first = log_fall(a, excess, np.log(x) + log_total, where(invalid < 0, a, 1.0))
-        second = log_fall(b, -excess, np.log1p(-x) + log_total, where(invalid < 0, b, 1.0))
-        return first + second + outside + (log_peak(a) + log_peak(b) - log_peak(a + b) + 2 * log_total + invalid)
-    constant = invalid - betaln(a, b)
-    return xlogy(where(invalid < 0, 0.0, a - 1), x) + xlog1py(where(invalid < 0, 0.0, b - 1), -x) + outside + constant
+        excess = b * x - a * (1 - x)
+        near = is_near(where(a < b, a, b), excess)
+        series = log_split(a, b, excess) - log_growth(a, excess) - log_growth(b, -excess) + np.log(a + b)
+        constant, left, right = where(near, series, constant), where(near, 1.0, x), where(near, 0.0, x)
+    powers = xlogy(where(invalid < 0, 0.0, a - 1), left) + xlog1py(where(invalid < 0, 0.0, b - 1), -right)
+    return powers + outside + (constant + invalid)
 
 
 @scalar_formula

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from mcmc_engine.model.logpdf.forms import scalar_formula, shared
-from mcmc_engine.model.logpdf.large import has_many_rows, log_fall, log_peak, log_peak_of_count, may_exceed
+from mcmc_engine.model.logpdf.large import has_many_rows, is_near, log_fall, log_peak, log_split, may_exceed
 from mcmc_engine.model.logpdf.primitives import (
+    betaln,
     count,
     detached,
     gammaln,
@@ -26,29 +27,29 @@ _MOST = 1e300
 
 @shared
 def _trials(k: Any, n: Any) -> tuple[Any, Any, Any]:
-    """The successes, the failures, and a penalty."""
+    """The successes, the failures, and the log of the number of ways to order them."""
     n, invalid = count(n, _MOST)
     k, outside = count(k, n)
-    return k, n - k, invalid + outside
+    ways = where((k == 0) | (k == n), 0.0, -betaln(k + 1, n - k + 1) - np.log1p(n))
+    return k, n - k, ways + invalid + outside
 
 
 @shared
-def _log_ways(successes: Any, failures: Any) -> Any:
-    return gammaln(successes + failures + 1) - gammaln(successes + 1) - gammaln(failures + 1)
+def _refined_count(usual: Any, k: Any, excess: Any) -> Any:
+    """A Poisson log-probability, with the series in its place where it has cancelled."""
+    return where(is_near(k, excess), log_fall(k, excess) + log_peak(k), usual)
 
 
 @shared
-def _large_poisson(k: Any, excess: Any, log_mean: Any) -> Any:
-    return log_fall(k, excess, log_mean, 0.0) + log_peak_of_count(k)
+def _refined_split(usual: Any, a: Any, b: Any, excess: Any, log_factor: Any) -> Any:
+    """The same for a binomial one, times a factor."""
+    return where(is_near(where(a < b, a, b), excess), log_split(a, b, excess) + log_factor, usual)
 
 
 @shared
-def _large_binomial(successes: Any, failures: Any, p: Any, q: Any, log_p: Any, log_q: Any) -> Any:
-    """Two Poisson counts, given their sum. `q` is `1 - p`."""
-    n, excess = successes + failures, failures * p - successes * q
-    log_n = np.log(where(n == 0, 1.0, n))
-    both = _large_poisson(successes, excess, log_n + log_p) + _large_poisson(failures, -excess, log_n + log_q)
-    return both - log_peak_of_count(n)
+def _log1p_ratio(a: Any, b: Any) -> Any:
+    """`log1p(a / b)`, with no overflow."""
+    return where(a > 1e150 * b, np.log(a) - np.log(b), np.log1p(a / b))
 
 
 @scalar_formula
@@ -72,25 +73,25 @@ def bernoulli_logit(k: Any, eta: Any) -> Any:
 @scalar_formula
 def binomial(k: Any, n: Any, p: Any) -> Any:
     """The successes in `n` trials, each with probability `p`."""
-    successes, failures, outside = _trials(k, n)
+    successes, failures, ways = _trials(k, n)
     p, invalid = probability(p)
-    if may_exceed(n):
-        return _large_binomial(successes, failures, p, 1 - p, np.log(p), np.log1p(-p)) + outside + invalid
-    ways = _log_ways(successes, failures) + outside
-    return xlogy(successes, p) + xlog1py(failures, -p) + ways + invalid
+    usual = xlogy(successes, p) + xlog1py(failures, -p) + ways + invalid
+    if may_exceed(successes) and may_exceed(failures):
+        return _refined_split(usual, successes, failures, failures * p - successes * (1 - p), invalid)
+    return usual
 
 
 @scalar_formula
 def binomial_logit(k: Any, n: Any, eta: Any) -> Any:
     """The successes in `n` trials, each with log-odds `eta`."""
-    successes, failures, outside = _trials(k, n)
-    if may_exceed(n):
-        log_p, log_q = -softplus(-eta), -softplus(eta)
-        return _large_binomial(successes, failures, np.exp(log_p), np.exp(log_q), log_p, log_q) + outside
-    ways = _log_ways(successes, failures) + outside
+    successes, failures, ways = _trials(k, n)
     # One softplus serves both outcomes, and every term has the same sign, so nothing cancels.
     size = where(eta > 0, eta, -eta)
-    return ways - (successes + failures) * softplus(-size) - times(where(eta > 0, failures, successes), size)
+    usual = ways - (successes + failures) * softplus(-size) - times(where(eta > 0, failures, successes), size)
+    if may_exceed(successes) and may_exceed(failures):
+        excess = failures / (1 + np.exp(-eta)) - successes / (1 + np.exp(eta))
+        return _refined_split(usual, successes, failures, excess, 0.0)
+    return usual
 
 
 @scalar_formula
@@ -98,19 +99,16 @@ def poisson(k: Any, rate: Any) -> Any:
     """Poisson with mean `rate`."""
     k, outside = count(k, _MOST)
     rate, invalid = nonnegative(rate)
-    if may_exceed(k):
-        return _large_poisson(k, rate - k, np.log(rate)) + outside + invalid
-    return xlogy(k, rate) - rate + (outside - gammaln(k + 1)) + invalid
+    usual = xlogy(k, rate) - rate + (outside - gammaln(k + 1)) + invalid
+    return _refined_count(usual, k, rate - k) if may_exceed(k) else usual
 
 
 @scalar_formula
 def poisson_log(k: Any, eta: Any) -> Any:
     """Poisson with mean `exp(eta)`."""
     k, outside = count(k, _MOST)
-    capped = where(eta > 1e3, 1e3, eta)
-    if may_exceed(k):
-        return _large_poisson(k, np.exp(eta) - k, capped) + outside
-    return times(k, capped) - np.exp(eta) + (outside - gammaln(k + 1))
+    usual = times(k, where(eta > 1e3, 1e3, eta)) - np.exp(eta) + (outside - gammaln(k + 1))
+    return _refined_count(usual, k, np.exp(eta) - k) if may_exceed(k) else usual
 
 
 @scalar_formula
@@ -120,8 +118,9 @@ def negative_binomial(k: Any, mu: Any, phi: Any) -> Any:
     mu, invalid_mu = nonnegative(mu)
     phi, invalid_phi = guard(where(phi > _MOST, _MOST, phi), phi <= 0, 1.0)
     if may_exceed(k) or (may_exceed(1 / phi) and not has_many_rows(k + mu)):  # Or `mu / phi` can overflow.
-        excess, log_scale = (mu - k) * (phi / (mu + phi)), np.log(k + phi) - np.log(mu + phi)
-        failures = log_fall(phi, -excess, np.log(phi) + log_scale, 0.0) + log_peak(phi) - log_peak(k + phi)
-        return _large_poisson(k, excess, np.log(mu) + log_scale) + failures + outside + invalid_mu + invalid_phi
+        ways = where(k == 0, 0.0, -betaln(k + 1, phi) - np.log(k + phi))
+        usual = ways - times(k, _log1p_ratio(phi, mu)) - phi * _log1p_ratio(mu, phi)
+        refined = _refined_split(usual, k, phi, (mu - k) * (phi / (mu + phi)), -np.log1p(k / phi))
+        return refined + outside + invalid_mu + invalid_phi
     ways = log_rising(phi, k) + (outside - gammaln(k + 1))
     return xlogy(k, mu) - (k + phi) * np.log1p(mu / phi) + ways + invalid_mu + invalid_phi

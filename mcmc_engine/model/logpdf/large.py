@@ -2,38 +2,30 @@
 
 Near its mode, the usual formula of such a density is a small difference of terms as large as `k * log(k)`. The
 saddle-point form of Loader (2000), "Fast and accurate computation of binomial probabilities", cancels those by
-algebra. It costs more and does not fold, so it is used only where the usual one might lose digits.
+algebra. It costs more and does not fold, so a formula holds it only if its count or shape may be large.
 """
 
 from typing import Any
 
 import numpy as np
-from numba import types
 from numba.extending import overload
 
 from mcmc_engine.model.logpdf.forms import OPTIONS, Symbolic, shared
-from mcmc_engine.model.logpdf.primitives import gammaln, log1pmx, stirling, times, where
-from mcmc_kernels.maths.special import ASYMPTOTIC, LARGE, LOG_SQRT_2PI, NEAR_ZERO
+from mcmc_engine.model.logpdf.primitives import detached, gammaln, log1pmx, where, xlogy
+from mcmc_kernels.maths.special import LARGE, LOG_SQRT_2PI, NEAR_ZERO
 
+_SERIES_FROM = 1e4
 _MANY_ROWS = 16
 _SPREAD = 0.01
 
 
 def may_exceed(value: Any, limit: float = LARGE) -> bool:
     """Whether any element exceeds the limit. In a trace, one that depends on a parameter may."""
-    numbers = _numbers(value)
+    numbers = value.value if isinstance(value, Symbolic) else value
     return numbers is None or bool(np.count_nonzero(numbers > limit))
 
 
-@overload(may_exceed, jit_options=OPTIONS, strict=False)
-def _may_exceed(value: Any, limit: Any = LARGE) -> Any:
-    if isinstance(value, types.Array):
-        return lambda value, limit=LARGE: (value > limit).any()
-    return lambda value, limit=LARGE: value > limit
-
-
-def _numbers(value: Any) -> Any:
-    return value.value if isinstance(value, Symbolic) else value
+overload(may_exceed, jit_options=OPTIONS)(lambda value, limit=LARGE: lambda value, limit=LARGE: value > limit)
 
 
 def _false_in_numba(test: Any) -> Any:
@@ -72,45 +64,62 @@ def is_spread_share(x: Any, *parameters: Any) -> bool:
     return _is_sample(x, *parameters) and _logs_vary(x.value if x.value.mean() < 0.5 else 1 - x.value)
 
 
-@_false_in_numba
-def is_spread_composition(x: Any, alpha: Any) -> bool:
-    """The same for rows that sum to 1."""
-    return _is_sample(x) and x.ndim == 2 and np.ndim(alpha) <= 1 and bool(x.value.std(axis=0).max() > _SPREAD)
+def unless_spread(concentration: Any, x: Any, alpha: Any) -> Any:
+    """The concentration of a Dirichlet distribution, or 0 if its rows `x` are a sample that is spread in that sense."""
+    if _is_sample(x) and x.ndim == 2 and np.ndim(alpha) <= 1 and x.value.std(axis=0).max() > _SPREAD:
+        return np.float64(0.0)
+    return concentration
+
+
+overload(unless_spread, jit_options=OPTIONS)(
+    lambda concentration, x, alpha: lambda concentration, x, alpha: concentration
+)
 
 
 @shared
-def _log_of_count(k: Any) -> Any:
-    return np.log(where(k == 0, 1.0, k))
+def is_near(k: Any, excess: Any) -> Any:
+    """Whether the usual formula would cancel: `k` is large, and its mean `k + excess` is close to it."""
+    return (k > _SERIES_FROM) & (np.abs(excess) < NEAR_ZERO * k)
 
 
 @shared
-def log_peak(shape: Any) -> Any:
-    """`shape * log(shape) - shape - gammaln(shape)`, which is about `log(shape) / 2`."""
-    small = shape < ASYMPTOTIC
-    direct = shape * (_log_of_count(shape) - 1) - gammaln(where(small, shape, 1.0))
-    return where(small, direct, 0.5 * _log_of_count(shape) - LOG_SQRT_2PI - stirling(where(small, ASYMPTOTIC, shape)))
+def log_peak(k: Any) -> Any:
+    """The log-probability of a large `k` under a Poisson distribution with mean `k`."""
+    return -0.5 * np.log(k) - LOG_SQRT_2PI - (1 / k) / 12
 
 
 @shared
-def log_peak_of_count(k: Any) -> Any:
-    """The log-probability of `k` under a Poisson distribution with mean `k`."""
-    return where(k == 0, 0.0, log_peak(k) - _log_of_count(k))
+def log_fall(k: Any, excess: Any) -> Any:
+    """What that log-probability gains when the mean moves to `k + excess`, nearby."""
+    return k * log1pmx(excess / k)
 
 
 @shared
-def log_fall(k: Any, excess: Any, log_mean: Any, less: Any) -> Any:
-    """How far `k * log(mean) - mean` lies below its maximum at `mean == k`, with `less * log(mean)` taken off too.
+def log_growth(k: Any, excess: Any) -> Any:
+    """`log((k + excess) / k)`, nearby."""
+    ratio = excess / k
+    return ratio + log1pmx(ratio)
 
-    `excess` is `mean - k`, which the caller can often find with more digits than the mean itself has.
-    """
-    ratio = excess / where(k < 1, 1.0, k)
-    near = (np.abs(ratio) < NEAR_ZERO) & (k >= 1)
-    far = times(k - less, log_mean) - k * _log_of_count(k) - excess
-    return where(near, k * log1pmx(ratio) - less * log_mean, far)
+
+@shared
+def log_split(a: Any, b: Any, excess: Any) -> Any:
+    """The log-probability of `a` successes and `b` failures, when `a + excess` successes are expected."""
+    return log_fall(a, excess) + log_fall(b, -excess) + (log_peak(a) + log_peak(b) - log_peak(a + b))
+
+
+@shared
+def log_gamma_density(x: Any, shape: Any, power: Any, rate: Any, log_rate: Any) -> Any:
+    """For any shape. `power` is `shape - 1`, or 0 if the result will be ruled out."""
+    excess = rate * x - shape
+    near = is_near(shape, excess)
+    series = log_fall(shape, excess) - log_growth(shape, excess) + (log_peak(shape) + log_rate)
+    # The log of `x` stays outside the selection, so that a sum of rows can merge it.
+    return xlogy(power, where(near, 1.0, x)) + where(near, series, (shape * log_rate - gammaln(shape)) - rate * x)
 
 
 @shared
 def log_ratio(x: Any, y: Any) -> Any:
     """`log(x / y)`, with all its digits where it is near 0."""
-    change = (x - y) / y
-    return where(np.abs(change) < NEAR_ZERO, change + log1pmx(change), np.log(x) - np.log(y))
+    rough, change = np.log(x) - np.log(y), (x - y) / y
+    series = change * (1 - change * (1 / 2 - change * (1 / 3 - change * (1 / 4 - change * (1 / 5 - change * (1 / 6))))))
+    return rough + detached(where(np.abs(change) < 3e-3, series - rough, 0.0))

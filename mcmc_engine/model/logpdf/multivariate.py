@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from mcmc_engine.model.logpdf.forms import array_formula, scalar_formula, shared
-from mcmc_engine.model.logpdf.large import is_spread_composition, log_fall, log_peak, may_exceed
+from mcmc_engine.model.logpdf.large import log_gamma_density, log_peak, may_exceed, unless_spread
 from mcmc_engine.model.logpdf.primitives import (
     count,
     finite,
@@ -48,40 +48,32 @@ def _concentration(zero: Any, alpha: Any) -> Any:
 
 
 @scalar_formula
-def _share(x: Any, alpha: Any) -> Any:
+def _share(x: Any, alpha: Any, rate: Any) -> Any:
+    """The shares are gamma variates, given that they sum to 1. The concentration as rate puts them near their modes."""
     x, outside = probability(x)
     alpha, invalid = positive(alpha)
+    if may_exceed(rate):
+        large = rate > LARGE
+        density = log_gamma_density(x, alpha, alpha - 1, where(large, rate, 0.0), np.log(where(large, rate, 1.0)))
+        return density + outside + invalid
     return xlogy(alpha - 1, x) - gammaln(alpha) + outside + invalid
 
 
 @scalar_formula
-def _on_simplex(shares: Any, total: Any, concentration: Any) -> Any:
-    return where(np.abs(total - 1) > _TOLERANCE, -np.inf, shares) + gammaln(concentration)
-
-
-@scalar_formula
-def _large_share(x: Any, alpha: Any, concentration: Any) -> Any:
-    """A gamma density, with the concentration as its rate."""
-    x, outside = probability(x)
-    alpha, invalid = positive(alpha)
-    fall = log_fall(alpha, concentration * x - alpha, np.log(x) + np.log(concentration), 1.0)
-    return fall + outside + (log_peak(alpha) + np.log(concentration) + invalid)
-
-
-@scalar_formula
-def _large_on_simplex(shares: Any, total: Any, concentration: Any) -> Any:
-    """Gamma variates, given their sum. A huge concentration must not magnify the rounding of that sum."""
-    surplus = where((concentration > LARGE) & (np.abs(total - 1) < 1e-14), 0.0, total - 1)
-    return where(np.abs(total - 1) > _TOLERANCE, -np.inf, shares + concentration * surplus) - log_peak(concentration)
+def _on_simplex(shares: Any, total: Any, concentration: Any, rate: Any) -> Any:
+    constant = gammaln(concentration)
+    if may_exceed(rate):
+        surplus = where(np.abs(total - 1) < 1e-14, 0.0, total - 1)  # The rounding of the sum must not be magnified.
+        constant = where(rate > LARGE, rate * surplus - log_peak(rate) - np.log(rate), constant)
+    return where(np.abs(total - 1) > _TOLERANCE, -np.inf, shares) + constant
 
 
 @array_formula
 def dirichlet(x: Any, alpha: Any) -> Any:
     """Dirichlet on the simplex along the last axis. A single `alpha` stands for all."""
     concentration = sum_last(_concentration(np.zeros(x.shape[-1]), alpha))
-    if may_exceed(concentration) and not is_spread_composition(x, alpha):
-        return _large_on_simplex(sum_last(_large_share(x, alpha, column(concentration))), sum_last(x), concentration)
-    return _on_simplex(sum_last(_share(x, alpha)), sum_last(x), concentration)
+    rate = unless_spread(concentration, x, alpha)
+    return _on_simplex(sum_last(_share(x, alpha, column(rate))), sum_last(x), concentration, rate)
 
 
 @scalar_formula

@@ -8,7 +8,7 @@ from mcmc_engine.model.tracing.folding import compared
 from mcmc_engine.model.tracing.graph import Node
 from mcmc_kernels.maths.special import log1pmx_series
 
-_FEWEST_FACTORS = 16
+_FEWEST_FACTORS = 8
 
 
 def _corner(op: str, args: Sequence[Node]) -> tuple[Node, Node]:

@@ -83,10 +83,18 @@ def _stirling_slope(x: Any) -> Any:
     return np.where(x >= special.ASYMPTOTIC, special.stirling_slope_series(x), _digamma(x) - np.log(x) + 0.5 / x)
 
 
-def _betaln_slope(a: Any, b: Any) -> Any:
-    large = -np.log1p(b / a) - 0.5 * (b / (a + b)) / a + (_stirling_slope(a) - _stirling_slope(a + b))
-    difference = np.where(np.minimum(a, a + b) >= special.ASYMPTOTIC, large, _digamma(a) - _digamma(a + b))
-    return np.where(np.abs(b) * special.LARGE < a, -b * _scipy("polygamma", 1)(a + 0.5 * b), difference)
+def _digamma_step(a: Any, b: Any) -> Any:
+    short = np.log1p(b / a) + 0.5 * (b / (a + b)) / a + (_stirling_slope(a + b) - _stirling_slope(a))
+    step = np.where(np.abs(b) * special.LARGE < a, b * _scipy("polygamma", 1)(a + 0.5 * b), short)
+    return np.where(np.abs(b) < special.SHORT_STEP * a, step, 0.0)
+
+
+def _betaln_slopes(f: Any, y: Any, a: Any, b: Any) -> Any:
+    def slope(own: Any, other: Any) -> Any:
+        difference = f("digamma", own) - f("digamma", a + b)
+        return f("where", abs(other) < special.SHORT_STEP * own, -f("digamma_step", own, other), difference)
+
+    return slope(a, b), slope(b, a)
 
 
 def _log_tail_slope(x: Any) -> Any:
@@ -143,10 +151,8 @@ OPERATIONS: dict[str, Operation] = {
     "stirling": Operation(primitives.stirling, "stirling({0})", lambda f, y, x: f("stirling_slope", x)),
     "stirling_slope": Operation(_stirling_slope, "stirling_slope({0})"),
     "log1pmx": Operation(primitives.log1pmx, "", lambda f, y, x: -x / (1 + x)),
-    "betaln": Operation(
-        primitives.betaln, "betaln({0}, {1})", lambda f, y, a, b: (f("betaln_slope", a, b), f("betaln_slope", b, a))
-    ),
-    "betaln_slope": Operation(_betaln_slope, "betaln_slope({0}, {1})"),
+    "betaln": Operation(primitives.betaln, "betaln({0}, {1})", _betaln_slopes),
+    "digamma_step": Operation(_digamma_step, "digamma_step({0}, {1})"),
     "log_tail": Operation(primitives.log_tail, "log_tail({0})", lambda f, y, x: f("log_tail_slope", x)),
     "log_tail_slope": Operation(_log_tail_slope, "log_tail_slope({0})"),
     "i0": Operation(_scipy("i0"), "i0e({0}) * exp(abs({0}))", lambda f, y, x: f("i1e", x) * f("exp", abs(x))),
