@@ -89,6 +89,9 @@ SMOOTH = {
     "arc at its end": (lambda x: np.arccos(np.cos(x)) ** 2, 0, 0),
     "no weight": (lambda x: 0 * np.sqrt(x) + x, 0, 1),
     "first power": (lambda x: x ** (1 + 0 * x), 0, 1),
+    "subnormal mixture": (lambda x: np.log(0.3 * np.exp(x) + np.exp(2 * x) / 5), -712, 1),
+    "subnormal sum": (lambda x: np.log(np.sum(np.exp(x[..., None] * np.arange(1, 4)), axis=-1)), -712, 1),
+    "subnormal probit": (lambda x: np.log(special.ndtr(x)), -37.6, np.sqrt(2 / np.pi) / special.erfcx(37.6 / 2**0.5)),
     "log of a product": (lambda x: np.log(np.prod(np.array([x, 1e200 * x, 1e200 * x]), axis=0)), 1e-200, 3e200),
 }
 
@@ -167,6 +170,7 @@ WITH_DATA = {
     "Weibull survival": lambda a, b, limit: np.exp(-((np.maximum(limit, 0) / a) ** b)),
     "censoring": lambda a, b, limit: np.log(np.diff(special.ndtr((limit[:6] - a) / b))),
     "cut points": lambda a, b, limit: np.log(np.diff(1 / (1 + np.exp(a - b * limit[:6])))),
+    "infinite powers": lambda a, b, limit: b ** np.abs(limit) + np.abs(a * limit) ** -b,
     "one limit": lambda a, b: special.log_ndtr((INF - a) / b) + np.arctan2(a * INF, b) + a * b,
     "product": lambda a, b, dose, limit: np.sqrt(np.prod(a * dose)) + b / np.prod(a + np.abs(limit)) + a * b,
     "Matern": matern,

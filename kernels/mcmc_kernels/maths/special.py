@@ -110,7 +110,7 @@ def stirling_slope(x: float) -> float:
 def betaln(a: float, b: float) -> float:
     """The log of the absolute value of the beta function."""
     small, large = (a, b) if a < b else (b, a)
-    if not (large >= ASYMPTOTIC and a + b >= ASYMPTOTIC):
+    if not (large > 1e3 and a + b >= ASYMPTOTIC):
         return gammaln(a) + gammaln(b) - gammaln(a + b)
     if large == np.inf:
         return -small * np.inf

@@ -51,12 +51,11 @@ def _standardise(x: Any, loc: Any, scale: Any) -> tuple[Any, Any]:
 
 
 @shared
-def _log1p_square(x: Any, loc: Any, scale: Any, stretch: Any) -> Any:
-    """`log1p(z**2)` for `z = (x - loc) / scale / stretch`, with no overflow."""
-    scale, _ = positive(scale)
-    z = (x - loc) / scale / stretch
+def _log1p_square(residual: Any, scale: Any, stretch: Any) -> Any:
+    """`log1p(z**2)` for `z = residual / scale / stretch`, with no overflow."""
+    z = residual / scale / stretch
     if may_exceed(1 / scale / stretch) and not has_many_rows(z):  # Even `z` can overflow.
-        log_size = np.log(np.abs(x - loc)) - np.log(scale) - np.log(stretch)
+        log_size = np.log(np.abs(residual)) - np.log(scale) - np.log(stretch)
         return where(np.abs(z) > _FAR, 2 * log_size, np.log1p(z * z))
     far = np.abs(z) > 1e8
     return np.log1p(where(far, np.abs(z), z * z) - where(far, 1.0, 0.0)) * where(far, 2.0, 1.0)
@@ -134,16 +133,16 @@ def truncated_normal(x: Any, mu: Any, sigma: Any, low: Any, high: Any) -> Any:
 def student_t(x: Any, nu: Any, mu: Any, sigma: Any) -> Any:
     """Student's t with `nu` degrees of freedom, location `mu` and scale `sigma`."""
     nu, invalid = guard(where(nu > 1e300, 1e300, nu), nu <= 0, 1.0)
-    _, log_slope = _standardise(x, mu, sigma)
+    sigma, invalid_sigma = positive(sigma)
     constant = log_rising(0.5 * nu, 0.5) - LOG_SQRT_2PI + invalid
-    return -0.5 * (nu + 1) * _log1p_square(x, mu, sigma, np.sqrt(nu)) + (log_slope + constant)
+    return -0.5 * (nu + 1) * _log1p_square(x - mu, sigma, np.sqrt(nu)) + (invalid_sigma - np.log(sigma) + constant)
 
 
 @scalar_formula
 def cauchy(x: Any, loc: Any, scale: Any) -> Any:
     """Cauchy with median `loc` and half-width `scale`."""
-    _, log_slope = _standardise(x, loc, scale)
-    return (log_slope - _LOG_PI) - _log1p_square(x, loc, scale, 1.0)
+    scale, invalid = positive(scale)
+    return (invalid - np.log(scale) - _LOG_PI) - _log1p_square(x - loc, scale, 1.0)
 
 
 @scalar_formula

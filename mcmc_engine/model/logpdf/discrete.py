@@ -30,7 +30,10 @@ def _trials(k: Any, n: Any) -> tuple[Any, Any, Any]:
     """The successes, the failures, and the log of the number of ways to order them."""
     n, invalid = count(n, _MOST)
     k, outside = count(k, n)
-    ways = where((k == 0) | (k == n), 0.0, -betaln(k + 1, n - k + 1) - np.log1p(n))
+    if may_exceed(n):
+        ways = where((k == 0) | (k == n), 0.0, -betaln(k + 1, n - k + 1) - np.log1p(n))
+    else:
+        ways = gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
     return k, n - k, ways + invalid + outside
 
 

@@ -87,7 +87,7 @@ def _in_numba(function: Any, formula: Any, call: str) -> None:
 
 
 def scalar_formula(formula: F) -> F:
-    """Make a formula for single numbers broadcast. It may not branch on them: it selects with `where`."""
+    """Make a formula for single numbers broadcast. It selects with `where`, and branches only on tests in `large`."""
     function = _in_python(formula)
     _in_numba(function, formula, "elementwise(formula, np.float64, None, {})")
     return function

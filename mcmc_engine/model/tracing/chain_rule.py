@@ -95,6 +95,9 @@ class ChainRule:
         # A scale that many rows share is 0 only on the boundary of the support.
         return bounds.poles >= size
 
+    def can_vanish(self, node: Node) -> bool:
+        return self._ranges[node].least == 0
+
     def times(self, adjoint: Node, slope: Node, exposure: Exposure) -> Node:
         if self.needs_guard(slope, adjoint.size, exposure):
             return apply("masked", adjoint, slope)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcmc_engine.model.tracing import build, recurrence
+from mcmc_engine.model.tracing import build, recurrence, underflow
 from mcmc_engine.model.tracing.build import apply, broadcast, core, kernel, matmul, transpose, where
 from mcmc_engine.model.tracing.chain_rule import UNUSED, ChainRule, Exposure, Use
 from mcmc_engine.model.tracing.graph import KERNELS, Node, Shape, depending, is_number, ordered, positions
@@ -82,12 +82,30 @@ def _without_needless_guards(roots: Sequence[Node]) -> list[Node]:
     return build.rewrite(roots, rule)
 
 
+def _through_scaled(
+    node: Node, adjoint: Node, scale: Node, use: Use, chain: ChainRule, region: set[Node]
+) -> Iterator[tuple[Node, Node, Use]]:
+    """Shares of `adjoint * scale`, a product that may overflow, for the arguments at which a region of nodes ends."""
+    if node not in region or (node.op not in OPERATIONS and adjoint.shape != node.shape):
+        yield node, adjoint * scale, use
+    elif node.op == "take":
+        adjoint, scale = (build.reshape(broadcast(item, node.shape), node.args[0].shape) for item in (adjoint, scale))
+        yield from _through_scaled(node.args[0], adjoint, scale, use, chain, region)
+    else:
+        for argument, share, argument_use in _through(node, adjoint, use, chain):
+            if argument in chain.active:
+                yield from _through_scaled(argument, share, scale, argument_use, chain, region)
+
+
 def _through(node: Node, adjoint: Node, use: Use, chain: ChainRule) -> Iterator[tuple[Node, Node, Use]]:
     """Each argument, its share of the adjoint before broadcasting is undone, and how the result uses it."""
     x = node.args[0]
     if node.op == "where":
         yield node.args[1], where(x, adjoint, 0.0), UNUSED
         yield node.args[2], where(x, 0.0, adjoint), UNUSED
+    elif node.op == "log" and chain.can_vanish(x) and (region := underflow.nodes_above_underflow(x)):
+        scale = underflow.magnifier(x)
+        yield from _through_scaled(x, chain.times(adjoint, 1 / (x * scale), use.exposure), scale, use, chain, region)
     elif node.op in OPERATIONS:
         yield from chain.shares(node, adjoint, use)
     elif node.op == "broadcast":

@@ -43,8 +43,9 @@ def _sign(f: Any, x: Any) -> Any:
 def _power_slopes(f: Any, y: Any, x: Any, p: Any) -> Any:
     # `x**(p - 1)` leaves the range of floats before `y` does.
     usual = (abs(y) > 1e-300) & (abs(x) > 1e-300) & (abs(x) < np.inf)
-    lower_power = f("where", usual, y, f("masked", p, f("power", x, p - 1)))
-    return [lower_power, f("where", usual, p / x, 1.0)], [f("masked", y, f("log", x))]
+    lower_power = f("power", x, p - 1)
+    slope = f("where", f("equal", p, 0), 0.0, f("masked", lower_power, p))
+    return [f("where", usual, y, slope), f("where", usual, p / x, 1.0)], f("masked", y, f("log", x))
 
 
 def _arctan2_slopes(f: Any, y: Any, a: Any, b: Any) -> Any:
