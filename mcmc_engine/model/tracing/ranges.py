@@ -116,7 +116,8 @@ def _of_operation(node: Node, arguments: Sequence[Range]) -> Range:
 def _of_node(node: Node, arguments: Sequence[Range]) -> Range:
     if node.op == "constant":
         values = node.value.astype(float, copy=False)
-        return Range(*map(float, (values.min(initial=np.inf), values.max(initial=-np.inf), abs(values).min(initial=1))))
+        low, high = float(values.min(initial=np.inf)), float(values.max(initial=-np.inf))
+        return Range(low, high, float(np.abs(values).min(initial=1.0)))
     if node.kind != "f":
         return Range(0.0, 1.0) if node.kind == "b" else Range(-TYPICAL, TYPICAL)
     if node.op == "input":
