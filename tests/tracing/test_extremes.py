@@ -293,3 +293,27 @@ def test_a_list_of_masked_arrays_keeps_its_masks():
     rows = [np.ma.array([1.0, 2.0], mask=[False, True]), np.ma.array([3, 4])]
     np.testing.assert_array_equal(logpdf.normal(rows, 0, 1), logpdf.normal([[1, np.nan], [3, 4]], 0, 1))
     assert np.isnan(logpdf.normal([1.0, np.ma.masked], 0, 1)).tolist() == [False, True]
+
+
+BY_ROW = {
+    "gamma regression": lambda size, v, y: logpdf.gamma(y, size, rate=size / np.exp(v)),
+    "inverse gamma effects": lambda size, v: logpdf.inverse_gamma(np.exp(v), size, size * WIDE),
+    "beta regression": lambda size, v, y: logpdf.beta(y / 2, size * np.exp(v), size * (2 - np.exp(v))),
+    "Weibull regression": lambda size, v, y: logpdf.weibull(y, np.sqrt(size), np.exp(v)),
+    "Dirichlet effects": lambda size, v: logpdf.dirichlet(special.softmax(v), size * WIDE),
+}
+
+
+@pytest.mark.parametrize("name", BY_ROW)
+def test_a_shape_that_is_a_parameter_may_be_ordinary_or_huge(subject, name):
+    item = subject(BY_ROW[name], {"size": 3.0, "v": np.log(WIDE)}, {"y": WIDE}, spread=0.01, total=True)
+    item.check()
+    trace = item.compiled._trace
+    by_rows = gradient(trace.unfolded[0], [trace.inputs[name] for name in item.names])
+    for size in (3e4, 1e14):
+        point = {"size": size, "v": np.log(WIDE * (1 + np.sin(np.arange(40)) / np.sqrt(size)))}
+        value, by_size, by_v = item.gradient(**point)
+        assert value == pytest.approx(np.sum(item.python(**point)), rel=1e-8)
+        expected = evaluate(by_rows, point)
+        assert by_size == pytest.approx(expected[0], rel=1e-6, abs=1e-6 / size)
+        np.testing.assert_allclose(by_v, expected[1], atol=1e-6 * np.sqrt(size))

@@ -10,7 +10,7 @@ from numba import types
 from numba.extending import overload, register_jitable
 
 from mcmc_engine.model.broadcast import elementwise
-from mcmc_kernels.jit import user_code
+from mcmc_kernels.jit import inline, user_code
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -71,13 +71,13 @@ def _in_python(formula: F) -> F:
     return cast(F, function)
 
 
-def _in_numba(function: Any, formula: Any, call: str) -> None:
+def _in_numba(function: Any, formula: Any, jit: Callable[[Any], Any], call: str) -> None:
     """Numba wants the very signature of the function, keywords included, so the forwarding call is generated."""
 
     @functools.cache
     def forward() -> Any:
         names = list(inspect.signature(formula).parameters)
-        namespace = {"formula": user_code(formula), "elementwise": elementwise, "as_floats": as_floats, "np": np}
+        namespace = {"formula": jit(formula), "elementwise": elementwise, "as_floats": as_floats, "np": np}
         body = call.format(", ".join(f"as_floats({name})" for name in names))
         made = eval(compile(f"lambda {', '.join(names)}: {body}", "<engine>", "eval"), namespace)
         made.__defaults__ = formula.__defaults__
@@ -89,12 +89,13 @@ def _in_numba(function: Any, formula: Any, call: str) -> None:
 def scalar_formula(formula: F) -> F:
     """Make a formula for single numbers broadcast. It selects with `where`, and branches only on tests in `large`."""
     function = _in_python(formula)
-    _in_numba(function, formula, "elementwise(formula, np.float64, None, {})")
+    # Merged into the loop, so that work on a parameter that all rows share moves out of it.
+    _in_numba(function, formula, inline, "elementwise(formula, np.float64, None, {})")
     return function
 
 
 def array_formula(formula: F) -> F:
     """A formula over the last axes of its arguments, built from scalar formulas and `vectors`."""
     function = _in_python(formula)
-    _in_numba(function, formula, "formula({})")
+    _in_numba(function, formula, user_code, "formula({})")
     return function
