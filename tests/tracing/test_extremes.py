@@ -11,6 +11,7 @@ from mcmc_engine.model import logpdf
 from mcmc_engine.model.compiler import Compiled
 from mcmc_engine.model.tracing.evaluation import evaluate
 from mcmc_engine.model.tracing.gradient import gradient
+from mcmc_engine.model.tracing.graph import ordered
 
 INF = np.inf
 DIGITS = 700
@@ -216,6 +217,8 @@ def test_sums_over_data(subject, name):
         return mp.fsum(formula(mp.mpf(item), *parameters) for item in y)
 
     item = subject(lambda p, y: function(y, *p), {"p": np.array(point, float)}, {"y": y}, spread=0, total=True)
+    if name in ("gamma that cannot", "beta of rare events", "tiny normal", "huge normal", "far truncation"):
+        assert max(node.size for node in ordered(item.compiled._trace.results)) < len(y), "not folded"
     value, slopes = item.gradient()
     assert value == pytest.approx(exact(total, point), rel=1e-9)
     for position, slope in enumerate(slopes):
