@@ -5,9 +5,20 @@ from typing import Any
 import numpy as np
 
 from mcmc_engine.model.logpdf.forms import array_formula, scalar_formula, shared
-from mcmc_engine.model.logpdf.primitives import count, finite, gammaln, penalty, positive, probability, where, xlogy
+from mcmc_engine.model.logpdf.large import log_gamma_density, log_peak, may_exceed, unless_spread
+from mcmc_engine.model.logpdf.primitives import (
+    count,
+    finite,
+    gammaln,
+    log_rising,
+    penalty,
+    positive,
+    probability,
+    where,
+    xlogy,
+)
 from mcmc_engine.model.logpdf.vectors import cholesky, column, diagonal, max_last, mirror, sum_last, whiten
-from mcmc_kernels.maths.special import LOG_SQRT_2PI
+from mcmc_kernels.maths.special import LARGE, LOG_SQRT_2PI
 
 _TOLERANCE = 1e-5  # How far a sum may be from 1, or a matrix from symmetry. Data in single precision must pass.
 
@@ -37,22 +48,32 @@ def _concentration(zero: Any, alpha: Any) -> Any:
 
 
 @scalar_formula
-def _share(x: Any, alpha: Any) -> Any:
+def _share(x: Any, alpha: Any, rate: Any) -> Any:
+    """The shares are gamma variates, given that they sum to 1. The concentration as rate puts them near their modes."""
     x, outside = probability(x)
     alpha, invalid = positive(alpha)
+    if may_exceed(rate):
+        large = rate > LARGE
+        density = log_gamma_density(x, alpha, alpha - 1, where(large, rate, 0.0), np.log(where(large, rate, 1.0)))
+        return density + outside + invalid
     return xlogy(alpha - 1, x) - gammaln(alpha) + outside + invalid
 
 
 @scalar_formula
-def _on_simplex(shares: Any, total: Any, concentration: Any) -> Any:
-    return where(np.abs(total - 1) > _TOLERANCE, -np.inf, shares) + gammaln(concentration)
+def _on_simplex(shares: Any, total: Any, concentration: Any, rate: Any) -> Any:
+    constant = gammaln(concentration)
+    if may_exceed(rate):
+        surplus = where(np.abs(total - 1) < 1e-14, 0.0, total - 1)  # The rounding of the sum must not be magnified.
+        constant = where(rate > LARGE, rate * surplus - log_peak(rate) - np.log(rate), constant)
+    return where(np.abs(total - 1) > _TOLERANCE, -np.inf, shares) + constant
 
 
 @array_formula
 def dirichlet(x: Any, alpha: Any) -> Any:
     """Dirichlet on the simplex along the last axis. A single `alpha` stands for all."""
     concentration = sum_last(_concentration(np.zeros(x.shape[-1]), alpha))
-    return _on_simplex(sum_last(_share(x, alpha)), sum_last(x), concentration)
+    rate = unless_spread(concentration, x, alpha)
+    return _on_simplex(sum_last(_share(x, alpha, column(rate))), sum_last(x), concentration, rate)
 
 
 @scalar_formula
@@ -122,7 +143,8 @@ def _lkj_row(pivot: Any, length: Any, upper: Any, row: Any, size: Any, eta: Any)
     pivot, outside = positive(pivot)
     eta, invalid = positive(eta)
     power = where(row == 0, 0.0, size - row - 3 + 2 * eta)
-    constant = gammaln(eta + 0.5 * (size - 1)) - gammaln(eta + 0.5 * (size - 1 - row)) - 0.5 * row * np.log(np.pi)
+    shape = eta + 0.5 * (size - 1 - row)
+    constant = log_rising(shape, 0.5 * row) + 0.5 * row * np.log(shape / np.pi)
     misshapen = where(np.isnan(length), np.nan, penalty((np.abs(length - 1) > _TOLERANCE) | (upper > _TOLERANCE)))
     return power * np.log(pivot) + (constant + invalid) + outside + misshapen
 
