@@ -219,7 +219,7 @@ def weibull(x: Any, shape: Any, scale: Any) -> Any:
     shape, invalid_shape = positive(shape)
     scale, invalid_scale = positive(scale)
     if may_exceed(shape) and not is_spread(x, shape, scale):
-        log_score = log_ratio(x, scale)
+        log_score = log_ratio(x, scale, shape)
         constant = np.log(shape) - np.log(scale) + invalid_shape + invalid_scale
         power = times(where(invalid_scale < 0, 0.0, shape - 1), log_score)
         return power - np.exp(shape * log_score) + outside + constant

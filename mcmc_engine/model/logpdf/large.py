@@ -11,7 +11,7 @@ import numpy as np
 from numba.extending import overload
 
 from mcmc_engine.model.logpdf.forms import OPTIONS, Symbolic, shared
-from mcmc_engine.model.logpdf.primitives import detached, gammaln, log1pmx, where, xlogy
+from mcmc_engine.model.logpdf.primitives import detached, gammaln, log1pmx, rarely, where, xlogy
 from mcmc_kernels.maths.special import LARGE, LOG_SQRT_2PI, NEAR_ZERO
 
 _SERIES_FROM = 1e4
@@ -79,7 +79,7 @@ overload(unless_spread, jit_options=OPTIONS)(
 @shared
 def is_near(k: Any, excess: Any) -> Any:
     """Whether the usual formula would cancel: `k` is large, and its mean `k + excess` is close to it."""
-    return (k > _SERIES_FROM) & (np.abs(excess) < NEAR_ZERO * k)
+    return rarely(k > _SERIES_FROM) & (np.abs(excess) < NEAR_ZERO * k)
 
 
 @shared
@@ -118,8 +118,8 @@ def log_gamma_density(x: Any, shape: Any, power: Any, rate: Any, log_rate: Any) 
 
 
 @shared
-def log_ratio(x: Any, y: Any) -> Any:
-    """`log(x / y)`, with all its digits where it is near 0."""
+def log_ratio(x: Any, y: Any, power: Any) -> Any:
+    """`log(x / y)`, with the digits that a large `power` would need where it is near 0."""
     rough, change = np.log(x) - np.log(y), (x - y) / y
     series = change * (1 - change * (1 / 2 - change * (1 / 3 - change * (1 / 4 - change * (1 / 5 - change * (1 / 6))))))
-    return rough + detached(where(np.abs(change) < 3e-3, series - rough, 0.0))
+    return rough + detached(where(rarely(power > _SERIES_FROM) & (np.abs(change) < 3e-3), series - rough, 0.0))

@@ -14,6 +14,7 @@ from mcmc_engine.model.logpdf.primitives import (
     penalty,
     positive,
     probability,
+    rarely,
     where,
     xlogy,
 )
@@ -53,7 +54,7 @@ def _share(x: Any, alpha: Any, rate: Any) -> Any:
     x, outside = probability(x)
     alpha, invalid = positive(alpha)
     if may_exceed(rate):
-        large = rate > LARGE
+        large = rarely(rate > LARGE)
         density = log_gamma_density(x, alpha, alpha - 1, where(large, rate, 0.0), np.log(where(large, rate, 1.0)))
         return density + outside + invalid
     return xlogy(alpha - 1, x) - gammaln(alpha) + outside + invalid

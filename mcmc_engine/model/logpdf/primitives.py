@@ -63,6 +63,7 @@ log_tail = _primitive("log_tail", lambda x: special.log_tail(x), _log_tail)
 betaln = _primitive("betaln", lambda a, b: special.betaln(a, b), _betaln)
 log1pmx = _primitive("log1pmx", lambda x: _log1pmx(x), special.log1pmx_series)  # Only near 0.
 detached = _primitive("detached", lambda x: x, lambda x: x)  # A correction for rounding, which has no slope.
+rarely = _primitive("rarely", lambda test: test, lambda test: test)  # In a sum, what it selects is computed on demand.
 i0e = _primitive("i0e", lambda x: special.i0e(x))
 stirling = _primitive("stirling", lambda x: special.stirling(x), _stirling)
 softplus = _primitive("softplus", lambda x: np.logaddexp(0.0, x), lambda x: np.logaddexp(0.0, x))

@@ -39,6 +39,10 @@ def compute(node: Node, values: Sequence[Any]) -> Any:
         return out.reshape(node.shape)
     if node.op == "scan":
         return _scan(node, values)
+    if node.op == "when":
+        body, slots = node.attr
+        given = dict(zip(slots, values[1:], strict=True))
+        return _run(ordered([body]), given)[body] if values[0] else np.zeros(node.shape)
     if node.op == "draw":
         return _draw(node, values[0], [np.asarray(value)[()] for value in values[3:]])
     try:

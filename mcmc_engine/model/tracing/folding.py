@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from mcmc_engine.model.tracing import build, rows, squares
+from mcmc_engine.model.tracing import build, rare, rows, squares
 from mcmc_engine.model.tracing.graph import Node, ordered
 from mcmc_engine.model.tracing.operations import OPERATIONS
 
@@ -93,6 +93,7 @@ def _unlogged(node: Node, depth: int = 4) -> Node | None:
 
 
 def fold(roots: Sequence[Node]) -> list[Node]:
+    roots = rare.split_sums(roots)
     exact = compared(roots)
 
     def rule(node: Node, args: list[Node]) -> Node | None:

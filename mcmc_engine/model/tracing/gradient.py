@@ -2,12 +2,12 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from mcmc_engine.model.tracing import build, recurrence, underflow
+from mcmc_engine.model.tracing import build, rare, recurrence, underflow
 from mcmc_engine.model.tracing.build import apply, broadcast, core, kernel, matmul, transpose, where
 from mcmc_engine.model.tracing.chain_rule import UNUSED, ChainRule, Exposure, Use
 from mcmc_engine.model.tracing.graph import KERNELS, Node, Shape, depending, is_number, ordered, positions
@@ -70,6 +70,19 @@ def _through_scan(node: Node, adjoint: Node) -> list[Node]:
     return [first, *others[: loop.sequences], *summed[loop.sequences :]]
 
 
+def _through_when(node: Node, adjoint: Node, active: Collection[Node]) -> Iterator[tuple[Node, Node]]:
+    """The adjoints of the operands are the parts of one vector, in a `when` of the same test."""
+    (test, *operands), (body, slots) = node.args, node.attr
+    wanted = {operand: slot for operand, slot in zip(operands, slots, strict=True) if operand in active}
+    seed = recurrence.placeholder(node.shape)
+    pulled = pull_back(body, seed, list(wanted.values()), Use(Exposure.INFINITE))
+    packed = build.combine(pulled, lambda codes: np.concatenate([code.ravel() for code in codes]))
+    parts, start = rare.when(test, rare.Block(packed, (*slots, seed)), [*operands, adjoint]), 0
+    for operand in wanted:
+        yield operand, build.take(parts, start + positions(operand.shape))
+        start += operand.size
+
+
 def _without_needless_guards(roots: Sequence[Node]) -> list[Node]:
     """Nothing is known of a placeholder, so the values that replace it may not need the guards that it did."""
     chain = ChainRule(())
@@ -130,6 +143,9 @@ def _through(node: Node, adjoint: Node, use: Use, chain: ChainRule) -> Iterator[
         used = build.reshape(used, (*x.shape[:-2], 1, 1))
         for argument, share in zip(node.args, _through_kernel(node, adjoint), strict=True):
             yield argument, where(used > 0, share, 0.0) if use.exposure == Exposure.UNUSED else share, UNUSED
+    elif node.op == "when":
+        for argument, share in _through_when(node, adjoint, chain.active):
+            yield argument, share, UNUSED
     elif node.op == "scan":
         for argument, share in zip(node.args, _through_scan(node, adjoint), strict=True):
             yield argument, share, UNUSED

@@ -8,6 +8,7 @@ Besides the elementwise operations, which broadcast, a node is one of
 - `sum`, `max` or `prod` (attr: the axes, which stay with length 1 unless one number remains);
 - `draw(stream, previous, fault, *parameters)`, from the `stream` of an `rng` (attr: its name). Each draw takes the one
   before it as an argument, and the last is a root, so none is merged, dropped or moved past another;
+- `when(test, *operands)` (attr: a block of graph), which is computed only if the test holds, and is else zeros;
 - `scan`, or one of the `KERNELS`.
 """
 

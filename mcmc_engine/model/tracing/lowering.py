@@ -120,6 +120,9 @@ class Lowering:
                         self._context.call_conv.return_user_exc(self._builder, Undecided, ())
                 case ast.Expr(value):
                     self._value(value)
+                case ast.If(test, body):
+                    with self._builder.if_then(self._value(test), likely=False):
+                        self._block(body)
                 case _:
                     raise NotImplementedError(ast.unparse(statement))
 

@@ -132,6 +132,7 @@ OPERATIONS: dict[str, Operation] = {
     "logical_and": Operation(np.logical_and, "{0} & {1}", None, "logic"),
     "logical_or": Operation(np.logical_or, "{0} | {1}", None, "logic"),
     "logical_not": Operation(np.logical_not, "not {0}", None, "logic"),
+    "rarely": Operation(lambda test: test, "{0}", None, "logic"),  # Marks a test that is nearly always false.
     "where": Operation(np.where, "{1} if {0} else {2}", None, "where"),  # Its adjoint selects, and never multiplies.
     "float": Operation(lambda x: x.astype(float), "float({0})"),
     "int": Operation(lambda x: x.astype(np.int64), "int({0})", None, "int"),

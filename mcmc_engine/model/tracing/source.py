@@ -39,10 +39,11 @@ def _neutral(node: Node) -> str:
 
 
 class Writer:
-    """Writes one graph: a whole function, or the body of a scan."""
+    """Writes one graph: a whole function, or the body of a scan or a `when`."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, vectorised: bool = True) -> None:
         self.program, self.write = program, program.write
+        self.vectorised = vectorised  # Code that seldom runs is better quick to compile.
         self.values: dict[Node, str] = {}  # Scalars, and the members of the loop that is open.
         self.buffers: dict[Node, Buffer] = {}
         self.targets: dict[Node, Buffer] = {}  # Where some nodes are wanted in the end.
@@ -134,6 +135,8 @@ class Writer:
                 self._scatter(step)
             elif step.op == "scan":
                 self._scan(step)
+            elif step.op == "when":
+                self._when(step)
             elif step.op == "stream":
                 self.values[step] = self.program.parameter("rng", step.kind, step.attr)
             elif step.op == "draw":
@@ -142,7 +145,7 @@ class Writer:
                 self._kernel(step)
 
     def _elementwise(self, node: Node, counters: Counters) -> None:
-        prefix = "vector_" if node.op in _VECTORISED and node.size > 2 else ""
+        prefix = "vector_" if self.vectorised and node.op in _VECTORISED and node.size > 2 else ""
         operands = (self.read(argument, counters) for argument in node.args)
         self.values[node] = self.assign(prefix + OPERATIONS[node.op].source.format(*operands))
 
@@ -258,6 +261,19 @@ class Writer:
             with self.loops(node.shape, in_order=True) as counters:
                 drawn = call(self.read(item, counters) for item in parameters)
                 self.write(f"{self.element(buffer, counters)} = {drawn}")
+
+    def _when(self, node: Node) -> None:
+        (test, *operands), (body,) = node.args, expand([node.attr.body])
+        inner, result = Writer(self.program, vectorised=False), self.room(node, dense=True)
+        self.fill(result, "0.0")
+        with self.program.under(f"if {self.read(test, ())}:"):
+            for slot, operand in zip(node.attr.slots, operands, strict=True):
+                if slot.size == 1:
+                    inner.values[slot] = self.read(operand, ())
+                else:
+                    inner.buffers[slot] = self.copy(operand, self.program.scratch(slot.shape, slot.kind, dense=True))
+            inner.compute([body])
+            inner.copy(body, result)
 
     def _scan(self, node: Node) -> None:
         loop, program, steps = node.attr, self.program, node.shape[1] - 1
