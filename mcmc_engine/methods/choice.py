@@ -1,10 +1,10 @@
 """Picks methods for parameters that the user gave none."""
 
 from mcmc_engine.methods.base import Method, Names, Plan, require_density
-from mcmc_engine.methods.fallback import Fallback
 from mcmc_engine.methods.metropolis import Metropolis
 from mcmc_engine.methods.nuts import NUTS
 from mcmc_engine.methods.slice import Slice
+from mcmc_engine.methods.substitute import Substitute
 from mcmc_engine.methods.sweep import plan_sweep
 from mcmc_engine.model.model import Model
 
@@ -18,7 +18,7 @@ def default_blocks(model: Model, names: Names, few: int = _FEW) -> dict[Names, M
         if model.space.block(continuous).size <= few:
             blocks[continuous] = Slice()
         elif obstacle := model.gradient_obstacle(continuous):
-            blocks[continuous] = Fallback(Slice(), obstacle)
+            blocks[continuous] = Substitute(Slice(), obstacle)
         else:
             blocks[continuous] = NUTS()
     return blocks | {(name,): Metropolis() for name in names if name in model.space.integers}
@@ -34,5 +34,5 @@ class Automatic(Method):
                 {block: step.prepare(model, block) for block, step in default_blocks(model, names).items()}
             )
         if obstacle := model.gradient_obstacle(names):
-            return Fallback(Metropolis(), obstacle).prepare(model, names)
+            return Substitute(Metropolis(), obstacle).prepare(model, names)
         return (Slice() if model.staircases() else NUTS()).prepare(model, names)

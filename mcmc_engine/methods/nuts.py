@@ -7,10 +7,10 @@ import numpy as np
 from mcmc_engine.arguments import positive_number, whole_number
 from mcmc_engine.errors import ModelError
 from mcmc_engine.methods.base import Method, Names, Plan, Step, require_continuous
-from mcmc_engine.methods.fallback import Fallback
 from mcmc_engine.methods.learning import new_history, recent_rows, reproducible_algebra
 from mcmc_engine.methods.low_rank import fit_axes
 from mcmc_engine.methods.metropolis import Metropolis
+from mcmc_engine.methods.substitute import Substitute
 from mcmc_engine.model.model import Model
 from mcmc_engine.model.state import State, scratch
 from mcmc_kernels.samplers.leapfrog import Leapfrog, Phase, Refiner
@@ -51,7 +51,7 @@ class NUTS(Method):
         require_continuous(self, model, names)
         if obstacle := model.gradient_obstacle(names):
             if model.lost_gradient:  # It had one when the user chose NUTS.
-                return Fallback(Metropolis(), obstacle).prepare(model, names)
+                return Substitute(Metropolis(), obstacle).prepare(model, names)
             advice = "Rewrite that line, give Model a gradient, or use Metropolis() or Slice()."
             raise ModelError(f"NUTS needs a gradient. {obstacle}\n{advice}")
         warmup = int(np.clip(250 + 4 * model.space.block(names).size, 300, 600))

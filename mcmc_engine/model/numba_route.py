@@ -22,7 +22,7 @@ from mcmc_engine.model.numba_pipeline import HelperPipeline, UserPipeline
 from mcmc_engine.model.numba_types import OuterList
 from mcmc_engine.model.probing import with_fresh_rng
 from mcmc_engine.model.references import Rebuilder
-from mcmc_engine.model.routes import WRONG_SHAPE, Arguments, Obstacle, Request, users_line
+from mcmc_engine.model.routes import WRONG_SHAPE, Arguments, Obstacle, Request, first_line, users_line
 from mcmc_kernels.calls import CompiledCall, argument_type, bind_table
 from mcmc_kernels.fallback import Undecided
 from mcmc_kernels.faults import Fault
@@ -121,7 +121,7 @@ class NumbaCode:
                 self._compile(request, plain, given)
         except Exception as error:  # Numba reports what it cannot compile with exceptions of many kinds.
             raise _obstacle(error, plain) from None
-        place = users_line([(plain.__code__.co_filename, plain.__code__.co_firstlineno)])
+        place = first_line(plain)
         self._fallback = Fallback(request, place)
         self._try(request, place)
 

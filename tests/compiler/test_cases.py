@@ -42,3 +42,18 @@ def test_unmending_brings_the_fault_back(name, monkeypatch):
         assert np.isfinite(found)
     else:
         assert found != pytest.approx(in_python(model, case.witness), abs=0.1)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_with_the_fault_back_the_audit_alone_gets_it_right(name, monkeypatch):
+    case = CASES[name]
+    case.unmend(monkeypatch)
+    model = case.model()
+    if case.raises:
+        with pytest.raises(case.raises) as caught:
+            mc.sample(model, seed=1, **case.options)
+        assert "log_density in Python" in caught.value.__notes__[0]
+        return
+    with pytest.warns(mc.PerformanceWarning, match="where Python gives .*, at ") as warned:
+        case.check(mc.sample(model, draws=2000, seed=1, **case.options))
+    assert model.base.demoted and sum(item.category is mc.PerformanceWarning for item in warned) == 1

@@ -83,8 +83,9 @@ def helper(a):
 def test_workers_sample_the_scripts_own_density_or_refuse(tmp_path):
     (tmp_path / "config.py").write_text(SETTINGS)
     source = """
-        import multiprocessing
+        import importlib, multiprocessing
         from concurrent.futures import ProcessPoolExecutor
+        from mcmc_engine.model import references
         import config
 
         def mean(density, **options):
@@ -100,8 +101,10 @@ def test_workers_sample_the_scripts_own_density_or_refuse(tmp_path):
                 print(mean(lambda a: -0.5 * (a - config.CENTRE) ** 2), mean(lambda a: -0.5 * config.helper(a) ** 2))
                 print(mean(lambda a: -0.5 * (a - config.CENTRE) ** 2, jit=False))
                 print(mean(lambda a: -0.5 * (a - 9) ** 2 + (config.Limits.HIGH if a > 9 else 0.0), jit=False))
+                references._CopiedModule.__reduce__ = lambda module: (importlib.import_module, (module.__name__,))
+                print(mean(lambda a: -0.5 * (a - config.CENTRE) ** 2))  # The proof alone.
     """
-    assert scripts.run(source, tmp_path).split() == ["5", "5", "refused", "refused"]
+    assert scripts.run(source, tmp_path).split() == ["5", "5", "refused", "refused", "refused"]
 
 
 def test_workers_that_last_for_one_task_make_progress(normal):

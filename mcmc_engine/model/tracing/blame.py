@@ -8,12 +8,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from mcmc_engine.model.probing import Probe
-from mcmc_engine.model.routes import Arguments, Request, users_line
+from mcmc_engine.model.routes import Arguments, Request, first_line, users_line
 from mcmc_engine.model.tracing import build
 from mcmc_engine.model.tracing.evaluation import evaluate
 from mcmc_engine.model.tracing.gradient import Share, gradient
 from mcmc_engine.model.tracing.graph import Node, observed
-from mcmc_engine.model.tracing.route import Trace, _first_line
+from mcmc_engine.model.tracing.route import Trace
 
 
 def _trace_with_lines(request: Request, probes: Sequence[Probe]) -> tuple[Trace, dict[Node, str]]:
@@ -58,4 +58,4 @@ def line_of_bad_slope(request: Request, probes: Sequence[Probe], names: Sequence
     shares: list[Share] = []
     gradient(build.cast(trace.results[0], "f"), sources, shares)
     origin = _origin(shares, sources, arguments)
-    return lines[origin] if origin in lines else _first_line(request)
+    return lines[origin] if origin in lines else first_line(request.function)

@@ -10,7 +10,6 @@ import numpy as np
 from mcmc_engine.errors import ModelError
 from mcmc_engine.model.fallback import Fallback
 from mcmc_engine.model.probing import Probe, with_fresh_rng
-from mcmc_engine.model.references import python_function
 from mcmc_engine.model.rng import Rng
 from mcmc_engine.model.routes import (
     Arguments,
@@ -19,9 +18,9 @@ from mcmc_engine.model.routes import (
     Request,
     as_passed,
     disagreement,
+    first_line,
     line_that_raised,
     part,
-    users_line,
 )
 from mcmc_engine.model.tracing import build, machine, paths, source
 from mcmc_engine.model.tracing.array import node_of, wrap
@@ -48,11 +47,6 @@ def _has_large_matrices(node: Node) -> bool:
     if node.op in KERNELS:
         return node.op != "sum_log" and node.args[0].shape[-1] > _SMALL_MATRIX
     return node.op == "sum" and sum(length > _SMALL_MATRIX for length in node.args[0].shape) > 2
-
-
-def _first_line(request: Request) -> str:
-    plain = python_function(request.function) or python_function(type(request.function).__call__)
-    return users_line([(plain.__code__.co_filename, plain.__code__.co_firstlineno)] if plain else [])
 
 
 def _result_node(value: Any, output: Output) -> Node:
@@ -85,13 +79,13 @@ def _record(request: Request, inputs: dict[str, Node], brief: bool) -> tuple[lis
         with np.errstate(all="ignore"):
             return paths.explore(run, brief)
     except paths.Lengthy:
-        raise BetterUntraced(f"it has long loops, in {_first_line(request)}") from None
+        raise BetterUntraced(f"it has long loops, in {first_line(request.function)}") from None
     except paths.Untraceable as refusal:
-        raise Obstacle(str(refusal).replace("an unknown line", _first_line(request))) from None
+        raise Obstacle(str(refusal).replace("an unknown line", first_line(request.function))) from None
     except Exception as error:
         reason = str(error) if isinstance(error, Obstacle) else f"the function can raise {type(error).__name__}"
         raise Obstacle(
-            f"{reason}, at {line_that_raised(error)}".replace("an unknown line", _first_line(request))
+            f"{reason}, at {line_that_raised(error)}".replace("an unknown line", first_line(request.function))
         ) from None
 
 
@@ -113,15 +107,17 @@ class Trace:
         (*results, drawn), fault = _record(request, self.inputs, brief)
         nodes = ordered([*results, drawn, fault])
         if brief and any(map(_has_large_matrices, nodes)):
-            raise BetterUntraced(f"it has large matrices, in {_first_line(request)}")
+            raise BetterUntraced(f"it has large matrices, in {first_line(request.function)}")
         if any(node.op == "slot" for node in nodes):
-            raise Obstacle(f"the step of a scan keeps a value other than by returning it, in {_first_line(request)}")
+            raise Obstacle(
+                f"the step of a scan keeps a value other than by returning it, in {first_line(request.function)}"
+            )
         if len(nodes) > MOST_NODES:
             raise Obstacle(
-                f"its loops are too long to unroll (use array operations, or mc.scan), in {_first_line(request)}"
+                f"its loops are too long to unroll (use array operations, or mc.scan), in {first_line(request.function)}"
             )
         if [node.shape for node in results] != [output.shape for output in request.outputs]:
-            raise Obstacle(f"the shape of the result varies, in {_first_line(request)}")
+            raise Obstacle(f"the shape of the result varies, in {first_line(request.function)}")
         kinds = (
             max(node.kind, out.dtype.kind, key="bif".index) for node, out in zip(results, request.outputs, strict=True)
         )
@@ -136,7 +132,7 @@ class Trace:
         if self._disagreement():
             self.results, self.drawn, self.fault = results, drawn, fault
             if wrong := self._disagreement():
-                raise Obstacle(f"traced, {wrong}, in {_first_line(request)}")
+                raise Obstacle(f"traced, {wrong}, in {first_line(request.function)}")
         self.value = TracedCode(self, ())
         self._gradients: dict[tuple[str, ...], TracedCode] = {}
 
@@ -191,7 +187,7 @@ class TracedCode:
     def __init__(self, trace: Trace, names: tuple[str, ...], differentiated: bool = False) -> None:
         self._trace, self._names, self._differentiated = trace, names, differentiated
         self.seconds = 0.0
-        self._fallback = Fallback(trace.request, _first_line(trace.request), names)
+        self._fallback = Fallback(trace.request, first_line(trace.request.function), names)
         pairs = zip(trace.request.outputs, trace.results, strict=True)
         self.outputs = (
             *(output._replace(dtype=DTYPES["f" if differentiated else node.kind]) for output, node in pairs),
@@ -251,7 +247,7 @@ class TracedCode:
                 expected += evaluate(self._results[1:], probe.arguments)
             if not (wrong := disagreement(outputs[: len(expected)], expected, tolerance=1e-5)):
                 return
-        where = _first_line(self._trace.request)
+        where = first_line(self._trace.request.function)
         if self._differentiated:  # No other route can stand in.
             raise ModelError(
                 f"The function in {where} has a compiled gradient that failed its check: {wrong}.\n"

@@ -5,7 +5,7 @@ from mcmc_engine.model.model import Model
 from mcmc_engine.model.routes import Obstacle
 
 
-class Fallback(Method):
+class Substitute(Method):
     def __init__(self, method: Method, obstacle: Obstacle) -> None:
         self.method, self.obstacle = method, obstacle
 
