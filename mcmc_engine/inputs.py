@@ -1,4 +1,4 @@
-"""Guards for what a plain array would lose: the mask of a masked array, and the labels of pandas objects."""
+"""Guards for what a plain array would lose or refuse: masks, the labels of pandas objects, and huge integers."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -45,3 +45,10 @@ def require_same_order(name: str, indexes: Sequence[Any]) -> None:
             f"{name} have pandas labels in different orders. Match them up first, as b.reindex_like(a) does, or pass "
             ".to_numpy() of each to pair them by position."
         )
+
+
+def huge_as_float(array: np.ndarray) -> np.ndarray:
+    """NumPy holds a Python integer of over 64 bits as an object."""
+    if array.dtype == object and all(isinstance(item, int | float) for item in array.flat):
+        return array.astype(float)
+    return array

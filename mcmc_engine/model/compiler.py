@@ -3,6 +3,7 @@
 import copy
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import Any, Self
 
@@ -14,7 +15,17 @@ from mcmc_engine.model.probing import Probe, Select, Undefined, argument_names, 
 from mcmc_engine.model.python_route import PythonCode
 from mcmc_engine.model.references import Rebuilder
 from mcmc_engine.model.rng import Rng
-from mcmc_engine.model.routes import Arguments, Code, Keys, Obstacle, Output, Request, as_passed, disagreement
+from mcmc_engine.model.routes import (
+    WRONG_SHAPE,
+    Arguments,
+    Code,
+    Keys,
+    Obstacle,
+    Output,
+    Request,
+    as_passed,
+    disagreement,
+)
 from mcmc_engine.model.tracing.blame import line_of_bad_slope
 from mcmc_engine.model.tracing.hierarchy import has_hierarchy
 from mcmc_engine.model.tracing.route import BetterUntraced, Trace
@@ -66,6 +77,7 @@ class Compiled:
     """
 
     code: Code
+    request: Request
     outputs: tuple[Output, ...]
     _trace: Trace | None
     undefined: Undefined | None  # Why there is no code yet. A `variant` on other examples may have some.
@@ -120,12 +132,17 @@ class Compiled:
         """What the outputs should be, from the function itself."""
         result = self.python_function(**{own: as_passed(arguments[name]) for name, own in self._spelling.items()})
         parts = parts_of(result, lambda _: [output.path for output in self.outputs]).values()
-        return [np.asarray(part.sum()) if self._total and part.ndim else part for part in parts]
+        values = [np.asarray(part.sum()) if self._total and part.ndim else part for part in parts]
+        for value, output in zip(values, self.outputs, strict=True):
+            if value.shape != output.shape:
+                raise ModelError(f"{self.label} {WRONG_SHAPE}: {value.shape}, not {output.shape}.")
+        return values
 
     def demote(self, reason: str, passes: Callable[[], bool] = lambda: True) -> None:
         """Give up the present route, whose code is wrong, for the next whose code `passes`."""
         self.obstacles.insert(0, Obstacle(reason))
         self.demoted, self.audited = True, False
+        self.request = replace(self.request, outputs=self.outputs)  # With any type that the route has widened.
         if self._trace:
             self._trace = None
             if code := self._by_numba():

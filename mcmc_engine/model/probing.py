@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mcmc_engine.errors import ModelError
+from mcmc_engine.inputs import huge_as_float
 from mcmc_engine.model.references import outside_randomness
 from mcmc_engine.model.rng import Rng
 from mcmc_engine.model.routes import Arguments, Keys, as_passed, line_that_raised, part
@@ -110,7 +111,7 @@ def parts_of(result: Any, select: Select) -> dict[Keys, np.ndarray]:
     parts = {}
     for path in select(result):
         value = part(result, path)
-        parts[path] = np.array(value if not isinstance(value, np.ma.MaskedArray) else None)
+        parts[path] = huge_as_float(np.array(value if not isinstance(value, np.ma.MaskedArray) else None))
         if parts[path].dtype.kind not in "biuf":
             raise NotReal(f"returned a {type(value).__name__} where a real number or an array of them belongs.")
     return parts

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mcmc_engine.inputs import nan_where_masked
+from mcmc_engine.inputs import huge_as_float, nan_where_masked
 from mcmc_engine.model.routes import WRONG_SHAPE, Arguments, Request, as_passed, part
 from mcmc_kernels.calls import PythonCall
 from mcmc_kernels.faults import Fault
@@ -44,7 +44,7 @@ class PythonCode:
             for path, array in targets:
                 value = part(result, path)
                 if type(value) not in (float, np.float64) or array.ndim or array.dtype != np.float64:
-                    value = nan_where_masked(value)
+                    value = huge_as_float(nan_where_masked(value))
                     value = _checked(np.sum(value) if total else value, array)
                 array[...] = value
 

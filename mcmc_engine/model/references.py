@@ -196,7 +196,9 @@ class Rebuilder:
                 self._records[id(value)] = twin = copy.copy(value)
                 vars(twin).update({name: self(item) for name, item in fields.items()})
             value = self._records[id(value)]
-        elif isinstance(value, np.ndarray) or (hasattr(type(value), "to_numpy") and hasattr(value, "copy")):
+        elif isinstance(value, np.ndarray):
+            value = value.copy(order="K")
+        elif hasattr(type(value), "to_numpy") and hasattr(value, "copy"):
             value = value.copy()
         return self._constant(value)
 

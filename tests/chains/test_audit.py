@@ -222,10 +222,10 @@ def test_a_gradient_that_is_nan_over_some_mass_cuts_none_off():
 def test_the_line_of_a_traced_gradient_that_is_nan_is_named():
     def density(x):
         spread = -0.5 * (x / 3) ** 2
-        flat = np.sqrt(np.maximum(x, 3) - np.maximum(x + 0 * x, 3))
-        return spread + flat
+        ripple = 1e-9 * np.sin(1e200 * np.sin(1e200 * np.maximum(x - 3, 0)))
+        return spread + ripple
 
-    trace = sample_again(mc.Model(density, params=X), match="not finite at x=.*flat = np.sqrt")
+    trace = sample_again(mc.Model(density, params=X), match="not finite at x=.*ripple = 1e-9")
     assert_follows(trace.posterior["x"], WIDE)
 
 

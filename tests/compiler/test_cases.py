@@ -56,4 +56,4 @@ def test_with_the_fault_back_the_audit_alone_gets_it_right(name, monkeypatch):
         return
     with pytest.warns(mc.PerformanceWarning, match="where Python gives .*, at ") as warned:
         case.check(mc.sample(model, draws=2000, seed=1, **case.options))
-    assert model.base.demoted and sum(item.category is mc.PerformanceWarning for item in warned) == 1
+    assert model.base.demoted and sum("Starting again" in str(item.message) for item in warned) == 1

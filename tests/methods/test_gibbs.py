@@ -64,7 +64,7 @@ def test_a_block_is_drawn_at_once_and_follows_a_changed_closure():
     for centre[0] in (0.0, 7.0):
         posterior = mc.sample(model, mc.Gibbs({("x", "k", "p"): draw}), seed=1).posterior
         assert_mean(posterior["x"], centre[0])
-    assert posterior["k"].dtype == np.int8
+    assert posterior["k"].dtype == np.int64
     assert_mean(posterior["k"][..., 2], 0.25)
 
 

@@ -1,6 +1,7 @@
 """Ordinary ways to write a model and to hold its data."""
 
 import gc
+import math
 import pickle
 import threading
 import time
@@ -170,3 +171,14 @@ def test_mass_at_the_edge_of_such_a_range_is_cut_off_with_a_warning():
 def test_a_masked_result_is_nan_and_not_zero():
     model = mc.Model(lambda x: np.ma.masked if x > 3 else -x * x, params=X, jit=False)
     assert np.isnan(model.log_density(x=4))
+
+
+@pytest.mark.parametrize("jit", [None, False])
+def test_a_python_integer_of_any_size_is_a_number(jit):
+    model = mc.Model(lambda x: -math.floor(1e20 if x > 3 else x), params=X, jit=jit)
+    assert model.log_density(x=4) == -1e20
+
+
+def test_an_outer_array_keeps_its_layout():
+    table = np.asfortranarray([[1.0, 2.0], [3.0, 4.0]])
+    assert mc.Model(lambda x: x * table.ravel(order="K")[1], params=X).log_density(x=1) == 3

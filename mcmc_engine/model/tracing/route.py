@@ -104,20 +104,17 @@ class Trace:
         }
         if any(request.example[name].dtype != DTYPES[node.kind] for name, node in self.inputs.items()):
             raise Obstacle("only arguments of float64, int64 and bool can be traced")
+        place = first_line(request.function)
         (*results, drawn), fault = _record(request, self.inputs, brief)
         nodes = ordered([*results, drawn, fault])
         if brief and any(map(_has_large_matrices, nodes)):
-            raise BetterUntraced(f"it has large matrices, in {first_line(request.function)}")
+            raise BetterUntraced(f"it has large matrices, in {place}")
         if any(node.op == "slot" for node in nodes):
-            raise Obstacle(
-                f"the step of a scan keeps a value other than by returning it, in {first_line(request.function)}"
-            )
+            raise Obstacle(f"the step of a scan keeps a value other than by returning it, in {place}")
         if len(nodes) > MOST_NODES:
-            raise Obstacle(
-                f"its loops are too long to unroll (use array operations, or mc.scan), in {first_line(request.function)}"
-            )
+            raise Obstacle(f"its loops are too long to unroll (use array operations, or mc.scan), in {place}")
         if [node.shape for node in results] != [output.shape for output in request.outputs]:
-            raise Obstacle(f"the shape of the result varies, in {first_line(request.function)}")
+            raise Obstacle(f"the shape of the result varies, in {place}")
         kinds = (
             max(node.kind, out.dtype.kind, key="bif".index) for node, out in zip(results, request.outputs, strict=True)
         )
@@ -132,7 +129,7 @@ class Trace:
         if self._disagreement():
             self.results, self.drawn, self.fault = results, drawn, fault
             if wrong := self._disagreement():
-                raise Obstacle(f"traced, {wrong}, in {first_line(request.function)}")
+                raise Obstacle(f"traced, {wrong}, in {place}")
         self.value = TracedCode(self, ())
         self._gradients: dict[tuple[str, ...], TracedCode] = {}
 
