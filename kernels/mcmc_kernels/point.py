@@ -5,11 +5,11 @@ import numpy as np
 from mcmc_kernels.faults import Fault
 from mcmc_kernels.jit import inline, kernel
 from mcmc_kernels.native import invoke
+from mcmc_kernels.obstructions import PLUNGE, ZERO_DENSITY, Obstructions, offer
 from mcmc_kernels.random.stream import Stream
-from mcmc_kernels.reservoir import Reservoir, offer
 from mcmc_kernels.struct import Indices, Routine, Struct, Vector
 
-_PLUNGE = 10.0  # A fall in log-density that a chain hardly ever takes.
+_STEEP_FALL = 10.0  # A fall in log-density that a chain hardly ever takes.
 
 
 class Clock(Struct):
@@ -17,15 +17,6 @@ class Clock(Struct):
 
     step: int = 0
     warmup: int
-
-
-class Obstructions(Struct):
-    """Points that a chain tried and could not move to. If they were evaluated wrongly, no draw would show it."""
-
-    zero_density: Reservoir
-    plunge: Reservoir  # Where a term is finite, but far below its value at the chain's point.
-    no_gradient: Reservoir  # Where the density is finite, but a leapfrog step's energy is not.
-    divergence: Reservoir  # Where a step began that no refinement made stable.
 
 
 class Point(Struct):
@@ -123,9 +114,9 @@ def _score(point: Point, term: Term) -> float:
 @kernel
 def _note_fall(point: Point, score: float) -> None:
     if score == -np.inf:
-        offer(point.obstructions.zero_density, point.values)
+        offer(point.obstructions, ZERO_DENSITY, point.values)
     elif not tuning(point):
-        offer(point.obstructions.plunge, point.values)
+        offer(point.obstructions, PLUNGE, point.values)
 
 
 @inline
@@ -135,7 +126,7 @@ def weigh(density: Density) -> float:
     for k in range(len(density.terms)):
         term = density.terms[k]
         score = point.trial_scores[term.index] = _score(point, term) if total > -np.inf else np.nan
-        if score < point.scores[term.index] - _PLUNGE:
+        if score < point.scores[term.index] - _STEEP_FALL:
             _note_fall(point, score)
         if point.weights[term.index] > 0 and total > -np.inf:
             total += point.weights[term.index] * score

@@ -23,7 +23,8 @@ from mcmc_kernels.point import Term
 
 VIEW_ROWS = 2000
 
-# The points that are compared however slow Python is. Code that has passed a run needs fewer.
+# The points that are compared however slow Python is. Code that has passed a run needs fewer, and no gradient but at
+# an `init`: a wrong one slows a chain, and does not bias it.
 _FIRST_RUN = {Kind.INIT: 8, Kind.START: 4, Kind.END_OF_WARMUP: 4, Kind.DRAW: 3, Kind.ZERO_DENSITY: 2, Kind.PLUNGE: 2}
 _LATER_RUN = {Kind.INIT: 8, Kind.DRAW: 1, Kind.ZERO_DENSITY: 1}
 _MOST_WAITING, _MOST_WAITING_VALUES = 96, 1_000_000  # Of each kind.
@@ -60,10 +61,11 @@ class Auditor:
     def __init__(self, chain: Chain) -> None:
         self._model = model = chain.job.model
         self._functions = chain.state.functions
-        new = not all(function.audited for function in self._functions)
+        self._new = new = not all(function.audited for function in self._functions)
         self._allowance, self._required = Allowance(newly_compiled=new), dict(_FIRST_RUN if new else _LATER_RUN)
-        self._state = State(model, np.random.SeedSequence(0))
-        self._forms = self._state.terms_like(chain.state)
+        with self._allowance.spending():
+            self._state = State(model, np.random.SeedSequence(0))
+            self._forms = self._state.terms_like(chain.state)
         self._blocks = list(chain.state.gradient_blocks)
         self._terms = [Comparison(term, model.data, log_density=True) for term in model.terms]
         others = [item for item in self._functions if item.compiled and item not in model.terms]
@@ -153,7 +155,7 @@ class Auditor:
         for kind, source in sources.items() if at_least else ():
             for sighting in islice(source, max(self._required.get(kind, 0), 0)):
                 with self._allowance.spending():
-                    self._check(sighting)
+                    self._check(sighting, gradients=self._new or kind is Kind.INIT)
         sources = dict(sorted(sources.items(), key=lambda item: item[0] is not Kind.DRAW))
         while sources:
             for kind, source in list(sources.items()):
@@ -165,7 +167,7 @@ class Auditor:
                     else:
                         self._check(found)
 
-    def _check(self, sighting: Sighting) -> None:
+    def _check(self, sighting: Sighting, gradients: bool = True) -> None:
         kind, state = sighting.kind, self._state
         state.move_to(sighting.values)
         if kind in _REFUSED and self._is_absurd():
@@ -181,7 +183,7 @@ class Auditor:
             comparison.check(state.values, incidental=incidental)
         if kind in _IN_POSTERIOR:
             self._typical.append(sighting.values)
-        if kind in (*_STARTS, *_IN_POSTERIOR):
+        if gradients and kind in (*_STARTS, *_IN_POSTERIOR):
             for names, check in self._gradient_checks.items():
                 self._check_gradient(names, check, sighting.values)
 

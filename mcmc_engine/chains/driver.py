@@ -30,6 +30,7 @@ Advance = Callable[[Chain, Room, int, "Guard"], None]
 
 _MOST_FINDINGS = 8
 _DIVERGENCES_KEPT = 96
+_SHORT_RUN_SECONDS = 0.5  # Until then the audit waits for the end, where it knows the extremes.
 _SUMMARY_ROWS = 20_000
 _SETTLING_DRAWS = 100  # After an escape, these and a tenth as many as went before it count as warm-up too.
 _MOST_DISCARDED = 2  # Times the cap. A chain that drifts for ever is always escaping.
@@ -203,7 +204,8 @@ class Driver:
             if self._stopping.max_time is not None and elapsed >= self._stopping.max_time:
                 raise _OutOfTime
             self._halt()  # So that chains take turns, and a store hears from each.
-            self._auditor.review()
+            if elapsed > _SHORT_RUN_SECONDS:
+                self._auditor.review()
         self._sink.tick(self.attrs)
 
     def _halt(self) -> None:

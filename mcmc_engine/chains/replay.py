@@ -8,7 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from mcmc_engine.chains.tables import POSTERIOR, Variable, column, free_memory, new_tables, recorder, row_bytes
+from mcmc_engine.chains.tables import (
+    POSTERIOR,
+    Variable,
+    column,
+    fits_anywhere,
+    free_memory,
+    new_tables,
+    recorder,
+    row_bytes,
+)
 from mcmc_engine.chains.trace import dataset, groups_of, to_arviz
 from mcmc_engine.chains.view import telling_draws, view_stride
 from mcmc_engine.errors import ModelError
@@ -89,7 +98,9 @@ def replay(
         comparison = Comparison(function, model.data, log_density=log_density)
         tables = _replay(posterior, model, function, names, positions, comparison, seed, threads, seconds)
         if function.compiled:
-            _audit(posterior, names, tables, comparison, allowance, 0 if function.audited else _REQUIRED_DRAWS)
+            required = 1 if function.audited else _REQUIRED_DRAWS
+            whole = len(tables) == len(function.outputs) and "rng" not in function.names
+            _audit(posterior, names, tables, whole, comparison, allowance, required)
             function.audited = True
         return tables
 
@@ -100,10 +111,12 @@ def _audit(
     posterior: Any,
     names: Sequence[str],
     tables: Sequence[np.ndarray],
+    whole: bool,
     comparison: Comparison,
     allowance: Allowance,
     required: int,
 ) -> None:
+    """Tables that hold the `whole` of a result that is not random are compared. Otherwise the code runs again."""
     chains, draws = tables[0].shape[:2]
     rows = slice(None, None, view_stride(draws, _VIEW_ROWS))
 
@@ -121,7 +134,8 @@ def _audit(
         with allowance.spending():
             if (place := next(places, None)) is None:
                 return
-            comparison.check({name: argument(name)[place] for name in names})
+            found = [np.asarray(table[:, rows][place]) for table in tables] if whole else None
+            comparison.check({name: argument(name)[place] for name in names}, found)
         required -= 1
 
 
@@ -138,7 +152,7 @@ def _replay(
 ) -> list[np.ndarray]:
     chains, draws = posterior.sizes["chain"], posterior.sizes["draw"]
     variables = {k: Variable(function.outputs[k].shape, stored_type(function.outputs[k].dtype)) for k in positions}
-    if (size := chains * draws * row_bytes(variables)) > free_memory():
+    if not fits_anywhere(size := chains * draws * row_bytes(variables)) and size > free_memory():
         raise MemoryError(
             f"{function.label} at every draw would take {size / 1e9:,.1f} GB. Thin the trace first, with "
             "`trace.isel(draw=slice(None, None, 100))`, say."

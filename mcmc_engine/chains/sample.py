@@ -20,7 +20,7 @@ from mcmc_engine.chains.sinks import Memory, Sink
 from mcmc_engine.chains.stopping import Stopping
 from mcmc_engine.chains.store import Store
 from mcmc_engine.chains.store_files import Folder, checkpoint_on_sigterm, claim
-from mcmc_engine.chains.tables import POSTERIOR, free_memory, row_bytes
+from mcmc_engine.chains.tables import POSTERIOR, fits_anywhere, free_memory, row_bytes
 from mcmc_engine.chains.trace import converter
 from mcmc_engine.chains.view import View
 from mcmc_engine.errors import ConvergenceWarning, PerformanceWarning, StoreError, warn
@@ -195,7 +195,10 @@ class _Run:
 
 
 def _fit_in_memory(chains: Sequence[Chain], cap: int, required: bool) -> int:
-    each, free = len(chains) * row_bytes(chains[0].variables), free_memory()
+    each = len(chains) * row_bytes(chains[0].variables)
+    if fits_anywhere(cap * each):
+        return cap
+    free = free_memory()
     if (cap if required else 1) * each > free:
         raise TooManyDraws(
             f"{len(chains)} chains of {cap:,} draws need {cap * each / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB is free. "

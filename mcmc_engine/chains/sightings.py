@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcmc_kernels.point import Obstructions
-from mcmc_kernels.reservoir import empty
+from mcmc_kernels.obstructions import DIVERGENCE, KINDS, NO_GRADIENT, PLUNGE, ZERO_DENSITY, Obstructions, empty
 
 
 class Kind(Enum):
@@ -23,6 +22,14 @@ class Kind(Enum):
     DIVERGENCE = auto()
 
 
+_OBSTRUCTIONS = {
+    ZERO_DENSITY: Kind.ZERO_DENSITY,
+    PLUNGE: Kind.PLUNGE,
+    NO_GRADIENT: Kind.NO_GRADIENT,
+    DIVERGENCE: Kind.DIVERGENCE,
+}
+
+
 class Sighting(NamedTuple):
     kind: Kind
     values: np.ndarray
@@ -30,12 +37,6 @@ class Sighting(NamedTuple):
 
 def drain(obstructions: Obstructions) -> Iterator[Sighting]:
     """The points that have been sampled since the last call."""
-    for kind, reservoir in (
-        (Kind.ZERO_DENSITY, obstructions.zero_density),
-        (Kind.PLUNGE, obstructions.plunge),
-        (Kind.NO_GRADIENT, obstructions.no_gradient),
-        (Kind.DIVERGENCE, obstructions.divergence),
-    ):
-        if offered := reservoir.offered[0]:
-            yield from (Sighting(kind, row) for row in reservoir.rows[:offered].copy())
-            empty(reservoir)
+    for number, rows in enumerate(obstructions.rows.reshape(KINDS, -1, obstructions.rows.shape[1])):
+        yield from (Sighting(_OBSTRUCTIONS[number], row) for row in rows[: obstructions.offered[number]].copy())
+    empty(obstructions)

@@ -10,8 +10,8 @@ from mcmc_engine.model.data import blame_data
 from mcmc_engine.model.space import show
 from mcmc_engine.model.state import State
 from mcmc_kernels.chart import Chart, constrain_alone
+from mcmc_kernels.obstructions import NO_GRADIENT, ZERO_DENSITY, offer
 from mcmc_kernels.point import Density
-from mcmc_kernels.reservoir import offer
 
 _CLIFF, _STEEPER_THAN_NORMAL = -1e4, 5.0
 _ATTEMPTS = 5000
@@ -57,7 +57,7 @@ def find_start(state: State, density: Density, given: Start, seed: np.random.See
             point.nans, point.late_nans, point.nan_distance = 0, 0, np.inf
             return
         finite = density.current > -np.inf
-        offer(point.obstructions.no_gradient if finite else point.obstructions.zero_density, point.values)
+        offer(point.obstructions, NO_GRADIENT if finite else ZERO_DENSITY, point.values)
         steep |= finite
         hopeless = attempt == _ATTEMPTS_ON_BAD_DATA and blame_data(model.data)
         if complete or hopeless or attempt == _ATTEMPTS or time.monotonic() > deadline:

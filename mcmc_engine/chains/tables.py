@@ -35,6 +35,11 @@ def new_tables(variables: Mapping[K, Variable], *lead: int) -> dict[K, np.ndarra
     return {key: np.empty((*lead, *variable.shape), variable.dtype) for key, variable in variables.items()}
 
 
+def fits_anywhere(size: int) -> bool:
+    """Whether so few bytes are not worth asking the system about."""
+    return size <= 2**24
+
+
 def free_memory() -> int:
     return int(0.85 * psutil.virtual_memory().available)
 

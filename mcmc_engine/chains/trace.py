@@ -1,7 +1,7 @@
 """Packs arrays into what the installed ArviZ reads. xarray and ArviZ are slow to import, so that waits until here."""
 
 from collections.abc import Callable, Mapping
-from functools import cache
+from functools import cache, lru_cache
 from importlib import import_module, metadata
 from typing import Any
 
@@ -12,11 +12,22 @@ from mcmc_engine.model.labels import Labels
 from mcmc_engine.model.model import Model
 
 
+def _as_tree(groups: Mapping[str, Any]) -> Any:
+    import xarray as xr
+
+    tree = xr.DataTree()  # Given the children, its constructor would copy each.
+    tree.children = {name: xr.DataTree(group) for name, group in groups.items()}
+    return tree
+
+
 @cache
-def converter() -> Callable[[Any], Any]:
-    """From a DataTree to ArviZ's own type. A run calls this first, so that Ctrl-C does not wait for an import."""
+def converter() -> Callable[[Mapping[str, Any]], Any]:
+    """From datasets to ArviZ's own type. A run calls this first, so that Ctrl-C does not wait for an import."""
     import_module("xarray")
-    return import_module("arviz").from_datatree if metadata.version("arviz").startswith("0.") else lambda tree: tree
+    if not metadata.version("arviz").startswith("0."):
+        return _as_tree
+    arviz = import_module("arviz")
+    return lambda groups: arviz.InferenceData(**groups)
 
 
 @cache
@@ -24,9 +35,19 @@ def _library() -> dict[str, str]:
     return {"inference_library": "mcmc_engine", "inference_library_version": metadata.version("mcmc-engine")}
 
 
+def _coordinates(*axes: tuple[str, Any]) -> Any:
+    import pandas as pd
+    import xarray as xr
+
+    indexes = {axis: pd.RangeIndex(len(along)) if isinstance(along, range) else along for axis, along in axes}
+    return xr.Coordinates(indexes)
+
+
+_remembered_coordinates = lru_cache(maxsize=64)(_coordinates)  # They take as long to build as the rest of a dataset.
+
+
 def dataset(labels: Labels, arrays: Mapping[str, np.ndarray], lead: Mapping[str, Any], attrs: Mapping[str, Any]) -> Any:
     """`lead` has the labels along the axes that all the arrays begin with."""
-    import pandas as pd
     import xarray as xr
 
     variables, coords = {}, dict(lead)
@@ -35,8 +56,9 @@ def dataset(labels: Labels, arrays: Mapping[str, np.ndarray], lead: Mapping[str,
         axes = [f"{name}_dim_{i}" if axis in arrays else axis for i, axis in enumerate(labels.axes(name, shape))]
         variables[name] = xr.Variable((*lead, *axes), array, fastpath=True)
         coords |= {axis: labels.coords.get(axis, range(n)) for axis, n in zip(axes, shape, strict=True)}
-    indexes = {axis: pd.RangeIndex(len(along)) if isinstance(along, range) else along for axis, along in coords.items()}
-    return xr.Dataset(variables, indexes, {**attrs, **_library()})
+    numbered = all(isinstance(along, range) for along in coords.values())
+    coordinates = _remembered_coordinates if numbered else _coordinates
+    return xr.Dataset(variables, coordinates(*coords.items()), {**attrs, **_library()})
 
 
 def build_groups(model: Model, tables: Tables, attrs: Mapping[str, Any]) -> dict[str, Any]:
@@ -60,10 +82,6 @@ def groups_of(trace: Any) -> dict[str, Any]:
 
 
 def to_arviz(groups: Mapping[str, Any]) -> Any:
-    import xarray as xr
-
     from mcmc_engine.chains.widening import widened
 
-    tree = xr.DataTree()  # Given the children, its constructor would copy each.
-    tree.children = {name: xr.DataTree(widened(group)) for name, group in groups.items()}
-    return converter()(tree)
+    return converter()({name: widened(group) for name, group in groups.items()})

@@ -23,7 +23,7 @@ def widened(group: Any) -> Any:
     """The wide array is made when it is first used, as xarray does with a variable that it opens from a file."""
     wide = {}
     for name, variable in group.variables.items():
-        if name in group.data_vars and variable.dtype.kind in "iu" and variable.dtype.itemsize < 8:
+        if variable.dtype.kind in "iu" and variable.dtype.itemsize < 8 and name in group.data_vars:
             lazy = indexing.CopyOnWriteArray(indexing.LazilyIndexedArray(_Widened(variable)))
             wide[name] = xr.Variable(variable.dims, indexing.MemoryCachedArray(lazy), variable.attrs)
     return group.assign(wide) if wide else group

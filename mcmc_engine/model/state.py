@@ -11,9 +11,9 @@ from mcmc_engine.model.rng import Rng
 from mcmc_engine.model.space import show
 from mcmc_kernels.chart import REAL, Chart
 from mcmc_kernels.faults import Fault
-from mcmc_kernels.point import Call, Clock, Density, Obstructions, Point, Term
+from mcmc_kernels.obstructions import KINDS, Obstructions
+from mcmc_kernels.point import Call, Clock, Density, Point, Term
 from mcmc_kernels.random.stream import Stream
-from mcmc_kernels.reservoir import Reservoir
 from mcmc_kernels.struct import Routine, fixed, own, zeros
 from mcmc_kernels.target import PlainTarget, Target
 
@@ -37,12 +37,8 @@ def scratch(shape: int | tuple[int, ...]) -> np.ndarray:
 
 
 def _new_obstructions(size: int) -> Obstructions:
-    shape = (max(min(_RESERVOIR_ROWS, _RESERVOIR_VALUES // size), 2), size)
-    reservoirs = {
-        name: Reservoir(rows=read_only(np.empty(shape)), offered=read_only(zeros(1, np.int64)))
-        for name in Obstructions.layout
-    }
-    return Obstructions(**reservoirs)
+    rows = KINDS * max(min(_RESERVOIR_ROWS, _RESERVOIR_VALUES // size), 2)
+    return Obstructions(rows=read_only(np.empty((rows, size))), offered=read_only(zeros(KINDS, np.int64)))
 
 
 class State:

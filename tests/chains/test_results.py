@@ -44,6 +44,12 @@ def test_integers_are_int64(stored, tmp_path):
     assert xr.load_dataset(tmp_path / "trace.nc", group="posterior")["N"].max() == 1000
 
 
+@pytest.mark.arviz
+def test_traces_of_one_shape_share_no_coordinates(normal):
+    mc.sample(normal, draws=1000, seed=1).posterior["draw"].attrs["unit"] = "step"
+    assert mc.sample(normal, draws=1000, seed=1).posterior["draw"].attrs == {}
+
+
 def test_statistics_are_int64_too(normal):
     assert mc.sample(normal, mc.Metropolis(), seed=1).sample_stats["acceptance_rate"].dtype == np.int64
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from mcmc_kernels.jit import inline, kernel, vector_kernel
 from mcmc_kernels.native import invoke
+from mcmc_kernels.obstructions import DIVERGENCE, NO_GRADIENT, offer
 from mcmc_kernels.point import copy, is_tempered, tuning
-from mcmc_kernels.reservoir import offer
 from mcmc_kernels.samplers.metric import Metric, stretch_along_axes
 from mcmc_kernels.struct import Routine, Struct, Vector
 from mcmc_kernels.target import Target
@@ -91,7 +91,7 @@ def leap(leapfrog: Leapfrog) -> None:
     new.energy = 0.5 * kinetic - target.trial_density
     leapfrog.gradients += 1
     if not kinetic < np.inf and target.trial_density > -np.inf:
-        offer(target.point.obstructions.no_gradient, target.point.values)
+        offer(target.point.obstructions, NO_GRADIENT, target.point.values)
 
 
 @inline
@@ -115,7 +115,7 @@ def _note_divergence(target: Target, start: Phase) -> None:
         target.weighing = False
         invoke(target)
         target.weighing = True
-        offer(target.point.obstructions.divergence, target.point.values)
+        offer(target.point.obstructions, DIVERGENCE, target.point.values)
 
 
 @Refiner.runs

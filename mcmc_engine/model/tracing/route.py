@@ -161,9 +161,11 @@ class Trace:
         return None
 
     def gradient(self, names: Sequence[str]) -> "TracedCode":
-        if obstacle := self.gradient_obstacle(names):
-            raise obstacle
-        return self._gradients.setdefault(tuple(names), TracedCode(self, tuple(names), differentiated=True))
+        if (key := tuple(names)) not in self._gradients:
+            if obstacle := self.gradient_obstacle(names):
+                raise obstacle
+            self._gradients.setdefault(key, TracedCode(self, key, differentiated=True))
+        return self._gradients[key]
 
     @property
     def seconds(self) -> float:
