@@ -68,7 +68,7 @@ def test_a_wrong_density_starts_again_on_the_next_route(miscompile, wrong, metho
 
 def test_without_the_audit_those_draws_are_wrong(miscompile, monkeypatch):
     miscompile(wide, raised, ["Trace"])
-    monkeypatch.setattr(audit.Auditor, "_check", lambda *_: None)
+    monkeypatch.setattr(audit.Auditor, "_check", lambda *_, **__: None)
     assert mc.sample(mc.Model(wide, params=X), mc.Slice(), seed=1).posterior["x"].mean() > 2
 
 
@@ -278,7 +278,7 @@ def test_wrong_draws_from_an_earlier_call_are_never_extended_or_deleted(miscompi
     right = mc.Model(wide, params=X)
     miscompile(wide, raised, ["Trace"])
     with monkeypatch.context() as patch:
-        patch.setattr(audit.Auditor, "_check", lambda *_: None)
+        patch.setattr(audit.Auditor, "_check", lambda *_, **__: None)
         wrong = mc.sample(mc.Model(wide, params=X), mc.Slice(), draws=1000, seed=1, store=tmp_path).posterior["x"]
     with pytest.raises(mc.StoreError, match="draws from another density"):
         mc.sample(right, mc.Slice(), draws=2000, store=tmp_path)
