@@ -6,7 +6,6 @@ from mcmc_kernels.jit import inline, kernel
 from mcmc_kernels.native import invoke
 from mcmc_kernels.point import Call, Density, run
 from mcmc_kernels.struct import Bytes, Indices, Routine, Struct
-from mcmc_kernels.watch import Watch, observe
 
 
 class Column(Struct):
@@ -41,7 +40,7 @@ class Progress(Struct):
     due: int  # The step after which the next draw is kept.
     seen: int = -1
     moves: int = 0  # Kept draws that differ from the one before.
-    watches: list[Watch]  # One if any parameter is left out of the trace.
+    watches: list[Routine]  # One if any parameter is left out of the trace.
 
 
 class Loop(Routine):
@@ -102,7 +101,7 @@ def advance(loop: Loop) -> None:
                 progress.seen, outdated = point.version, False
             _record(loop.recorder)
             if len(progress.watches):
-                observe(progress.watches[0], point.values, (clock.step - clock.warmup) // loop.thin)
+                invoke(progress.watches[0])
             progress.due += loop.thin
         clock.step += 1
 

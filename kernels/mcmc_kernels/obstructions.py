@@ -5,10 +5,11 @@ import numpy as np
 from mcmc_kernels.jit import kernel
 from mcmc_kernels.struct import Indices, Matrix, Struct, Vector
 
-ZERO_DENSITY = 0
-PLUNGE = 1  # Where a term is finite, but far below its value at the chain's point.
-NO_GRADIENT = 2  # Where the density is finite, but a leapfrog step's energy is not.
-DIVERGENCE = 3  # Where a step began that no refinement made stable.
+# Numba would compile `offer` again for each plain integer.
+ZERO_DENSITY = np.int64(0)
+PLUNGE = np.int64(1)  # Where a term is finite, but far below its value at the chain's point.
+NO_GRADIENT = np.int64(2)  # Where the density is finite, but a leapfrog step's energy is not.
+DIVERGENCE = np.int64(3)  # Where a step began that no refinement made stable.
 KINDS = 4
 
 
@@ -20,7 +21,7 @@ class Obstructions(Struct):
 
 
 @kernel
-def offer(obstructions: Obstructions, kind: int, values: Vector) -> None:
+def offer(obstructions: Obstructions, kind: np.int64, values: Vector) -> None:
     room = len(obstructions.rows) // KINDS
     row = count = obstructions.offered[kind]
     obstructions.offered[kind] += 1

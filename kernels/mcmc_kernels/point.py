@@ -111,14 +111,6 @@ def _score(point: Point, term: Term) -> float:
     return -np.inf
 
 
-@kernel
-def _note_fall(point: Point, score: float) -> None:
-    if score == -np.inf:
-        offer(point.obstructions, ZERO_DENSITY, point.values)
-    elif not tuning(point):
-        offer(point.obstructions, PLUNGE, point.values)
-
-
 @inline
 def weigh(density: Density) -> float:
     """The log-density at the point's values. Terms after one that is -inf are not called: they may not be defined."""
@@ -126,8 +118,8 @@ def weigh(density: Density) -> float:
     for k in range(len(density.terms)):
         term = density.terms[k]
         score = point.trial_scores[term.index] = _score(point, term) if total > -np.inf else np.nan
-        if score < point.scores[term.index] - _STEEP_FALL:
-            _note_fall(point, score)
+        if score < point.scores[term.index] - _STEEP_FALL and (score == -np.inf or not tuning(point)):
+            offer(point.obstructions, ZERO_DENSITY if score == -np.inf else PLUNGE, point.values)
         if point.weights[term.index] > 0 and total > -np.inf:
             total += point.weights[term.index] * score
     return total

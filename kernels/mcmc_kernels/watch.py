@@ -1,21 +1,26 @@
 """A bounded record of values that the trace leaves out, so that they can be checked all the same."""
 
 from mcmc_kernels.jit import kernel
-from mcmc_kernels.struct import Indices, Matrix, Struct, Vector
+from mcmc_kernels.point import Clock
+from mcmc_kernels.struct import Indices, Matrix, Routine, Vector
 
 
-class Watch(Struct):
+class Watch(Routine):
     """Row `k` is for draw `k * stride`. When the rows are full, every other one goes and the stride doubles."""
 
-    slots: Indices  # Which of the point's values.
+    clock: Clock
+    thin: int
+    values: Vector  # The point's,
+    slots: Indices  # and which of them to record.
     rows: Matrix
     stride: int = 1
     first: int = -1  # The first draw that it saw.
 
 
+@Watch.runs
 @kernel
-def observe(watch: Watch, values: Vector, draw: int) -> None:
-    rows = watch.rows
+def observe(watch: Watch) -> None:
+    rows, values, draw = watch.rows, watch.values, (watch.clock.step - watch.clock.warmup) // watch.thin
     if watch.first < 0:
         watch.first = draw
     while draw >= len(rows) * watch.stride:

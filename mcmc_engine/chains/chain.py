@@ -15,6 +15,7 @@ from mcmc_engine.model.propriety import improper_parameter
 from mcmc_engine.model.space import show
 from mcmc_engine.model.state import State
 from mcmc_kernels.loop import Loop, Progress, Recorder
+from mcmc_kernels.point import Point
 from mcmc_kernels.struct import fixed, zeros
 from mcmc_kernels.watch import Watch
 
@@ -22,10 +23,16 @@ _FAR, _NEAR_ZERO = 1e12, 1e-100  # Values that make it worth asking whether the 
 _WATCH_VALUES, _WATCH_ROWS = 2**19, (64, 4096)
 
 
-def _new_watch(job: Job) -> Watch:
+def _new_watch(job: Job, point: Point) -> Watch:
     slots = np.concatenate([job.model.space.places[name].start + np.array(own) for name, own in job.watched.items()])
     rows = int(np.clip(_WATCH_VALUES // slots.size, *_WATCH_ROWS)) // 2 * 2
-    return Watch(slots=fixed(slots, np.int64), rows=zeros((rows, slots.size)))
+    return Watch(
+        clock=point.clock,
+        thin=job.thin,
+        values=point.values,
+        slots=fixed(slots, np.int64),
+        rows=zeros((rows, slots.size)),
+    )
 
 
 class Chain:
@@ -34,7 +41,7 @@ class Chain:
         self.state = State(model, np.random.SeedSequence(job.seed, spawn_key=(index,)), job.warmup)
         self.step, self.clock = job.plan.start(self.state), self.state.point.clock
         density = self.state.density(gradient=job.plan.gradient)
-        self.watch = _new_watch(job) if job.watched else None
+        self.watch = _new_watch(job, self.state.point) if job.watched else None
         self._progress = Progress(
             step=self.step.routine,
             density=density,

@@ -37,6 +37,7 @@ class Sighting(NamedTuple):
 
 def drain(obstructions: Obstructions) -> Iterator[Sighting]:
     """The points that have been sampled since the last call."""
-    for number, rows in enumerate(obstructions.rows.reshape(KINDS, -1, obstructions.rows.shape[1])):
-        yield from (Sighting(_OBSTRUCTIONS[number], row) for row in rows[: obstructions.offered[number]].copy())
+    rows = obstructions.rows.reshape(KINDS, -1, obstructions.rows.shape[1])
+    for number, kind in _OBSTRUCTIONS.items():
+        yield from (Sighting(kind, row) for row in rows[number, : obstructions.offered[number]].copy())
     empty(obstructions)

@@ -32,9 +32,6 @@ class Symbolic:
         raise NotImplementedError
 
 
-_NESTED = (Symbolic, list, tuple, np.ma.MaskedArray)  # NumPy would drop the mask of an array inside a list.
-
-
 def shared(function: F) -> F:
     """A piece of a formula, which runs in every form."""
     return register_jitable(**OPTIONS)(function)
@@ -44,7 +41,8 @@ def as_floats(value: Any) -> Any:
     """A list, a column or an array of any real type as float64."""
     if isinstance(value, Symbolic):
         return cast(Any, value).astype(float, copy=False)
-    if isinstance(value, list | tuple) and any(isinstance(item, _NESTED) for item in value):
+    nested = (Symbolic, list, tuple, np.ma.MaskedArray)  # NumPy would drop the mask of an array inside a list.
+    if isinstance(value, list | tuple) and any(isinstance(item, nested) for item in value):
         return np.stack([as_floats(item) for item in value])
     if isinstance(value, np.ma.MaskedArray):
         value = np.ma.filled(value.astype(float), np.nan)
