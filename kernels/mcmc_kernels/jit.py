@@ -1,8 +1,10 @@
 """The one place where Numba's options are set."""
 
+import gc
 import hashlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -32,6 +34,18 @@ def source_digest(path: Path) -> str:
     return hashlib.sha256("".join([text, *map(source_digest, imported)]).encode()).hexdigest()
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Compiling makes so many objects that the garbage collector's passes would take a twentieth of the time."""
+    running = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if running:
+            gc.enable()
+
+
 def _jit(function: Any, **options: Any) -> Any:
     dispatcher = numba.njit(function, **_COMMON | options)
     dispatcher.compile = interruptible()(dispatcher.compile)
@@ -40,6 +54,7 @@ def _jit(function: Any, **options: Any) -> Any:
 
 def _cached(function: F, **options: Any) -> F:
     dispatcher = _jit(function, nogil=True, **options)
+    dispatcher.compile = _collector_paused()(dispatcher.compile)
     dispatcher._cache = KernelCache(function, source_digest(Path(function.__code__.co_filename)))
     return dispatcher
 
