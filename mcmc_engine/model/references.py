@@ -47,18 +47,24 @@ def _cells(function: FunctionType) -> dict[str, Any]:
     return {name: cell.cell_contents for name, cell in cells if cell != CellType()}
 
 
+@functools.lru_cache(maxsize=1024)
+def _instructions(code: CodeType) -> tuple[tuple[str, Any], ...]:
+    """Each operation and its argument. Every run asks again, and disassembly is slow."""
+    return tuple((instruction.opname, instruction.argval) for instruction in dis.get_instructions(code))
+
+
 def referenced(function: FunctionType) -> Iterator[tuple[str, Any]]:
     """Each outer name and dotted name that the function reads, with its value. Attributes of modules are followed."""
     scopes = {"LOAD_GLOBAL": function.__globals__, "LOAD_DEREF": _cells(function)}
     for code in code_objects(function.__code__):
         name, value = "", None
-        for instruction in dis.get_instructions(code):
-            if instruction.opname in scopes and instruction.argval in scopes[instruction.opname]:
-                name, value = instruction.argval, scopes[instruction.opname][instruction.argval]
-            elif instruction.opname in ("LOAD_ATTR", "LOAD_METHOD") and isinstance(value, ModuleType):
-                name, value = f"{name}.{instruction.argval}", getattr(value, instruction.argval, None)
+        for operation, argument in _instructions(code):
+            if operation in scopes and argument in scopes[operation]:
+                name, value = argument, scopes[operation][argument]
+            elif operation in ("LOAD_ATTR", "LOAD_METHOD") and isinstance(value, ModuleType):
+                name, value = f"{name}.{argument}", getattr(value, argument, None)
             else:
-                value = value if instruction.opname == "EXTENDED_ARG" else None
+                value = value if operation == "EXTENDED_ARG" else None
                 continue
             yield name, value
     for parameter in inspect.signature(function, follow_wrapped=False).parameters.values():
