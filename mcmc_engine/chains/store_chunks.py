@@ -6,6 +6,7 @@ writer would rewrite a whole chunk to add a row, and sync nothing.
 
 import json
 import math
+import mmap
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -105,7 +106,9 @@ class Chunks:
         while done < len(draws):
             chunk, row = divmod(draws[done], self.rows)
             # One chunk is mapped at a time, so resident memory does not grow with the store.
-            mapped = np.memmap(self.path / self._name(key, chain, chunk), variable.dtype, "r", shape=(self.rows, size))
+            with open(self.path / self._name(key, chain, chunk), "rb", buffering=0) as file:
+                content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            mapped = np.ndarray((self.rows, size), variable.dtype, content)
             rows = mapped[row :: draws.step, elements][: len(draws) - done]
             out[done : done + len(rows)] = rows
             done += len(rows)

@@ -22,7 +22,7 @@ from mcmc_kernels.struct import Routine, zeros
 T = TypeVar("T")
 Outcome = Sequence[np.ndarray] | Exception  # What a call gave, or what it raised.
 
-_FREE_SECONDS, _SHARE = 0.0005, 0.01
+_FREE_SECONDS, _SHARE = 0.0002, 0.01
 _NEW_CODE_SECONDS = 0.01  # A small share of its compilation, in the same way.
 _LOG_DENSITY_TOLERANCE = 1e-4  # No chain is long enough to show a smaller error.
 # Relative moves, which change how each step rounds. The long ones reach past a large offset that hides the short.
