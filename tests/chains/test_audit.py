@@ -142,7 +142,7 @@ def test_the_audit_changes_no_draw(schools, monkeypatch):
 def test_a_long_run_starts_again_before_its_end(miscompile, monkeypatch):
     miscompile(wide, raised, ["Trace"])
     monkeypatch.setattr(audit.Auditor, "conclude", lambda *_: None)
-    sample_again(mc.Model(wide, params=X), mc.Slice(), draws=1000, thin=1000)
+    sample_again(mc.Model(wide, params=X), mc.Slice(), draws=10**6, thin=1000, max_time=3)  # It cannot finish.
 
 
 def draw_x(rng, y):
