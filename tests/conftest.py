@@ -49,3 +49,9 @@ def miscompile(monkeypatch):
             swap(route, right, wrong)
 
     return miscompile
+
+
+@pytest.fixture
+def no_time_to_spare(monkeypatch):
+    """Only the comparisons that are always made, so that no test depends on the clock."""
+    monkeypatch.setattr("mcmc_engine.model.audit.Allowance.remains", False)

@@ -15,7 +15,10 @@ from mcmc_engine.direct.witness import Witness
 from mcmc_engine.errors import PerformanceWarning
 from mcmc_engine.model.audit import Allowance
 from mcmc_kernels.calls import PythonCall
+from tests.auditing import mended
 from tests.random.fit import assert_follows, assert_mean
+
+pytestmark = pytest.mark.usefixtures("no_time_to_spare")
 
 
 @pytest.fixture(autouse=True)
@@ -49,19 +52,6 @@ def corrupt(monkeypatch):
 def normal(x):
     """It takes no arrays, and so is compiled."""
     return -math.pow(x, 2) / 2
-
-
-@pytest.fixture(autouse=True)
-def no_time_to_spare(monkeypatch):
-    """Only the comparisons that are always made, so that no test depends on the clock."""
-    monkeypatch.setattr(Allowance, "remains", False)
-
-
-def mended(call, message):
-    with pytest.warns(PerformanceWarning, match=message) as caught:
-        result = call()
-    assert len(caught) == 1
-    return result
 
 
 DRAWS = {

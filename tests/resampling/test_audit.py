@@ -4,25 +4,14 @@ import numpy as np
 import pytest
 
 from mcmc_engine.direct import positional
-from mcmc_engine.errors import PerformanceWarning
 from mcmc_engine.model.audit import Allowance
 from mcmc_engine.resampling import auditing, bootstrap, general, jackknife, summarised
+from tests.auditing import mended
+
+pytestmark = pytest.mark.usefixtures("no_time_to_spare")
 
 X = np.random.default_rng(1).exponential(size=2500)
 Y = np.random.default_rng(2).integers(5, size=2500)
-
-
-@pytest.fixture(autouse=True)
-def no_time_to_spare(monkeypatch):
-    """Only the comparisons that are always made, so that no test depends on the clock."""
-    monkeypatch.setattr(Allowance, "remains", False)
-
-
-def mended(call, message):
-    with pytest.warns(PerformanceWarning, match=message) as caught:
-        result = call()
-    assert len(caught) == 1
-    return result
 
 
 def plain_mean(x):
