@@ -21,8 +21,6 @@ from mcmc_engine.model.state import State
 from mcmc_kernels.chart import Chart, constrain_alone
 from mcmc_kernels.point import Term
 
-VIEW_ROWS = 2000
-
 # The points that are compared however slow Python is. Code that has passed a run needs fewer, and no gradient but at
 # an `init`: a wrong one slows a chain, and does not bias it.
 _FIRST_RUN = {Kind.INIT: 8, Kind.START: 4, Kind.END_OF_WARMUP: 4, Kind.DRAW: 3, Kind.ZERO_DENSITY: 2, Kind.PLUNGE: 2}

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from mcmc_engine.chains.audit import VIEW_ROWS, Auditor
+from mcmc_engine.chains.audit import Auditor
 from mcmc_engine.chains.chain import Chain
 from mcmc_engine.chains.diagnostics import FEWEST_DRAWS, Finding, examine
 from mcmc_engine.chains.escapes import Escape, find_escapes
@@ -21,7 +21,7 @@ from mcmc_engine.chains.sightings import Kind
 from mcmc_engine.chains.sinks import Room, Sink
 from mcmc_engine.chains.stopping import Stopping
 from mcmc_engine.chains.tables import STATS
-from mcmc_engine.chains.view import View
+from mcmc_engine.chains.view import AUDITED_ROWS, View
 from mcmc_engine.chains.witnesses import different_function
 from mcmc_engine.threads import run_jobs
 
@@ -185,7 +185,7 @@ class Driver:
         return chain.draws < goal
 
     def _audit(self) -> None:
-        view = View(self._chains, self._sink, VIEW_ROWS)
+        view = View(self._chains, self._sink, AUDITED_ROWS)
         self._auditor.conclude(view)
         if self._advance is not advance_here and (evidence := self._auditor.foreign_draw(view)):
             raise different_function(f"in a draw that it made, {evidence}")

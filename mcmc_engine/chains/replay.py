@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -19,7 +19,7 @@ from mcmc_engine.chains.tables import (
     row_bytes,
 )
 from mcmc_engine.chains.trace import dataset, groups_of, to_arviz
-from mcmc_engine.chains.view import telling_draws, view_stride
+from mcmc_engine.chains.view import AUDITED_ROWS, telling_draws, view_stride
 from mcmc_engine.errors import ModelError
 from mcmc_engine.model.audit import Allowance, Comparison, audited
 from mcmc_engine.model.compiler import Compiled
@@ -33,7 +33,7 @@ from mcmc_kernels.loop import Replay
 from mcmc_kernels.struct import own
 
 _SMALL_BYTES = 2**21
-_VIEW_ROWS, _REQUIRED_DRAWS = 2000, 6
+_REQUIRED_DRAWS = 6
 
 
 def log_likelihood(trace: Any, model: Model) -> Any:
@@ -118,23 +118,27 @@ def _audit(
 ) -> None:
     """Tables that hold the `whole` of a result that is not random are compared. Otherwise the code runs again."""
     chains, draws = tables[0].shape[:2]
-    rows = slice(None, None, view_stride(draws, _VIEW_ROWS))
+    rows = slice(None, None, view_stride(draws, AUDITED_ROWS))
+    results, count = [table[:, rows] for table in tables], len(range(draws)[rows])
 
     @cache
     def argument(name: str) -> np.ndarray:
         return draws_of(posterior, name, (slice(None), rows))
 
-    def reader(array: Callable[[], np.ndarray]) -> Callable[[slice], np.ndarray]:
-        return lambda elements: array().reshape(chains, len(range(draws)[rows]), -1)[..., elements]
+    def read(array: np.ndarray, elements: slice) -> np.ndarray:
+        return array.reshape(chains, count, -1)[..., elements]
 
-    variables = [(table[0, 0].size, reader(partial(table.__getitem__, (slice(None), rows)))) for table in tables]
-    variables += [(math.prod(posterior.variables[name].shape[2:]), reader(partial(argument, name))) for name in names]
-    places = telling_draws(variables, chains, len(range(draws)[rows]))
+    def read_argument(name: str, elements: slice) -> np.ndarray:
+        return read(argument(name), elements)
+
+    variables = [(result[0, 0].size, partial(read, result)) for result in results]
+    variables += [(math.prod(posterior.variables[name].shape[2:]), partial(read_argument, name)) for name in names]
+    places = telling_draws(variables, chains, count)
     while required > 0 or allowance.remains:
         with allowance.spending():
             if (place := next(places, None)) is None:
                 return
-            found = [np.asarray(table[:, rows][place]) for table in tables] if whole else None
+            found = [np.asarray(result[place]) for result in results] if whole else None
             comparison.check({name: argument(name)[place] for name in names}, found)
         required -= 1
 

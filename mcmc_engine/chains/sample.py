@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from mcmc_engine.arguments import Seed, positive_number, resolve_seed, whole_number
-from mcmc_engine.chains.audit import VIEW_ROWS, Auditor
+from mcmc_engine.chains.audit import Auditor
 from mcmc_engine.chains.chain import Chain
 from mcmc_engine.chains.driver import Advance, Driver, advance_here
 from mcmc_engine.chains.identity import continuing
@@ -22,7 +22,7 @@ from mcmc_engine.chains.store import Store
 from mcmc_engine.chains.store_files import Folder, checkpoint_on_sigterm, claim
 from mcmc_engine.chains.tables import POSTERIOR, fits_anywhere, free_memory, row_bytes
 from mcmc_engine.chains.trace import converter
-from mcmc_engine.chains.view import View
+from mcmc_engine.chains.view import AUDITED_ROWS, View
 from mcmc_engine.errors import ConvergenceWarning, PerformanceWarning, StoreError, warn
 from mcmc_engine.methods.base import Method, require_method
 from mcmc_engine.methods.choice import Automatic
@@ -163,7 +163,7 @@ class _Run:
         if not folder:
             cap = _fit_in_memory(chains, cap, stopping.fixed)
         elif self._resumed:
-            auditor.conclude(stored := View(chains, sink, VIEW_ROWS))
+            auditor.conclude(stored := View(chains, sink, AUDITED_ROWS))
             if evidence := auditor.foreign_draw(stored):
                 raise StoreError(
                     f"{folder.path} holds draws from another density, and has been left as it was: in one of them, "

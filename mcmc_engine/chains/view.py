@@ -10,6 +10,7 @@ from mcmc_engine.chains.chain import Chain
 from mcmc_engine.chains.sinks import Sink
 from mcmc_engine.chains.tables import POSTERIOR, STATS
 
+AUDITED_ROWS = 2000  # A chain. The audit looks for extremes among so many.
 _MOST_TELLING = 256
 _STEP_BETWEEN_ELEMENTS = 2**31 - 1  # A prime, so that the turns spread over a variable and visit no element twice.
 
