@@ -1,11 +1,12 @@
 """Compiled MCMC for log-densities written in plain NumPy."""
 
-from mcmc_engine.chains.benchmark import benchmark
-from mcmc_engine.chains.geweke import check_gibbs
-from mcmc_engine.chains.predict import predict
-from mcmc_engine.chains.replay import log_likelihood
-from mcmc_engine.chains.sample import sample
-from mcmc_engine.chains.store_reader import open_trace
+from mcmc_engine.analysis.benchmark import benchmark
+from mcmc_engine.analysis.check_gibbs import check_gibbs
+from mcmc_engine.analysis.predict import predict
+from mcmc_engine.analysis.replay import log_likelihood
+from mcmc_engine.api import sample
+from mcmc_engine.compiler.scan import scan
+from mcmc_engine.distributions import logpdf
 from mcmc_engine.errors import ConvergenceWarning, ModelError, PerformanceWarning, StoreError
 from mcmc_engine.methods.evolution import DifferentialEvolution
 from mcmc_engine.methods.gibbs import Gibbs
@@ -13,10 +14,9 @@ from mcmc_engine.methods.metropolis import Metropolis
 from mcmc_engine.methods.nuts import NUTS
 from mcmc_engine.methods.slice import Slice
 from mcmc_engine.methods.tempering import Tempering
-from mcmc_engine.model import logpdf
 from mcmc_engine.model.model import Model
-from mcmc_engine.model.scan import scan
 from mcmc_engine.model.supports import CholeskyCorr, Integer, Interval, Ordered, Periodic, Positive, Real, Simplex
+from mcmc_engine.store.reader import open_trace
 
 __all__ = [
     "NUTS",

@@ -1,8 +1,11 @@
 """What the engine raises and warns of."""
 
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
 from sys import _getframe
+
+import numpy as np
 
 _PACKAGE = str(Path(__file__).parent)
 
@@ -29,3 +32,9 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
     while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
+
+
+def show(values: Mapping[str, np.ndarray]) -> str:
+    """Values on one line, for a message."""
+    with np.printoptions(threshold=12, edgeitems=3, linewidth=10**6, precision=6):
+        return ", ".join(f"{name}={' '.join(str(value).split())}" for name, value in values.items())

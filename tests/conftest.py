@@ -9,7 +9,7 @@ from hypothesis import settings
 
 import mcmc_engine as mc
 from bench import datasets, models
-from mcmc_engine.model import compiler
+from mcmc_engine.compiler import compiled as compiler
 
 matplotlib.use("Agg")
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell starts background jobs with Ctrl-C ignored.
@@ -54,4 +54,4 @@ def miscompile(monkeypatch):
 @pytest.fixture
 def no_time_to_spare(monkeypatch):
     """Only the comparisons that are always made, so that no test depends on the clock."""
-    monkeypatch.setattr("mcmc_engine.model.audit.Allowance.remains", False)
+    monkeypatch.setattr("mcmc_engine.compiler.audit.Allowance.remains", False)

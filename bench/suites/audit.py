@@ -15,7 +15,7 @@ from bench.harness import Row
 from bench.models import MODELS
 from bench.suites.gibbs import STARTS
 from bench.suites.nuts import DRAWS, NAMES
-from mcmc_engine.chains import replay
+from mcmc_engine.analysis import replay
 from mcmc_engine.chains.audit import Auditor
 
 PARTS = [*((Auditor, name) for name in ("__init__", "review", "conclude")), (replay, "_audit")]

@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 import numba
 from numba.core.compiler import Compiler
 
-from mcmc_kernels.cache import KernelCache
-from mcmc_kernels.interrupts import interruptible
+from mcmc_kernels.native.cache import KernelCache
+from mcmc_kernels.native.interrupts import interruptible
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -13,10 +13,10 @@ import numpy as np
 from mcmc_engine.chains.chain import Chain
 from mcmc_engine.chains.sightings import Kind, Sighting
 from mcmc_engine.chains.view import View, telling_draws
-from mcmc_engine.model.audit import Allowance, Comparison, Judge, Mismatch, Outcome
+from mcmc_engine.compiler.audit import Allowance, Comparison, Judge, Mismatch, Outcome
+from mcmc_engine.compiler.functions.request import Arguments, first_line
+from mcmc_engine.errors import show
 from mcmc_engine.model.gradient_check import GradientCheck, random_signs
-from mcmc_engine.model.routes import Arguments, first_line
-from mcmc_engine.model.space import show
 from mcmc_engine.model.state import State
 from mcmc_kernels.chart import Chart, constrain_alone
 from mcmc_kernels.point import Term

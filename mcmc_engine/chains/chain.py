@@ -10,9 +10,8 @@ from mcmc_engine.chains.job import Job
 from mcmc_engine.chains.sightings import Kind, Sighting, drain
 from mcmc_engine.chains.starts import find_start
 from mcmc_engine.chains.tables import POSTERIOR, STATS, Key, Tables, Variable, recorder
-from mcmc_engine.errors import ModelError
+from mcmc_engine.errors import ModelError, show
 from mcmc_engine.model.propriety import improper_parameter
-from mcmc_engine.model.space import show
 from mcmc_engine.model.state import State
 from mcmc_kernels.loop import Loop, Progress, Recorder
 from mcmc_kernels.point import Point

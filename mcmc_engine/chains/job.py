@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from mcmc_engine.errors import ModelError
+from mcmc_engine.errors import ModelError, show
 from mcmc_engine.methods.base import Method, Plan
 from mcmc_engine.model.data import unknown_name
 from mcmc_engine.model.model import Model, Verdicts
-from mcmc_engine.model.space import show
 
 Start = dict[str, np.ndarray]
 

@@ -10,7 +10,7 @@ from mcmc_engine.chains.diagnostics import RHAT_LIMIT, Finding
 from mcmc_engine.chains.escapes import Escape
 from mcmc_engine.chains.sinks import Sink
 from mcmc_engine.chains.view import View, view_stride
-from mcmc_engine.model.space import show
+from mcmc_engine.errors import show
 
 _RARE_DEPTH = 0.05
 _FEWEST_TRIPS = 10

@@ -5,9 +5,8 @@ import time
 import numpy as np
 
 from mcmc_engine.chains.job import Start
-from mcmc_engine.errors import ModelError
+from mcmc_engine.errors import ModelError, show
 from mcmc_engine.model.data import blame_data
-from mcmc_engine.model.space import show
 from mcmc_engine.model.state import State
 from mcmc_kernels.chart import Chart, constrain_alone
 from mcmc_kernels.obstructions import NO_GRADIENT, ZERO_DENSITY, offer

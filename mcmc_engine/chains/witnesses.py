@@ -9,13 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from mcmc_engine.chains.chain import Chain
-from mcmc_engine.errors import ModelError
-from mcmc_engine.model.audit import Judge, outcome_of
-from mcmc_engine.model.compiler import Compiled
+from mcmc_engine.compiler.audit import Judge, outcome_of
+from mcmc_engine.compiler.compiled import Compiled
+from mcmc_engine.compiler.functions.request import Arguments
+from mcmc_engine.distributions.rng import Rng
+from mcmc_engine.errors import ModelError, show
 from mcmc_engine.model.model import Model
-from mcmc_engine.model.rng import Rng
-from mcmc_engine.model.routes import Arguments
-from mcmc_engine.model.space import show
 
 _POINTS = 2  # Of those that a function was first tried at, and of the run's starts.
 

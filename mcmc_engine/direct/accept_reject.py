@@ -17,8 +17,8 @@ from mcmc_engine.direct.envelope import Peak, climb, highest, tail_ratios
 from mcmc_engine.direct.exploration import explore
 from mcmc_engine.direct.pieces import Size, checkpoint, rng_at, run_draws, shape_of, stream_keys
 from mcmc_engine.direct.ratios import Ratio, least_ratio
+from mcmc_engine.distributions.rng import Rng
 from mcmc_engine.errors import ModelError
-from mcmc_engine.model.rng import Rng
 from mcmc_kernels.direct.blocks import SLACK, accept, count_irregular
 
 _PILOT = 8192

@@ -16,8 +16,8 @@ from mcmc_engine.direct.alias import alias_table
 from mcmc_engine.direct.auditing import with_audit
 from mcmc_engine.direct.pieces import Size, checkpoint, run_draws, shape_of
 from mcmc_engine.direct.survey import FARTHEST, Line, Support, SurveyedDensity, check_support, on_line
+from mcmc_engine.distributions.rng import Rng
 from mcmc_engine.errors import ModelError
-from mcmc_engine.model.rng import Rng
 from mcmc_kernels.direct.alias import draw_steps
 
 _SPACING = 0.1

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from mcmc_engine.model.audit import Allowance, Mismatch, audited
+from mcmc_engine.compiler.audit import Allowance, Mismatch, audited
 
 T = TypeVar("T")
 

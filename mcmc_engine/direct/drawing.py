@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from mcmc_engine.compiler.audit import Judge, Mismatch, Outcome, outcome_of, step_down
 from mcmc_engine.direct.auditing import Checks, forgiving, rounding_floor
 from mcmc_engine.direct.pieces import rng_at
 from mcmc_engine.direct.positional import bind_positional, compile_positional
 from mcmc_engine.direct.rows import in_slices
 from mcmc_engine.direct.witness import Witness
-from mcmc_engine.model.audit import Judge, Mismatch, Outcome, outcome_of, step_down
-from mcmc_engine.model.rng import Rng
+from mcmc_engine.distributions.rng import Rng
 from mcmc_kernels.direct.blocks import STATE_EVERY, draw_rows
 from mcmc_kernels.struct import Routine
 

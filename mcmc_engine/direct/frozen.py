@@ -9,8 +9,8 @@ import numpy as np
 from mcmc_engine.direct.auditing import Auditable
 from mcmc_engine.direct.pointwise import Pointwise
 from mcmc_engine.direct.proposals import Proposal, Sampler, as_points
+from mcmc_engine.distributions.rng import Rng
 from mcmc_engine.errors import ModelError
-from mcmc_engine.model.rng import Rng
 from mcmc_kernels.direct import families
 from mcmc_kernels.random.stream import fill_normal
 

@@ -14,9 +14,9 @@ from mcmc_engine.direct.pieces import BLOCK, Size, run_draws, shape_of, spans
 from mcmc_engine.direct.pointwise import OnPoints, Pointwise
 from mcmc_engine.direct.quadrature import Integral, halfway
 from mcmc_engine.direct.survey import FINE_SPACING, Support, SurveyedDensity, check_support, grid, on_line
+from mcmc_engine.distributions.rng import Rng
 from mcmc_engine.errors import ModelError
 from mcmc_engine.inputs import refuse_masked
-from mcmc_engine.model.rng import Rng
 from mcmc_kernels.direct.inversion import DEGREE, GUIDE_BITS, apply_quantiles, draw_quantiles
 from mcmc_kernels.random.stream import fill_open_uniform
 from mcmc_kernels.struct import own

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mcmc_engine.arguments import whole_number
-from mcmc_engine.model.rng import Rng
+from mcmc_engine.distributions.rng import Rng
 from mcmc_engine.threads import run_jobs, thread_count
 from mcmc_kernels.random.stream import Stream
 

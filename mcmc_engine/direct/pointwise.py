@@ -8,20 +8,19 @@ from typing import Any, Literal
 
 import numpy as np
 
+from mcmc_engine.compiler.audit import Judge, Mismatch, Outcome, outcome_of, step_down
+from mcmc_engine.compiler.backend.broadcast import define
+from mcmc_engine.compiler.compiled import Compiled
+from mcmc_engine.compiler.functions.references import python_function
+from mcmc_engine.compiler.functions.request import as_passed
+from mcmc_engine.compiler.scan import scan
 from mcmc_engine.direct.auditing import Checks, forgiving, rounding_floor
 from mcmc_engine.direct.pieces import BLOCK, spans
 from mcmc_engine.direct.positional import bind_positional, compile_positional
 from mcmc_engine.direct.rows import run_rows
 from mcmc_engine.direct.witness import Cases, Relevance, Witness
-from mcmc_engine.errors import ModelError, PerformanceWarning, warn
+from mcmc_engine.errors import ModelError, PerformanceWarning, show, warn
 from mcmc_engine.inputs import nan_where_masked
-from mcmc_engine.model.audit import Judge, Mismatch, Outcome, outcome_of, step_down
-from mcmc_engine.model.broadcast import define
-from mcmc_engine.model.compiler import Compiled
-from mcmc_engine.model.references import python_function
-from mcmc_engine.model.routes import as_passed
-from mcmc_engine.model.scan import scan
-from mcmc_engine.model.space import show
 from mcmc_kernels.direct.blocks import apply_in_runs
 from mcmc_kernels.faults import Fault
 from mcmc_kernels.struct import Routine, zeros

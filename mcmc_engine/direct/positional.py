@@ -7,12 +7,12 @@ from typing import Any, Literal
 
 import numpy as np
 
+from mcmc_engine.compiler.backend.broadcast import define
+from mcmc_engine.compiler.compiled import Compiled
+from mcmc_engine.compiler.functions.fingerprint import digest
+from mcmc_engine.compiler.functions.probing import with_fresh_rng
+from mcmc_engine.compiler.functions.request import as_passed
 from mcmc_engine.errors import ModelError
-from mcmc_engine.model.broadcast import define
-from mcmc_engine.model.compiler import Compiled
-from mcmc_engine.model.fingerprint import digest
-from mcmc_engine.model.probing import with_fresh_rng
-from mcmc_engine.model.routes import as_passed
 from mcmc_kernels.struct import Routine
 
 _REMEMBERED = 64

@@ -10,15 +10,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mcmc_engine.arguments import Seed, resolve_seed
+from mcmc_engine.compiler.compiled import freeze
 from mcmc_engine.direct.auditing import Auditable, with_audit
 from mcmc_engine.direct.drawing import Drawing
 from mcmc_engine.direct.pieces import BLOCK, Size, run_draws, shape_of, spans
 from mcmc_engine.direct.pointwise import Pointwise
 from mcmc_engine.direct.positional import compile_positional
+from mcmc_engine.distributions.rng import Rng
 from mcmc_engine.errors import ModelError
 from mcmc_engine.inputs import refuse_masked
-from mcmc_engine.model.compiler import freeze
-from mcmc_engine.model.rng import Rng
 
 Sampler = Callable[[Rng, int], tuple[np.ndarray, np.ndarray]]  # So many points, and their log-densities.
 

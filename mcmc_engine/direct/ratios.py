@@ -9,8 +9,8 @@ from mcmc_engine.direct.auditing import with_audit
 from mcmc_engine.direct.frozen import as_proposal
 from mcmc_engine.direct.pieces import spans
 from mcmc_engine.direct.target import Target
+from mcmc_engine.distributions.rng import Rng
 from mcmc_engine.errors import ModelError, warn
-from mcmc_engine.model.rng import Rng
 from mcmc_kernels.direct.blocks import RELATIVE_SLACK
 
 T = TypeVar("T")

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from mcmc_engine.compiler.audit import outcome_of
 from mcmc_engine.direct.pointwise import OnPoints, Pointwise
 from mcmc_engine.inputs import nan_where_masked
-from mcmc_engine.model.audit import outcome_of
 
 
 def _box(support: Any, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:

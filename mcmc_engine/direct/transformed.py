@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from mcmc_engine.compiler.compiled import freeze
 from mcmc_engine.direct.auditing import Auditable
 from mcmc_engine.direct.frozen import as_proposal
 from mcmc_engine.direct.pointwise import Pointwise
 from mcmc_engine.direct.proposals import Proposal, Sampler
+from mcmc_engine.distributions.rng import Rng
 from mcmc_engine.errors import ModelError
-from mcmc_engine.model.compiler import freeze
-from mcmc_engine.model.rng import Rng
 
 _EPSILON = np.finfo(float).eps
 _FIRST_STEP, _SHRINK, _ROUNDS, _GOOD_ENOUGH = 2.0**-10, 16, 12, 1e-10

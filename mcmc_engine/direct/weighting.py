@@ -16,8 +16,8 @@ from mcmc_engine.direct.exploration import Survey, explore
 from mcmc_engine.direct.pieces import Size, rng_at, run_draws, run_pieces, spans, stream_keys
 from mcmc_engine.direct.pointwise import Pointwise
 from mcmc_engine.direct.ratios import Ratio
+from mcmc_engine.distributions.rng import Rng
 from mcmc_engine.errors import ConvergenceWarning, ModelError, warn
-from mcmc_engine.model.rng import Rng
 from mcmc_kernels.direct.blocks import count_irregular
 
 _FINITE_VARIANCE = 0.5  # The largest Pareto k at which weights have one, so that standard errors hold.

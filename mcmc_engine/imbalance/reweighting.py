@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from numba.extending import overload
 
+from mcmc_engine.distributions import logpdf
+from mcmc_engine.distributions.forms import OPTIONS, Symbolic, as_floats, shared
 from mcmc_engine.imbalance.labels import Labels
 from mcmc_engine.imbalance.random_samplers import check_amount
 from mcmc_engine.inputs import refuse_masked, require_same_order
-from mcmc_engine.model import logpdf
-from mcmc_engine.model.logpdf.forms import OPTIONS, Symbolic, as_floats, shared
 
 
 def class_weights(y: Any) -> dict[Any, float]:

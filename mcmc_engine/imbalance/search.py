@@ -12,12 +12,12 @@ import numpy as np
 from scipy import sparse
 
 from mcmc_engine.threads import run_jobs, thread_count
-from mcmc_kernels.imbalance.lanes import LANES
 from mcmc_kernels.imbalance.pairs import BLOCK_UNIT, join
 from mcmc_kernels.imbalance.ranking import NO_ROW
 from mcmc_kernels.imbalance.search import Index, Packet, search
 from mcmc_kernels.imbalance.sparse_search import Compressed, search_sparse
 from mcmc_kernels.imbalance.tree import SAMPLE, Nodes, Screen, fill_screen, find_leaves, grow
+from mcmc_kernels.native.lanes import LANES
 from mcmc_kernels.struct import zeros
 
 _JOB_PRODUCTS = 2**32  # About a tenth of a second, which is how long Ctrl-C may have to wait.

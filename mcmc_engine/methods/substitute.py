@@ -1,8 +1,8 @@
 """A method that stands in for NUTS, and says why."""
 
+from mcmc_engine.compiler.functions.request import Obstacle
 from mcmc_engine.methods.base import Method, Names, Plan
 from mcmc_engine.model.model import Model
-from mcmc_engine.model.routes import Obstacle
 
 
 class Substitute(Method):

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from mcmc_engine.compiler.compiled import Compiled
 from mcmc_engine.methods.base import Names, Plan, Step, acceptance
 from mcmc_engine.model import results
-from mcmc_engine.model.compiler import Compiled
 from mcmc_engine.model.model import Model
 from mcmc_engine.model.state import State, read_only
 from mcmc_kernels.samplers.supplied import Conditional, Hastings, Supplier

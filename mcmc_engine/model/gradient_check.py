@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from mcmc_engine.errors import ModelError
-from mcmc_engine.model.space import show
+from mcmc_engine.errors import ModelError, show
 from mcmc_engine.model.state import State
 
 if TYPE_CHECKING:

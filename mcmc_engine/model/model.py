@@ -9,17 +9,17 @@ from typing import Any, Self
 import cloudpickle
 import numpy as np
 
+from mcmc_engine.compiler.compiled import ROUTES, Compiled, warn_if_slow
+from mcmc_engine.compiler.functions.fingerprint import digest
+from mcmc_engine.compiler.functions.probing import Select
+from mcmc_engine.compiler.functions.request import Arguments, Obstacle
+from mcmc_engine.distributions.rng import Rng
 from mcmc_engine.errors import ModelError
 from mcmc_engine.model import results
-from mcmc_engine.model.compiler import ROUTES, Compiled, warn_if_slow
 from mcmc_engine.model.data import check_names, clean_data, row_labels, stored_type, unknown_name
-from mcmc_engine.model.fingerprint import digest
 from mcmc_engine.model.gradient_check import check_gradient
 from mcmc_engine.model.jumps import staircases
 from mcmc_engine.model.labels import Labels
-from mcmc_engine.model.probing import Select
-from mcmc_engine.model.rng import Rng
-from mcmc_engine.model.routes import Arguments, Obstacle
 from mcmc_engine.model.space import Space
 from mcmc_engine.model.state import State
 from mcmc_engine.model.supports import Support

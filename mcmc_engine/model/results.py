@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from mcmc_engine.compiler.functions.probing import BadResult, Select
+from mcmc_engine.compiler.functions.request import Keys, part
 from mcmc_engine.model.data import check_names
-from mcmc_engine.model.probing import BadResult, Select
-from mcmc_engine.model.routes import Keys, part
 from mcmc_engine.model.space import Space
 
 

@@ -127,9 +127,3 @@ class Space:
                 ends = {3: (last, last), 4: (first, first)}.get(attempt % 5, (first, last))
                 values[self.places[name]].view(np.int64)[:] = rng.integers(ends[0].astype(int), ends[1].astype(int) + 1)
             yield values
-
-
-def show(values: Mapping[str, np.ndarray]) -> str:
-    """Values on one line, for a message."""
-    with np.printoptions(threshold=12, edgeitems=3, linewidth=10**6, precision=6):
-        return ", ".join(f"{name}={' '.join(str(value).split())}" for name, value in values.items())

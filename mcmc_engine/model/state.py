@@ -5,10 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mcmc_engine.errors import ModelError
-from mcmc_engine.model.compiler import Compiled
-from mcmc_engine.model.rng import Rng
-from mcmc_engine.model.space import show
+from mcmc_engine.compiler.compiled import Compiled
+from mcmc_engine.distributions.rng import Rng
+from mcmc_engine.errors import ModelError, show
 from mcmc_kernels.chart import REAL, Chart
 from mcmc_kernels.faults import Fault
 from mcmc_kernels.obstructions import KINDS, Obstructions

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mcmc_engine.compiler.audit import Judge, Mismatch, Outcome, outcome_of
 from mcmc_engine.direct.auditing import Checks, forgiving, rounding_floor
 from mcmc_engine.direct.witness import as_rows, extreme_rows
+from mcmc_engine.errors import show
 from mcmc_engine.inputs import nan_where_masked
-from mcmc_engine.model.audit import Judge, Mismatch, Outcome, outcome_of
-from mcmc_engine.model.space import show
 
 IsRight = Callable[[Callable[[list[np.ndarray]], np.ndarray]], bool]  # Tries another form where this one was wrong.
 StepDown = Callable[[str, IsRight], str]  # Takes the reason, and says which form takes over.

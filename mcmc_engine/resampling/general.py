@@ -7,12 +7,12 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
+from mcmc_engine.compiler.audit import outcome_of, step_down
+from mcmc_engine.compiler.compiled import Compiled
+from mcmc_engine.compiler.functions.references import code_objects, python_function, reachable
 from mcmc_engine.direct.pieces import checkpoint, run_pieces
 from mcmc_engine.direct.positional import bind_positional, compile_positional
 from mcmc_engine.inputs import nan_where_masked
-from mcmc_engine.model.audit import outcome_of, step_down
-from mcmc_engine.model.compiler import Compiled
-from mcmc_engine.model.references import code_objects, python_function, reachable
 from mcmc_engine.resampling.auditing import Audit, IsRight, Versions
 from mcmc_engine.resampling.samples import Group
 from mcmc_kernels.faults import Fault

@@ -10,8 +10,8 @@ from scipy import stats
 import mcmc_engine as mc
 from mcmc_engine import logpdf
 from mcmc_engine.chains import audit, driver
-from mcmc_engine.model.compiler import Compiled
-from mcmc_engine.model.tracing import route
+from mcmc_engine.compiler import traced_route as route
+from mcmc_engine.compiler.compiled import Compiled
 from tests.exact import assert_follows, assert_mean
 
 X = {"x": mc.Real()}

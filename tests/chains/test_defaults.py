@@ -7,7 +7,7 @@ from scipy.special import softmax
 
 import mcmc_engine as mc
 from mcmc_engine import logpdf
-from mcmc_engine.chains import replay
+from mcmc_engine.analysis import replay
 from tests.exact import assert_follows, assert_mean
 
 converges = pytest.mark.filterwarnings("error::mcmc_engine.ConvergenceWarning")

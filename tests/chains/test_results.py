@@ -10,7 +10,8 @@ from scipy import stats
 
 import mcmc_engine as mc
 from mcmc_engine import logpdf
-from mcmc_engine.chains import store, store_files
+from mcmc_engine.store import files as store_files
+from mcmc_engine.store import sink as store
 from tests.exact import assert_follows, assert_mean
 from tests.long_runs.kinds import assert_same
 

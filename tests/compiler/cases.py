@@ -12,8 +12,12 @@ from scipy import integrate, stats
 
 import mcmc_engine as mc
 from mcmc_engine import logpdf
-from mcmc_engine.model import handlers, numba_checks, numba_guards, numba_route
-from mcmc_engine.model.tracing import array, build, dispatch, functions, paths, rules, scalars
+from mcmc_engine.compiler.backend.numba_route import checks as numba_checks
+from mcmc_engine.compiler.backend.numba_route import code as numba_route
+from mcmc_engine.compiler.backend.numba_route import guards as numba_guards
+from mcmc_engine.compiler.frontend import array, dispatch, functions, paths, rules, scalars
+from mcmc_engine.compiler.functions import handlers
+from mcmc_engine.compiler.graph import build
 from tests.exact import assert_follows, assert_mean
 
 C = 299_792_458

@@ -7,15 +7,15 @@ import threading
 import numpy as np
 import pytest
 
-from mcmc_engine.model import logpdf
-from mcmc_engine.model.compiler import Compiled
-from mcmc_engine.model.tracing import machine
+from mcmc_engine.compiler.backend import machine
+from mcmc_engine.compiler.compiled import Compiled
+from mcmc_engine.distributions import logpdf
 
 SCRIPT = """
 import json, sys
 import numpy as np
-from mcmc_engine.model.compiler import Compiled
-from mcmc_engine.model.tracing import machine
+from mcmc_engine.compiler.compiled import Compiled
+from mcmc_engine.compiler.backend import machine
 
 compiled, optimised = [], machine.optimised
 machine.optimised = lambda *arguments: compiled.append(1) or optimised(*arguments)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import mcmc_engine as mc
-from mcmc_engine.model.routes import as_passed
+from mcmc_engine.compiler.functions.request import as_passed
 from tests.compiler.cases import CASES
 
 pytestmark = pytest.mark.filterwarnings("ignore::mcmc_engine.PerformanceWarning")

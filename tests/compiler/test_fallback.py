@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import mcmc_engine as mc
-from mcmc_engine.model import fallback
-from mcmc_engine.model.compiler import Compiled
-from mcmc_engine.model.numba_route import NumbaCode
-from mcmc_engine.model.rng import Rng
+from mcmc_engine.compiler.backend import fallback
+from mcmc_engine.compiler.backend.numba_route.code import NumbaCode
+from mcmc_engine.compiler.compiled import Compiled
+from mcmc_engine.distributions.rng import Rng
 
 
 def remainder_of_a_power(x):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import mcmc_engine as mc
-from mcmc_engine.model.compiler import Compiled
-from mcmc_engine.model.tracing import route
+from mcmc_engine.compiler import traced_route as route
+from mcmc_engine.compiler.compiled import Compiled
 
 
 def halved(x):

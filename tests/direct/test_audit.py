@@ -8,12 +8,12 @@ import pytest
 from scipy import special, stats
 
 from mcmc_engine import direct
+from mcmc_engine.compiler.audit import Allowance
 from mcmc_engine.direct import drawing, pointwise, positional, rows
 from mcmc_engine.direct.frozen import as_proposal
 from mcmc_engine.direct.pointwise import Pointwise
 from mcmc_engine.direct.witness import Witness
 from mcmc_engine.errors import PerformanceWarning
-from mcmc_engine.model.audit import Allowance
 from mcmc_kernels.calls import PythonCall
 from tests.auditing import mended
 from tests.random.fit import assert_follows, assert_mean

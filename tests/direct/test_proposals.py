@@ -6,8 +6,8 @@ from scipy import special, stats
 
 from mcmc_engine.direct import Proposal, Transformed
 from mcmc_engine.direct.frozen import as_proposal
+from mcmc_engine.distributions.rng import Rng
 from mcmc_engine.errors import ModelError
-from mcmc_engine.model.rng import Rng
 from tests.random.fit import assert_follows, assert_mean
 
 MEAN, COV = np.array([1.0, -2.0]), np.array([[2.0, 0.9], [0.9, 1.0]])

@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 from scipy import integrate, special, stats
 
-from mcmc_engine.model import logpdf
-from mcmc_engine.model.compiler import Compiled
+from mcmc_engine.compiler.compiled import Compiled
+from mcmc_engine.distributions import logpdf
 
 INF = np.inf
 REAL = [-INF, -1e3, -2.5, -1, 0, 0.3, 1, 4, 1e3, INF]
@@ -196,5 +196,5 @@ def test_lkj_cholesky_is_normalised(form):
 
 
 def test_import_leaves_scipys_slow_modules_alone():
-    code = "import sys, mcmc_engine.model.logpdf; sys.exit(bool({'scipy.special', 'scipy.stats'} & set(sys.modules)))"
+    code = "import sys, mcmc_engine; sys.exit(bool({'scipy.special', 'scipy.stats'} & set(sys.modules)))"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import mcmc_engine as mc
-from mcmc_engine.chains import store as store_module
-from mcmc_engine.chains.store_files import claim
+from mcmc_engine.store import sink as store_module
+from mcmc_engine.store.files import claim
 from tests.long_runs.kinds import METHODS, assert_same, build
 from tests.long_runs.test_released_stores import HERE
 from tests.long_runs.test_store import contents
@@ -124,7 +124,7 @@ def test_the_first_format_shows_a_short_chunk_and_gains_checksums_when_it_is_res
 
 
 def is_locked(folder):
-    source = f"from mcmc_engine.chains.store_files import claim\nwith claim({str(folder)!r}): pass"
+    source = f"from mcmc_engine.store.files import claim\nwith claim({str(folder)!r}): pass"
     return "holds its lock" in subprocess.run([sys.executable, "-c", source], capture_output=True, text=True).stderr
 
 

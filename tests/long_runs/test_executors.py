@@ -85,7 +85,7 @@ def test_workers_sample_the_scripts_own_density_or_refuse(tmp_path):
     source = """
         import importlib, multiprocessing
         from concurrent.futures import ProcessPoolExecutor
-        from mcmc_engine.model import references
+        from mcmc_engine.compiler.functions import references
         import config
 
         def mean(density, **options):

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import mcmc_engine as mc
-from mcmc_engine.chains import store
+from mcmc_engine.store import sink as store
 from tests import scripts
 from tests.long_runs.kinds import METHODS, assert_same, build
 

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import mcmc_engine as mc
-from mcmc_engine.chains.store_files import FORMAT_VERSION
+from mcmc_engine.store.files import FORMAT_VERSION
 from tests.exact import assert_mean
 from tests.long_runs.kinds import METHODS, assert_same, build
 

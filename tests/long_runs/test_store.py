@@ -10,9 +10,9 @@ import pytest
 import xarray as xr
 
 import mcmc_engine as mc
-from mcmc_engine.chains import store as store_module
-from mcmc_engine.chains import store_chunks
 from mcmc_engine.chains.chain import Chain
+from mcmc_engine.store import chunks as store_chunks
+from mcmc_engine.store import sink as store_module
 from tests.long_runs import kinds
 from tests.long_runs.kinds import METHODS, assert_same
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import interpolate, stats
 
-from mcmc_engine.model.fingerprint import bytecode, digest, syntax
+from mcmc_engine.compiler.functions.fingerprint import bytecode, digest, syntax
 
 
 @dataclasses.dataclass

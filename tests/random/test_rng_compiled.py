@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from mcmc_engine.model.compiler import Compiled
-from mcmc_engine.model.rng import Rng
-from mcmc_engine.model.routes import as_passed
+from mcmc_engine.compiler.compiled import Compiled
+from mcmc_engine.compiler.functions.request import as_passed
+from mcmc_engine.distributions.rng import Rng
 from mcmc_kernels.random import continuous
 
 DATA = {

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special, stats
 
-from mcmc_engine.model.rng import Rng
+from mcmc_engine.distributions.rng import Rng
 from mcmc_kernels.random import polya_gamma
 from tests.random.fit import LEVELS, assert_cdf, assert_follows, assert_mean, assert_moments
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from mcmc_engine.model.rng import Rng
+from mcmc_engine.distributions.rng import Rng
 from mcmc_kernels.random.stream import Stream, fill_exponential, fill_normal
 from tests.random.fit import assert_counts
 

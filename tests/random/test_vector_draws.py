@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from mcmc_engine.model.rng import Rng
+from mcmc_engine.distributions.rng import Rng
 from tests.random.fit import assert_counts, assert_follows, assert_mean, assert_moments
 
 SIZE = 400_000

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from mcmc_engine.compiler.audit import Allowance
 from mcmc_engine.direct import positional
-from mcmc_engine.model.audit import Allowance
 from mcmc_engine.resampling import auditing, bootstrap, general, jackknife, summarised
 from tests.auditing import mended
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from mcmc_engine.model.compiler import Compiled
-from mcmc_engine.model.tracing.route import TracedCode
+from mcmc_engine.compiler.compiled import Compiled
+from mcmc_engine.compiler.traced_route import TracedCode
 
 
 class Subject:

@@ -8,13 +8,13 @@ import textwrap
 
 import numpy as np
 
-from mcmc_engine.model import logpdf
-from mcmc_engine.model.compiler import Compiled
-from mcmc_engine.model.numba_route import NumbaCode
-from mcmc_engine.model.python_route import PythonCode
-from mcmc_engine.model.routes import Obstacle, as_passed
-from mcmc_engine.model.scan import scan
-from mcmc_engine.model.tracing.route import Trace
+from mcmc_engine.compiler.backend.numba_route.code import NumbaCode
+from mcmc_engine.compiler.backend.python_route import PythonCode
+from mcmc_engine.compiler.compiled import Compiled
+from mcmc_engine.compiler.functions.request import Obstacle, as_passed
+from mcmc_engine.compiler.scan import scan
+from mcmc_engine.compiler.traced_route import Trace
+from mcmc_engine.distributions import logpdf
 
 
 def applied(function, *arguments):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import mcmc_engine as mc
-from mcmc_engine.model.tracing.blame import line_of_bad_slope
+from mcmc_engine.compiler.blame import line_of_bad_slope
 
 
 def blamed(subject, function, **values):

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from scipy.special import logsumexp
 
-from mcmc_engine.model import logpdf
-from mcmc_engine.model.routes import Obstacle
-from mcmc_engine.model.scan import scan
+from mcmc_engine.compiler.functions.request import Obstacle
+from mcmc_engine.compiler.scan import scan
+from mcmc_engine.distributions import logpdf
 
 Y = np.random.default_rng(2).normal(size=50)
 

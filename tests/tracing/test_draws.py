@@ -5,10 +5,10 @@ import pytest
 from scipy import special
 
 import mcmc_engine as mc
-from mcmc_engine.model.compiler import Compiled
-from mcmc_engine.model.numba_route import NumbaCode
-from mcmc_engine.model.rng import Rng
-from mcmc_engine.model.tracing.route import TracedCode
+from mcmc_engine.compiler.backend.numba_route.code import NumbaCode
+from mcmc_engine.compiler.compiled import Compiled
+from mcmc_engine.compiler.traced_route import TracedCode
+from mcmc_engine.distributions.rng import Rng
 
 A = np.array([0.2, 0.3, 0.5])
 Y = np.random.default_rng(0).normal(size=200)

@@ -9,8 +9,8 @@ from scipy import special
 
 import mcmc_engine as mc
 from mcmc_engine import logpdf
-from mcmc_engine.model.tracing.evaluation import evaluate
-from mcmc_engine.model.tracing.gradient import gradient
+from mcmc_engine.compiler.graph.evaluation import evaluate
+from mcmc_engine.compiler.passes.gradient import gradient
 
 INF = np.inf
 

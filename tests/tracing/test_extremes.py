@@ -7,11 +7,11 @@ import pytest
 from mpmath import log, loggamma
 from scipy import special, stats
 
-from mcmc_engine.model import logpdf
-from mcmc_engine.model.compiler import Compiled
-from mcmc_engine.model.tracing.evaluation import evaluate
-from mcmc_engine.model.tracing.gradient import gradient
-from mcmc_engine.model.tracing.graph import ordered
+from mcmc_engine.compiler.compiled import Compiled
+from mcmc_engine.compiler.graph.evaluation import evaluate
+from mcmc_engine.compiler.graph.node import ordered
+from mcmc_engine.compiler.passes.gradient import gradient
+from mcmc_engine.distributions import logpdf
 
 INF = np.inf
 DIGITS = 700

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from scipy.special import expit, logsumexp
 
-from mcmc_engine.model import logpdf
-from mcmc_engine.model.tracing.graph import ordered
-from mcmc_engine.model.tracing.route import Trace
+from mcmc_engine.compiler.graph.node import ordered
+from mcmc_engine.compiler.traced_route import Trace
+from mcmc_engine.distributions import logpdf
 
 ROWS, GROUPS = 600, 7
 RNG = np.random.default_rng(4)

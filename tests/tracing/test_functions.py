@@ -13,7 +13,7 @@ import scipy.linalg
 from numpy import array, zeros
 from scipy import linalg, special, stats
 
-from mcmc_engine.model import logpdf
+from mcmc_engine.distributions import logpdf
 
 RNG = np.random.default_rng(1)
 POINT = {

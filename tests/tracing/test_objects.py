@@ -8,8 +8,8 @@ import pytest
 
 import mcmc_engine as mc
 from mcmc_engine import logpdf
-from mcmc_engine.model.compiler import whole
-from mcmc_engine.model.rng import Rng
+from mcmc_engine.compiler.compiled import whole
+from mcmc_engine.distributions.rng import Rng
 
 
 @dataclass(frozen=True)

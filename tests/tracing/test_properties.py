@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import special
 
-from mcmc_engine.model import logpdf
-from mcmc_engine.model.scan import scan
+from mcmc_engine.compiler.scan import scan
+from mcmc_engine.distributions import logpdf
 from tests.tracing.programs import check
 from tests.tracing.random_programs import random_points, random_program
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from mcmc_engine.model.tracing.evaluation import evaluate
+from mcmc_engine.compiler.graph.evaluation import evaluate
 
 CONTINUOUS = {
     **dict.fromkeys(["norm", "cauchy", "laplace", "logistic", "halfnorm", "halfcauchy", "expon", "uniform"], ()),

@@ -4,7 +4,7 @@ import numba
 import numpy as np
 import pytest
 
-from mcmc_engine.model.routes import Obstacle
+from mcmc_engine.compiler.functions.request import Obstacle
 from tests.tracing.programs import PROBED, check, code_on, function_of, grid
 
 pytestmark = pytest.mark.filterwarnings("ignore::mcmc_engine.PerformanceWarning")

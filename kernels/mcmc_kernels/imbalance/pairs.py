@@ -3,10 +3,10 @@
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from mcmc_kernels.imbalance.lanes import HALF_TILE, LANES, TILE, screen_pairs
 from mcmc_kernels.imbalance.ranking import offer, squared_distance
 from mcmc_kernels.imbalance.search import UNDERFLOW, Index
 from mcmc_kernels.jit import kernel
+from mcmc_kernels.native.lanes import HALF_TILE, LANES, TILE, screen_pairs
 
 BLOCK_UNIT = 48  # Blocks are whole numbers of packets and of tiles, so neither reaches into another thread's block.
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from mcmc_kernels.jit import allocating_kernel, inline
-from mcmc_kernels.random.linkage import AnyMatrix, AnyVector
+from mcmc_kernels.native.linkage import AnyMatrix, AnyVector
 from mcmc_kernels.random.stream import Stream, below, uniform
 from mcmc_kernels.random.vectors import is_distribution
 from mcmc_kernels.struct import Vector

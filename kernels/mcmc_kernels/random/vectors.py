@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from mcmc_kernels.jit import allocating_kernel, kernel, vector_kernel
+from mcmc_kernels.native.linkage import AnyMatrix, AnyVector
 from mcmc_kernels.random.continuous import BELOW_ONE, TINY, gamma, log_gamma, positive
 from mcmc_kernels.random.counts import LARGEST, draw_binomial
-from mcmc_kernels.random.linkage import AnyMatrix, AnyVector
 from mcmc_kernels.random.stream import Stream, normal
 from mcmc_kernels.struct import Matrix
 

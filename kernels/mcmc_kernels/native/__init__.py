@@ -1,0 +1,1 @@
+"""All that the kernels know of Numba's internals: its memory layout, calling convention and cache."""

@@ -1,0 +1,1 @@
+"""What is done with a model and its draws: predictions, likelihoods, checks and benchmarks."""

@@ -1,0 +1,91 @@
+"""Compares methods on the user's own model."""
+
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from mcmc_engine.api import sample
+from mcmc_engine.arguments import Seed
+from mcmc_engine.chains.job import given_starts
+from mcmc_engine.chains.view import view_stride
+from mcmc_engine.errors import ConvergenceWarning
+from mcmc_engine.methods.base import Method, require_method
+from mcmc_engine.methods.evolution import DifferentialEvolution
+from mcmc_engine.methods.gibbs import Gibbs
+from mcmc_engine.methods.metropolis import Metropolis
+from mcmc_engine.methods.nuts import NUTS
+from mcmc_engine.methods.slice import Slice
+from mcmc_engine.model.model import Model
+
+_ESS = 2000
+_MOST_ELEMENTS = 200  # Of each variable, evenly spaced.
+
+
+def least_ess(posterior: Any) -> float:
+    """The least bulk ESS of any element that varies."""
+    from arviz_stats.base import array_stats
+
+    found = []
+    for variable in posterior.data_vars.values():
+        draws = variable.values[:, :: view_stride(variable.shape[1], 50_000)]
+        draws = np.moveaxis(draws.reshape(*draws.shape[:2], -1), -1, 0)
+        for element in draws[:: view_stride(len(draws), _MOST_ELEMENTS)].astype(float):
+            if np.ptp(element) > 0:
+                found.append(float(array_stats.ess(element, method="bulk")))
+    return min(found, default=np.nan)
+
+
+def _usual_methods(model: Model) -> list[Method]:
+    if model.space.integers:
+        return [Gibbs({}), Metropolis()]
+    return [
+        *([] if model.gradient_obstacle(model.space.continuous) else [NUTS()]),
+        Metropolis(),
+        DifferentialEvolution(),
+        Slice(),
+    ]
+
+
+def benchmark(
+    model: Model,
+    methods: Method | Iterable[Method] | Mapping[str, Method] | None = None,
+    *,
+    max_time: float = 10.0,
+    seed: Seed = 0,
+    **options: Any,
+) -> Any:
+    """Run each method until it converges or `max_time` is up, and return a pandas table with a row for each.
+
+    The columns are `compile_time`, `sampling_time`, `steps_per_second`, `ess` (the least bulk ESS), `ess_per_second`
+    and `converged`. Rates are over all chains, warm-up included. `methods` may be a dict, to name the rows; by default
+    it is every method that suits the model. Other options go to `sample`.
+    """
+    import pandas as pd
+
+    model.start_from(given_starts(model, options.get("init"), options.get("chains", 4)))
+    chosen = _usual_methods(model) if methods is None else [methods] if isinstance(methods, Method) else methods
+    pairs = chosen.items() if isinstance(chosen, Mapping) else [(type(method).__name__, method) for method in chosen]
+    rows, names, shared = [], list[str](), model.compile_time
+    for name, method in pairs:
+        require_method(method)
+        earlier = model.compile_time
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            settings = {"progress": False, **({} if "draws" in options else {"ess": _ESS}), **options}
+            posterior = sample(model, method, max_time=max_time, seed=seed, **settings).posterior
+        attrs, sizes = posterior.attrs, posterior.sizes
+        steps = sizes["chain"] * (attrs["warmup"] + sizes["draw"] * attrs["thin"]) if sizes["draw"] else np.nan
+        ess = least_ess(posterior) if sizes["draw"] >= 8 else np.nan
+        names.append(name if name not in names else f"{name} {len(names) + 1}")
+        rows.append(
+            {
+                "compile_time": shared + attrs["compile_time"] - earlier,
+                "sampling_time": attrs["sampling_time"],
+                "steps_per_second": steps / attrs["sampling_time"],
+                "ess": ess,
+                "ess_per_second": ess / attrs["sampling_time"],
+                "converged": bool(attrs["converged"]),
+            }
+        )
+    return pd.DataFrame(rows, pd.Index(names, name="method"))

@@ -1,0 +1,81 @@
+"""Predictions from each draw, at the data that were fitted or at new ones."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from mcmc_engine.analysis.replay import draws_of, group_like, replay, start_from_trace
+from mcmc_engine.arguments import Seed, resolve_seed
+from mcmc_engine.chains.tables import POSTERIOR
+from mcmc_engine.chains.trace import dataset, groups_of, to_arviz
+from mcmc_engine.compiler.compiled import Compiled, warn_if_slow
+from mcmc_engine.compiler.functions.probing import argument_names
+from mcmc_engine.compiler.functions.request import Arguments
+from mcmc_engine.distributions.rng import Rng
+from mcmc_engine.model import results
+from mcmc_engine.model.model import Model
+
+_LABEL = "The prediction"
+_EXAMPLES = 10
+
+
+def predict(trace: Any, model: Model, function: Callable[..., Any], *, seed: Seed = None) -> Any:
+    """The trace with a group of predictions, from calling `function` at each draw.
+
+    The function takes `rng`, the trace's variables and the model's data by name, and returns a dict. At the data that
+    were fitted, the group is `posterior_predictive`. To predict at others, pass `model.with_data(...)`: the group is
+    then `predictions`, beside `predictions_constant_data`. Derived values are computed afresh from the model's data.
+    """
+    groups, number = groups_of(trace), resolve_seed(seed)
+    posterior = groups[POSTERIOR]
+    start_from_trace(model, posterior)
+    taken = argument_names(function, _LABEL, dict.fromkeys([*posterior.data_vars, *model.shapes(), *model.data, "rng"]))
+    new_data = _has_new_data(groups, model, taken)
+    inputs = _with_derived(posterior, model, taken, new_data)
+    compiled = Compiled(
+        function, _LABEL, _examples(inputs, model, taken), results.named, constant=model.data, jit=model.jit
+    )
+    warn_if_slow([compiled])
+    tables = replay(inputs, model, compiled, seed=number)
+    arrays = {str(output.path[0]): table for output, table in zip(compiled.outputs, tables, strict=True)}
+    predicted = group_like(posterior, model, arrays, {"seed": number})
+    if not new_data:
+        return to_arviz(groups | {"posterior_predictive": predicted})
+    constant = {name: array for name, array in model.data.items() if name not in model.likelihoods}
+    groups |= {"predictions": predicted, "predictions_constant_data": dataset(model.labels, constant, {}, {})}
+    return to_arviz(groups)
+
+
+def _has_new_data(groups: Mapping[str, Any], model: Model, taken: Collection[str]) -> bool:
+    held = [groups[name].variables for name in ("observed_data", "constant_data") if name in groups]
+    fitted = {name: variable for variables in held for name, variable in variables.items()}
+    return any(
+        not np.array_equal(fitted[name].values, array, equal_nan=True)
+        if name in fitted
+        else bool(held) and name in taken
+        for name, array in model.data.items()
+    )
+
+
+def _with_derived(posterior: Any, model: Model, taken: Collection[str], new_data: bool) -> Any:
+    """The draws, with the derived values that are taken computed afresh."""
+    if not (derived := model.derived):
+        return posterior
+    names = [str(output.path[0]) for output in derived.outputs]
+    wanted = {k: name for k, name in enumerate(names) if name in taken and name not in model.data}
+    computable = all(name in posterior or name in model.data for name in derived.names)
+    # If `keep` left out what they come from, the trace's own will do, unless they read data that may have changed.
+    still_right = not new_data or model.data.keys().isdisjoint(derived.names)
+    if not wanted or (not computable and still_right and all(name in posterior for name in wanted.values())):
+        return posterior
+    inputs = posterior.drop_vars(wanted.values(), errors="ignore")
+    for name, table in zip(wanted.values(), replay(posterior, model, derived, wanted=wanted), strict=True):
+        inputs[name] = (("chain", "draw", *(f"{name}/{axis}" for axis in range(table.ndim - 2))), table)
+    return inputs
+
+
+def _examples(inputs: Any, model: Model, taken: Collection[str]) -> Iterator[Arguments]:
+    for draw in range(min(inputs.sizes["draw"], _EXAMPLES)):
+        values = {name: draws_of(inputs, name, (0, draw)) for name in inputs.data_vars if name in taken}
+        yield values | model.data | {"rng": Rng.seeded(0)}

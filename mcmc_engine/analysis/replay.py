@@ -1,0 +1,214 @@
+"""Calls a function on every draw of a finished run."""
+
+import math
+import time
+from collections.abc import Collection, Mapping, Sequence
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from mcmc_engine.chains.tables import (
+    POSTERIOR,
+    Variable,
+    column,
+    fits_anywhere,
+    free_memory,
+    new_tables,
+    recorder,
+    row_bytes,
+)
+from mcmc_engine.chains.trace import dataset, groups_of, to_arviz
+from mcmc_engine.chains.view import AUDITED_ROWS, telling_draws, view_stride
+from mcmc_engine.compiler.audit import Allowance, Comparison, audited
+from mcmc_engine.compiler.compiled import Compiled
+from mcmc_engine.distributions.rng import Rng
+from mcmc_engine.errors import ModelError, show
+from mcmc_engine.model.data import stored_type
+from mcmc_engine.model.model import Model
+from mcmc_engine.threads import run_jobs
+from mcmc_kernels.faults import Fault
+from mcmc_kernels.loop import Replay
+from mcmc_kernels.struct import own
+
+_SMALL_BYTES = 2**21
+_REQUIRED_DRAWS = 6
+
+
+def log_likelihood(trace: Any, model: Model) -> Any:
+    """The trace with a `log_likelihood` group: each observation's term at each draw, for `az.loo` and `az.compare`."""
+    if not model.likelihoods:
+        raise ModelError("The model has no pointwise likelihood. Give it log_prior and log_likelihood.")
+    groups = groups_of(trace)
+    start_from_trace(model, groups[POSTERIOR])
+    return to_arviz(groups | {"log_likelihood": likelihood_group(groups[POSTERIOR], model)})
+
+
+def likelihood_group(posterior: Any, model: Model, threads: int | None = None, seconds: float = math.inf) -> Any:
+    """Raises `TimeoutError` if a likelihood takes longer than `seconds`, not counting compilation."""
+    arrays = {
+        name: replay(posterior, model, model.pointwise(name), log_density=True, threads=threads, seconds=seconds)[0]
+        for name in model.likelihoods
+    }
+    return group_like(posterior, model, arrays, {})
+
+
+def start_from_trace(model: Model, posterior: Any) -> None:
+    if not posterior.sizes.get("draw"):
+        raise ValueError("The trace has no draws.")
+    if any(function.undefined for function in model.functions):
+        model.start_from([{name: draws_of(posterior, name, (0, 0)) for name in model.params if name in posterior}])
+
+
+def group_like(posterior: Any, model: Model, arrays: Mapping[str, np.ndarray], attrs: Mapping[str, Any]) -> Any:
+    return dataset(model.labels, arrays, {axis: posterior.get_index(axis) for axis in ("chain", "draw")}, attrs)
+
+
+def draws_of(posterior: Any, name: str, index: Any) -> np.ndarray:
+    variable = posterior.variables[name]
+    ordered = variable if variable.dims[:2] == ("chain", "draw") else variable.transpose("chain", "draw", ...)
+    values = ordered[index].values
+    return np.asarray(values, float if values.dtype.kind == "f" else np.int64, order="C")
+
+
+def replay(
+    posterior: Any,
+    model: Model,
+    function: Compiled,
+    *,
+    seed: int = 0,
+    log_density: bool = False,
+    wanted: Collection[int] | None = None,
+    threads: int | None = None,
+    seconds: float = math.inf,
+) -> list[np.ndarray]:
+    """The function's outputs at every draw, or those at the `wanted` positions. They are audited against Python."""
+    names = [name for name in function.names if name not in model.data and name != "rng"]
+    for name in names:
+        shape = function.example[name].shape
+        if name not in posterior.variables or posterior.variables[name].shape[2:] != shape:
+            raise ModelError(
+                f"{function.label} needs `{name}` of shape {shape}, which the trace lacks. Add it to keep."
+            )
+    positions = range(len(function.outputs)) if wanted is None else wanted
+
+    def attempt() -> list[np.ndarray]:
+        allowance = Allowance(newly_compiled=not function.audited)
+        comparison = Comparison(function, model.data, log_density=log_density)
+        tables = _replay(posterior, model, function, names, positions, comparison, seed, threads, seconds)
+        if function.compiled:
+            required = 1 if function.audited else _REQUIRED_DRAWS
+            whole = len(tables) == len(function.outputs) and "rng" not in function.names
+            _audit(posterior, names, tables, whole, comparison, allowance, required)
+            function.audited = True
+        return tables
+
+    return audited(attempt)
+
+
+def _audit(
+    posterior: Any,
+    names: Sequence[str],
+    tables: Sequence[np.ndarray],
+    whole: bool,
+    comparison: Comparison,
+    allowance: Allowance,
+    required: int,
+) -> None:
+    """Tables that hold the `whole` of a result that is not random are compared. Otherwise the code runs again."""
+    chains, draws = tables[0].shape[:2]
+    rows = slice(None, None, view_stride(draws, AUDITED_ROWS))
+    results, count = [table[:, rows] for table in tables], len(range(draws)[rows])
+
+    @cache
+    def argument(name: str) -> np.ndarray:
+        return draws_of(posterior, name, (slice(None), rows))
+
+    def read(array: np.ndarray, elements: slice) -> np.ndarray:
+        return array.reshape(chains, count, -1)[..., elements]
+
+    def read_argument(name: str, elements: slice) -> np.ndarray:
+        return read(argument(name), elements)
+
+    variables = [(result[0, 0].size, partial(read, result)) for result in results]
+    variables += [(math.prod(posterior.variables[name].shape[2:]), partial(read_argument, name)) for name in names]
+    places = telling_draws(variables, chains, count)
+    while required > 0 or allowance.remains:
+        with allowance.spending():
+            if (place := next(places, None)) is None:
+                return
+            found = [np.asarray(result[place]) for result in results] if whole else None
+            comparison.check({name: argument(name)[place] for name in names}, found)
+        required -= 1
+
+
+def _replay(
+    posterior: Any,
+    model: Model,
+    function: Compiled,
+    names: Sequence[str],
+    positions: Collection[int],
+    comparison: Comparison,
+    seed: int,
+    threads: int | None,
+    seconds: float,
+) -> list[np.ndarray]:
+    chains, draws = posterior.sizes["chain"], posterior.sizes["draw"]
+    variables = {k: Variable(function.outputs[k].shape, stored_type(function.outputs[k].dtype)) for k in positions}
+    if not fits_anywhere(size := chains * draws * row_bytes(variables)) and size > free_memory():
+        raise MemoryError(
+            f"{function.label} at every draw would take {size / 1e9:,.1f} GB. Thin the trace first, with "
+            "`trace.isel(draw=slice(None, None, 100))`, say."
+        )
+    tables, jobs, began = new_tables(variables, chains, draws), list[Replay](), list[float]()
+
+    # Chains that draw need a stream each. Otherwise a small job is done in one go, which saves setting it up for each.
+    width = chains if size <= _SMALL_BYTES and "rng" not in function.names else 1
+
+    def run(chain: int) -> None:
+        def rows(array: np.ndarray) -> np.ndarray:
+            return array.reshape(width * draws, *array.shape[2:])
+
+        inputs = {name: rows(draws_of(posterior, name, slice(chain, chain + width))) for name in names}
+        cells = {name: own(np.zeros(array.shape[1:]), array.dtype) for name, array in inputs.items()}
+        # The key differs from any chain's, so that the seed of the run may be used again.
+        rng, outputs = Rng.seeded(np.random.SeedSequence(seed, spawn_key=(chain, 1))), function.new_outputs()
+        job = Replay(
+            call=function.bind(cells | model.data | {"rng": rng}, outputs),
+            inputs=[column(cells[name], inputs[name]) for name in names],
+            recorder=recorder(
+                {k: outputs[k] for k in positions},
+                {k: rows(table[chain : chain + width]) for k, table in tables.items()},
+            ),
+            until=width * draws,
+        )
+        jobs.append(job)
+        began.append(time.monotonic())
+        try:
+            job()
+        except Exception as error:
+            if function.compiled and "rng" not in function.names:
+                comparison.check(cells, error)
+            place = (
+                f"at draw {job.recorder.row % draws} of chain {chain + job.recorder.row // draws}, given {show(cells)}."
+            )
+            if isinstance(error, Fault):
+                raise ModelError(f"{function.label} {error} {place}") from None
+            error.add_note(f"Raised by {function.label} {place}")
+            raise
+
+    def poll() -> None:
+        if began and time.monotonic() > began[0] + seconds:
+            raise TimeoutError
+
+    def halt() -> None:
+        for job in jobs:
+            job.pause = True
+
+    run_jobs(
+        [partial(run, chain) for chain in range(0, chains, width)],
+        threads if function.compiled else 1,
+        poll=poll,
+        halt=halt,
+    )
+    return list(tables.values())

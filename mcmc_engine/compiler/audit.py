@@ -1,0 +1,265 @@
+"""Judges a fast form of a user's function against the function itself, and starts the work again if they differ."""
+
+import re
+import time
+import traceback
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from mcmc_engine.compiler.compiled import Compiled
+from mcmc_engine.compiler.functions.generator import Generator
+from mcmc_engine.compiler.functions.probing import NotReal
+from mcmc_engine.compiler.functions.request import Arguments
+from mcmc_engine.errors import PerformanceWarning, show, warn
+from mcmc_kernels.random.stream import Stream
+from mcmc_kernels.struct import Routine, zeros
+
+T = TypeVar("T")
+Outcome = Sequence[np.ndarray] | Exception  # What a call gave, or what it raised.
+
+_FREE_SECONDS, _SHARE = 0.0002, 0.01
+_NEW_CODE_SECONDS = 0.01  # A small share of its compilation, in the same way.
+_LOG_DENSITY_TOLERANCE = 1e-4  # No chain is long enough to show a smaller error.
+# Relative moves, which change how each step rounds. The long ones reach past a large offset that hides the short.
+_LAST_BITS, _SHORT_MOVE, _LONG_MOVES = 2.0**-51, 2.0**-46, (2.0**-38, 2.0**-28)
+_MOST_FROM_LONG_MOVES = 1e-3  # Of noise, since they may also span real curvature.
+_NOISE_MARGIN = 16
+_MEANINGLESS = 0.01  # Scatter in a log-density.
+_MATH_DOMAIN = re.compile(r"math domain error|expected (a|an|argument) .*(got|input)|cannot convert float NaN")
+
+
+class Mismatch(Exception):
+    """The message shows the point. `step_down` gives up the form at fault, and says in a sentence what takes over."""
+
+    def __init__(self, message: str, step_down: Callable[[], str]) -> None:
+        super().__init__(message)
+        self.step_down = step_down
+
+
+def step_down(function: Compiled, reason: str, passes: Callable[[], bool]) -> str:
+    """Give up code that is wrong for the next that `passes`, and say which that is. Later calls get it too."""
+    function.demote(reason, passes)
+    return f"Starting again, {'compiled by Numba' if function.compiled else 'in Python'}."
+
+
+def audited(work: Callable[[], T], sequel: Callable[[], str] = lambda: "") -> T:
+    """Do the work, from the start again after each mismatch. `sequel` adds to the warning, once the form is changed."""
+    while True:
+        try:
+            return work()
+        except Mismatch as error:
+            mismatch = error
+        warn(f"{mismatch} {mismatch.step_down()} {sequel()}".strip(), PerformanceWarning)
+
+
+class Allowance:
+    """The time for comparisons beyond the few that are always made: a small share of the work so far."""
+
+    def __init__(self, *, newly_compiled: bool = False) -> None:
+        self._began, self._spent = time.perf_counter(), -_NEW_CODE_SECONDS if newly_compiled else 0.0
+        self._forgiving, self._longest = newly_compiled, 0.0  # One pause of the process must not use it all up.
+
+    @property
+    def remains(self) -> bool:
+        spent = self._spent - self._longest if self._forgiving else self._spent
+        return spent < _FREE_SECONDS + _SHARE * (time.perf_counter() - self._began)
+
+    @contextmanager
+    def spending(self) -> Iterator[None]:
+        start = time.perf_counter()
+        try:
+            yield
+        finally:
+            seconds = time.perf_counter() - start
+            self._spent, self._longest = self._spent + seconds, max(self._longest, seconds)
+
+
+def outcome_of(call: Callable[..., Sequence[np.ndarray]], *arguments: Any) -> Outcome:
+    try:
+        with np.errstate(all="ignore"):
+            return call(*arguments)
+    except Exception as error:
+        return error
+
+
+def _is_domain_error(error: Exception) -> bool:
+    """Whether Python raises this where compiled code gives NaN or an infinity, as for `math.log(-1)`."""
+    if isinstance(error, OverflowError | ZeroDivisionError | np.linalg.LinAlgError | NotReal):
+        return True
+    if not isinstance(error, ValueError):
+        return False
+    modules = [frame.f_globals.get("__name__") or "" for frame, _ in traceback.walk_tb(error.__traceback__)]
+    return bool(_MATH_DOMAIN.match(str(error))) or any(name.startswith("scipy.") for name in modules)
+
+
+class Judge:
+    """Decides whether a result is the one that Python gives, but for rounding.
+
+    Parameters
+    ----------
+    in_python
+        Gives the parts of the function's result, from its arguments.
+    varying
+        The arguments that are not data. Moving them in their last bits shows how much rounding the result carries.
+    log_density
+        If true, NaN and -inf are the same, and a difference counts by its own size and not by the value's.
+    """
+
+    def __init__(
+        self, in_python: Callable[[Arguments], Sequence[np.ndarray]], varying: Collection[str], log_density: bool
+    ) -> None:
+        self._in_python, self._varying, self._log_density = in_python, varying, log_density
+
+    def difference(
+        self, arguments: Arguments, found: Outcome, *, incidental: bool = False, negligible: float = -np.inf
+    ) -> str | None:
+        """How `found` differs, as in "gives 1 where Python gives 2". If Python alone raises, so does this.
+
+        An `incidental` point, such as a random start, is not part of the result. It may be so far out that Python's own
+        arithmetic overflows or underflows, and then there is no verdict. Nor is there one between log-densities that
+        are both under `negligible`.
+        """
+        expected = outcome_of(self._in_python, arguments)
+        if isinstance(expected, Exception):
+            if isinstance(found, Exception) or (incidental and isinstance(expected, OverflowError)):
+                return None
+            if _is_domain_error(expected) and not all(np.isfinite(part).all() for part in found):
+                return None
+            raise expected
+        if isinstance(found, Exception):
+            return f"raises {type(found).__name__} ({found}) where Python gives {_listed(expected)}"
+        if self._close(found, expected):
+            return None
+        if self._log_density and not any(np.any(part >= negligible) for part in (*found, *expected)):
+            return None
+        if (incidental and self._leaves_range(arguments)) or self._is_rounding(arguments, found, expected):
+            return None
+        pairs = zip(found, expected, strict=True)
+        ours, theirs = next((ours, theirs) for ours, theirs in pairs if not self._close([ours], [theirs]))
+        if np.shape(ours) == np.shape(theirs) != ():
+            index = tuple(np.argwhere(~self._matches(ours, theirs, 0.0))[0].tolist())
+            return f"gives {_listed([ours[index]])} at {list(index)} where Python gives {_listed([theirs[index]])}"
+        return f"gives {_listed([ours])} where Python gives {_listed([theirs])}"
+
+    def _matches(self, ours: Any, theirs: Any, slack: Any) -> np.ndarray:
+        ours, theirs = np.asarray(ours, float), np.asarray(theirs, float)
+        size = np.where(np.isfinite(theirs), np.abs(theirs), 0.0)
+        if self._log_density:
+            ours, theirs = np.fmax(ours, -np.inf), np.fmax(theirs, -np.inf)
+            tolerance = _LOG_DENSITY_TOLERANCE + 1e-11 * size
+        else:
+            tolerance = 1e-7 * size + 1e-12 * size.max(initial=0.0)
+        with np.errstate(all="ignore"):
+            near = np.abs(ours - theirs) <= tolerance + slack
+        return near | (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))
+
+    def _close(self, found: Sequence[np.ndarray], expected: Sequence[np.ndarray], slack: Any = None) -> bool:
+        for k, (ours, theirs) in enumerate(zip(found, expected, strict=True)):
+            if ours.shape != theirs.shape:
+                return False
+            if not ours.shape and abs(float(ours) - float(theirs)) < 1e-11 * abs(float(theirs)):
+                continue  # The usual case, in a tenth of the time.
+            if ours.tobytes() != theirs.tobytes() and not self._matches(ours, theirs, slack[k] if slack else 0.0).all():
+                return False
+        return True
+
+    def _leaves_range(self, arguments: Arguments) -> bool:
+        events: list[str] = []
+        with np.errstate(all="ignore", over="call", under="call", call=lambda event, _: events.append(event)):
+            self._in_python(arguments)
+        return bool(events)
+
+    def _is_rounding(self, arguments: Arguments, found: Sequence[np.ndarray], expected: Sequence[np.ndarray]) -> bool:
+        """Whether Python's own results scatter as widely, as they do after cancellation or at the edge of a branch."""
+        rng = np.random.default_rng(0)
+        floats = [name for name in self._varying if getattr(arguments[name], "dtype", None) == np.float64]
+        scatter = [np.zeros(part.shape) for part in expected]
+        for size in (_LAST_BITS, _SHORT_MOVE, *_LONG_MOVES):
+            moves = {name: size * rng.choice([-1, 1], np.shape(arguments[name])) for name in floats}
+            sides = []
+            for sign in (1, -1):
+                moved = {name: np.asarray(arguments[name] * (1 + sign * move)) for name, move in moves.items()}
+                side = outcome_of(self._in_python, {**arguments, **moved})
+                if not isinstance(side, Exception) and [part.shape for part in side] == [
+                    part.shape for part in scatter
+                ]:
+                    sides.append(side)
+            if size == _LAST_BITS and any(self._close(found, side) for side in sides):
+                return True
+            for widest, middle, *ends in zip(scatter, expected, *sides, strict=True) if len(sides) == 2 else ():
+                with np.errstate(all="ignore"):
+                    above, below = (np.subtract(end, middle, dtype=float) for end in ends)
+                    # Over a longer move the function really changes, but its second difference is still all rounding.
+                    noise = np.abs(above) + np.abs(below) if size == _LAST_BITS else np.abs(above + below)
+                    if size in _LONG_MOVES:
+                        noise = np.minimum(noise, _MOST_FROM_LONG_MOVES * (1 if self._log_density else np.abs(middle)))
+                np.maximum(widest, np.where(np.isfinite(noise), noise, 0.0), out=widest)
+        if self._log_density and not np.isfinite(found[0]).any() and np.any(scatter[0] > _MEANINGLESS):
+            return True  # As where a matrix is positive definite by rounding alone.
+        return self._close(found, expected, [_NOISE_MARGIN * widest for widest in scatter])
+
+
+def _listed(parts: Sequence[Any]) -> str:
+    with np.printoptions(threshold=8, edgeitems=2, linewidth=10**6):
+        return ", ".join(str(part) for part in parts)
+
+
+class Comparison:
+    """Compares the code that a function was compiled to with the function, at any point."""
+
+    def __init__(self, function: Compiled, data: Arguments, *, log_density: bool = False) -> None:
+        self._function, self._seed = function, 0
+        self._data = {name: data[name] for name in function.names if name in data}
+        self._streams = {name: value for name, value in function.example.items() if isinstance(value, Generator)}
+        self._varying = [name for name in function.names if name not in self._data and name not in self._streams]
+        self._judge = Judge(self._in_python, self._varying, log_density)
+        self._bound: tuple[Routine, dict[str, Any], list[np.ndarray]] | None = None
+
+    def check(
+        self, values: Arguments, found: Outcome | None = None, *, incidental: bool = False, negligible: float = -np.inf
+    ) -> None:
+        """Raise `Mismatch`, or Python's own exception. `found` is what the code gave, if the caller has run it already.
+
+        A function that draws is given the same stream in both forms, and another at each check.
+        """
+        self._seed += 1
+        point = {name: values[name] for name in self._varying}
+        found = outcome_of(self._in_code, point) if found is None else found
+        try:
+            wrong = self._judge.difference(point, found, incidental=incidental, negligible=negligible)
+        except Exception as error:
+            error.add_note(f"Raised by {self._function.label} in Python, given {show(point)}.")
+            raise
+        if wrong:
+            reason = f"compiled, it {wrong}" + (f", at {show(point)}" if point else "")
+            kept, seed = {name: np.array(value) for name, value in point.items()}, self._seed
+
+            demote = partial(step_down, self._function, reason, lambda: self._passes(kept, seed))
+            raise Mismatch(f"{self._function.label}: {reason}.", demote)
+
+    def _passes(self, point: Arguments, seed: int) -> bool:
+        """Whether the code that the function has now is right at a point where the last was wrong."""
+        self._bound, self._seed = None, seed
+        return self._judge.difference(point, outcome_of(self._in_code, point)) is None
+
+    def _in_python(self, point: Arguments) -> Sequence[np.ndarray]:
+        streams = {name: generator.seeded(self._seed) for name, generator in self._streams.items()}
+        return self._function.in_python({**self._data, **point, **streams})
+
+    def _in_code(self, point: Arguments) -> Sequence[np.ndarray]:
+        if self._bound is None:
+            example, outputs = self._function.example, self._function.new_outputs()
+            cells: dict[str, Any] = {name: zeros(example[name].shape, example[name].dtype) for name in self._varying}
+            cells |= {name: generator.seeded(0) for name, generator in self._streams.items()}
+            self._bound = self._function.bind(cells | self._data, outputs), cells, outputs
+        routine, cells, outputs = self._bound
+        for name, value in point.items():
+            cells[name][...] = value
+        for name in self._streams:
+            cells[name].stream = Stream.seeded(self._seed)
+        routine()
+        return outputs

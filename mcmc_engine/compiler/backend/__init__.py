@@ -1,0 +1,1 @@
+"""From a graph, or a function that Numba or Python runs, to a routine."""

@@ -1,0 +1,109 @@
+"""Machine code for generated source, kept in memory and on disk under a hash of all that it depends on."""
+
+import contextlib
+import hashlib
+import os
+import re
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import llvmlite
+import llvmlite.binding as llvm
+import numba
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
+from numba.misc.appdirs import user_cache_dir
+
+from mcmc_engine.compiler.backend import lowering
+from mcmc_kernels.calls import CompiledCall
+from mcmc_kernels.jit import source_digest
+from mcmc_kernels.native.cache import read_sealed, write_sealed
+from mcmc_kernels.native.interrupts import interruptible
+
+MOST_FILES, MOST_BYTES = 1000, 100 * 10**6
+
+_OURS = re.compile(r"[0-9a-f]{64}\.bin")
+_DATA_WORD = 4  # Of an array's header.
+_LONG_SOURCE = 1500  # Lines. Packing straight-line code into vectors takes more than linear time.
+_ADDRESSES: dict[str, int] = {}
+_ENGINES: list[Any] = []  # They own the code, which a routine may run at any time.
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("MCMC_ENGINE_CACHE") or user_cache_dir("mcmc-engine"))
+
+
+@cache
+def _toolchain() -> str:
+    digests = [source_digest(Path(module.__file__ or "")) for module in lowering.KERNEL_MODULES]
+    digests += [hashlib.sha256(Path(file).read_bytes()).hexdigest() for file in (__file__, lowering.__file__)]
+    processor = cpu_target.target_context.codegen().magic_tuple()
+    return repr([digests, processor, numba.__version__, llvmlite.__version__, _table_offset()])
+
+
+def _table_offset() -> int:
+    return CompiledCall.layout["table"].offset + _DATA_WORD
+
+
+def _target() -> Any:
+    """Numba's own choice of processor and code model. An engine takes ownership, so each needs a new one."""
+    options = {"opt": 2}
+    cpu_target.target_context.codegen()._customize_tm_options(options)
+    return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(**options)
+
+
+def optimised(text: str, entry: str) -> Any:
+    lowered = lowering.Lowering(text, entry, _table_offset())
+    module = llvm.parse_assembly(str(lowered.module))
+    for library in lowered.inlined.values():
+        module.link_in(library._get_module_for_linking(), preserve=True)
+    for item in [*module.functions, *module.global_variables]:
+        if not item.is_declaration and item.name != entry:
+            item.linkage = "internal"
+    for name in lowered.inlined:
+        module.get_function(name).add_function_attribute("alwaysinline")
+    module.verify()
+    options = llvm.create_pipeline_tuning_options(speed_level=2)
+    options.loop_vectorization, options.slp_vectorization = True, text.count("\n") < _LONG_SOURCE
+    passes = llvm.create_pass_builder(_target(), options)
+    passes.getModulePassManager().run(module, passes)
+    return module
+
+
+def _prune(folder: Path) -> None:
+    """Delete the files that have gone unused the longest, down to the limits. The folder may hold others' files too."""
+    with contextlib.suppress(OSError):  # Another process may be doing the same.
+        files = {path: path.stat() for path in folder.iterdir() if _OURS.match(path.name)}
+        size = 0
+        for count, path in enumerate(sorted(files, key=lambda path: -files[path].st_mtime), 1):
+            size += files[path].st_size
+            if count > MOST_FILES or size > MOST_BYTES:
+                path.unlink(missing_ok=True)
+
+
+@interruptible()
+@global_compiler_lock
+def load(text: str) -> tuple[int, bool]:
+    """The address of the routine for this source, valid until the process ends, and whether it was compiled now."""
+    key = hashlib.sha256((_toolchain() + text).encode()).hexdigest()
+    if key in _ADDRESSES:
+        return _ADDRESSES[key], False
+    entry, path = f"traced_{key}", cache_folder() / f"{key}.bin"
+    code = cached = read_sealed(path, key)
+    if code is None:
+        code = _target().emit_object(optimised(text, entry))
+        write_sealed(path, key, code)
+        _prune(path.parent)
+    else:
+        with contextlib.suppress(OSError):
+            os.utime(path)
+    for name in lowering.kernels_called(text):
+        kernel = lowering.kernel_named(name)
+        llvm.add_symbol(lowering.SYMBOL + name, kernel.library.get_pointer_to_function(kernel.fndesc.llvm_func_name))
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target())
+    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    _ENGINES.append(engine)
+    _ADDRESSES[key] = engine.get_function_address(entry)
+    return _ADDRESSES[key], cached is None

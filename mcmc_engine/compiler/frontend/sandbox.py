@@ -1,0 +1,197 @@
+"""A copy of a user's function whose surroundings are traced. Whatever could have an effect outside it refuses."""
+
+import builtins
+import dis
+from collections.abc import Callable, Iterator
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from typing import Any
+
+import numba
+import numpy as np
+
+from mcmc_engine.compiler.frontend import dispatch, paths, scalars
+from mcmc_engine.compiler.frontend.array import Standin, Traced, depends, node_of, unwrap, wrap
+from mcmc_engine.compiler.frontend.paths import Untraceable, refuse
+from mcmc_engine.compiler.functions import handlers
+from mcmc_engine.compiler.functions.references import Rebuilder, code_objects, is_library, record_fields
+from mcmc_engine.compiler.functions.request import users_line
+from mcmc_engine.compiler.graph.node import DTYPES
+from mcmc_engine.distributions import scipy_stats as distributions
+
+_NUMERICAL = {"numpy", "scipy", "math"}
+_HARMLESS = {"mcmc_engine", "itertools", "functools", "operator", "_operator", "_functools", "typing", "collections"}
+_WITH_EFFECTS = {"random", "io", "save", "savez", "savez_compressed", "savetxt", "load", "loadtxt", "genfromtxt"}
+_WITH_EFFECTS |= {"seterr", "seterrcall"}
+_PLAIN = (int, float, str, bytes, slice, range, frozenset, np.generic, np.dtype, type(None), type(...))
+_PLAIN_BUILTINS = "abs bool dict divmod enumerate filter iter len list map next pow reversed set slice sorted str"
+_NUMBERS = (True, 1, 1.0, np.True_, np.int64(1), np.float64(1))
+_CHANGES = {"STORE_GLOBAL", "DELETE_GLOBAL", "STORE_ATTR", "DELETE_ATTR"}
+_BACK_DOORS = {"__dict__", "__setattr__", "__delattr__", "__class__"}
+
+
+class Library(Standin):
+    """A numerical library's module or function."""
+
+    def __init__(self, original: Any) -> None:
+        self.original = original
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        if getattr(self.original, "__name__", "") == "errstate" and {*keywords.values()} - {"ignore", "warn", None}:
+            refuse("an `errstate` that does more than warn cannot be traced")
+        result = dispatch.call(self.original, *arguments, **keywords)
+        return Library(result) if distributions.frozen(result) else result
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _WITH_EFFECTS:
+            return Forbidden(name)
+        found = np.dtype(self.original) if name == "dtype" else getattr(self.original, name)
+        return Library(found) if isinstance(self.original, np.ufunc) and callable(found) else _standin(found)
+
+    def __getitem__(self, key: Any) -> Any:
+        if self.original is np.r_ and isinstance(key, tuple) and depends(key):
+            return dispatch.call(np.hstack, key)
+        return wrap(self.original[unwrap(key)])
+
+    def __eq__(self, other: object) -> bool:
+        return bool(self.original == unwrap(other))
+
+    def __hash__(self) -> int:
+        return hash(self.original)
+
+
+class Forbidden:
+    """Anything that may keep state or act on the world. To name it is harmless, but any use ends the trace."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def _refuse(self, *_: Any, **__: Any) -> Any:
+        refuse(f"`{self._name}` may have effects or state, so it cannot be traced")
+
+    __call__ = __getattr__ = __getitem__ = __setitem__ = __iter__ = __len__ = __bool__ = __contains__ = _refuse
+    __enter__ = __exit__ = __eq__ = __hash__ = __next__ = _refuse
+
+
+def _read_only(base: type, methods: str) -> Any:
+    def refusing(*_: Any, **__: Any) -> None:
+        refuse(f"the function changes a {base.__name__} that outlives the call")
+
+    return type(base.__name__, (base,), dict.fromkeys([*methods.split(), "__setitem__", "__delitem__"], refusing))
+
+
+_CONTAINERS: dict[type, Any] = {
+    list: _read_only(list, "append extend insert pop remove clear sort reverse __iadd__ __imul__"),
+    dict: _read_only(dict, "update setdefault pop popitem clear __ior__"),
+}
+
+
+def _range(*arguments: Any) -> range:
+    steps = range(*arguments)
+    paths.require_short(len(steps))
+    return steps
+
+
+def _standin(value: Any) -> Any:
+    """What a traced function finds in place of a value from outside it."""
+    if type(value) in _CONTAINERS:
+        return _CONTAINERS[type(value)](value)
+    if type(value) is np.ndarray:
+        return wrap(np.broadcast_to(value, value.shape))
+    if isinstance(value, (*_PLAIN, tuple)):
+        return value
+    if isinstance(value, MethodType) and not is_library(value):
+        return Forbidden(f"{type(value.__self__).__name__}.{value.__name__}")
+    if (fields := record_fields(value)) and not callable(value):
+        return SimpleNamespace(**fields)
+    if value is numba or value is numba.prange:
+        return SimpleNamespace(prange=_range) if value is numba else _range
+    if isinstance(value, type) and issubclass(value, BaseException):
+        return value
+    owner = value if isinstance(value, type | FunctionType) or hasattr(value, "__module__") else type(value)
+    home = value.__name__ if isinstance(value, ModuleType) else owner.__module__ or type(value).__module__
+    root, *below = home.split(".")
+    if value is float or value is int:
+        return Library(value)
+    if root in _NUMERICAL and not _WITH_EFFECTS & {*below, getattr(value, "__name__", "")}:
+        return Library(value)
+    if root == "pandas" and hasattr(value, "to_numpy"):
+        return value.copy()
+    if root in _HARMLESS and isinstance(value, ModuleType | type | FunctionType | type(len)):
+        return value
+    return Forbidden(getattr(value, "__name__", type(value).__name__))
+
+
+def _isinstance(value: Any, kinds: Any) -> bool:
+    if isinstance(value, scalars.Scalar) and not any(isinstance(number, unwrap(kinds)) for number in _NUMBERS):
+        return False  # With no need to settle which of them it is.
+    if isinstance(value, Traced):
+        value = np.empty(0, value.dtype) if value.is_array else value.example()
+    return isinstance(value, unwrap(kinds))
+
+
+def _sum(items: Any, *rest: Any, **keywords: Any) -> Any:
+    """The sum of a traced array is one operation, with no loop. Unlike NumPy's, it does not widen a narrow type."""
+    if isinstance(items, Traced) and items.size and items.dtype in DTYPES.values() and not rest and not keywords:
+        return np.sum(items, axis=0)
+    return sum(items, *rest, **keywords)
+
+
+def _folding(builtin: Any, function: Any) -> Callable[..., Any]:
+    """`any` or `all` of a traced vector as one operation, with no branch."""
+
+    def folded(items: Any) -> Any:
+        if isinstance(items, Traced) and items.ndim == 1:
+            return scalars.in_python(node_of(function(items)))
+        return builtin(items)
+
+    return folded
+
+
+def _import(name: str, *arguments: Any) -> Any:
+    # NumPy's C code imports through the builtins of whichever frame called it, with an empty list of names.
+    module = builtins.__import__(name, *arguments)
+    return module if len(arguments) > 2 and isinstance(arguments[2], list) else _standin(module)
+
+
+_BUILTINS = {
+    **{name: _standin(value) for name, value in vars(builtins).items()},
+    **{
+        name: getattr(builtins, name)
+        for name in [*_PLAIN_BUILTINS.split(), "tuple", "zip", "callable", "hasattr", "getattr"]
+    },
+    **{name: Library(getattr(builtins, name)) for name in ("max", "min", "round")},
+    **{name: _folding(getattr(builtins, name), getattr(np, name)) for name in ("any", "all")},
+    "sum": _sum,
+    "range": _range,
+    "isinstance": _isinstance,
+    "__import__": _import,
+}
+
+
+def _hazards(code: CodeType) -> Iterator[tuple[str, int]]:
+    """What no stand-in would notice: assignment outside the function, and handlers for errors that we never raise."""
+    if line := handlers.handler_line(code):
+        yield "a handler of exceptions cannot be traced", line
+    for inner in code_objects(code):
+        for this in dis.get_instructions(inner):
+            line = (this.positions and this.positions.lineno) or inner.co_firstlineno
+            if this.opname in _CHANGES or (this.opname == "STORE_DEREF" and this.argval in code.co_freevars):
+                yield "the function changes a variable that outlives the call", line
+            if this.opname in ("LOAD_ATTR", "LOAD_METHOD") and this.argval in _BACK_DOORS:
+                yield f"`{this.argval}` may change an object that outlives the call", line
+
+
+def _checked(function: FunctionType) -> Any:
+    for reason, line in _hazards(function.__code__):
+        message = f"{reason}, at {users_line([(function.__code__.co_filename, line)])}"
+
+        def refusing(*_: Any, message: str = message, **__: Any) -> None:
+            raise Untraceable(message)
+
+        return refusing
+    vars(function).update({name: _standin(item) for name, item in vars(function).items() if name[0] != "_"})
+    return function
+
+
+def sandboxed(function: Any) -> Callable[..., Any]:
+    return Rebuilder(_checked, _standin, _BUILTINS)(function)

@@ -1,0 +1,1 @@
+"""Nodes, one `Primitive` for each operation, and evaluation in NumPy."""

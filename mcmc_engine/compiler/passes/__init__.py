@@ -1,0 +1,1 @@
+"""Analyses and rewritings of a graph: factors and rows, folding, gradient and batching."""

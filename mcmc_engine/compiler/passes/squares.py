@@ -1,0 +1,199 @@
+"""Folds a sum of squared residuals onto group means and a QR factor, so that its cost is free of the rows.
+
+Write the residual of row i as `M[i] @ v + rest[g]`: M is data, v holds any functions of the parameters, and `rest`
+depends on the row only through its group g. With C the rows of M less their group's mean, and C = QR,
+
+    sum of squares = sum over g of n[g] (mean[g] @ v + rest[g])**2  +  |R v|**2.
+
+The data are centred and never squared, so offsets and ill conditioning cost no more digits than they do unfolded.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from mcmc_engine.compiler.graph import build
+from mcmc_engine.compiler.graph.node import Node, is_reshape, known, ordered, stored
+from mcmc_engine.compiler.passes import rows
+
+_FEW_COLUMNS = 8
+_MOST_FACTORS = 16
+_NOTHING = 1e-300  # A remainder of exactly 0 would be simplified away, and other data would then need other code.
+
+
+class Linear(NamedTuple):
+    columns: dict[Node, np.ndarray]  # A scalar or a vector, and the matrix of data that multiplies it.
+    rest: Node | None
+
+
+def matrix_and_vector(node: Node) -> tuple[np.ndarray, Node] | None:
+    """The factors of a node that is `matrix @ vector`, as a column, where the matrix is data."""
+    if node.op == "sum" and node.ndim == 2 and node.attr == (1,) and node.args[0].op == "multiply":
+        product = node.args[0]
+        for matrix, vector in (product.args, product.args[::-1]):
+            if matrix.op == "constant" and matrix.shape == product.shape and vector.size == vector.shape[-1] > 1:
+                return matrix.value, build.reshape(vector, (vector.size,))
+    return None
+
+
+def times_vector(matrix: np.ndarray, vector: Node) -> Node:
+    """A few columns are added one by one, which joins the loop over the rows. More get a loop of their own."""
+    if vector.size == 1 or vector.size <= _FEW_COLUMNS < len(matrix):
+        return build.add_up(build.take(vector, k) * matrix[:, k] for k in range(vector.size))
+    return build.reshape(build.reduce("sum", vector * matrix, [1]), (len(matrix),))
+
+
+def _linear_operands(node: Node) -> list[Node]:
+    if node.size == 1 or node.op not in ("add", "subtract", "negative", "multiply", "broadcast"):
+        return []
+    if node.op == "multiply":
+        for factor, other in (node.args, node.args[::-1]):
+            if factor.size == 1 or factor.op == "constant":
+                return [other]
+        return []
+    return list(node.args)
+
+
+def _scaled(form: Linear, factor: Node) -> Linear:
+    rest = form.rest and form.rest * factor
+    if factor.op == "constant":
+        return Linear({node: matrix * factor.value.reshape(-1, 1) for node, matrix in form.columns.items()}, rest)
+    return Linear({node * factor: matrix for node, matrix in form.columns.items()}, rest)
+
+
+def _added(a: Linear, b: Linear) -> Linear:
+    columns = a.columns | {node: a.columns.get(node, 0) + matrix for node, matrix in b.columns.items()}
+    return Linear(columns, a.rest + b.rest if a.rest and b.rest else a.rest or b.rest)
+
+
+def _linear(root: Node) -> Linear:
+    forms: dict[Node, Linear] = {}
+    one = build.as_node(1.0)
+    for node in ordered([root], _linear_operands):
+        operands = _linear_operands(node)
+        if node.op == "constant":
+            form = Linear({one: np.broadcast_to(node.value, root.shape)[:, None].astype(float)}, None)
+        elif node.size == 1:
+            form = Linear({build.take(node, 0): np.ones((root.size, 1))}, None)
+        elif is_reshape(node) and (product := matrix_and_vector(node.args[0])):
+            form = Linear({product[1]: product[0]}, None)
+        elif not operands:
+            form = Linear({}, node)
+        elif node.op == "multiply":
+            form = _scaled(forms[operands[0]], node.args[operands[0] is node.args[0]])
+        else:
+            last = forms[operands[-1]]
+            form = _scaled(last, -one) if node.op in ("subtract", "negative") else last
+            form = _added(forms[operands[0]], form) if len(operands) == 2 else form
+        forms[node] = form
+    return forms[root]
+
+
+def _factors(term: Node) -> list[Node]:
+    """A product as a list, in which a square appears twice."""
+    pending = [term]
+    found: list[Node] = []
+    while pending:
+        node = build.core(pending.pop())
+        op = node.op if node.size > 1 and len(pending) + len(found) < _MOST_FACTORS else None
+        if op in ("multiply", "square"):
+            pending += [node.args[0], node.args[-1]]
+        elif op in ("negative", "divide"):
+            pending.append(node.args[0])
+            found.append(build.as_node(-1.0) if op == "negative" else build.core(1 / node.args[1]))
+        else:
+            found.append(node)
+    return found
+
+
+def _product(factors: Iterable[Node]) -> Node:
+    return math.prod(factors, start=build.as_node(1.0))
+
+
+def _split_squares(scalars: list[Node]) -> tuple[Node, Node]:
+    """`unit` and `rest`, such that the product of the scalars is `unit**2 * rest`."""
+    counts = Counter(scalars).items()
+    unit = _product(node for node, count in counts for _ in range(count // 2))
+    return unit, _product(node for node, count in counts if count % 2)
+
+
+def _is_extreme(data: np.ndarray) -> bool:
+    largest = np.abs(data).max()
+    return bool(largest > 1e50 or 0 < largest < 1e-50)
+
+
+def fold(term: Node) -> Node | None:
+    """The sum of a vector that is weights times a squared residual, or None if that is not so or gains nothing."""
+    factors = _factors(term)
+    squared = [node for node in factors if node.size > 1 and node.op != "constant" and factors.count(node) >= 2]
+    if not squared:
+        return None
+    residual = next((node for node in squared if node.op in ("add", "subtract")), squared[-1])
+    factors.remove(residual)
+    factors.remove(residual)
+    scalars, weights, by_group = [], np.ones(term.size), build.as_node(1.0)
+    for node in factors:
+        if node.size == 1:
+            scalars.append(build.take(node, 0))
+        elif node.op == "constant":
+            weights = weights * node.value
+        else:
+            by_group *= node
+    columns, rest = _linear(residual)
+    if by_group.size > 1:  # Each group would need a factor of its own, unless the response is the only column.
+        moved = [times_vector(columns.pop(node), node) for node in list(columns) if known(node) is None]
+        rest = build.add_up([*moved, *filter(None, [rest])])
+    keys = rows.keys([node for node in (rest, by_group) if node and node.size > 1])
+    groups = keys and rows.group([*keys[0], *keys[1]], term.size, term.size // 2)
+    usable = all(np.isfinite(array).all() for array in (weights, *columns.values())) and (weights >= 0).all()
+    if by_group.size > 1 and any(map(_is_extreme, columns.values())):  # Their squares would be summed as data.
+        return None
+    if not groups or not usable or sum(matrix.shape[1] for matrix in columns.values()) > term.size:
+        return None
+
+    def on_groups(node: Node) -> Node:
+        return rows.pick(node, groups.first) if node.size > 1 else node
+
+    sizes = np.bincount(groups.labels, weights)
+    between, within = _centred(columns, groups, weights, sizes, on_groups(rest) if rest else build.as_node(0.0))
+    # The square of a tiny or huge scale leaves the range of floats, so it is best applied to the residuals first. That
+    # costs a product for each group, which data of ordinary size are spared.
+    early = len(sizes) == 1 or any(map(_is_extreme, columns.values()))
+    unit, scale = _split_squares(scalars) if early else (build.as_node(1.0), _product(scalars))
+    between = unit * between
+    between = build.broadcast(sizes * (between * between), sizes.shape)
+    if by_group.size == 1:
+        return scale * (build.total(between) + _norm_by_factor(within, unit))
+    spread = sum(np.bincount(groups.labels, (known(node) * matrix[:, 0]) ** 2) for node, matrix in within.items())
+    return scale * build.total(on_groups(by_group) * (between + unit * (unit * spread)))
+
+
+def _centred(
+    columns: dict[Node, np.ndarray], groups: rows.Groups, weights: np.ndarray, sizes: np.ndarray, rest: Node
+) -> tuple[Node, dict[Node, np.ndarray]]:
+    """Each group's mean residual, and the weighted columns less their group's mean."""
+    means, remainder, within = [], np.zeros(len(sizes)), {}
+    for node, matrix in columns.items():
+        pivots = matrix[groups.first]
+        shifted = matrix - pivots[groups.labels]
+        sums = np.stack([np.bincount(groups.labels, weights * column) for column in shifted.T], axis=1)
+        shift = sums / np.where(sizes > 0, sizes, 1)[:, None]
+        means.append(times_vector(pivots + shift, node))
+        if known(node) is not None:
+            # What rounding took from the response's mean is given back once its offset has cancelled.
+            remainder += known(node) * ((pivots - (pivots + shift)) + shift)[:, 0]
+        if shifted.any():
+            within[node] = (shifted - shift[groups.labels]) * np.sqrt(weights)[:, None]
+    return build.add_up([*means, rest]) + stored(np.where(remainder == 0, _NOTHING, remainder)), within
+
+
+def _norm_by_factor(columns: dict[Node, np.ndarray], unit: Node) -> Node:
+    if not columns:
+        return build.as_node(0.0)
+    factor = np.linalg.qr(np.hstack(list(columns.values())), mode="r")
+    blocks = np.split(factor, np.cumsum([node.size for node in columns])[:-1], axis=1)
+    image = unit * build.add_up(times_vector(block, node) for node, block in zip(columns, blocks, strict=True))
+    return build.total(build.broadcast(image * image, (len(factor),)))
