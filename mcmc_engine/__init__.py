@@ -1,5 +1,6 @@
 """Compiled MCMC for log-densities written in plain NumPy."""
 
+import mcmc_kernels  # noqa: F401  First, since it checks that Numba is one that the rest can use.
 from mcmc_engine.analysis.benchmark import benchmark
 from mcmc_engine.analysis.check_gibbs import check_gibbs
 from mcmc_engine.analysis.predict import predict

@@ -7,7 +7,8 @@ import numba
 import numpy as np
 
 from mcmc_kernels.jit import kernel
-from mcmc_kernels.native.structs import array_words, call_python
+from mcmc_kernels.native.layout import array_words
+from mcmc_kernels.native.routines import call_python
 from mcmc_kernels.struct import Indices, Routine, Struct, fixed
 
 

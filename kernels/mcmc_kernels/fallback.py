@@ -7,7 +7,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from mcmc_kernels.jit import kernel
-from mcmc_kernels.native.structs import invoke, struct_at
+from mcmc_kernels.native.routines import invoke
+from mcmc_kernels.native.structs import struct_at
 from mcmc_kernels.random.stream import Stream
 from mcmc_kernels.struct import Indices, Routine
 

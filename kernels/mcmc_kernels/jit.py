@@ -7,15 +7,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numba
-from numba.core.compiler import Compiler
 
 from mcmc_kernels.native.cache import KernelCache
+from mcmc_kernels.native.dispatchers import Dispatcher, use_cache, wrap_compilation
 from mcmc_kernels.native.interrupts import interruptible
 
-F = TypeVar("F", bound=Callable[..., Any])
+F = TypeVar("F", bound=Callable[..., object])
 
 # Sums may be reordered and products fused. Never "nnan" or "ninf": they delete the tests for NaN and infinity.
 REORDER = {"reassoc", "contract", "nsz"}
@@ -46,16 +46,16 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _jit(function: Any, **options: Any) -> Any:
+def _jit(function: Callable[..., object], **options: object) -> Dispatcher:
     dispatcher = numba.njit(function, **_COMMON | options)
-    dispatcher.compile = interruptible()(dispatcher.compile)
+    wrap_compilation(dispatcher, interruptible())
     return dispatcher
 
 
-def _cached(function: F, **options: Any) -> F:
+def _cached(function: F, **options: object) -> F:
     dispatcher = _jit(function, nogil=True, **options)
-    dispatcher.compile = _collector_paused()(dispatcher.compile)
-    dispatcher._cache = KernelCache(function, source_digest(Path(function.__code__.co_filename)))
+    wrap_compilation(dispatcher, _collector_paused())
+    use_cache(dispatcher, KernelCache(function, source_digest(Path(function.__code__.co_filename))))
     return dispatcher
 
 
@@ -79,6 +79,6 @@ def inline(function: F) -> F:
     return numba.njit(function, no_cpython_wrapper=True, _nrt=False, **_COMMON | {"forceinline": True})
 
 
-def user_code(function: Any, *, pipeline: type = Compiler) -> Any:
+def user_code(function: Callable[..., object], *, pipeline: type | None = None) -> Dispatcher:
     """Compile a user's function: every index is checked, and nothing is cached, since its globals may change."""
     return _jit(function, boundscheck=True, no_cpython_wrapper=True, pipeline_class=pipeline)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mcmc_kernels.jit import inline, kernel
-from mcmc_kernels.native.structs import invoke
+from mcmc_kernels.native.routines import invoke
 from mcmc_kernels.point import Call, Density, run
 from mcmc_kernels.struct import Bytes, Indices, Routine, Struct
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from mcmc_kernels.faults import Fault
 from mcmc_kernels.jit import inline, kernel
-from mcmc_kernels.native.structs import invoke
+from mcmc_kernels.native.routines import invoke
 from mcmc_kernels.obstructions import PLUNGE, ZERO_DENSITY, Obstructions, offer
 from mcmc_kernels.random.stream import Stream
 from mcmc_kernels.struct import Indices, Routine, Struct, Vector

@@ -12,7 +12,9 @@ from numba.np.numpy_support import as_dtype
 from numpy.typing import DTypeLike, NDArray
 
 from mcmc_kernels.jit import kernel
-from mcmc_kernels.native.structs import StructType, array_words, code_address, invoke, struct_at, word_count
+from mcmc_kernels.native.layout import array_words, word_count
+from mcmc_kernels.native.routines import code_address, invoke
+from mcmc_kernels.native.structs import StructType, struct_at
 
 Vector = Annotated[NDArray[np.float64], types.float64[::1]]
 Matrix = Annotated[NDArray[np.float64], types.float64[:, ::1]]

@@ -7,7 +7,7 @@ import numpy as np
 
 from mcmc_kernels.chart import Chart, constrain, pull_back
 from mcmc_kernels.jit import inline, kernel
-from mcmc_kernels.native.structs import invoke
+from mcmc_kernels.native.routines import invoke
 from mcmc_kernels.point import Density, Point, copy, settle, weigh
 from mcmc_kernels.random.stream import exponential
 from mcmc_kernels.struct import Indices, Routine, Vector

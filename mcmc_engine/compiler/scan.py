@@ -7,7 +7,7 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 
-from mcmc_engine.distributions.forms import OPTIONS
+from mcmc_engine.compiler.backend.overloads import OPTIONS, register_inlined
 
 
 def scan(step: Callable[[Any, Any], tuple[Any, Any]], init: Any, xs: Any) -> tuple[Any, Any]:
@@ -130,3 +130,4 @@ def compiled_scan(step: Any, init: Any, xs: Any) -> Any:
 
 
 overload(scan, jit_options=OPTIONS, strict=False)(lambda step, init, xs: compiled_scan)
+register_inlined(scan, compiled_scan)

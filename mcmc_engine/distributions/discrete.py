@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from mcmc_engine.distributions.forms import scalar_formula, shared
+from mcmc_engine.compiler.backend.overloads import shared
+from mcmc_engine.distributions.forms import scalar_formula
 from mcmc_engine.distributions.large import has_many_rows, is_near, log_fall, log_peak, log_split, may_exceed
 from mcmc_engine.distributions.primitives import (
     betaln,

@@ -7,14 +7,13 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 from numba import types
-from numba.extending import overload, register_jitable
+from numba.extending import overload
 
 from mcmc_engine.compiler.backend.broadcast import elementwise
+from mcmc_engine.compiler.backend.overloads import OPTIONS
 from mcmc_kernels.jit import inline, user_code
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-OPTIONS = {"error_model": "numpy", "boundscheck": True}
 
 
 class Symbolic:
@@ -30,11 +29,6 @@ class Symbolic:
     def primitive(self, name: str, *arguments: Any) -> Any:
         """Record the operation of this name."""
         raise NotImplementedError
-
-
-def shared(function: F) -> F:
-    """A piece of a formula, which runs in every form."""
-    return register_jitable(**OPTIONS)(function)
 
 
 def as_floats(value: Any) -> Any:

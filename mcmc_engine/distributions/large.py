@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from numba.extending import overload
 
-from mcmc_engine.distributions.forms import OPTIONS, Symbolic, shared
+from mcmc_engine.compiler.backend.overloads import OPTIONS, shared
+from mcmc_engine.distributions.forms import Symbolic
 from mcmc_engine.distributions.primitives import detached, gammaln, log1pmx, rarely, where, xlogy
 from mcmc_kernels.maths.special import LARGE, LOG_SQRT_2PI, NEAR_ZERO
 

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from mcmc_engine.distributions.forms import array_formula, scalar_formula, shared
+from mcmc_engine.compiler.backend.overloads import shared
+from mcmc_engine.distributions.forms import array_formula, scalar_formula
 from mcmc_engine.distributions.large import log_gamma_density, log_peak, may_exceed, unless_spread
 from mcmc_engine.distributions.primitives import (
     count,

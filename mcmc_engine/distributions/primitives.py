@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from numba.extending import overload
 
-from mcmc_engine.distributions.forms import OPTIONS, Symbolic, shared
+from mcmc_engine.compiler.backend.overloads import OPTIONS, shared
+from mcmc_engine.distributions.forms import Symbolic
 from mcmc_kernels.jit import inline
 from mcmc_kernels.maths import special
 from mcmc_kernels.maths.special import ASYMPTOTIC, LARGE, LOG_SQRT_2PI

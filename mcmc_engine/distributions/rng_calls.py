@@ -17,7 +17,8 @@ from numba.np.numpy_support import as_dtype
 
 from mcmc_engine.compiler.backend.broadcast import define, elementwise
 from mcmc_kernels.jit import user_code
-from mcmc_kernels.native.linkage import Target, address_of, draw_vector, link
+from mcmc_kernels.native.dispatchers import address_of
+from mcmc_kernels.native.linkage import Callee, draw_vector, link
 from mcmc_kernels.random.stream import Stream
 
 Size = int | tuple[int, ...] | None
@@ -55,18 +56,18 @@ def _run(kernel: Any, *arguments: Any) -> Any:
 
 
 @link(_run)
-def _link_run(kernel: Any, *arguments: Any) -> Target:
-    return Target(loaded(kernel.dispatcher).compiled, 1)
+def _link_run(kernel: Any, *arguments: Any) -> Callee:
+    return Callee(loaded(kernel.dispatcher).compiled, 1)
 
 
-def _over(kernel: Any, size: Any, parameters: Sequence[Any]) -> Target:
+def _over(kernel: Any, size: Any, parameters: Sequence[Any]) -> Callee:
     """The loop that applies a scalar kernel to scalars and vectors. Few kinds of loop exist, and all are cached."""
     scalar = loaded(kernel).compiled
     (stream, takes), gives = scalar.signature.args[:2], scalar.signature.return_type
     kinds = [_vector(kind.dtype) if isinstance(kind, types.Array) else takes for kind in parameters]
     size = types.none if isinstance(size, _NONE) else types.int64
     loop = _specialise(draw_vector, types.int64, takes, gives, size, stream, types.StarArgTuple(kinds))
-    return Target(loop, 1, (address_of(scalar), 0, 0))
+    return Callee(loop, 1, (address_of(scalar), 0, 0))
 
 
 def _vector(dtype: Any) -> Any:
@@ -74,7 +75,7 @@ def _vector(dtype: Any) -> Any:
 
 
 @cache
-def _over_vectors(kernel: Any) -> tuple[Target, np.dtype]:
+def _over_vectors(kernel: Any) -> tuple[Callee, np.dtype]:
     kinds = list(loaded(kernel).parameters.values())
     return _over(kernel, types.int64, [_vector(kind) for kind in kinds]), as_dtype(kinds[0])
 
@@ -115,10 +116,10 @@ def _array_lines(names: Sequence[str], kinds: Sequence[Any]) -> list[str]:
 
 @link(each)
 @cache
-def _link_each(kernel: Any, size: Any, stream: Any, *parameters: Any) -> Target:
+def _link_each(kernel: Any, size: Any, stream: Any, *parameters: Any) -> Callee:
     scalars = [isinstance(kind, types.Number | types.Boolean) for kind in parameters]
     if isinstance(size, _NONE) and all(scalars):
-        return Target(loaded(kernel.dispatcher).compiled, 2)
+        return Callee(loaded(kernel.dispatcher).compiled, 2)
     vectors = [isinstance(kind, types.Array) and kind.ndim == 1 for kind in parameters]
     if isinstance(size, _NONE | types.Integer) and all(map(operator.or_, scalars, vectors)):
         return _over(kernel.dispatcher, size, parameters)
@@ -127,7 +128,7 @@ def _link_each(kernel: Any, size: Any, stream: Any, *parameters: Any) -> Target:
     dtype = as_dtype(loaded(kernel.dispatcher).compiled.signature.return_type).type
     lines = [*_array_lines(names, parameters), call]
     loop = define(f"kernel, size, stream, {', '.join(names)}", lines, elementwise=elementwise, run=_run, dtype=dtype)
-    return Target(_specialise(user_code(loop), kernel, size, stream, *parameters))
+    return Callee(_specialise(user_code(loop), kernel, size, stream, *parameters))
 
 
 def stacked(kernel: Any, size: Size, stream: Stream, *parameters: Any) -> Any:

@@ -7,7 +7,8 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 
-from mcmc_engine.distributions.forms import OPTIONS, Symbolic
+from mcmc_engine.compiler.backend.overloads import OPTIONS
+from mcmc_engine.distributions.forms import Symbolic
 from mcmc_kernels.maths import linear
 
 

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 from numba.extending import overload
 
+from mcmc_engine.compiler.backend.overloads import OPTIONS, shared
 from mcmc_engine.distributions import logpdf
-from mcmc_engine.distributions.forms import OPTIONS, Symbolic, as_floats, shared
+from mcmc_engine.distributions.forms import Symbolic, as_floats
 from mcmc_engine.imbalance.labels import Labels
 from mcmc_engine.imbalance.random_samplers import check_amount
 from mcmc_engine.inputs import refuse_masked, require_same_order

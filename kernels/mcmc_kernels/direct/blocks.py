@@ -7,7 +7,7 @@ import numpy as np
 from numba import int64, uint64
 
 from mcmc_kernels.jit import inline, kernel
-from mcmc_kernels.native.structs import invoke
+from mcmc_kernels.native.routines import invoke
 from mcmc_kernels.random.stream import Stream, next_bits, open_uniform
 from mcmc_kernels.struct import Bytes, Indices, Routine, Vector
 

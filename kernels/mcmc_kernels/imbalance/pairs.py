@@ -1,11 +1,11 @@
 """Every row's nearest neighbours where a tree rules out too little: each pair is screened once, for both its rows."""
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from mcmc_kernels.imbalance.ranking import offer, squared_distance
 from mcmc_kernels.imbalance.search import UNDERFLOW, Index
 from mcmc_kernels.jit import kernel
+from mcmc_kernels.native.instructions import trailing_zeros
 from mcmc_kernels.native.lanes import HALF_TILE, LANES, TILE, screen_pairs
 
 BLOCK_UNIT = 48  # Blocks are whole numbers of packets and of tiles, so neither reaches into another thread's block.

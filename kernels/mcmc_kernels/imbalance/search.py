@@ -10,11 +10,11 @@ A row's key is `sign` times its squared distance, so that the smallest keys are 
 from typing import NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from mcmc_kernels.imbalance.ranking import offer, squared_distance
 from mcmc_kernels.imbalance.tree import Nodes, Screen
 from mcmc_kernels.jit import inline, kernel
+from mcmc_kernels.native.instructions import trailing_zeros
 from mcmc_kernels.native.lanes import HALF_TILE, LANES, TILE, rank_tile, screen_tile, within_reach
 
 UNDERFLOW = 2.0**-100  # More than all that float32 products can lose by underflow.

@@ -1,13 +1,11 @@
 """`exp` and `log` without branches or calls, so that a loop over them vectorises. Each is within 2 ulp."""
 
 import math
-from typing import Any
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 
 from mcmc_kernels.jit import inline
+from mcmc_kernels.native.instructions import fma
 
 # The high part has 21 trailing zeros, so its product with any exponent is exact.
 LN2_HIGH, LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
@@ -22,25 +20,13 @@ _E = tuple(1 / math.factorial(k) for k in range(2, 14))
 _L = tuple(2 / (2 * k + 1) for k in range(1, 11))
 
 
-@intrinsic
-def fma(typing_context: Any, a: Any, b: Any, c: Any) -> Any:
-    """`a * b + c`, fused where the processor can."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind = arguments[0].type
-        fused = builder.module.declare_intrinsic("llvm.fma", [kind] * 3).function_type
-        return builder.call(builder.module.declare_intrinsic("llvm.fmuladd", [kind], fused), arguments)
-
-    return types.float64(types.float64, types.float64, types.float64), generate
-
-
 @inline
-def bits(x: float) -> Any:
+def bits(x: float) -> np.int64:
     return np.float64(x).view(np.int64)
 
 
 @inline
-def from_bits(word: int) -> Any:
+def from_bits(word: int | np.int64) -> float:
     return np.int64(word).view(np.float64)
 
 

@@ -1,1 +1,1 @@
-"""All that the kernels know of Numba's internals: its memory layout, calling convention and cache."""
+"""All that the kernels know of Numba's internals: its memory layout, calling convention, code generation and cache."""

@@ -8,12 +8,15 @@ import uuid
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import llvmlite
 import numba
 from numba.core.caching import CompileResultCacheImpl, NullCache
+from numba.core.codegen import CPUCodegen
 from numba.core.serialize import dumps
+
+from mcmc_kernels.native.codegen import Context, Signature
+from mcmc_kernels.native.dispatchers import Specialisation
 
 _SEAL_BYTES = 32
 
@@ -50,12 +53,12 @@ class KernelCache(NullCache):
     it reuses, so a failed write leaves old code in use.
     """
 
-    def __init__(self, function: Callable[..., Any], stamp: str) -> None:
+    def __init__(self, function: Callable[..., object], stamp: str) -> None:
         self._function = function
         self._stamp = repr([stamp, function.__code__.co_firstlineno, numba.__version__, llvmlite.__version__])
 
     @cached_property
-    def _format(self) -> Any:
+    def _format(self) -> CompileResultCacheImpl | None:
         try:
             return CompileResultCacheImpl(self._function)
         except RuntimeError:  # Neither the package's folder nor the user's can be written.
@@ -63,18 +66,20 @@ class KernelCache(NullCache):
 
     @property
     def cache_path(self) -> str | None:
-        return self._format and self._format.locator.get_cache_path()
+        return self._format.locator.get_cache_path() if self._format else None
 
-    def _file(self, signature: Any, codegen: Any) -> Path:
+    def _file(self, signature: Signature, codegen: CPUCodegen) -> Path:
         variant = hashlib.sha256(repr([signature, codegen.magic_tuple()]).encode()).hexdigest()[:16]
         name = f"{Path(self._function.__code__.co_filename).stem}.{self._function.__name__}"
         return Path(self.cache_path or "", f"{name}.{variant}.{sys.implementation.cache_tag}.nbc")
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
+    def load_overload(self, signature: Signature, context: Context) -> Specialisation | None:
         context.refresh()
-        content = self._format and read_sealed(self._file(signature, context.codegen()), self._stamp)
+        if not self._format:
+            return None
+        content = read_sealed(self._file(signature, context.codegen()), self._stamp)
         return self._format.rebuild(context, pickle.loads(content)) if content else None
 
-    def save_overload(self, signature: Any, compiled: Any) -> None:
+    def save_overload(self, signature: Signature, compiled: Specialisation) -> None:
         if self._format and self._format.check_cachable(compiled):
             write_sealed(self._file(signature, compiled.codegen), self._stamp, dumps(self._format.reduce(compiled)))

@@ -8,7 +8,6 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
-from typing import Any
 
 _RETRY_SECONDS = 0.01
 
@@ -21,10 +20,10 @@ def _would_be_dropped(frame: FrameType | None) -> bool:
     return False
 
 
-class _Patient:
+class _DeferringHandler:
     """A signal handler that waits for a safe place to call the one before it."""
 
-    def __init__(self, handler: Callable[..., Any]) -> None:
+    def __init__(self, handler: Callable[[int, FrameType | None], object]) -> None:
         self.handler = handler
         self.retry: threading.Timer | None = None
         self.owed = False
@@ -41,17 +40,19 @@ class _Patient:
 @contextmanager
 def interruptible() -> Iterator[None]:
     waiting = {}
-    for number in (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ():
-        if callable(handler := signal.getsignal(number)) and not isinstance(handler, _Patient):
-            waiting[number] = _Patient(handler)
+    takes_signals = threading.current_thread() is threading.main_thread()
+    for number in (signal.SIGINT, signal.SIGTERM) if takes_signals else ():
+        handler = signal.getsignal(number)
+        if callable(handler) and not isinstance(handler, _DeferringHandler):
+            waiting[number] = _DeferringHandler(handler)
             signal.signal(number, waiting[number])
     try:
         yield
     finally:
-        for number, patient in waiting.items():
-            if patient.retry:
-                patient.retry.cancel()
-            signal.signal(number, patient.handler)
-        for number, patient in waiting.items():
-            if patient.owed:
-                patient.handler(number, None)
+        for number, deferring in waiting.items():
+            if deferring.retry:
+                deferring.retry.cancel()
+            signal.signal(number, deferring.handler)
+        for number, deferring in waiting.items():
+            if deferring.owed:
+                deferring.handler(number, None)

@@ -1,11 +1,11 @@
 """Calls a kernel by its address, so that the caller compiles none of the kernel's code again.
 
 A call by name copies the callee into the caller, where it is optimised anew. That would make a conditional with one
-gamma draw several times slower to compile. Like `native`, this file relies on Numba's calling convention.
+gamma draw several times slower to compile.
 """
 
 from collections.abc import Callable
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from numba import types
@@ -15,6 +15,18 @@ from numba.extending import intrinsic, lower_builtin
 from numpy.typing import NDArray
 
 from mcmc_kernels.jit import allocating_kernel
+from mcmc_kernels.native.codegen import (
+    Builder,
+    Context,
+    Definition,
+    Signature,
+    Type,
+    TypingContext,
+    Value,
+    Values,
+    call_address,
+)
+from mcmc_kernels.native.dispatchers import Specialisation, address_of
 from mcmc_kernels.random.stream import Stream
 
 # Any layout and read-only, so that one compiled kernel serves every array that a user may hold.
@@ -24,32 +36,18 @@ AnyMatrix = Annotated[NDArray[np.float64], types.Array(types.float64, 2, "A", re
 _ONE = cgutils.intp_t(1)
 
 
-class Target(NamedTuple):
+class Callee(NamedTuple):
     """What a linked function calls: one specialisation of a kernel, with the arguments cast to its types."""
 
-    compiled: Any
+    compiled: Specialisation
     dropped: int = 0  # How many leading arguments it does not take.
-    constants: tuple[Any, ...] = ()  # What it takes in their place.
+    constants: tuple[object, ...] = ()  # What it takes in their place.
 
 
-Choose = Callable[..., Target]
+Choose = Callable[..., Callee]
 
 
-def _call(context: Any, builder: Any, address: Any, result: Any, kinds: Any, values: Any) -> Any:
-    convention = context.call_conv
-    code = builder.inttoptr(address, convention.get_function_type(result, kinds).as_pointer())
-    status, value = convention.call_function(builder, code, result, kinds, values)
-    with cgutils.if_unlikely(builder, status.is_error):
-        convention.return_status_propagate(builder, status)
-    return value
-
-
-def address_of(compiled: Any) -> int:
-    """Where one specialisation of a kernel lies in this process."""
-    return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
-
-
-def link(function: Callable[..., Any]) -> Callable[[Choose], Choose]:
+def link(function: Callable[..., object]) -> Callable[[Choose], Choose]:
     """Like Numba's `overload`, but the decorated function picks code that is compiled already, given the types.
 
     The caller then holds an address, so it cannot be cached on disk.
@@ -58,12 +56,12 @@ def link(function: Callable[..., Any]) -> Callable[[Choose], Choose]:
     def register(choose: Choose) -> Choose:
         @infer_global(function)
         class Typing(AbstractTemplate):
-            def generic(self, arguments: Any, keywords: Any) -> Any:
+            def generic(self, arguments: tuple[Type, ...], keywords: dict[str, Type]) -> Signature:
                 kinds = [types.unliteral(kind) for kind in arguments]
                 return choose(*kinds).compiled.signature.return_type(*kinds)
 
         @lower_builtin(function, types.VarArg(types.Any))
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def generate(context: Context, builder: Builder, signature: Signature, arguments: Values) -> Value:
             compiled, dropped, constants = choose(*signature.args)
             wanted = compiled.signature.args
             values = [context.get_constant(*item) for item in zip(wanted, constants, strict=False)]
@@ -76,7 +74,7 @@ def link(function: Callable[..., Any]) -> Callable[[Choose], Choose]:
                     values.append(context.cast(builder, *given.pop(0), kind))
             pointer = context.add_dynamic_addr(builder, address_of(compiled), compiled.fndesc.qualname)
             address = builder.ptrtoint(pointer, cgutils.intp_t)
-            return _call(context, builder, address, signature.return_type, wanted, values)
+            return call_address(context, builder, address, signature.return_type(*wanted), values)
 
         return choose
 
@@ -84,11 +82,11 @@ def link(function: Callable[..., Any]) -> Callable[[Choose], Choose]:
 
 
 @intrinsic
-def _lengths(typing_context: Any, parameters: Any) -> Any:
+def _lengths(typing_context: TypingContext, parameters: Type) -> Definition:
     """The length of each vector in a tuple, and 1 for each scalar."""
     result = types.UniTuple(types.int64, len(parameters))
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def generate(context: Context, builder: Builder, signature: Signature, arguments: Values) -> Value:
         lengths = [
             context.make_array(kind)(context, builder, value).nitems if isinstance(kind, types.Array) else _ONE
             for kind, value in zip(parameters, cgutils.unpack_tuple(builder, arguments[0]), strict=True)
@@ -99,10 +97,12 @@ def _lengths(typing_context: Any, parameters: Any) -> Any:
 
 
 @intrinsic
-def _draw_at(typing_context: Any, address: Any, takes: Any, gives: Any, stream: Any, parameters: Any, i: Any) -> Any:
+def _draw_at(
+    typing_context: TypingContext, address: Type, takes: Type, gives: Type, stream: Type, parameters: Type, i: Type
+) -> Definition:
     """Call a scalar kernel on element `i` of each parameter. A scalar, or a vector of one element, serves for all."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def generate(context: Context, builder: Builder, signature: Signature, arguments: Values) -> Value:
         values = [arguments[3]]
         for kind, value in zip(parameters, cgutils.unpack_tuple(builder, arguments[4]), strict=True):
             if isinstance(kind, types.Array):
@@ -111,13 +111,15 @@ def _draw_at(typing_context: Any, address: Any, takes: Any, gives: Any, stream: 
                 pointer = cgutils.get_item_pointer(context, builder, kind, array, [index])
                 kind, value = kind.dtype, context.unpack_value(builder, kind.dtype, pointer)
             values.append(context.cast(builder, value, kind, takes))
-        return _call(context, builder, arguments[0], gives, (stream, *[takes] * len(parameters)), values)
+        return call_address(context, builder, arguments[0], gives(stream, *[takes] * len(parameters)), values)
 
     return gives(address, takes, gives, stream, parameters, i), generate
 
 
 @allocating_kernel
-def draw_vector(address: int, takes: Any, gives: Any, size: int | None, stream: Stream, *parameters: Any) -> np.ndarray:
+def draw_vector(
+    address: int, takes: float, gives: float, size: int | None, stream: Stream, *parameters: float | np.ndarray
+) -> np.ndarray:
     """Draws from the scalar kernel at `address`, over scalars and vectors that broadcast.
 
     `takes` and `gives` are examples of the types of that kernel's parameters and result.

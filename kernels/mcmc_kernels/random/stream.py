@@ -1,25 +1,27 @@
 """SFC64 (Doty-Humphrey) with ziggurat variates (Marsaglia and Tsang 2000), equal to NumPy's to the bit."""
 
 import math
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from llvmlite import ir
-from numba import int64, types, uint64
-from numba.extending import intrinsic
-from numba.np.random import _constants as ziggurat
+from numba import int64, uint64
 
 from mcmc_kernels.jit import inline, kernel
+from mcmc_kernels.native.ziggurat import (
+    EXPONENTIAL_EDGE,
+    EXPONENTIAL_HEIGHT,
+    EXPONENTIAL_INNER,
+    EXPONENTIAL_WIDTH,
+    NORMAL_EDGE,
+    NORMAL_EDGE_INVERSE,
+    NORMAL_HEIGHT,
+    NORMAL_INNER,
+    NORMAL_WIDTH,
+)
 from mcmc_kernels.struct import Bits, Struct, Vector
 
-_NORMAL_WIDTH, _NORMAL_HEIGHT = ziggurat.wi_double, ziggurat.fi_double
-_NORMAL_INNER = ziggurat.ki_double.astype(np.int64)
-_NORMAL_EDGE, _NORMAL_EDGE_INVERSE = ziggurat.ziggurat_nor_r, ziggurat.ziggurat_nor_inv_r
 # Indexed by layer and sign bit together, which saves a branch that no processor could predict.
-_NORMAL_SIGNED_WIDTH = np.concatenate([_NORMAL_WIDTH, -_NORMAL_WIDTH])
-_EXPONENTIAL_WIDTH, _EXPONENTIAL_HEIGHT = ziggurat.we_double, ziggurat.fe_double
-_EXPONENTIAL_INNER = ziggurat.ke_double.astype(np.int64)
-_EXPONENTIAL_EDGE = ziggurat.ziggurat_exp_r
+_NORMAL_SIGNED_WIDTH = np.concatenate([NORMAL_WIDTH, -NORMAL_WIDTH])
 
 
 class Stream(Struct):
@@ -38,7 +40,7 @@ class Stream(Struct):
 
 
 @inline
-def sfc64(a: Any, b: Any, c: Any, counter: Any) -> tuple[Any, Any, Any, Any, Any]:
+def sfc64(a: Bits, b: Bits, c: Bits, counter: Bits) -> tuple[Bits, Bits, Bits, Bits, Bits]:
     """64 random bits and the next state, for loops that hold the state in registers."""
     bits = a + b + counter
     rotated = (c << uint64(24)) | (c >> uint64(40))
@@ -46,7 +48,7 @@ def sfc64(a: Any, b: Any, c: Any, counter: Any) -> tuple[Any, Any, Any, Any, Any
 
 
 @inline
-def next_bits(stream: Stream) -> Any:
+def next_bits(stream: Stream) -> Bits:
     bits, stream.a, stream.b, stream.c, stream.counter = sfc64(stream.a, stream.b, stream.c, stream.counter)
     return bits
 
@@ -58,7 +60,7 @@ def uniform(stream: Stream) -> float:
 
 
 @inline
-def open_unit(bits: Any) -> float:
+def open_unit(bits: Bits) -> float:
     """A point of (0, 1) from the top 52 bits. The points are symmetric about a half."""
     return (int64(bits >> uint64(12)) + 0.5) * 2.0**-52
 
@@ -67,19 +69,6 @@ def open_unit(bits: Any) -> float:
 def open_uniform(stream: Stream) -> float:
     """Uniform on (0, 1)."""
     return open_unit(next_bits(stream))
-
-
-@intrinsic
-def wide_product(typing_context: Any, left: Any, right: Any) -> Any:
-    """The high and low words of a 128-bit product. For random bits times n: a number below n, and the bits left."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        wide, word = ir.IntType(128), ir.IntType(64)
-        product = builder.mul(*(builder.zext(value, wide) for value in arguments))
-        words = [builder.trunc(value, word) for value in (builder.lshr(product, wide(64)), product)]
-        return context.make_tuple(builder, signature.return_type, words)
-
-    return types.UniTuple(uint64, 2)(uint64, uint64), generate
 
 
 @inline
@@ -94,14 +83,14 @@ def below(stream: Stream, n: int) -> int:
 
 
 @inline
-def _normal_candidate(bits: Any) -> tuple[float, bool]:
+def _normal_candidate(bits: Bits) -> tuple[float, bool]:
     """A point in a random layer, and whether it lies in the part that is wholly under the curve."""
     magnitude = int64((bits >> uint64(9)) & uint64(2**52 - 1))
-    return magnitude * _NORMAL_SIGNED_WIDTH[bits & uint64(511)], magnitude < _NORMAL_INNER[bits & uint64(255)]
+    return magnitude * _NORMAL_SIGNED_WIDTH[bits & uint64(511)], magnitude < NORMAL_INNER[bits & uint64(255)]
 
 
 @kernel
-def _normal_outer(stream: Stream, bits: Any) -> float:
+def _normal_outer(stream: Stream, bits: Bits) -> float:
     """Finish the one draw in a hundred whose candidate fell in a wedge or the tail."""
     while True:
         x, inner = _normal_candidate(bits)
@@ -109,11 +98,11 @@ def _normal_outer(stream: Stream, bits: Any) -> float:
         if inner:
             return x
         while layer == 0:
-            excess = -_NORMAL_EDGE_INVERSE * math.log1p(-uniform(stream))
+            excess = -NORMAL_EDGE_INVERSE * math.log1p(-uniform(stream))
             if -2.0 * math.log1p(-uniform(stream)) > excess * excess:
-                return -(_NORMAL_EDGE + excess) if bits & uint64(1 << 17) else _NORMAL_EDGE + excess
-        floor = _NORMAL_HEIGHT[layer]
-        if (_NORMAL_HEIGHT[layer - 1] - floor) * uniform(stream) + floor < math.exp(-0.5 * x * x):
+                return -(NORMAL_EDGE + excess) if bits & uint64(1 << 17) else NORMAL_EDGE + excess
+        floor = NORMAL_HEIGHT[layer]
+        if (NORMAL_HEIGHT[layer - 1] - floor) * uniform(stream) + floor < math.exp(-0.5 * x * x):
             return x
         bits = next_bits(stream)
 
@@ -142,22 +131,22 @@ def fill_normal(stream: Stream, out: Vector) -> None:
 
 
 @inline
-def _exponential_candidate(bits: Any) -> tuple[float, bool]:
+def _exponential_candidate(bits: Bits) -> tuple[float, bool]:
     layer, magnitude = (bits >> uint64(3)) & uint64(255), int64(bits >> uint64(11))
-    return magnitude * _EXPONENTIAL_WIDTH[layer], magnitude < _EXPONENTIAL_INNER[layer]
+    return magnitude * EXPONENTIAL_WIDTH[layer], magnitude < EXPONENTIAL_INNER[layer]
 
 
 @kernel
-def _exponential_outer(stream: Stream, bits: Any) -> float:
+def _exponential_outer(stream: Stream, bits: Bits) -> float:
     while True:
         x, inner = _exponential_candidate(bits)
         layer = (bits >> uint64(3)) & uint64(255)
         if inner:
             return x
         if layer == 0:
-            return _EXPONENTIAL_EDGE - math.log1p(-uniform(stream))
-        floor = _EXPONENTIAL_HEIGHT[layer]
-        if (_EXPONENTIAL_HEIGHT[layer - uint64(1)] - floor) * uniform(stream) + floor < math.exp(-x):
+            return EXPONENTIAL_EDGE - math.log1p(-uniform(stream))
+        floor = EXPONENTIAL_HEIGHT[layer]
+        if (EXPONENTIAL_HEIGHT[layer - uint64(1)] - floor) * uniform(stream) + floor < math.exp(-x):
             return x
         bits = next_bits(stream)
 

@@ -6,7 +6,8 @@ import numpy as np
 from numba import int64, uint64
 
 from mcmc_kernels.jit import inline, kernel
-from mcmc_kernels.random.stream import Stream, restart, sfc64, wide_product
+from mcmc_kernels.native.instructions import wide_product
+from mcmc_kernels.random.stream import Stream, restart, sfc64
 from mcmc_kernels.struct import Indices, Struct
 
 

@@ -1,15 +1,10 @@
 """Moments and order statistics of resamples, without ever holding more than one resample's indices."""
 
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba import int64, types, uint64
-from numba.core import cgutils
-from numba.extending import intrinsic
+from numba import int64, uint64
 
 from mcmc_kernels.jit import inline, kernel, vector_kernel
-from mcmc_kernels.maths.elementary import fma
+from mcmc_kernels.native.instructions import fma, prefetch
 from mcmc_kernels.random.continuous import gamma
 from mcmc_kernels.random.counts import draw_binomial
 from mcmc_kernels.random.stream import Stream, next_bits, restart, sfc64
@@ -58,25 +53,13 @@ def resample_moments(
             out[resample, row, 1] = _squares(rows[row], indices, mean) if second else 0.0
 
 
-@intrinsic
-def _prefetch(typing_context: Any, vector: Any, i: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointer = builder.gep(context.make_array(vector)(context, builder, arguments[0]).data, [arguments[1]])
-        flags = [cgutils.int32_t(flag) for flag in (0, 3, 1)]  # To read, into the nearest cache, as data.
-        kind = ir.FunctionType(ir.VoidType(), [pointer.type, *(flag.type for flag in flags)])
-        builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), [pointer, *flags])
-        return context.get_dummy_value()
-
-    return types.none(vector, types.int64), generate
-
-
 @kernel
 def _tile_sums(stream: Stream, values: Vector, start: int, count: int, centre: float) -> tuple[float, float]:
     """The sum, and the sum of squares, of `count` values less `centre`, drawn from the tile that begins at `start`."""
     a, b, c, counter = stream.a, stream.b, stream.c, stream.counter
     tile, mask, total, squares = values[start:], uint64(TILE - 1), 0.0, 0.0
     for i in range(0, TILE, 8):  # In order, which memory serves far faster than it does random first touches.
-        _prefetch(tile, i)
+        prefetch(tile, i)
     for _ in range(count // 6):
         bits, a, b, c, counter = sfc64(a, b, c, counter)
         u, v = tile[bits & mask] - centre, tile[(bits >> uint64(10)) & mask] - centre

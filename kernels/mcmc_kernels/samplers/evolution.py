@@ -7,7 +7,7 @@ import math
 
 from mcmc_kernels.history import History, recent_count, remember, row_of
 from mcmc_kernels.jit import inline, kernel
-from mcmc_kernels.native.structs import invoke
+from mcmc_kernels.native.routines import invoke
 from mcmc_kernels.point import tuning
 from mcmc_kernels.random.stream import below, uniform
 from mcmc_kernels.samplers.metropolis import Stride, steer

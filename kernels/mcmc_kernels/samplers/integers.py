@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from mcmc_kernels.jit import inline, kernel
-from mcmc_kernels.native.structs import invoke
+from mcmc_kernels.native.routines import invoke
 from mcmc_kernels.point import Density, copy, settle, tuning, weigh
 from mcmc_kernels.random.stream import exponential, normal, uniform
 from mcmc_kernels.struct import Indices, Matrix, Routine, Vector

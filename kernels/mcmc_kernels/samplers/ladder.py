@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from mcmc_kernels.jit import inline, kernel
-from mcmc_kernels.native.structs import invoke
+from mcmc_kernels.native.routines import invoke
 from mcmc_kernels.point import Density, Point, tuning
 from mcmc_kernels.random.stream import uniform
 from mcmc_kernels.struct import Indices, Routine, Struct, Vector

@@ -8,7 +8,7 @@ the same number, so the steps that count are still reversible and preserve volum
 import numpy as np
 
 from mcmc_kernels.jit import inline, kernel, vector_kernel
-from mcmc_kernels.native.structs import invoke
+from mcmc_kernels.native.routines import invoke
 from mcmc_kernels.obstructions import DIVERGENCE, NO_GRADIENT, offer
 from mcmc_kernels.point import copy, is_tempered, tuning
 from mcmc_kernels.samplers.metric import Metric, stretch_along_axes

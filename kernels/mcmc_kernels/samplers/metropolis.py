@@ -6,7 +6,7 @@ import numpy as np
 
 from mcmc_kernels.history import History, remember
 from mcmc_kernels.jit import inline, kernel, vector_kernel
-from mcmc_kernels.native.structs import invoke
+from mcmc_kernels.native.routines import invoke
 from mcmc_kernels.point import tuning
 from mcmc_kernels.random.stream import Stream, fill_normal, sfc64
 from mcmc_kernels.samplers.scout import Scout

@@ -10,7 +10,7 @@ import numpy as np
 
 from mcmc_kernels.history import remember
 from mcmc_kernels.jit import inline, kernel, vector_kernel
-from mcmc_kernels.native.structs import invoke
+from mcmc_kernels.native.routines import invoke
 from mcmc_kernels.point import copy, tuning
 from mcmc_kernels.random.stream import fill_normal, uniform
 from mcmc_kernels.samplers.leapfrog import TAKEN, Phase, Refiner, integrate, whiten

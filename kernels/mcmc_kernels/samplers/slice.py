@@ -2,7 +2,7 @@
 
 from mcmc_kernels.history import History, remember
 from mcmc_kernels.jit import inline, kernel
-from mcmc_kernels.native.structs import invoke
+from mcmc_kernels.native.routines import invoke
 from mcmc_kernels.point import copy, tuning
 from mcmc_kernels.random.stream import exponential, uniform
 from mcmc_kernels.samplers.scout import LARGEST_SCALE, SMALLEST_SCALE

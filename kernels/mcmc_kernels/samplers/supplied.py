@@ -5,7 +5,7 @@ import numpy as np
 from mcmc_kernels.chart import INTEGER, Domain, admit, piece
 from mcmc_kernels.faults import Fault
 from mcmc_kernels.jit import inline, kernel
-from mcmc_kernels.native.structs import invoke
+from mcmc_kernels.native.routines import invoke
 from mcmc_kernels.point import Call, Density, Point, run, settle, weigh
 from mcmc_kernels.random.stream import exponential
 from mcmc_kernels.struct import Indices, Routine, Struct, Vector

@@ -1,7 +1,7 @@
 """A Gibbs sweep: any steps on one point, in turn or at random."""
 
 from mcmc_kernels.jit import kernel
-from mcmc_kernels.native.structs import invoke
+from mcmc_kernels.native.routines import invoke
 from mcmc_kernels.random.stream import Stream, below
 from mcmc_kernels.struct import Bytes, Routine, Struct
 

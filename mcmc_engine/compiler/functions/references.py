@@ -14,7 +14,8 @@ from types import CellType, CodeType, FunctionType, MethodType, ModuleType, Simp
 from typing import Any
 
 import numpy as np
-from numba.core.dispatcher import Dispatcher
+
+from mcmc_kernels.native.dispatchers import Dispatcher
 
 # Their functions are known to the compilers by identity, so they are never rebuilt.
 _LIBRARIES = {"numpy", "scipy", "numba", "mcmc_engine", "mcmc_kernels"}
@@ -74,15 +75,14 @@ def referenced(function: FunctionType) -> Iterator[tuple[str, Any]]:
 
 def python_function(value: Any) -> FunctionType | None:
     """The user's own Python function behind a function, an `@njit` function, a partial or a method."""
-    match value:
-        case Dispatcher():
-            return python_function(value.py_func)
-        case functools.partial():
-            return python_function(value.func)
-        case MethodType():
-            return python_function(value.__func__)
-        case FunctionType() if not is_library(value):
-            return value
+    if isinstance(value, FunctionType):
+        return None if is_library(value) else value
+    if isinstance(value, Dispatcher):
+        return python_function(value.py_func)
+    if isinstance(value, functools.partial):
+        return python_function(value.func)
+    if isinstance(value, MethodType):
+        return python_function(value.__func__)
     return None
 
 

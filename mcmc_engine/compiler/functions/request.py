@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-import llvmlite
 import numba
 import numpy as np
 
@@ -22,9 +21,10 @@ Keys = tuple[int | str, ...]  # The indices and keys that lead from a function's
 WRONG_SHAPE = "returned a value of the wrong shape"
 
 _NOT_THE_USERS = (
-    *(str(Path(module.__file__ or "").parent) + os.sep for module in (np, numba, llvmlite, mcmc_kernels)),
+    *(str(Path(module.__file__ or "").parent) + os.sep for module in (np, numba, mcmc_kernels)),
     str(Path(__file__).parents[2]) + os.sep,
     str(Path(np.__file__).parent.with_name("scipy")) + os.sep,
+    str(Path(numba.__file__).parent.with_name("llvmlite")) + os.sep,
 )
 
 

@@ -10,7 +10,7 @@ from numba.core import cgutils
 from numba.core.imputils import impl_ret_borrowed
 from numba.extending import intrinsic, overload
 
-from mcmc_engine.distributions.forms import OPTIONS, shared
+from mcmc_engine.compiler.backend.overloads import OPTIONS, shared
 from mcmc_kernels.fallback import Undecided
 
 

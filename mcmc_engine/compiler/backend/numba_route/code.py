@@ -27,7 +27,8 @@ from mcmc_kernels.calls import CompiledCall, argument_type, bind_table
 from mcmc_kernels.fallback import Undecided
 from mcmc_kernels.faults import Fault
 from mcmc_kernels.jit import user_code
-from mcmc_kernels.native.structs import code_address, table_reader
+from mcmc_kernels.native.layout import table_reader
+from mcmc_kernels.native.routines import code_address
 from mcmc_kernels.struct import Routine
 
 

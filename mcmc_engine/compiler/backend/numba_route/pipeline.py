@@ -1,7 +1,7 @@
 """Numba's pipeline for a user's function, with passes added.
 
-A returned dict becomes a tuple, since a real one takes seconds to compile. And `scan` is inlined, so that its step may
-be a closure, which Numba cannot pass to a function. The others hold Numba to Python's rules.
+A returned dict becomes a tuple, since a real one takes seconds to compile. Registered functions such as `scan` are
+inlined, since Numba cannot pass a closure to a function. The others hold Numba to Python's rules.
 """
 
 from typing import Any
@@ -20,8 +20,8 @@ from mcmc_engine.compiler.backend.numba_route.checks import diag, widened
 from mcmc_engine.compiler.backend.numba_route.cleanup import LowerWithCleanup
 from mcmc_engine.compiler.backend.numba_route.guards import FoldIntegers, GuardArithmetic, Pass
 from mcmc_engine.compiler.backend.numba_route.python_types import outer_value
+from mcmc_engine.compiler.backend.overloads import inlined_body
 from mcmc_engine.compiler.functions.references import python_function
-from mcmc_engine.compiler.scan import compiled_scan, scan
 from mcmc_kernels.jit import user_code
 
 
@@ -57,16 +57,16 @@ class _ReturnTuples(Pass):
 
 
 @register_pass(mutates_CFG=True, analysis_only=False)
-class _InlineScans(Pass):
-    _name = "mcmc_engine_inline_scans"
+class _InlineRegistered(Pass):
+    _name = "mcmc_engine_inline_registered"
 
     def run_pass(self, state: Any) -> bool:
         function = state.func_ir
         for block in function.blocks.values():
             for k, statement in enumerate(block.body):
-                call = statement.value if isinstance(statement, ir.Assign) else None
-                if call and getattr(call, "op", None) == "call" and outer_value(function, call.func) is scan:
-                    inline_closure_call(function, compiled_scan.__globals__, block, k, compiled_scan)
+                is_call = isinstance(statement, ir.Assign) and getattr(statement.value, "op", None) == "call"
+                if is_call and (body := inlined_body(outer_value(function, statement.value.func))):
+                    inline_closure_call(function, body.__globals__, block, k, body)
                     return self.run_pass(state)
         return True
 
@@ -138,7 +138,7 @@ class HelperPipeline(CompilerBase):
 
     def passes(self) -> Any:
         passes = DefaultPassBuilder.define_nopython_pipeline(self.state)
-        passes.add_pass_after(_InlineScans, IRProcessing)
+        passes.add_pass_after(_InlineRegistered, IRProcessing)
         passes.add_pass_after(_AdoptInnerFunctions, MakeFunctionToJitFunction)
         passes.add_pass_after(FoldIntegers, ReconstructSSA)
         passes.add_pass_after(_KeepViews, FoldIntegers)

@@ -1,0 +1,56 @@
+"""Calls from a kernel to code that is known only at run time: a routine, or a Python object."""
+
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from mcmc_kernels.native.codegen import (
+    Builder,
+    Context,
+    Definition,
+    Signature,
+    Type,
+    TypingContext,
+    Value,
+    Values,
+    call_address,
+)
+from mcmc_kernels.native.dispatchers import Dispatcher, address_of, specialise
+from mcmc_kernels.native.structs import StructType, load_field
+
+
+def code_address(function: Dispatcher, argument: StructType) -> int:
+    """Compile (or load) `function(argument) -> None`. The address is valid for as long as the function lives."""
+    compiled = specialise(function, (argument,))
+    if compiled.signature.return_type != types.none:
+        raise TypeError(f"{function.__name__} must return nothing, to be called as a routine")
+    return address_of(compiled)
+
+
+@intrinsic
+def invoke(typing_context: TypingContext, routine: StructType) -> Definition:
+    """Run a `Routine` from a kernel, by its address. Its exceptions pass through with their arguments."""
+
+    def generate(context: Context, builder: Builder, signature: Signature, arguments: Values) -> Value:
+        address = load_field(context, builder, routine, arguments[0], "code")
+        call_address(context, builder, address, signature, arguments)
+        return context.get_dummy_value()
+
+    return types.none(routine), generate
+
+
+@intrinsic
+def call_python(typing_context: TypingContext, identity: Type) -> Definition:
+    """Take the GIL and call the object with this `id`. An exception stays set on the thread, traceback and all."""
+
+    def generate(context: Context, builder: Builder, signature: Signature, arguments: Values) -> Value:
+        python = context.get_python_api(builder)
+        gil = python.gil_ensure()
+        result = python.call_function_objargs(builder.inttoptr(arguments[0], python.pyobj), [])
+        python.decref(result)
+        python.gil_release(gil)
+        with cgutils.if_unlikely(builder, cgutils.is_null(builder, result)):
+            context.call_conv.return_exc(builder)
+        return context.get_dummy_value()
+
+    return types.none(types.int64), generate
