@@ -1,24 +1,27 @@
-"""Checks on the plain arguments that many public calls share."""
+"""Checks on the plain arguments that many public calls share, and the random streams that a seed stands for."""
 
 import math
 import numbers
-from typing import Any
+from typing import TypeGuard
 
 import numpy as np
 
 Seed = int | np.integer | np.random.Generator | None
 
 
-def whole_number(name: str, value: Any, *, least: int = 0) -> int:
+def _is_real(value: object) -> TypeGuard[float]:
+    return isinstance(value, numbers.Real) and not isinstance(value, bool)
+
+
+def whole_number(name: str, value: object, *, least: int = 0) -> int:
     """`value` as an int. A float such as 1e6 will do, if it is whole."""
-    real = isinstance(value, numbers.Real) and not isinstance(value, bool)
-    if not (real and least <= value < 2**63 and value == int(value)):
-        raise ValueError(f"{name} must be a whole number, {least} or more; got {value!r}.")
-    return int(value)
+    if _is_real(value) and least <= value < 2**63 and value == int(value):
+        return int(value)
+    raise ValueError(f"{name} must be a whole number, {least} or more; got {value!r}.")
 
 
-def positive_number(name: str, value: Any) -> float:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 < float(value) < math.inf:
+def positive_number(name: str, value: object) -> float:
+    if not _is_real(value) or not 0 < float(value) < math.inf:
         raise ValueError(f"{name} must be a positive, finite number; got {value!r}.")
     return float(value)
 
@@ -30,3 +33,8 @@ def resolve_seed(seed: Seed) -> int:
     if isinstance(seed, bool) or not isinstance(seed, numbers.Integral) or not 0 <= int(seed) < 2**63:
         raise ValueError(f"seed must be an integer from 0 to 2**63 - 1, a NumPy Generator or None; got {seed!r}.")
     return int(seed)
+
+
+def stream_keys(seed: int, count: int, purpose: int = 0) -> np.ndarray:
+    """The starting states of `count` independent streams. The first few do not depend on how many follow."""
+    return np.random.PCG64(np.random.SeedSequence(seed, spawn_key=(purpose,))).random_raw((count, 4))

@@ -4,12 +4,18 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from mcmc_engine.arguments import whole_number
 
 _POLL_SECONDS = 0.05
 _GRACE_SECONDS = 0.3
+
+_worker = threading.local()
+
+
+class _Halted(BaseException):
+    """Unwinds a worker whose caller has stopped waiting."""
 
 
 def thread_count(threads: int | None) -> int:
@@ -69,3 +75,31 @@ def run_jobs(
         for worker in filter(threading.Thread.is_alive, workers):
             worker.join(max(0.0, deadline - time.monotonic()))
         raise errors[0]
+
+
+def leave_if_halted() -> None:
+    """Leave the piece here if Ctrl-C, or an error in another piece, has ended the job."""
+    if hasattr(_worker, "halted") and _worker.halted.is_set():
+        raise _Halted
+
+
+def spans(start: int, stop: int, length: int) -> Iterator[slice]:
+    """Consecutive slices, which end early if the job is halted."""
+    for first in range(start, stop, length):
+        leave_if_halted()
+        yield slice(first, min(first + length, stop))
+
+
+def run_pieces(task: Callable[[slice], object], total: int, length: int, threads: int | None) -> None:
+    """Call `task` on each slice of `range(total)`. The threads take the slices in order."""
+    starts, lock, halted = iter(range(0, total, length)), threading.Lock(), threading.Event()
+
+    def job() -> bool:
+        _worker.halted = halted
+        with lock:
+            start = next(starts, None)
+        if start is not None:
+            task(slice(start, min(start + length, total)))
+        return start is not None
+
+    run_jobs([job] * min(thread_count(threads), -(-total // length)), threads, halt=halted.set)

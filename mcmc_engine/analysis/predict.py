@@ -12,6 +12,7 @@ from mcmc_engine.chains.trace import dataset, groups_of, to_arviz
 from mcmc_engine.compiler.compiled import Compiled, warn_if_slow
 from mcmc_engine.compiler.functions.probing import argument_names
 from mcmc_engine.compiler.functions.request import Arguments
+from mcmc_engine.compiler.policy import for_jit
 from mcmc_engine.distributions.rng import Rng
 from mcmc_engine.model import results
 from mcmc_engine.model.model import Model
@@ -34,7 +35,7 @@ def predict(trace: Any, model: Model, function: Callable[..., Any], *, seed: See
     new_data = _has_new_data(groups, model, taken)
     inputs = _with_derived(posterior, model, taken, new_data)
     compiled = Compiled(
-        function, _LABEL, _examples(inputs, model, taken), results.named, constant=model.data, jit=model.jit
+        function, _LABEL, _examples(inputs, model, taken), results.named, constant=model.data, policy=for_jit(model.jit)
     )
     warn_if_slow([compiled])
     tables = replay(inputs, model, compiled, seed=number)

@@ -18,6 +18,7 @@ from mcmc_engine.compiler.functions.probing import (
     Select,
     Undefined,
     argument_names,
+    gives_again,
     parts_of,
     probe,
     with_fresh_rng,
@@ -35,21 +36,20 @@ from mcmc_engine.compiler.functions.request import (
     disagreement,
 )
 from mcmc_engine.compiler.passes.hierarchy import has_hierarchy
-from mcmc_engine.compiler.traced_route import BetterUntraced, Trace
+from mcmc_engine.compiler.policy import ANY_ROUTE, NUMBA, PYTHON, TRACED, Attempt, Policy, Route
+from mcmc_engine.compiler.traced_route import Trace
 from mcmc_engine.errors import ModelError, PerformanceWarning, warn
 from mcmc_kernels.struct import Routine, zeros
-
-TRACED, NUMBA, PYTHON = ROUTES = ("traced", "numba", "python")
 
 _DTYPES = {"b": np.dtype(bool), "i": np.dtype(np.int64), "u": np.dtype(np.int64), "f": np.dtype(float)}
 
 
-def whole(result: Any) -> list[Keys]:
+def whole(result: object) -> list[Keys]:
     """Select the result itself, whatever its shape."""
     return [()]
 
 
-def freeze(function: Any) -> Any:
+def freeze(function: Callable[..., Any]) -> Callable[..., Any]:
     """A plain Python copy of a function, which later changes to its globals, closures and helpers do not reach."""
     return Rebuilder()(function)
 
@@ -73,15 +73,8 @@ class Compiled:
         Whether to sum each part to a scalar.
     dtype
         The type of every output. By default each keeps its own: bool, int64 or float64.
-    jit
-        True forbids the Python route, and False goes straight to it.
-    numba
-        False skips the Numba route: the function is traced, or else runs in Python.
-    patient
-        If true, a function that may just be undefined at every example is no error yet: see `undefined`.
-    density
-        If true, a function that checks its range and refuses all values near the origin gives NaN outside that range.
-        No chain could avoid trying such values. It cannot take the Numba route.
+    policy
+        The routes that it may take, and what to do if it raises at the examples.
     """
 
     code: Code
@@ -92,7 +85,7 @@ class Compiled:
 
     def __init__(
         self,
-        function: Callable[..., Any],
+        function: Callable[..., object],
         label: str,
         examples: Iterable[Arguments],
         select: Select = whole,
@@ -100,15 +93,12 @@ class Compiled:
         constant: Collection[str] = (),
         total: bool = False,
         dtype: type | None = None,
-        jit: bool | None = None,
-        numba: bool = True,
-        patient: bool = False,
-        density: bool = False,
+        policy: Policy = ANY_ROUTE,
     ) -> None:
-        self.function, self.label = function, label
-        self.frozen = function if jit is False else freeze(function)
-        self._select, self._constant, self._total, self._dtype, self._jit = select, constant, total, dtype, jit
-        self._tries_numba, self._patient, self._density = numba, patient, density
+        self.function, self.label, self.policy = function, label, policy
+        self.frozen = freeze(function) if policy.compiles else function
+        self._select, self._constant, self._total, self._dtype = select, constant, total, dtype
+        self.on_change_of_route: Callable[[Compiled], None] | None = None
         self.range_error: type[Exception] | None = None
         self._numba: NumbaCode | None = None
         self._compile(iter(examples))
@@ -121,6 +111,25 @@ class Compiled:
         other._compile(iter(examples))
         return other
 
+    def copy_for(self, function: Callable[..., object], label: str) -> Self:
+        """The same compiled code, for a function that it `stands_for`. Each copy changes route on its own."""
+        other = copy.copy(self)
+        other.function, other.label, other.obstacles = function, label, list(self.obstacles)
+        other.on_change_of_route = None
+        return other
+
+    def stands_for(self, function: Callable[..., object]) -> bool:
+        """Whether a function with the same digest still gives what this one gave. A digest cannot see every change."""
+        if not (self.compiled or self.demoted):  # Then it is called as it is.
+            return function is self.function
+        return gives_again(function, self.probes[0])
+
+    @property
+    def example_bytes(self) -> int:
+        """The size of the arguments and results that it keeps from its checks in Python."""
+        values = (value for item in self.probes for value in (*item.arguments.values(), *item.parts.values()))
+        return sum(value.nbytes for value in values if isinstance(value, np.ndarray))
+
     def bind(self, arguments: Arguments, outputs: Sequence[np.ndarray]) -> Routine:
         """A routine that reads `arguments` each time it runs, and writes to `outputs`. Each thread needs its own."""
         arguments = self._spelt(arguments)
@@ -132,8 +141,8 @@ class Compiled:
         try:
             return self.code.bind(arguments, outputs)
         except Obstacle as obstacle:  # Traced code is compiled, and checked, when it is first bound.
-            self.obstacles.append(obstacle)
-            self._trace, self.code = None, self._by_numba() or self._in_python()
+            self.obstacles.append(obstacle.detached())
+            self._leave_route()
             return self.code.bind(arguments, outputs)
 
     def in_python(self, arguments: Arguments) -> list[np.ndarray]:
@@ -150,14 +159,7 @@ class Compiled:
         """Give up the present route, whose code is wrong, for the next whose code `passes`."""
         self.obstacles.insert(0, Obstacle(reason))
         self.demoted, self.audited = True, False
-        self.request = replace(self.request, outputs=self.outputs)  # With any type that the route has widened.
-        if self._trace:
-            self._trace = None
-            if code := self._by_numba():
-                self._adopt(code)
-                if passes():
-                    return
-        self._adopt(self._in_python())
+        self._leave_route(passes)
 
     def gradient(self, names: Sequence[str]) -> Code:
         """Code whose outputs are the scalar result, then its gradient in each named argument.
@@ -198,8 +200,10 @@ class Compiled:
         return not self.undefined and not isinstance(self.code, PythonCode)
 
     @property
-    def route(self) -> str:
-        return TRACED if self._trace else NUMBA if self.compiled else PYTHON
+    def route(self) -> Route:
+        if self._trace:
+            return TRACED
+        return NUMBA if self.compiled else PYTHON
 
     @property
     def python_function(self) -> Callable[..., Any]:
@@ -229,20 +233,21 @@ class Compiled:
                 self.frozen, self.label, map(self._spelt, chain([first], examples)), self._select
             )
         except Undefined as error:
-            if not self._patient:
+            if not self.policy.may_wait:
                 raise
             self.undefined, range_error = error, error.range_error
-        if self._density and range_error:
-            self.range_error, self._tries_numba = range_error, False
+        if self.policy.nan_out_of_range and range_error:
+            self.range_error, self.policy = range_error, self.policy.without(NUMBA)
         if self.undefined:
             return
         self.example = {name: self.probes[0].arguments[own] for name, own in self._spelling.items()}
         constant = frozenset(own for name, own in self._spelling.items() if name in self._constant)
         self.request = Request(self.frozen, self.probes[0].arguments, constant, self._describe(), self._total)
-        self._adopt(self._first_route_that_works())
+        draws = any(isinstance(value, Generator) for value in self.example.values())
+        self._take_first(self.policy.attempts(draws, self.obstacles))
         self._seconds = time.perf_counter() - start
 
-    def _spelt(self, arguments: Arguments) -> dict[str, Any]:
+    def _spelt(self, arguments: Arguments) -> Arguments:
         return {own: arguments[name] for name, own in self._spelling.items()}
 
     def _adopt(self, code: Code) -> None:
@@ -259,28 +264,32 @@ class Compiled:
             outputs.append(Output(path, () if self._total else value.shape, dtype))
         return tuple(outputs)
 
-    def _first_route_that_works(self) -> Code:
-        if self._jit is False:
-            return PythonCode(self.function, self.request, self.range_error)
-        # A function that draws needs no gradient, so it is traced only where that is quicker, or Numba fails.
-        draws = any(isinstance(value, Generator) for value in self.request.example.values())
-        if code := self._by_tracing(brief=draws and self._tries_numba) or self._by_numba():
-            return code
-        if isinstance(self.obstacles[0], BetterUntraced) and (code := self._by_tracing(brief=False)):
-            return code
-        return self._in_python()
+    def _take_first(self, attempts: Iterable[Attempt], passes: Callable[[], bool] = lambda: True) -> None:
+        """Adopt the code of the first attempt that works and `passes`, or else go to Python."""
+        for route, brief in attempts:
+            code = self._by_tracing(brief) if route == TRACED else self._by_numba()
+            if code:
+                self._adopt(code)
+                if passes():
+                    return
+        self._adopt(self._in_python())
+
+    def _leave_route(self, passes: Callable[[], bool] = lambda: True) -> None:
+        attempts, self._trace = self.policy.attempts_after(self.route), None
+        self.request = replace(self.request, outputs=self.outputs)  # With any type that the route has widened.
+        self._take_first(attempts, passes)
+        if self.on_change_of_route:
+            self.on_change_of_route(self)
 
     def _by_tracing(self, brief: bool) -> Code | None:
         try:
             self._trace = Trace(self.request, self.probes, brief=brief)
         except Obstacle as obstacle:
-            self.obstacles.insert(0, obstacle)
+            self.obstacles.insert(0, obstacle.detached())
             return None
         return self._trace.value
 
     def _by_numba(self) -> Code | None:
-        if not self._tries_numba:
-            return None
         try:
             if not (self._numba and self._numba.serves(self.request)):
                 self._numba = NumbaCode(self.request)
@@ -288,11 +297,11 @@ class Compiled:
                 self._verify(self._numba, item)
             return self._numba
         except Obstacle as obstacle:
-            self.obstacles.append(obstacle)
+            self.obstacles.append(obstacle.detached())
             return None
 
     def _in_python(self) -> Code:
-        if self._jit:
+        if PYTHON not in self.policy.routes:
             cause = self.obstacles[0 if self.demoted else -1]
             raise ModelError(f"{self.label} cannot be compiled, and jit=True forbids Python: {cause}")
         return PythonCode(self.frozen if self.demoted else self.function, self.request, self.range_error)

@@ -11,14 +11,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcmc_engine.arguments import Seed, resolve_seed
+from mcmc_engine.arguments import Seed, resolve_seed, stream_keys
 from mcmc_engine.direct.coverage import require_coverage
 from mcmc_engine.direct.envelope import Peak, climb, highest, tail_ratios
 from mcmc_engine.direct.exploration import explore
-from mcmc_engine.direct.pieces import Size, checkpoint, rng_at, run_draws, shape_of, stream_keys
+from mcmc_engine.direct.pieces import Size, rng_at, run_draws, shape_of
 from mcmc_engine.direct.ratios import Ratio, least_ratio
 from mcmc_engine.distributions.rng import Rng
 from mcmc_engine.errors import ModelError
+from mcmc_engine.threads import leave_if_halted
 from mcmc_kernels.direct.blocks import SLACK, accept, count_irregular
 
 _PILOT = 8192
@@ -170,7 +171,7 @@ class _Run:
         verdicts = np.empty(block, np.uint8)
         filled, tried, deadline = 0, 0, time.monotonic() + _PATIENCE_SECONDS
         while filled < len(out) and not (self.excesses and min(self.excesses.copy()) < piece.start):
-            checkpoint()
+            leave_if_halted()
             count = int(min(block, 16 + 1.1 * (len(out) - filled) / max(self.rate, _LEAST_RATE)))
             points, log_proposal = self._sample(rng, count)
             log_target = self._target(points)

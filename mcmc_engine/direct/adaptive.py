@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 
 from mcmc_engine.arguments import Seed, resolve_seed
+from mcmc_engine.compiler.spot_checks import with_audit
 from mcmc_engine.direct.accept_reject import RejectionResult
 from mcmc_engine.direct.alias import alias_table
-from mcmc_engine.direct.auditing import with_audit
-from mcmc_engine.direct.pieces import Size, checkpoint, run_draws, shape_of
+from mcmc_engine.direct.pieces import Size, run_draws, shape_of
 from mcmc_engine.direct.survey import FARTHEST, Line, Support, SurveyedDensity, check_support, on_line
 from mcmc_engine.distributions.rng import Rng
 from mcmc_engine.errors import ModelError
+from mcmc_engine.threads import leave_if_halted
 from mcmc_kernels.direct.alias import draw_steps
 
 _SPACING = 0.1
@@ -93,7 +94,7 @@ class _Envelope:
         pending, tried = np.empty((len(out), 2), np.int64), 0
         draws, places = out, None
         while len(draws):  # At least nine in ten of what is left are accepted in each round.
-            checkpoint()
+            leave_if_halted()
             tried += len(draws)
             at, cells = pending[: draw_steps(rng.stream, self._table, self._spans, draws, pending)].T
             if places is not None:

@@ -1,18 +1,17 @@
 """Makes many draws with a user's function that makes one."""
 
-import threading
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from mcmc_engine.compiler.audit import Judge, Mismatch, Outcome, outcome_of, step_down
-from mcmc_engine.direct.auditing import Checks, forgiving, rounding_floor
+from mcmc_engine.compiler.functions.request import Arguments
+from mcmc_engine.compiler.positional import ThreadBinding, compile_positional
+from mcmc_engine.compiler.recorder import Recorder
+from mcmc_engine.compiler.spot_checks import Checks, forgiving, rounding_floor
 from mcmc_engine.direct.pieces import rng_at
-from mcmc_engine.direct.positional import bind_positional, compile_positional
 from mcmc_engine.direct.rows import in_slices
-from mcmc_engine.direct.witness import Witness
 from mcmc_engine.distributions.rng import Rng
 from mcmc_kernels.direct.blocks import STATE_EVERY, draw_rows
 from mcmc_kernels.struct import Routine
@@ -21,9 +20,9 @@ from mcmc_kernels.struct import Routine
 class Drawing:
     """`draw(rng)`, compiled if it can be. Any draw can be made again, from a state of the stream a little before it."""
 
-    def __init__(self, draw: Callable[[Rng], Any]) -> None:
+    def __init__(self, draw: Callable[[Rng], object]) -> None:
         self._compiled = compile_positional(draw, "draw", [(Rng.seeded(0),)], dtype=None)
-        self._local, self._witness = threading.local(), Witness()
+        self._binding, self._recorder = ThreadBinding(), Recorder()
 
     def __call__(self, rng: Rng, count: int) -> np.ndarray:
         routine, result = self._bound(rng)
@@ -44,22 +43,18 @@ class Drawing:
         in_slices(run, count, failed)
         if self._compiled.compiled:
             values = out.astype(float, copy=False)
-            self._witness.note(values, values, origins)
+            self._recorder.record(values, values, origins)
         return out
 
     def _bound(self, rng: Rng) -> tuple[Routine, np.ndarray]:
         """This thread's routine, set to draw from `rng`, and its result."""
-        if getattr(self._local, "code", None) is not self._compiled.code:
-            own = Rng.seeded(0)
-            self._local.bound = own, *bind_positional(self._compiled, [own])
-            self._local.code = self._compiled.code
-        own, routine, result = self._local.bound
+        routine, _, (own,), result = self._binding.to(self._compiled)
         own.stream = rng.stream
         return routine, result
 
     def checks(self) -> Iterator[Checks]:
-        if testimony := self._witness.testify():
-            cases, essential = testimony
+        if recorded := self._recorder.take_cases():
+            cases, essential = recorded
             floor = rounding_floor(cases.values)
 
             def check(case: int) -> None:
@@ -67,7 +62,7 @@ class Drawing:
 
             yield Checks(check, essential, len(cases.points))
 
-    def _compare(self, origin: np.ndarray, found: Outcome, floor: Any = 0.0) -> None:
+    def _compare(self, origin: np.ndarray, found: Outcome, floor: np.ndarray | float = 0.0) -> None:
         rng = rng_at(origin[:4])
         routine, _ = self._bound(rng)
         for _ in range(int(origin[4])):
@@ -75,7 +70,7 @@ class Drawing:
         state = np.array([rng.stream.a, rng.stream.b, rng.stream.c, rng.stream.counter], np.uint64)
 
         def difference(found: Outcome) -> str | None:
-            def in_python(_: Any) -> list[np.ndarray]:
+            def in_python(_: Arguments) -> list[np.ndarray]:
                 (expected,) = self._compiled.in_python({self._compiled.names[0]: rng_at(state)})
                 return [expected if isinstance(found, Exception) else forgiving(expected, found[0], floor)]
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mcmc_engine.direct.auditing import Auditable
+from mcmc_engine.compiler.spot_checks import Auditable
 from mcmc_engine.direct.pointwise import Pointwise
 from mcmc_engine.direct.proposals import Proposal, Sampler, as_points
 from mcmc_engine.distributions.rng import Rng

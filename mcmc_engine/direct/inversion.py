@@ -9,14 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mcmc_engine.arguments import Seed, resolve_seed
-from mcmc_engine.direct.auditing import with_audit
-from mcmc_engine.direct.pieces import BLOCK, Size, run_draws, shape_of, spans
+from mcmc_engine.compiler.spot_checks import with_audit
+from mcmc_engine.direct.pieces import BLOCK, Size, run_draws, shape_of
 from mcmc_engine.direct.pointwise import OnPoints, Pointwise
 from mcmc_engine.direct.quadrature import Integral, halfway
 from mcmc_engine.direct.survey import FINE_SPACING, Support, SurveyedDensity, check_support, grid, on_line
 from mcmc_engine.distributions.rng import Rng
 from mcmc_engine.errors import ModelError
 from mcmc_engine.inputs import refuse_masked
+from mcmc_engine.threads import spans
 from mcmc_kernels.direct.inversion import DEGREE, GUIDE_BITS, apply_quantiles, draw_quantiles
 from mcmc_kernels.random.stream import fill_open_uniform
 from mcmc_kernels.struct import own

@@ -1,8 +1,8 @@
 """Applies a user's function of one point to many points, in the quickest way that gives the same values."""
 
 import contextlib
-import threading
 from collections.abc import Callable, Iterator
+from enum import Enum
 from functools import cached_property, partial
 from typing import Any, Literal
 
@@ -11,27 +11,25 @@ import numpy as np
 from mcmc_engine.compiler.audit import Judge, Mismatch, Outcome, outcome_of, step_down
 from mcmc_engine.compiler.backend.broadcast import define
 from mcmc_engine.compiler.compiled import Compiled
-from mcmc_engine.compiler.functions.references import python_function
-from mcmc_engine.compiler.functions.request import as_passed
+from mcmc_engine.compiler.functions.request import Arguments, as_passed
+from mcmc_engine.compiler.policy import IN_PYTHON, WORTH_A_WARNING, Policy, for_loop_over_points
+from mcmc_engine.compiler.positional import ThreadBinding, compile_positional
+from mcmc_engine.compiler.recorder import Cases, Recorder, Relevance
 from mcmc_engine.compiler.scan import scan
-from mcmc_engine.direct.auditing import Checks, forgiving, rounding_floor
-from mcmc_engine.direct.pieces import BLOCK, spans
-from mcmc_engine.direct.positional import bind_positional, compile_positional
+from mcmc_engine.compiler.spot_checks import Checks, forgiving, rounding_floor
+from mcmc_engine.direct.pieces import BLOCK
 from mcmc_engine.direct.rows import run_rows
-from mcmc_engine.direct.witness import Cases, Relevance, Witness
 from mcmc_engine.errors import ModelError, PerformanceWarning, show, warn
 from mcmc_engine.inputs import nan_where_masked
+from mcmc_engine.threads import spans
 from mcmc_kernels.direct.blocks import apply_in_runs
 from mcmc_kernels.faults import Fault
-from mcmc_kernels.struct import Routine, zeros
 
 OnPoints = Callable[[np.ndarray], np.ndarray]
 Kind = Literal["log-density", "cdf", "other"]
-Form = Literal["compiled into a loop", "called on an array of points", "compiled"]
+Difference = Callable[[np.ndarray, Outcome], str | None]  # How what was found at a point differs from Python's value.
 
 _LOOP = 256  # Points in one run of a compiled loop.
-_WORTH_A_LOOP = 2**20  # Evaluations. For fewer, NumPy or single calls are done before the compiler would be.
-_WORTH_A_WARNING = 2**17
 _NEGLIGIBLE = 300.0  # Log-densities this far below the highest may differ, as they do when only one form underflows.
 
 # A search looks at every scale, so most of its points lie where the distribution has no mass.
@@ -39,6 +37,14 @@ _WHERE_THE_MASS_IS: dict[Kind, Relevance] = {
     "log-density": lambda values: values[:, 0] > values[np.isfinite(values)].max() - 25,
     "cdf": lambda values: (np.abs(values[:, 0]) > 1e-10) & (np.abs(values[:, 0] - 1) > 1e-10),
 }
+
+
+class Form(Enum):
+    """A fast way to apply the function, and what a message calls it."""
+
+    LOOP = "compiled into a loop"
+    ARRAY = "called on an array of points"
+    SINGLE = "compiled"
 
 
 def _ignore(row: int, error: Exception) -> None:
@@ -54,12 +60,18 @@ class Pointwise:
 
     A function that gives the same values for a whole array of the examples as for each one is called on arrays. So the
     examples should include extremes, which expose a function that looks at all its points together. Any other function
-    is compiled. For much work, either kind is compiled into a loop over points. Each of these forms has a witness,
+    is compiled. For much work, either kind is compiled into a loop over points. Each of these forms has a recorder,
     and `checks` compares what that saw with the function of one point in Python.
     """
 
     def __init__(
-        self, function: Any, label: str, examples: np.ndarray, *, scalar: bool = True, kind: Kind = "other"
+        self,
+        function: Callable[..., Any],
+        label: str,
+        examples: np.ndarray,
+        *,
+        scalar: bool = True,
+        kind: Kind = "other",
     ) -> None:
         if not callable(function):
             raise ModelError(f"{label} must be a function of one point; got {type(function).__name__}.")
@@ -67,13 +79,14 @@ class Pointwise:
         self._examples = [(np.array(point, order="C"),) for point in examples]
         self._regular, values = self._try(examples)
         if not values:  # Compiling explains what is wrong, in the user's terms.
-            compile_positional(function, label, self._examples, route="python")
+            compile_positional(function, label, self._examples, policy=IN_PYTHON)
         shape = values[0].shape
         if scalar and np.prod(shape) != 1:
             raise ModelError(f"{label} must return one number for one point, not shape {shape}. Add them with np.sum.")
         self.shape = () if scalar else shape
-        self._local = threading.local()
-        self._witnesses: dict[tuple[Form, bool], Witness] = {}  # By form, and by whether the calls were lenient.
+        self._single_binding, self._loop_binding = ThreadBinding(), ThreadBinding()
+        self._loop: Compiled | None = None
+        self._recorders: dict[tuple[Form, bool], Recorder] = {}  # By form, and by whether the calls were lenient.
         self._stepped_down = False
         self.takes_arrays = self._agrees_on_arrays(values)
 
@@ -85,9 +98,9 @@ class Pointwise:
             return np.concatenate([self(points[span], lenient=lenient) for span in spans(0, len(points), BLOCK)])
         values = self._on_array(points) if self.takes_arrays else None
         if values is not None:
-            return self._noted("called on an array of points", lenient, points, values)
+            return self._recorded(Form.ARRAY, lenient, points, values)
         values = self._on_each(points, _ignore if lenient else partial(self._failed, points))
-        return self._noted("compiled", lenient, points, values) if self._compiled.compiled else values
+        return self._recorded(Form.SINGLE, lenient, points, values) if self._compiled.compiled else values
 
     @property
     def in_python(self) -> bool:
@@ -96,23 +109,25 @@ class Pointwise:
 
     def for_work(self, evaluations: float) -> OnPoints:
         """The quickest form for about this many evaluations. It may differ from another form by rounding."""
-        if evaluations >= _WORTH_A_WARNING and self.in_python and not self._stepped_down:
+        if evaluations >= WORTH_A_WARNING and self.in_python and not self._stepped_down:
             advice = "It runs in Python, a point at a time. Rewrite that line, or make the function work on arrays."
             warn(f"{self._label}: {self._compiled.obstacles[-1]}\n{advice}", PerformanceWarning)
-        # A loop gains little over single calls unless it is traced, which fuses and vectorises it.
-        promising = python_function(self._function) and (self.takes_arrays or self._compiled.source)
-        return self._in_loops if evaluations >= _WORTH_A_LOOP and promising and self._loop.compiled else self
+        single_route = None if self.takes_arrays else self._compiled.route
+        policy = for_loop_over_points(self._function, evaluations, single_route)
+        if not policy.compiles:
+            return self
+        self._loop = self._loop or self._compile_loop(policy)
+        return partial(self._in_loops, self._loop) if self._loop.compiled else self
 
     @cached_property
     def _compiled(self) -> Compiled:
         return compile_positional(self._function, self._label, self._examples)
 
-    @cached_property
-    def _loop(self) -> Compiled:
+    def _compile_loop(self, policy: Policy) -> Compiled:
         body = ["return scan(lambda carry, x: (carry, function(x)), 0.0, points)[1]"]
         loop = define("points", body, scan=scan, function=self._function)
         example = np.resize(self._regular, (_LOOP, *self._regular.shape[1:]))
-        return compile_positional(loop, self._label, [(example,)], route="traced")
+        return compile_positional(loop, self._label, [(example,)], policy=policy)
 
     def _try(self, examples: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
         """The examples at which the function gives numbers, and those numbers."""
@@ -145,67 +160,64 @@ class Pointwise:
             return None
         return values if values.shape == (len(points), *self.shape) else None
 
-    def _bound(self, name: str, compiled: Compiled) -> tuple[Routine, np.ndarray, np.ndarray]:
-        """This thread's routine, with its argument and result."""
-        if not hasattr(self._local, name) or getattr(self._local, name)[0] is not compiled.code:
-            (example,) = compiled.request.example.values()
-            argument = zeros(example.shape, example.dtype)
-            routine, result = bind_positional(compiled, [argument])
-            setattr(self._local, name, (compiled.code, (routine, argument, result)))
-        return getattr(self._local, name)[1]
-
     def _on_each(self, points: np.ndarray, failed: Callable[[int, Exception], None]) -> np.ndarray:
         rows = np.require(points, self._examples[0][0].dtype, ["C", "W"])
-        return run_rows(*self._bound("each", self._compiled), rows, failed).reshape(len(rows), *self.shape)
+        routine, (argument,), _, result = self._single_binding.to(self._compiled)
+        return run_rows(routine, argument, result, rows, failed).reshape(len(rows), *self.shape)
 
     def _failed(self, points: np.ndarray, row: int, error: Exception) -> None:
         if self._compiled.compiled:
-            self._compare("compiled", points[row], error, self._difference)
+            self._compare(Form.SINGLE, points[row], error, self._difference)
         place = f"The point was {points[row]}."
         if isinstance(error, Fault):
             raise ModelError(f"{self._label} {error}. {place}") from None
         error.add_note(place)
         raise error
 
-    def _in_loops(self, points: np.ndarray) -> np.ndarray:
+    def _in_loops(self, loop: Compiled, points: np.ndarray) -> np.ndarray:
         if len(points) < _LOOP:
             return self(points)
         values = np.empty((len(points), *self.shape))
         try:
-            routine, argument, result = self._bound("loop", self._loop)
+            routine, (argument,), _, result = self._loop_binding.to(loop)
             apply_in_runs(routine, argument.ravel(), result.ravel(), points.ravel(), values.ravel(), _LOOP)
         except Exception:  # As in `_on_array`.
             return self(points)
-        return self._noted("compiled into a loop", False, points, values)
+        return self._recorded(Form.LOOP, False, points, values)
 
-    def _noted(self, form: Form, lenient: bool, points: np.ndarray, values: np.ndarray) -> np.ndarray:
-        if (form, lenient) not in self._witnesses:
-            self._witnesses.setdefault(
-                (form, lenient), Witness(_WHERE_THE_MASS_IS.get(self._kind) if lenient else None)
-            )
-        self._witnesses[form, lenient].note(points, values)
+    def _recorded(self, form: Form, lenient: bool, points: np.ndarray, values: np.ndarray) -> np.ndarray:
+        if (form, lenient) not in self._recorders:
+            relevance = _WHERE_THE_MASS_IS.get(self._kind) if lenient else None
+            self._recorders.setdefault((form, lenient), Recorder(relevance))
+        self._recorders[form, lenient].record(points, values)
         return values
 
     def checks(self) -> Iterator[Checks]:
         # Lenient calls last, so that an error in Python at a point of the run itself comes before any step down.
-        for (form, lenient), witness in sorted(self._witnesses.items(), key=lambda item: item[0][1]):
-            if testimony := witness.testify():
-                cases, essential = testimony
+        for (form, lenient), recorder in sorted(self._recorders.items(), key=lambda item: item[0][1]):
+            if recorded := recorder.take_cases():
+                cases, essential = recorded
                 top = cases.values[np.isfinite(cases.values)].max(initial=-np.inf)
                 floor = rounding_floor(np.ones(1) if self._kind == "cdf" else cases.values)
                 difference = partial(self._difference, lenient=lenient, top=top, floor=floor)
                 yield Checks(partial(self._check, form, cases, difference), essential, len(cases.points))
 
-    def _check(self, form: Form, cases: Cases, difference: Callable[..., str | None], case: int) -> None:
+    def _check(self, form: Form, cases: Cases, difference: Difference, case: int) -> None:
         self._compare(form, cases.points[case], [cases.values[case, ...]], difference)
 
     def _difference(
-        self, point: np.ndarray, found: Outcome, *, lenient: bool = False, top: float = -np.inf, floor: Any = 0.0
+        self,
+        point: np.ndarray,
+        found: Outcome,
+        *,
+        lenient: bool = False,
+        top: float = -np.inf,
+        floor: np.ndarray | float = 0.0,
     ) -> str | None:
         """How `found` differs from Python's value. Unless `lenient`, an error in Python alone is raised."""
         log_density = self._kind == "log-density"
 
-        def in_python(arguments: Any) -> list[np.ndarray]:
+        def in_python(arguments: Arguments) -> list[np.ndarray]:
             expected = nan_where_masked(self._function(as_passed(arguments["x"]))).reshape(self.shape)
             if expected.dtype.kind == "c":
                 return [np.full(self.shape, np.nan)]
@@ -226,12 +238,12 @@ class Pointwise:
                 return None
             return f"gives {found[0]} where Python raises {type(error).__name__} ({error})"  # type: ignore[index]
 
-    def _compare(self, form: Form, point: np.ndarray, found: Outcome, difference: Callable[..., str | None]) -> None:
+    def _compare(self, form: Form, point: np.ndarray, found: Outcome, difference: Difference) -> None:
         if wrong := difference(point, found):
-            reason = f"{form}, it {wrong}, at {show({'x': point})}"
+            reason = f"{form.value}, it {wrong}, at {show({'x': point})}"
             raise Mismatch(f"{self._label}: {reason}.", partial(self._step_down, form, reason, point, difference))
 
-    def _step_down(self, form: Form, reason: str, point: np.ndarray, difference: Callable[..., str | None]) -> str:
+    def _step_down(self, form: Form, reason: str, point: np.ndarray, difference: Difference) -> str:
         """Give up this form, and each one after it that is wrong at the same point."""
         self._stepped_down = True
 
@@ -241,11 +253,11 @@ class Pointwise:
         def is_right_on_each() -> bool:
             return not self._compiled.compiled or is_right(partial(self._on_each, failed=_raise))
 
-        if form == "compiled into a loop":
+        if form is Form.LOOP and self._loop:
             self._loop.demote(reason)
             if self.takes_arrays and is_right(self._on_array):
                 return "Starting again, on arrays in Python."
-        if form != "compiled":
+        if form is not Form.SINGLE:
             self.takes_arrays = False
             if is_right_on_each():
                 return "Starting again, a point at a time."

@@ -11,14 +11,16 @@ from numpy.typing import ArrayLike
 
 from mcmc_engine.arguments import Seed, resolve_seed
 from mcmc_engine.compiler.compiled import freeze
-from mcmc_engine.direct.auditing import Auditable, with_audit
+from mcmc_engine.compiler.policy import IN_PYTHON
+from mcmc_engine.compiler.positional import compile_positional
+from mcmc_engine.compiler.spot_checks import Auditable, with_audit
 from mcmc_engine.direct.drawing import Drawing
-from mcmc_engine.direct.pieces import BLOCK, Size, run_draws, shape_of, spans
+from mcmc_engine.direct.pieces import BLOCK, Size, run_draws, shape_of
 from mcmc_engine.direct.pointwise import Pointwise
-from mcmc_engine.direct.positional import compile_positional
 from mcmc_engine.distributions.rng import Rng
 from mcmc_engine.errors import ModelError
 from mcmc_engine.inputs import refuse_masked
+from mcmc_engine.threads import spans
 
 Sampler = Callable[[Rng, int], tuple[np.ndarray, np.ndarray]]  # So many points, and their log-densities.
 
@@ -54,7 +56,7 @@ class Proposal:
         self._draw: Callable[[Rng, int], Any]
         if sized:
             few = functools.partial(draw, **{sized[0]: 7})
-            shape = compile_positional(few, "draw", [(Rng.seeded(0),)], route="python").outputs[0].shape
+            shape = compile_positional(few, "draw", [(Rng.seeded(0),)], policy=IN_PYTHON).outputs[0].shape
             if shape[:1] != (7,):
                 raise ModelError(f"draw(rng, size) must return `size` points along a first axis; got {shape} for 7.")
             self._draw = lambda rng, size: draw(rng, **{sized[0]: size})

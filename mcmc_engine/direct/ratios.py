@@ -5,12 +5,12 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from mcmc_engine.direct.auditing import with_audit
+from mcmc_engine.compiler.spot_checks import with_audit
 from mcmc_engine.direct.frozen import as_proposal
-from mcmc_engine.direct.pieces import spans
 from mcmc_engine.direct.target import Target
 from mcmc_engine.distributions.rng import Rng
 from mcmc_engine.errors import ModelError, warn
+from mcmc_engine.threads import spans
 from mcmc_kernels.direct.blocks import RELATIVE_SLACK
 
 T = TypeVar("T")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mcmc_engine.direct.pieces import checkpoint
+from mcmc_engine.threads import leave_if_halted
 from mcmc_kernels.direct.blocks import apply_to_rows
 from mcmc_kernels.struct import Routine
 
@@ -19,7 +19,7 @@ def in_slices(run: Callable[[np.ndarray, int], None], count: int, failed: Callab
     """
     at, length = np.zeros(1, np.int64), 64
     while (first := int(at[0])) < count:
-        checkpoint()
+        leave_if_halted()
         start = time.perf_counter()
         try:
             run(at, min(first + length, count))

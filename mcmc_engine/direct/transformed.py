@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mcmc_engine.compiler.compiled import freeze
-from mcmc_engine.direct.auditing import Auditable
+from mcmc_engine.compiler.spot_checks import Auditable
 from mcmc_engine.direct.frozen import as_proposal
 from mcmc_engine.direct.pointwise import Pointwise
 from mcmc_engine.direct.proposals import Proposal, Sampler

@@ -8,16 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcmc_engine.arguments import Seed, resolve_seed, whole_number
+from mcmc_engine.arguments import Seed, resolve_seed, stream_keys, whole_number
+from mcmc_engine.compiler.spot_checks import with_audit
 from mcmc_engine.direct.alias import discrete
-from mcmc_engine.direct.auditing import with_audit
 from mcmc_engine.direct.coverage import Unreached, require_coverage, require_visited
 from mcmc_engine.direct.exploration import Survey, explore
-from mcmc_engine.direct.pieces import Size, rng_at, run_draws, run_pieces, spans, stream_keys
+from mcmc_engine.direct.pieces import Size, rng_at, run_draws
 from mcmc_engine.direct.pointwise import Pointwise
 from mcmc_engine.direct.ratios import Ratio
 from mcmc_engine.distributions.rng import Rng
 from mcmc_engine.errors import ConvergenceWarning, ModelError, warn
+from mcmc_engine.threads import run_pieces, spans
 from mcmc_kernels.direct.blocks import count_irregular
 
 _FINITE_VARIANCE = 0.5  # The largest Pareto k at which weights have one, so that standard errors hold.

@@ -9,10 +9,11 @@ from typing import Any, Self
 import cloudpickle
 import numpy as np
 
-from mcmc_engine.compiler.compiled import ROUTES, Compiled, warn_if_slow
-from mcmc_engine.compiler.functions.fingerprint import digest
+from mcmc_engine.compiler import cache, policy
+from mcmc_engine.compiler.compiled import Compiled, warn_if_slow
 from mcmc_engine.compiler.functions.probing import Select
 from mcmc_engine.compiler.functions.request import Arguments, Obstacle
+from mcmc_engine.compiler.policy import ROUTES
 from mcmc_engine.distributions.rng import Rng
 from mcmc_engine.errors import ModelError
 from mcmc_engine.model import results
@@ -140,7 +141,7 @@ class Model:
     @property
     def compile_time(self) -> float:
         """Seconds spent so far on compiling this model's functions."""
-        return sum(item.seconds for item in [*self.functions, *self._extras.values()])
+        return sum(item.seconds for item in self._all_compiled())
 
     def log_density(self, /, **values: Any) -> float:
         """The compiled log-density at natural values: -inf outside the supports, and with no Jacobian."""
@@ -193,33 +194,33 @@ class Model:
 
     def compile_step(self, function: Function, label: str, select: Select) -> Compiled:
         """Compile a function that draws new values. The code is kept for as long as nothing that it reads changes."""
-        key = (label, id(function), digest(function))
-        if key not in self._extras:
-            examples = self.examples(rng=True)
-            self._extras[key] = Compiled(
-                function, label, examples, select, constant=self.constant, dtype=float, jit=self.jit
-            )
-            warn_if_slow([self._extras[key]])
-        return self._extras[key]
+
+        def build() -> Compiled:
+            examples, allowed = self.examples(rng=True), policy.for_jit(self.jit)
+            compiled = Compiled(function, label, examples, select, constant=self.constant, dtype=float, policy=allowed)
+            warn_if_slow([compiled])
+            return compiled
+
+        return self._steps.shared(function, label, build)
 
     def verdicts(self) -> Verdicts:
         """What runs have found wrong, in plain values, for a store or a worker to `impose`."""
-        demoted = [item for item in (*self.functions, *self._extras.values()) if item.demoted]
+        demoted = [item for item in self._all_compiled() if item.demoted]
         routes = {item.label: [item.route, str(item.obstacles[0])] for item in demoted}
         return {"routes": routes, "gradient": self.withdrawn_gradient}
 
     def impose(self, verdicts: Verdicts) -> None:
         self.withdrawn_gradient = self.withdrawn_gradient or verdicts["gradient"]
-        for item in (*self.functions, *self._extras.values()):
+        for item in self._all_compiled():
             route, reason = verdicts["routes"].get(item.label, (item.route, ""))
             while ROUTES.index(item.route) < ROUTES.index(route):
                 item.demote(reason)
 
     def pointwise(self, name: str) -> Compiled:
         """A likelihood without its sum."""
-        if name not in self._extras:
-            self._extras[name] = self.likelihoods[name].variant(self.examples(), total=False)
-        return self._extras[name]
+        if name not in self._pointwise:
+            self._pointwise[name] = self.likelihoods[name].variant(self.examples(), total=False)
+        return self._pointwise[name]
 
     def gradient_obstacle(self, names: Sequence[str]) -> Obstacle | None:
         """What stands in the way of a gradient in these parameters, if anything does."""
@@ -280,17 +281,22 @@ class Model:
     def __reduce__(self) -> tuple[Any, ...]:
         return _rebuild, (cloudpickle.dumps(self.arguments()),)
 
+    def _all_compiled(self) -> list[Compiled]:
+        return [*self.functions, *self._steps, *self._pointwise.values()]
+
     def _forget(self) -> None:
-        self._extras: dict[Any, Compiled] = {}
+        self._steps = cache.for_model()
+        self._pointwise: dict[str, Compiled] = {}
         self._staircases = self._has_hierarchy = self.withdrawn_gradient = None
         self._local = threading.local()
 
     def _compile(
         self, function: Function, label: str, select: Select, dtype: type | None = None, total: bool = False
     ) -> Compiled:
-        density = select in (results.scalar, results.pointwise)
-        options: dict[str, Any] = {"constant": self.constant, "total": total, "dtype": dtype, "jit": self.jit}
-        return Compiled(function, label, self.examples(), select, patient=True, density=density, **options)
+        allowed = policy.for_model(self.jit, is_density=select in (results.scalar, results.pointwise))
+        return Compiled(
+            function, label, self.examples(), select, constant=self.constant, total=total, dtype=dtype, policy=allowed
+        )
 
     def _compile_again(self, functions: Collection[Compiled]) -> None:
         def again(item: Any) -> Any:

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mcmc_engine.compiler.audit import Judge, Mismatch, Outcome, outcome_of
-from mcmc_engine.direct.auditing import Checks, forgiving, rounding_floor
-from mcmc_engine.direct.witness import as_rows, extreme_rows
+from mcmc_engine.compiler.recorder import as_rows, extreme_rows
+from mcmc_engine.compiler.spot_checks import Checks, forgiving, rounding_floor
 from mcmc_engine.errors import show
 from mcmc_engine.inputs import nan_where_masked
 

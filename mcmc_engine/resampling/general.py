@@ -1,26 +1,23 @@
 """Any statistic, on resamples that are built a few at a time. It is compiled if it can be, and called if not."""
 
-import dis
 import functools
 from collections.abc import Callable
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 
 from mcmc_engine.compiler.audit import outcome_of, step_down
 from mcmc_engine.compiler.compiled import Compiled
-from mcmc_engine.compiler.functions.references import code_objects, python_function, reachable
-from mcmc_engine.direct.pieces import checkpoint, run_pieces
-from mcmc_engine.direct.positional import bind_positional, compile_positional
+from mcmc_engine.compiler.policy import TRACED, for_statistic
+from mcmc_engine.compiler.positional import bind_positional, compile_positional
 from mcmc_engine.inputs import nan_where_masked
 from mcmc_engine.resampling.auditing import Audit, IsRight, Versions
 from mcmc_engine.resampling.samples import Group
+from mcmc_engine.threads import leave_if_halted, run_pieces
 from mcmc_kernels.faults import Fault
 from mcmc_kernels.resampling.indices import fill_resamples
-from mcmc_kernels.struct import zeros
 
 _BATCH_VALUES = 2**16  # Values in a batch of resamples, which then stays in the cache.
-_WORTH_COMPILING = 2**20  # Values resampled in all. Below this, Python is done before the compiler would be.
 
 Indices = list[np.ndarray | None]  # For each group, a row of indices for each version of it, or None to leave it be.
 
@@ -32,16 +29,9 @@ def on_slices(statistic: Callable[..., Any], *samples: Any) -> Any:
         return nan_where_masked(statistic(*samples))
     values = []
     for index in np.ndindex(leading):
-        checkpoint()
+        leave_if_halted()
         values.append(statistic(*(sample[index] for sample in samples)))
     return np.moveaxis(nan_where_masked(values), 0, -1).reshape(np.shape(values[0]) + leading)
-
-
-def _has_loops(statistic: Callable[..., Any]) -> bool:
-    """Whether the statistic or a helper loops in Python, which is where Numba repays the time that it takes."""
-    functions = filter(None, map(python_function, [statistic, *(value for _, value in reachable(statistic))]))
-    codes = (code for function in functions for code in code_objects(function.__code__))
-    return any("BACKWARD" in item.opname for code in codes for item in dis.get_instructions(code))
 
 
 class General:
@@ -77,7 +67,8 @@ class General:
         def indices(piece: slice) -> Indices:
             chosen: Indices = []
             for group, own in zip(self._groups, keys, strict=True):
-                fill_resamples(group.scheme(), own[piece], out := np.empty((len(own[piece]), group.size), np.int64))
+                out = np.empty((len(own[piece]), group.size), np.int64)
+                fill_resamples(group.scheme(), own[piece], out)
                 chosen.append(group.in_given_order(out))
             return chosen
 
@@ -168,22 +159,20 @@ class General:
         return sentence
 
     def _compile(self, samples: list[np.ndarray], count: int) -> Compiled | None:
-        route: Literal["any", "traced"] = "any" if _has_loops(self._statistic) else "traced"
-        numeric = all(sample.dtype in (bool, np.int64, np.float64) for sample in samples)
-        if not numeric or count * self._values < _WORTH_COMPILING:
+        policy = for_statistic(self._statistic, samples, count * self._values)
+        if not policy.compiles:
             return None
         rows = [sample.reshape(-1, sample.shape[-1])[:3] for sample in samples]
         try:
-            compiled = compile_positional(self._statistic, "statistic", list(zip(*rows, strict=True)), route=route)
+            compiled = compile_positional(self._statistic, "statistic", list(zip(*rows, strict=True)), policy=policy)
         except ValueError:  # It may change its arguments, or draw numbers of its own, and SciPy allows both.
             return None
-        if self._fault and compiled.source:
+        if self._fault and compiled.route == TRACED:
             compiled.demote(self._fault)
         return compiled if compiled.compiled else None
 
     def _run(self, compiled: Compiled, samples: list[np.ndarray]) -> np.ndarray:
-        arguments = [zeros(sample.shape[-1], sample.dtype) for sample in samples]
-        routine, result = bind_positional(compiled, arguments)
+        routine, arguments, _, result = bind_positional(compiled)
 
         def statistic(*vectors: np.ndarray) -> np.ndarray:
             for argument, vector in zip(arguments, vectors, strict=True):

@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from mcmc_engine.arguments import Seed, resolve_seed, whole_number
-from mcmc_engine.direct.auditing import with_audit
-from mcmc_engine.direct.pieces import stream_keys
+from mcmc_engine.arguments import Seed, resolve_seed, stream_keys, whole_number
+from mcmc_engine.compiler.spot_checks import with_audit
 from mcmc_engine.errors import warn
 from mcmc_engine.inputs import nan_where_masked
 from mcmc_engine.resampling.auditing import Audit

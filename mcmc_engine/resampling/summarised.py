@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from mcmc_engine.direct.pieces import run_pieces
 from mcmc_engine.resampling.auditing import Audit, IsRight, Versions
 from mcmc_engine.resampling.general import General
 from mcmc_engine.resampling.moments import Moments, moments_of
 from mcmc_engine.resampling.recognition import Column, Formula, Needs, Summaries
 from mcmc_engine.resampling.samples import Group
+from mcmc_engine.threads import run_pieces
 from mcmc_kernels.resampling.indices import fill_indices
 from mcmc_kernels.resampling.summaries import (
     TILE,

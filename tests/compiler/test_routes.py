@@ -6,6 +6,7 @@ import pytest
 import mcmc_engine as mc
 from mcmc_engine.compiler import traced_route as route
 from mcmc_engine.compiler.compiled import Compiled
+from mcmc_engine.compiler.policy import WITHOUT_NUMBA
 
 
 def halved(x):
@@ -16,8 +17,8 @@ def halved(x):
 
 def test_without_numba_a_function_is_traced_or_else_called():
     examples = [{"x": np.array(3.0)}]
-    assert Compiled(lambda x: x / 2, "f", examples, numba=False).source
-    called = Compiled(halved, "f", examples, numba=False)
+    assert Compiled(lambda x: x / 2, "f", examples, policy=WITHOUT_NUMBA).source
+    called = Compiled(halved, "f", examples, policy=WITHOUT_NUMBA)
     assert not called.compiled
     called.bind({"x": np.array(5.0)}, outputs := called.new_outputs())()
     assert outputs[0] == 0.625

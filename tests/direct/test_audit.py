@@ -8,11 +8,13 @@ import pytest
 from scipy import special, stats
 
 from mcmc_engine import direct
+from mcmc_engine.compiler import cache
 from mcmc_engine.compiler.audit import Allowance
-from mcmc_engine.direct import drawing, pointwise, positional, rows
+from mcmc_engine.compiler.policy import WITHOUT_NUMBA
+from mcmc_engine.compiler.recorder import Recorder
+from mcmc_engine.direct import drawing, pointwise, rows
 from mcmc_engine.direct.frozen import as_proposal
 from mcmc_engine.direct.pointwise import Pointwise
-from mcmc_engine.direct.witness import Witness
 from mcmc_engine.errors import PerformanceWarning
 from mcmc_kernels.calls import PythonCall
 from tests.auditing import mended
@@ -23,7 +25,7 @@ pytestmark = pytest.mark.usefixtures("no_time_to_spare")
 
 @pytest.fixture(autouse=True)
 def no_code_from_other_tests(monkeypatch):
-    monkeypatch.setattr(positional, "_recent", {})
+    monkeypatch.setattr(cache, "BETWEEN_CALLS", cache.CodeCache(most_entries=64))
 
 
 @pytest.fixture
@@ -160,7 +162,7 @@ def test_a_wrong_draw(monkeypatch):
             out[done] += out[done] > 5
 
     monkeypatch.setattr(drawing, "draw_rows", wrong_in_the_tail)
-    monkeypatch.setattr(proposal._draw._compiled, "_tries_numba", False)
+    monkeypatch.setattr(proposal._draw._compiled, "policy", WITHOUT_NUMBA)
     np.testing.assert_array_equal(mended(lambda: proposal.draw(50_000, seed=1), "proposal's draw"), expected)
 
 
@@ -185,13 +187,13 @@ def test_the_calls_in_python_do_not_grow_with_the_work():
 
 
 @pytest.mark.parametrize("columns", [1, 3])
-def test_a_witness_keeps_the_extremes_of_every_column(columns):
-    generator, witness = np.random.default_rng(1), Witness()
+def test_a_recorder_keeps_the_extremes_of_every_column(columns):
+    generator, recorder = np.random.default_rng(1), Recorder()
     points = generator.normal(size=(200_000, columns)) * 10.0 ** np.arange(columns)
     values = np.where(generator.random(len(points)) < 0.1, -np.inf, generator.normal(size=len(points)))
     for block in np.split(np.arange(len(points)), 40):
-        witness.note(points[block], values[block])
-    cases, _ = witness.testify()
+        recorder.record(points[block], values[block])
+    cases, _ = recorder.take_cases()
     for extreme in np.min, np.max:
         np.testing.assert_array_equal(extreme(cases.points, axis=0), extreme(points, axis=0))
         assert extreme(cases.values[np.isfinite(cases.values)]) == extreme(values[np.isfinite(values)])

@@ -9,9 +9,9 @@ import pytest
 from scipy import stats
 
 from mcmc_engine import direct
+from mcmc_engine.compiler import positional
 from mcmc_engine.direct.pieces import BLOCK, PIECE
 from mcmc_engine.direct.pointwise import Pointwise
-from mcmc_engine.direct.positional import compile_positional
 from mcmc_engine.errors import ModelError
 from mcmc_engine.resampling import bootstrap, jackknife
 
@@ -117,6 +117,11 @@ def test_the_compiled_form_for_much_work_gives_the_same_values():
     quick = function.for_work(1e12)
     assert quick is not function
     np.testing.assert_allclose(quick(points), function(points), rtol=0, atol=1e-14)
+
+
+def compile_positional(*arguments):
+    """The code alone, which is what calls share."""
+    return positional.compile_positional(*arguments).code
 
 
 def test_code_is_reused_until_the_function_changes():

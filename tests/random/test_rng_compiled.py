@@ -5,6 +5,7 @@ import pytest
 
 from mcmc_engine.compiler.compiled import Compiled
 from mcmc_engine.compiler.functions.request import as_passed
+from mcmc_engine.compiler.policy import for_jit
 from mcmc_engine.distributions.rng import Rng
 from mcmc_kernels.random import continuous
 
@@ -71,7 +72,9 @@ def by_numba(monkeypatch):
 
 def compiled_call(function, rng):
     arguments = {"rng": rng, **DATA}
-    compiled = Compiled(function, "f", [arguments], lambda result: [(i,) for i in range(len(result))], jit=True)
+    compiled = Compiled(
+        function, "f", [arguments], lambda result: [(i,) for i in range(len(result))], policy=for_jit(True)
+    )
     outputs = compiled.new_outputs()
     return compiled, compiled.bind(arguments, outputs), outputs
 
@@ -90,7 +93,7 @@ def test_same_bits_as_python(function):
 def test_errors_pass_through_compiled_code_and_no_kernel_compiles_twice():
     x = np.array(2.0)
     arguments = {"rng": Rng.seeded(1), "x": x}
-    compiled = Compiled(lambda rng, x: rng.gamma(x) + rng.gamma(3), "f", [arguments], jit=True)
+    compiled = Compiled(lambda rng, x: rng.gamma(x) + rng.gamma(3), "f", [arguments], policy=for_jit(True))
     routine = compiled.bind(arguments, compiled.new_outputs())
     x[()] = np.nan
     with pytest.raises(ValueError, match=r"rng\.gamma needs a positive"):

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from mcmc_engine.compiler import cache
 from mcmc_engine.compiler.audit import Allowance
-from mcmc_engine.direct import positional
 from mcmc_engine.resampling import auditing, bootstrap, general, jackknife, summarised
 from tests.auditing import mended
 
@@ -86,7 +86,7 @@ def test_compiled_code_that_is_wrong_on_some_resamples(raises, monkeypatch):
     def run():
         return bootstrap((X,), lambda x: np.mean(x * x[::-1]), n_resamples=500, seed=1)
 
-    monkeypatch.setattr(positional, "_recent", {})
+    monkeypatch.setattr(cache, "BETWEEN_CALLS", cache.CodeCache(most_entries=64))
     expected, right = run(), general.General._run
     limit = np.quantile(expected.bootstrap_distribution, 0.99)
 

@@ -7,6 +7,7 @@ from scipy import special
 import mcmc_engine as mc
 from mcmc_engine.compiler.backend.numba_route.code import NumbaCode
 from mcmc_engine.compiler.compiled import Compiled
+from mcmc_engine.compiler.policy import WITHOUT_NUMBA
 from mcmc_engine.compiler.traced_route import TracedCode
 from mcmc_engine.distributions.rng import Rng
 
@@ -153,7 +154,7 @@ def test_what_is_left_to_numba(function):
 
 @pytest.mark.parametrize("function", [sometimes, in_a_scan])
 def test_without_numba_what_cannot_be_traced_runs_in_python(function):
-    item = compiled(function, numba=False)
+    item = compiled(function, policy=WITHOUT_NUMBA)
     assert not item.compiled
     assert ["draw" in str(obstacle) for obstacle in item.obstacles] == [True]
 

@@ -7,6 +7,7 @@ import pytest
 from scipy import stats
 
 from mcmc_engine.compiler.graph.evaluation import evaluate
+from mcmc_engine.compiler.policy import WITHOUT_NUMBA
 
 CONTINUOUS = {
     **dict.fromkeys(["norm", "cauchy", "laplace", "logistic", "halfnorm", "halfcauchy", "expon", "uniform"], ()),
@@ -98,6 +99,6 @@ SHIFTED = Shifted(name="norm")()
     ],
 )
 def test_anything_else_is_left_to_scipy(subject, function):
-    item = subject(function, {"x": 1.0}, numba=False)
+    item = subject(function, {"x": 1.0}, policy=WITHOUT_NUMBA)
     assert not item.traced
     assert item.value(x=7) == function(7.0)

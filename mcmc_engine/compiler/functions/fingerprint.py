@@ -6,7 +6,7 @@ import hashlib
 import io
 import linecache
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -23,10 +23,10 @@ _RESTLESS = (np.random.RandomState, np.random.Generator, logging.Logger, io.IOBa
 def bytecode(function: FunctionType) -> str:
     """What a function does, in a form that differs between versions of Python."""
 
-    def constant(value: Any) -> Any:
-        return (
-            "code" if isinstance(value, CodeType) else sorted(map(repr, value)) if type(value) is frozenset else value
-        )
+    def constant(value: object) -> object:
+        if isinstance(value, CodeType):
+            return "code"
+        return sorted(map(repr, value)) if type(value) is frozenset else value
 
     codes = code_objects(function.__code__)
     return repr([(code.co_code, code.co_names, code.co_varnames, [*map(constant, code.co_consts)]) for code in codes])
@@ -50,7 +50,7 @@ def _definitions(source: str) -> list[ast.FunctionDef | ast.Lambda]:
         return []
 
 
-def _tree(node: Any) -> Any:
+def _tree(node: object) -> object:
     if isinstance(node, list):
         remarks = [item for item in node if isinstance(item, ast.Expr) and isinstance(item.value, ast.Constant)]
         return [_tree(item) for item in node if item not in remarks]
@@ -60,7 +60,7 @@ def _tree(node: Any) -> Any:
     return [type(node).__name__, *((name, _tree(value)) for name, value in fields if value not in (None, []))]
 
 
-def _parts(value: Any, spell: Spelling, seen: dict[int, Any]) -> Iterator[Any]:
+def _parts(value: Any, spell: Spelling, seen: dict[int, tuple[int, object]]) -> Iterator[str | np.ndarray]:
     """Text and buffers that pin down a value, and everything that it refers to."""
     if isinstance(value, np.ndarray | np.generic) and value.dtype != object:
         yield from (f"{value.dtype.str}{value.shape}", np.ascontiguousarray(value).ravel().view(np.uint8))
@@ -73,7 +73,7 @@ def _parts(value: Any, spell: Spelling, seen: dict[int, Any]) -> Iterator[Any]:
         return
     if not isinstance(value, tuple | frozenset | ModuleType):  # Equal ones may or may not be one object.
         seen[id(value)] = (len(seen), value)
-    inner: Any = ()
+    inner: Sequence[object] = ()
     if isinstance(value, functools.partial):
         inner = (value.func, value.args, value.keywords)
     elif isinstance(value, MethodType):
@@ -87,7 +87,7 @@ def _parts(value: Any, spell: Spelling, seen: dict[int, Any]) -> Iterator[Any]:
         items = value.items() if isinstance(value, dict) else value
         inner = sorted(items, key=repr) if isinstance(value, set | frozenset) else list(items)
     elif isinstance(value, ModuleType) or (hasattr(value, "__name__") and is_library(value)):
-        yield value.__name__.rpartition(".")[2] if not isinstance(value, ModuleType) else ""
+        yield "" if isinstance(value, ModuleType) else value.__name__.rpartition(".")[2]
     elif isinstance(value, type):
         members = (pair for base in value.__mro__ if not is_library(base) for pair in sorted(vars(base).items()))
         inner = [item for name, item in members if not name.startswith("_") or isinstance(item, FunctionType)]
@@ -108,9 +108,16 @@ def _parts(value: Any, spell: Spelling, seen: dict[int, Any]) -> Iterator[Any]:
         yield from _parts(item, spell, seen)
 
 
-def digest(value: Any, spell: Spelling = bytecode) -> str:
+def digest(value: object, spell: Spelling = bytecode) -> str:
     """A hash of data, or of a function with the globals, closures, defaults and helpers that it reaches."""
-    hasher = hashlib.sha256()
+    return digest_and_size(value, spell)[0]
+
+
+def digest_and_size(value: object, spell: Spelling = bytecode) -> tuple[str, int]:
+    """The same, and the number of bytes hashed, which is about the size of the data reached."""
+    hasher, size = hashlib.sha256(), 0
     for part in _parts(value, spell, {}):
-        hasher.update(f"{part}\0".encode(errors="backslashreplace") if isinstance(part, str) else part)
-    return hasher.hexdigest()
+        content = f"{part}\0".encode(errors="backslashreplace") if isinstance(part, str) else part.data
+        hasher.update(content)
+        size += len(content)
+    return hasher.hexdigest(), size

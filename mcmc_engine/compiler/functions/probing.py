@@ -122,6 +122,15 @@ def _call(function: Callable[..., Any], arguments: Arguments) -> Any:
         return function(**{name: as_passed(value) for name, value in with_fresh_rng(arguments).items()})
 
 
+def gives_again(function: Callable[..., object], item: Probe) -> bool:
+    """Whether the function gives exactly what a probe got."""
+    try:
+        parts = parts_of(_call(function, item.arguments), lambda _: list(item.parts))
+    except Exception:  # It has changed, and probing it afresh says how.
+        return False
+    return all(np.array_equal(parts[path], value, equal_nan=True) for path, value in item.parts.items())
+
+
 def _draws_globally(function: Callable[..., Any], item: Probe, select: Select) -> bool:
     """Whether it is the function that moves a global generator, and not an import or another thread."""
     for _ in range(_REPEATS):

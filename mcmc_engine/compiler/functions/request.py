@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, Self
 
 import numba
 import numpy as np
@@ -58,6 +58,10 @@ class Code(Protocol):
 
 class Obstacle(Exception):
     """Why a route cannot take a function, in a line or two for the user."""
+
+    def detached(self) -> Self:
+        """A copy to keep. The original's traceback holds every local variable of the attempt, data included."""
+        return type(self)(*self.args)
 
 
 def part(result: Any, path: Keys) -> Any:

@@ -33,7 +33,7 @@ def rounding_floor(values: np.ndarray) -> np.ndarray:
     return _ROUNDING_OF_TYPICAL * sizes[3 * len(sizes) // 4]
 
 
-def forgiving(expected: np.ndarray, found: np.ndarray, floor: np.ndarray) -> np.ndarray:
+def forgiving(expected: np.ndarray, found: np.ndarray, floor: np.ndarray | float) -> np.ndarray:
     """Python's result, or ours wherever the two are within the `floor`."""
     return np.where(np.abs(expected - found) <= floor, found, expected) if expected.shape == found.shape else expected
 

@@ -11,7 +11,7 @@ from mcmc_kernels.direct.extremes import track_extremes
 Relevance = Callable[[np.ndarray], np.ndarray]  # From values, with a row for each point, to those that matter most.
 
 _FEW = 128  # So few points are kept whole.
-_MOST_NOTES = 128
+_MOST_RECORDS = 128
 _SPREAD = 16
 _MOST_COLUMNS = 32
 _TILE = 1024
@@ -54,7 +54,9 @@ def _spread_rows(x: np.ndarray, among: np.ndarray) -> list[int]:
     return [*rows[np.unique(bins, return_index=True)[1]].tolist(), *rows[:: 1 + 2 * len(rows) // _SPREAD].tolist()]
 
 
-def _telling_rows(points: np.ndarray, values: np.ndarray, relevance: Relevance | None) -> tuple[list[int], list[int]]:
+def _rows_to_compare(
+    points: np.ndarray, values: np.ndarray, relevance: Relevance | None
+) -> tuple[list[int], list[int]]:
     """The few rows that must be compared, and others in order of interest."""
     finite = np.isfinite(values).reshape(len(values), -1).all(axis=1)
     points, values = as_rows(points), as_rows(values)
@@ -99,15 +101,15 @@ class _Progress(threading.local):
     next_spread = 1
 
 
-class Witness:
+class Recorder:
     """Sees every block of one form's work, on any thread, and keeps its extremes and a few other cases."""
 
     def __init__(self, relevance: Relevance | None = None) -> None:
         self._relevance, self._lock = relevance, threading.Lock()
-        self._notes: list[Cases] = []
+        self._records: list[Cases] = []
         self._progress = _Progress()
 
-    def note(
+    def record(
         self, points: np.ndarray, values: np.ndarray, origins: Callable[[np.ndarray], np.ndarray] | None = None
     ) -> None:
         """`origins` gives, for some row numbers, what it takes to repeat those calls. By default the points do."""
@@ -118,9 +120,9 @@ class Witness:
             return
         chosen = points[rows]
         with self._lock:
-            self._notes.append(Cases(chosen, values[rows], origins(np.array(rows)) if origins else chosen))
-            if len(self._notes) > _MOST_NOTES:
-                self._notes = [self._in_order()[0]]
+            self._records.append(Cases(chosen, values[rows], origins(np.array(rows)) if origins else chosen))
+            if len(self._records) > _MOST_RECORDS:
+                self._records = [self._in_order()[0]]
 
     def _choose(self, points: np.ndarray, values: np.ndarray) -> list[int]:
         """The rows with new extremes, and from ever fewer of the blocks some others."""
@@ -134,20 +136,20 @@ class Witness:
         progress.blocks += 1
         if progress.blocks == progress.next_spread:
             progress.next_spread *= 8
-            if self._relevance and not self._notes:  # The grid of a search.
-                first, others = _telling_rows(points, values, self._relevance)
+            if self._relevance and not self._records:  # The grid of a search.
+                first, others = _rows_to_compare(points, values, self._relevance)
                 return rows + first + others
             rows += range(0, count, count // (2 * _SPREAD if self._relevance else _FEW))
         return rows
 
     def _in_order(self) -> tuple[Cases, int]:
-        cases = Cases(*map(np.concatenate, zip(*self._notes, strict=True)))
-        first, others = _telling_rows(cases.points, cases.values, self._relevance)
+        cases = Cases(*map(np.concatenate, zip(*self._records, strict=True)))
+        first, others = _rows_to_compare(cases.points, cases.values, self._relevance)
         return cases.take(first + others), len(first)
 
-    def testify(self) -> tuple[Cases, int] | None:
-        """The cases, the most telling first, and how many of them must be compared. The witness then starts afresh."""
+    def take_cases(self) -> tuple[Cases, int] | None:
+        """The cases, most important first, and how many must be compared. The recorder then starts afresh."""
         with self._lock:
-            testimony = self._in_order() if self._notes else None
-            self._notes, self._progress = [], _Progress()
-        return testimony
+            ordered = self._in_order() if self._records else None
+            self._records, self._progress = [], _Progress()
+        return ordered
