@@ -1,12 +1,15 @@
 """Guards for what a plain array would lose or refuse: masks, the labels of pandas objects, and huge integers."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+if TYPE_CHECKING:
+    import pandas as pd
 
-def has_masked(values: Any) -> bool:
+
+def has_masked(values: object) -> bool:
     """Whether an array, or any array in nested lists, has a masked entry."""
     if not isinstance(values, list | tuple):
         return isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values)
@@ -14,7 +17,7 @@ def has_masked(values: Any) -> bool:
     return nested and any(map(has_masked, values))
 
 
-def refuse_masked(name: str, values: Any) -> None:
+def refuse_masked(name: str, values: object) -> None:
     if has_masked(values):
         raise ValueError(
             f"{name} has masked values, which would count as data. Drop them, as .compressed() does, or fill them."
@@ -30,7 +33,7 @@ def nan_where_masked(result: Any) -> np.ndarray:
     return np.where(result.mask, np.nan, result.data)
 
 
-def in_different_orders(first: Any, second: Any) -> bool:
+def in_different_orders(first: "pd.Index", second: "pd.Index") -> bool:
     """Whether two pandas indexes of one length hold shared labels in different orders. A lag or a filter does not."""
     if len(first) != len(second) or first.nlevels != second.nlevels or first.equals(second):
         return False
@@ -38,7 +41,7 @@ def in_different_orders(first: Any, second: Any) -> bool:
     return 1 < len(shared_first) == len(shared_second) and not shared_first.equals(shared_second)
 
 
-def require_same_order(name: str, indexes: Sequence[Any]) -> None:
+def require_same_order(name: str, indexes: Sequence["pd.Index"]) -> None:
     """Values are paired by position here, so their labels must not ask for another pairing."""
     if any(in_different_orders(index, indexes[0]) for index in indexes[1:]):
         raise ValueError(

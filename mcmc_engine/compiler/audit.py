@@ -1,6 +1,5 @@
 """Judges a fast form of a user's function against the function itself, and starts the work again if they differ."""
 
-import re
 import time
 import traceback
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -12,7 +11,7 @@ import numpy as np
 
 from mcmc_engine.compiler.compiled import Compiled
 from mcmc_engine.compiler.functions.generator import Generator
-from mcmc_engine.compiler.functions.probing import NotReal
+from mcmc_engine.compiler.functions.probing import NotReal, is_math_domain_error
 from mcmc_engine.compiler.functions.request import Arguments
 from mcmc_engine.errors import PerformanceWarning, show, warn
 from mcmc_kernels.random.stream import Stream
@@ -29,7 +28,6 @@ _LAST_BITS, _SHORT_MOVE, _LONG_MOVES = 2.0**-51, 2.0**-46, (2.0**-38, 2.0**-28)
 _MOST_FROM_LONG_MOVES = 1e-3  # Of noise, since they may also span real curvature.
 _NOISE_MARGIN = 16
 _MEANINGLESS = 0.01  # Scatter in a log-density.
-_MATH_DOMAIN = re.compile(r"math domain error|expected (a|an|argument) .*(got|input)|cannot convert float NaN")
 
 
 class Mismatch(Exception):
@@ -41,7 +39,7 @@ class Mismatch(Exception):
 
 
 def step_down(function: Compiled, reason: str, passes: Callable[[], bool]) -> str:
-    """Give up code that is wrong for the next that `passes`, and say which that is. Later calls get it too."""
+    """Give up code that is wrong for the next that `passes`, and say which that is."""
     function.demote(reason, passes)
     return f"Starting again, {'compiled by Numba' if function.compiled else 'in Python'}."
 
@@ -78,7 +76,7 @@ class Allowance:
             self._spent, self._longest = self._spent + seconds, max(self._longest, seconds)
 
 
-def outcome_of(call: Callable[..., Sequence[np.ndarray]], *arguments: Any) -> Outcome:
+def outcome_of(call: Callable[..., Sequence[np.ndarray]], *arguments: object) -> Outcome:
     try:
         with np.errstate(all="ignore"):
             return call(*arguments)
@@ -93,7 +91,7 @@ def _is_domain_error(error: Exception) -> bool:
     if not isinstance(error, ValueError):
         return False
     modules = [frame.f_globals.get("__name__") or "" for frame, _ in traceback.walk_tb(error.__traceback__)]
-    return bool(_MATH_DOMAIN.match(str(error))) or any(name.startswith("scipy.") for name in modules)
+    return is_math_domain_error(error) or any(name.startswith("scipy.") for name in modules)
 
 
 class Judge:
@@ -145,7 +143,7 @@ class Judge:
             return f"gives {_listed([ours[index]])} at {list(index)} where Python gives {_listed([theirs[index]])}"
         return f"gives {_listed([ours])} where Python gives {_listed([theirs])}"
 
-    def _matches(self, ours: Any, theirs: Any, slack: Any) -> np.ndarray:
+    def _matches(self, ours: np.ndarray, theirs: np.ndarray, slack: np.ndarray | float) -> np.ndarray:
         ours, theirs = np.asarray(ours, float), np.asarray(theirs, float)
         size = np.where(np.isfinite(theirs), np.abs(theirs), 0.0)
         if self._log_density:
@@ -157,7 +155,9 @@ class Judge:
             near = np.abs(ours - theirs) <= tolerance + slack
         return near | (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))
 
-    def _close(self, found: Sequence[np.ndarray], expected: Sequence[np.ndarray], slack: Any = None) -> bool:
+    def _close(
+        self, found: Sequence[np.ndarray], expected: Sequence[np.ndarray], slack: Sequence[np.ndarray] = ()
+    ) -> bool:
         for k, (ours, theirs) in enumerate(zip(found, expected, strict=True)):
             if ours.shape != theirs.shape:
                 return False
@@ -180,30 +180,41 @@ class Judge:
         scatter = [np.zeros(part.shape) for part in expected]
         for size in (_LAST_BITS, _SHORT_MOVE, *_LONG_MOVES):
             moves = {name: size * rng.choice([-1, 1], np.shape(arguments[name])) for name in floats}
-            sides = []
-            for sign in (1, -1):
-                moved = {name: np.asarray(arguments[name] * (1 + sign * move)) for name, move in moves.items()}
-                side = outcome_of(self._in_python, {**arguments, **moved})
-                if not isinstance(side, Exception) and [part.shape for part in side] == [
-                    part.shape for part in scatter
-                ]:
-                    sides.append(side)
+            sides = self._either_side(arguments, moves, [part.shape for part in expected])
             if size == _LAST_BITS and any(self._close(found, side) for side in sides):
                 return True
-            for widest, middle, *ends in zip(scatter, expected, *sides, strict=True) if len(sides) == 2 else ():
-                with np.errstate(all="ignore"):
-                    above, below = (np.subtract(end, middle, dtype=float) for end in ends)
-                    # Over a longer move the function really changes, but its second difference is still all rounding.
-                    noise = np.abs(above) + np.abs(below) if size == _LAST_BITS else np.abs(above + below)
-                    if size in _LONG_MOVES:
-                        noise = np.minimum(noise, _MOST_FROM_LONG_MOVES * (1 if self._log_density else np.abs(middle)))
-                np.maximum(widest, np.where(np.isfinite(noise), noise, 0.0), out=widest)
+            if len(sides) == 2:
+                for widest, middle, above, below in zip(scatter, expected, *sides, strict=True):
+                    np.maximum(widest, self._noise(size, middle, above, below), out=widest)
         if self._log_density and not np.isfinite(found[0]).any() and np.any(scatter[0] > _MEANINGLESS):
             return True  # As where a matrix is positive definite by rounding alone.
         return self._close(found, expected, [_NOISE_MARGIN * widest for widest in scatter])
 
+    def _either_side(
+        self, arguments: Arguments, moves: dict[str, np.ndarray], shapes: list[tuple[int, ...]]
+    ) -> list[Sequence[np.ndarray]]:
+        """Python's results after these relative moves, and after their opposites, where it gives the right shapes."""
+        sides = []
+        for sign in (1, -1):
+            moved = {name: np.asarray(arguments[name] * (1 + sign * move)) for name, move in moves.items()}
+            side = outcome_of(self._in_python, {**arguments, **moved})
+            if not isinstance(side, Exception) and [part.shape for part in side] == shapes:
+                sides.append(side)
+        return sides
 
-def _listed(parts: Sequence[Any]) -> str:
+    def _noise(self, size: float, middle: np.ndarray, above: np.ndarray, below: np.ndarray) -> np.ndarray:
+        """The rounding error that shows in a result, from its values after a move of this size each way."""
+        with np.errstate(all="ignore"):
+            rise, fall = np.subtract(above, middle, dtype=float), np.subtract(below, middle, dtype=float)
+            # Over a longer move the function really changes, but its second difference is still all rounding.
+            noise = np.abs(rise) + np.abs(fall) if size == _LAST_BITS else np.abs(rise + fall)
+            if size in _LONG_MOVES:
+                scale = 1 if self._log_density else np.abs(middle)
+                noise = np.minimum(noise, _MOST_FROM_LONG_MOVES * scale)
+        return np.where(np.isfinite(noise), noise, 0.0)
+
+
+def _listed(parts: Sequence[np.ndarray]) -> str:
     with np.printoptions(threshold=8, edgeitems=2, linewidth=10**6):
         return ", ".join(str(part) for part in parts)
 

@@ -3,10 +3,8 @@
 import math
 import numbers
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,6 +14,7 @@ from mcmc_engine.direct.coverage import require_coverage
 from mcmc_engine.direct.envelope import Peak, climb, highest, tail_ratios
 from mcmc_engine.direct.exploration import explore
 from mcmc_engine.direct.pieces import Size, rng_at, run_draws, shape_of
+from mcmc_engine.direct.pointwise import PointFunction
 from mcmc_engine.direct.ratios import Ratio, least_ratio
 from mcmc_engine.distributions.rng import Rng
 from mcmc_engine.errors import ModelError
@@ -42,8 +41,8 @@ class RejectionResult:
 
 
 def rejection(
-    log_density: Callable[[Any], Any],
-    proposal: Any,
+    log_density: PointFunction,
+    proposal: object,
     size: Size,
     log_bound: float | None = None,
     *,
@@ -92,7 +91,8 @@ def rejection(
 def _reject(
     ratio: Ratio, shape: tuple[int, ...], log_bound: float | None, seed: int, threads: int | None
 ) -> RejectionResult:
-    points, log_proposal = pilot = ratio.pilot(rng_at(stream_keys(seed, 1, purpose=1)[0]), _PILOT)
+    pilot = ratio.pilot(rng_at(stream_keys(seed, 1, purpose=1)[0]), _PILOT)
+    points, log_proposal = pilot
     log_target = ratio.target(points)
     ratio.check(points, log_target, log_proposal)
     ratios = least_ratio(log_target, log_proposal)
@@ -105,9 +105,8 @@ def _reject(
     if log_bound is None:
         peak = _search(ratio, points, ratios, seen, seen_ratios)
     elif (above := seen_ratios > log_bound + SLACK).any():
-        raise _exceeded(
-            highest(points, ratios) if above[: len(points)].any() else _first(seen, seen_ratios, above), log_bound
-        )
+        in_pilot = above[: len(points)].any()
+        raise _exceeded(highest(points, ratios) if in_pilot else _first(seen, seen_ratios, above), log_bound)
 
     out = np.empty((math.prod(shape), *ratio.proposal.shape), ratio.proposal.dtype)
     for search in range(_SEARCHES):
@@ -166,18 +165,23 @@ class _Run:
         # By piece. Every piece before the first of these runs to its end, so the first is the same on any threads.
         self.excesses: dict[int, Peak] = {}
 
+    def _exceeded_before(self, piece: slice) -> bool:
+        """Whether an earlier piece has ended the attempt. Other threads may be adding to `excesses`."""
+        return bool(self.excesses) and min(self.excesses.copy()) < piece.start
+
     def fill(self, rng: Rng, piece: slice) -> None:
         out, block = self.out[piece].reshape(piece.stop - piece.start, -1), self.ratio.proposal.block
         verdicts = np.empty(block, np.uint8)
         filled, tried, deadline = 0, 0, time.monotonic() + _PATIENCE_SECONDS
-        while filled < len(out) and not (self.excesses and min(self.excesses.copy()) < piece.start):
+        while filled < len(out) and not self._exceeded_before(piece):
             leave_if_halted()
             count = int(min(block, 16 + 1.1 * (len(out) - filled) / max(self.rate, _LEAST_RATE)))
             points, log_proposal = self._sample(rng, count)
             log_target = self._target(points)
             if count_irregular(log_target, log_proposal, self.bound):
                 self.ratio.check(points, log_target, log_proposal)
-                if (peak := highest(points, least_ratio(log_target, log_proposal))).log_ratio > self.bound + SLACK:
+                peak = highest(points, least_ratio(log_target, log_proposal))
+                if peak.log_ratio > self.bound + SLACK:
                     self.excesses[piece.start] = peak
                     return
             rows = points.reshape(count, -1)

@@ -5,8 +5,6 @@ begin, to a fineness that suits their number, so that threads can share it.
 """
 
 import math
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +13,8 @@ from mcmc_engine.compiler.spot_checks import with_audit
 from mcmc_engine.direct.accept_reject import RejectionResult
 from mcmc_engine.direct.alias import alias_table
 from mcmc_engine.direct.pieces import Size, run_draws, shape_of
-from mcmc_engine.direct.survey import FARTHEST, Line, Support, SurveyedDensity, check_support, on_line
+from mcmc_engine.direct.pointwise import PointFunction
+from mcmc_engine.direct.survey import FARTHEST, Limits, LineDensity, SurveyedDensity, check_support, on_line
 from mcmc_engine.distributions.rng import Rng
 from mcmc_engine.errors import ModelError
 from mcmc_engine.threads import leave_if_halted
@@ -37,7 +36,7 @@ def _not_log_concave(x: float) -> ModelError:
 class _Envelope:
     """Cells with a lower and an upper bound on the density, which differ by a share `gap` of the area at most."""
 
-    def __init__(self, line: Line, gap: float) -> None:
+    def __init__(self, line: LineDensity, gap: float) -> None:
         self._line, self._slack = line, 1e-7 + 30 * line.noise
         heavy = np.flatnonzero(line.values >= line.top - _DEPTH)
         kept = slice(max(heavy[0] - 1, 0), heavy[-1] + 2)
@@ -58,7 +57,8 @@ class _Envelope:
             split = np.flatnonzero(gaps >= gaps.mean())
             x, values = np.insert(x, split + 1, middle[split]), np.insert(values, split + 1, line(middle[split]))
         self._require_concave(x, values)
-        self._lower, self._upper = lower, upper = self._bounds(x, values)
+        lower, upper = self._bounds(x, values)
+        self._lower, self._upper = lower, upper
         if not np.sum(lower * np.diff(x)) > 0.1 * np.sum(upper * np.diff(x)):
             raise ModelError("log_density is too narrow to resolve in floating point. Shift or rescale its argument.")
         self._spans = np.tile(np.column_stack([x[:-1], np.diff(x)]), (2, 1))
@@ -83,9 +83,8 @@ class _Envelope:
                 for near, far in ((cell, cell - 1), (cell + 1, cell + 2)):
                     if 0 <= far < len(x) and values[far] > -np.inf and values[near] > -np.inf:
                         rise = values[near] - values[far] + self._slack
-                        limits.append(
-                            values[near] + max(rise, 0) * min(float(width) / abs(float(x[near] - x[far])), 1e300)
-                        )
+                        reach = min(float(width) / abs(float(x[near] - x[far])), 1e300)
+                        limits.append(values[near] + max(rise, 0) * reach)
                 upper[cell] = max(upper[cell], min(limits))
         return np.exp(np.minimum(values[:-1], values[1:]) - self._slack), np.exp(upper + self._slack)
 
@@ -96,7 +95,8 @@ class _Envelope:
         while len(draws):  # At least nine in ten of what is left are accepted in each round.
             leave_if_halted()
             tried += len(draws)
-            at, cells = pending[: draw_steps(rng.stream, self._table, self._spans, draws, pending)].T
+            undecided = draw_steps(rng.stream, self._table, self._spans, draws, pending)
+            at, cells = pending[:undecided].T
             if places is not None:
                 out[places] = draws
             if not len(at):
@@ -111,9 +111,9 @@ class _Envelope:
 
 
 def adaptive_rejection(
-    log_density: Callable[[Any], Any],
+    log_density: PointFunction,
     size: Size,
-    support: Support = (-np.inf, np.inf),
+    support: Limits = (-np.inf, np.inf),
     *,
     seed: Seed = None,
     threads: int | None = None,

@@ -12,7 +12,7 @@ import numpy as np
 from mcmc_engine.direct.envelope import maximise
 from mcmc_engine.direct.quadrature import hidden_detail
 from mcmc_engine.direct.ratios import Pilot, Ratio, least_ratio
-from mcmc_engine.direct.survey import FINE_SPACING, Line, grid
+from mcmc_engine.direct.survey import FINE_SPACING, LineDensity, grid
 
 _LEAST_POINTS = 200  # What a target that runs in Python is asked for, however few the draws.
 _POINTS_TIMES_SPACING = 100  # A grid has about this many points, divided by its spacing.
@@ -110,7 +110,7 @@ def _along_line(ratio: Ratio, pilot: Pilot, spacing: float, whole: bool, thoroug
     x = _line_grid(ratio, drawn, spacing, whole, thorough)
     raw = ratio.target(as_points(x), lenient=True)
     least = min(ratio.target.first_of_table(x[~np.isnan(raw)]), drawn[0]) if whole else -np.inf
-    line = Line(target, x, np.where(x < least, np.nan, raw))
+    line = LineDensity(target, x, np.where(x < least, np.nan, raw))
     if line.top == -np.inf:
         return _nothing(pilot)
     relevant = np.flatnonzero((line.values >= line.top - _DEPTH) | ((line.x >= drawn[0]) & (line.x <= drawn[-1])))

@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike
 from mcmc_engine.arguments import Seed, resolve_seed
 from mcmc_engine.compiler.spot_checks import with_audit
 from mcmc_engine.direct.pieces import BLOCK, Size, run_draws, shape_of
-from mcmc_engine.direct.pointwise import OnPoints, Pointwise
+from mcmc_engine.direct.pointwise import OnPoints, PointFunction, Pointwise
 from mcmc_engine.direct.quadrature import Integral, halfway
-from mcmc_engine.direct.survey import FINE_SPACING, Support, SurveyedDensity, check_support, grid, on_line
+from mcmc_engine.direct.survey import FINE_SPACING, Limits, SurveyedDensity, check_support, grid, on_line
 from mcmc_engine.distributions.rng import Rng
 from mcmc_engine.errors import ModelError
 from mcmc_engine.inputs import refuse_masked
@@ -30,10 +30,8 @@ _NODES = (1 - np.cos(np.pi * np.arange(DEGREE + 1) / DEGREE)) / 2
 _BERNSTEIN = np.array([[(k + 1) * comb(j, k) / comb(DEGREE - 1, k) for j in range(DEGREE)] for k in range(DEGREE)])
 _FIRST_LEVELS = np.concatenate([10.0 ** np.arange(-13, -1.9, 0.25), np.linspace(0.02, 0.5, 25)])
 
-Function = Callable[[Any], Any]
 
-
-def _given_cdf(function: Pointwise, support: Support) -> tuple[OnPoints, np.ndarray, np.ndarray]:
+def _given_cdf(function: Pointwise, support: Limits) -> tuple[OnPoints, np.ndarray, np.ndarray]:
     """A CDF cut off to the support, with knots that span its mass and its values there."""
     x = grid(support, 0.1)
     # The float below a lower end, so that an atom at that end counts.
@@ -120,7 +118,11 @@ class QuantileTable:
     """
 
     def __init__(
-        self, *, cdf: Function | None = None, log_density: Function | None = None, support: Support = (-np.inf, np.inf)
+        self,
+        *,
+        cdf: PointFunction | None = None,
+        log_density: PointFunction | None = None,
+        support: Limits = (-np.inf, np.inf),
     ) -> None:
         support = check_support(support)
         if log_density is not None and cdf is None:
@@ -132,7 +134,7 @@ class QuantileTable:
         else:
             raise ValueError("Give exactly one of cdf and log_density.")
 
-    def _from_log_density(self, function: Pointwise, support: Support) -> SurveyedDensity:
+    def _from_log_density(self, function: Pointwise, support: Limits) -> SurveyedDensity:
         line = SurveyedDensity(function, support, FINE_SPACING)
         integral = Integral(line, support)
         self._build(integral, integral.knots, integral.levels, _TOLERANCE + line.noise)
@@ -192,10 +194,10 @@ def _fill(draw: Callable[[Rng, np.ndarray], None], size: Size, seed: Seed, threa
 def inverse_transform(
     size: Size,
     *,
-    ppf: Function | None = None,
-    cdf: Function | None = None,
-    log_density: Function | None = None,
-    support: Support = (-np.inf, np.inf),
+    ppf: PointFunction | None = None,
+    cdf: PointFunction | None = None,
+    log_density: PointFunction | None = None,
+    support: Limits = (-np.inf, np.inf),
     seed: Seed = None,
     threads: int | None = None,
 ) -> np.ndarray:
@@ -227,7 +229,8 @@ def inverse_transform(
 
     def draw(quantiles: OnPoints, rng: Rng, out: np.ndarray) -> None:
         for span in spans(0, len(out), BLOCK):
-            fill_open_uniform(rng.stream, u := out[span])
+            u = out[span]
+            fill_open_uniform(rng.stream, u)
             x = quantiles(u)
             if not (x.min() >= max(low, -1.7e308) and x.max() <= min(high, 1.7e308)):
                 first = np.argmin(np.isfinite(x) & (x >= low) & (x <= high))

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mcmc_engine.compiler.audit import Judge, Mismatch, Outcome, outcome_of, step_down
 from mcmc_engine.compiler.backend.broadcast import define
@@ -25,15 +26,16 @@ from mcmc_engine.threads import spans
 from mcmc_kernels.direct.blocks import apply_in_runs
 from mcmc_kernels.faults import Fault
 
+PointFunction = Callable[[Any], ArrayLike]  # A user's. It gets a number or an array, whichever a point is.
 OnPoints = Callable[[np.ndarray], np.ndarray]
-Kind = Literal["log-density", "cdf", "other"]
+FunctionKind = Literal["log-density", "cdf", "other"]
 Difference = Callable[[np.ndarray, Outcome], str | None]  # How what was found at a point differs from Python's value.
 
 _LOOP = 256  # Points in one run of a compiled loop.
 _NEGLIGIBLE = 300.0  # Log-densities this far below the highest may differ, as they do when only one form underflows.
 
 # A search looks at every scale, so most of its points lie where the distribution has no mass.
-_WHERE_THE_MASS_IS: dict[Kind, Relevance] = {
+_WHERE_THE_MASS_IS: dict[FunctionKind, Relevance] = {
     "log-density": lambda values: values[:, 0] > values[np.isfinite(values)].max() - 25,
     "cdf": lambda values: (np.abs(values[:, 0]) > 1e-10) & (np.abs(values[:, 0] - 1) > 1e-10),
 }
@@ -66,12 +68,12 @@ class Pointwise:
 
     def __init__(
         self,
-        function: Callable[..., Any],
+        function: PointFunction,
         label: str,
         examples: np.ndarray,
         *,
         scalar: bool = True,
-        kind: Kind = "other",
+        kind: FunctionKind = "other",
     ) -> None:
         if not callable(function):
             raise ModelError(f"{label} must be a function of one point; got {type(function).__name__}.")

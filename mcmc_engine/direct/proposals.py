@@ -16,7 +16,7 @@ from mcmc_engine.compiler.positional import compile_positional
 from mcmc_engine.compiler.spot_checks import Auditable, with_audit
 from mcmc_engine.direct.drawing import Drawing
 from mcmc_engine.direct.pieces import BLOCK, Size, run_draws, shape_of
-from mcmc_engine.direct.pointwise import Pointwise
+from mcmc_engine.direct.pointwise import PointFunction, Pointwise
 from mcmc_engine.distributions.rng import Rng
 from mcmc_engine.errors import ModelError
 from mcmc_engine.inputs import refuse_masked
@@ -47,13 +47,13 @@ class Proposal:
 
     knows_support = False  # Whether the log-density is sure to be -inf wherever no draw can fall.
 
-    def __init__(self, draw: Callable[..., Any], log_density: Callable[[Any], Any]) -> None:
+    def __init__(self, draw: Callable[..., ArrayLike], log_density: PointFunction) -> None:
         if not callable(draw):
             raise ModelError(f"A proposal's draw must be a function of `rng`; got {type(draw).__name__}.")
         draw = freeze(draw)
         parameters = inspect.signature(getattr(draw, "py_func", draw)).parameters.values()
         sized = [item.name for item in list(parameters)[1:2] if item.default is item.empty or item.name == "size"]
-        self._draw: Callable[[Rng, int], Any]
+        self._draw: Callable[[Rng, int], ArrayLike]
         if sized:
             few = functools.partial(draw, **{sized[0]: 7})
             shape = compile_positional(few, "draw", [(Rng.seeded(0),)], policy=IN_PYTHON).outputs[0].shape
@@ -68,7 +68,8 @@ class Proposal:
 
     def _check_density(self) -> None:
         self._meet()  # Again, since the audit may have replaced the code that drew.
-        if not np.isfinite(values := self._density(self.typical)).all():
+        values = self._density(self.typical)
+        if not np.isfinite(values).all():
             first = np.flatnonzero(~np.isfinite(values))[0]
             raise ModelError(f"The proposal draws {self.typical[first]}, where its log_density is {values[first]}.")
 
@@ -130,7 +131,7 @@ class Proposal:
         return values.reshape(leading)[()]
 
 
-def as_points(values: Any) -> np.ndarray:
+def as_points(values: ArrayLike) -> np.ndarray:
     refuse_masked("The proposal's draw", values)
     values = np.asarray(values)
     return values.astype(np.int64 if values.dtype.kind in "biu" else float, order="C", copy=False)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial import legendre
 
-from mcmc_engine.direct.survey import Line, Support
+from mcmc_engine.direct.survey import Limits, LineDensity
 from mcmc_engine.errors import ModelError
 
 Pole = tuple[float, float]  # An end of the support, and the power of the distance from it that the density follows.
@@ -40,13 +40,13 @@ class _Cells(NamedTuple):
     unsettled: np.ndarray
 
 
-def _bounds(line: Line) -> tuple[np.ndarray, float]:
+def _bounds(line: LineDensity) -> tuple[np.ndarray, float]:
     """About the most mass that lies between each two points of the line, and the least in all."""
     density, widths = np.exp(line.values - line.top), np.diff(line.x)
     return np.maximum(density[:-1], density[1:]) * widths, (np.minimum(density[:-1], density[1:]) * widths).sum()
 
 
-def _mass(line: Line, poles: Sequence[Pole], left: np.ndarray, right: np.ndarray) -> np.ndarray:
+def _mass(line: LineDensity, poles: Sequence[Pole], left: np.ndarray, right: np.ndarray) -> np.ndarray:
     offsets = np.multiply.outer(_NODES, right - left)
     nodes = np.minimum(left + offsets, right)
     values = line(nodes)
@@ -57,7 +57,7 @@ def _mass(line: Line, poles: Sequence[Pole], left: np.ndarray, right: np.ndarray
         return np.einsum("i...,i", np.exp(values, out=values), _WEIGHTS) * (right - left)
 
 
-def _refine(line: Line, poles: Sequence[Pole], rounds: int, most_cells: int) -> _Cells:
+def _refine(line: LineDensity, poles: Sequence[Pole], rounds: int, most_cells: int) -> _Cells:
     """Halve the cells that hold any mass, until halving changes nothing or a limit is reached."""
     rough, least = _bounds(line)
     live = rough > _NEGLIGIBLE * least
@@ -76,9 +76,9 @@ def _refine(line: Line, poles: Sequence[Pole], rounds: int, most_cells: int) -> 
         good |= (middle == left) | (middle == right)
         done.append(np.stack([left, right, mass])[:, good])
         settled += mass[good].sum()
-        left, right, whole = (
-            np.concatenate([a[~good], b[~good]]) for a, b in ((left, middle), (middle, right), (first, second))
-        )
+        split = ~good
+        whole = np.concatenate([first[split], second[split]])
+        left, right = np.concatenate([left[split], middle[split]]), np.concatenate([middle[split], right[split]])
         if not 0 < len(left) <= most_cells:
             break
     cells = np.hstack(done)
@@ -86,7 +86,7 @@ def _refine(line: Line, poles: Sequence[Pole], rounds: int, most_cells: int) -> 
     return _Cells(starts, stops, masses, left)
 
 
-def hidden_detail(line: Line) -> np.ndarray:
+def hidden_detail(line: LineDensity) -> np.ndarray:
     """Further points, wherever quadrature finds that the density does more than the line's own points show."""
     with np.errstate(invalid="ignore"):
         cells = _refine(line, [], _SEARCH_ROUNDS, _MOST_SEARCHED_CELLS)
@@ -97,7 +97,7 @@ def hidden_detail(line: Line) -> np.ndarray:
 class Integral:
     """Called on points from `knots[0]` to `knots[-1]`, gives the CDF. `levels` is its value at the knots."""
 
-    def __init__(self, line: Line, support: Support) -> None:
+    def __init__(self, line: LineDensity, support: Limits) -> None:
         self._line = line
         x, values = line.x, line.values - line.top
         self._poles = [

@@ -1,13 +1,15 @@
 """The log-ratio of a target to a proposal, which rejection and importance sampling both start from."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mcmc_engine.compiler.spot_checks import with_audit
 from mcmc_engine.direct.frozen import as_proposal
-from mcmc_engine.direct.target import Target
+from mcmc_engine.direct.pointwise import PointFunction
+from mcmc_engine.direct.target import TargetDensity
 from mcmc_engine.distributions.rng import Rng
 from mcmc_engine.errors import ModelError, warn
 from mcmc_engine.threads import spans
@@ -26,9 +28,9 @@ class Pilot(NamedTuple):
 class Ratio:
     """A target and a proposal, and the points at which the target was NaN."""
 
-    def __init__(self, log_density: Callable[[Any], Any], proposal: Any, support: Any) -> None:
+    def __init__(self, log_density: PointFunction, proposal: object, support: tuple[ArrayLike, ArrayLike]) -> None:
         self.proposal = as_proposal(proposal)
-        self.target = Target(log_density, support, self.proposal.examples)
+        self.target = TargetDensity(log_density, support, self.proposal.examples)
         self._undefined: np.ndarray | None = None
 
     def audited(self, work: Callable[[], T]) -> T:

@@ -18,15 +18,16 @@ def in_slices(run: Callable[[np.ndarray, int], None], count: int, failed: Callab
     `run(at, end)` works from row `at[0]` up to `end`, and keeps `at[0]` at the row that it has reached.
     """
     at, length = np.zeros(1, np.int64), 64
-    while (first := int(at[0])) < count:
+    while at[0] < count:
         leave_if_halted()
-        start = time.perf_counter()
+        first, start = int(at[0]), time.perf_counter()
         try:
             run(at, min(first + length, count))
         except Exception as error:
             failed(int(at[0]), error)
             at[0] += 1
-        length = min(1 + int((at[0] - first) * _SLICE_SECONDS / (time.perf_counter() - start + 1e-7)), count)
+        rows_per_second = (at[0] - first) / (time.perf_counter() - start + 1e-7)
+        length = min(1 + int(rows_per_second * _SLICE_SECONDS), count)
 
 
 def run_rows(

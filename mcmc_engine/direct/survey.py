@@ -1,16 +1,14 @@
 """Finds where a density on the real line has its mass, by looking at every scale and closing in on each peak."""
 
 import math
-from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 
-from mcmc_engine.direct.pointwise import Kind, OnPoints, Pointwise
+from mcmc_engine.direct.pointwise import FunctionKind, OnPoints, PointFunction, Pointwise
 from mcmc_engine.errors import ModelError, warn
 
-Support = tuple[float, float]
+Limits = tuple[float, float]
 
 FARTHEST, _NEAREST = 1e100, 1e-300
 FINE_SPACING = 0.005
@@ -20,7 +18,7 @@ _NEGLIGIBLE = 30.0
 _MOST_NOISE = 1e-6  # More than this is no longer rounding, but part of the density.
 
 
-def check_support(support: Any) -> Support:
+def check_support(support: Limits) -> Limits:
     try:
         low, high = map(float, support)
     except (TypeError, ValueError):
@@ -30,7 +28,7 @@ def check_support(support: Any) -> Support:
     return low, high
 
 
-def grid(support: Support, spacing: float) -> np.ndarray:
+def grid(support: Limits, spacing: float) -> np.ndarray:
     """Points inside the support, whose relative distance from 0, or from the nearer end, grows by about `spacing`."""
     low, high = max(support[0], -FARTHEST), min(support[1], FARTHEST)
     ordinary = np.geomspace(*_ORDINARY, int(math.log(_ORDINARY[1] / _ORDINARY[0]) / spacing))
@@ -46,7 +44,7 @@ def grid(support: Support, spacing: float) -> np.ndarray:
     return points[(points > support[0]) & (points < support[1]) & (np.abs(points) <= FARTHEST)]
 
 
-def on_line(function: Callable[[Any], Any], label: str, kind: Kind, support: Support) -> Pointwise:
+def on_line(function: PointFunction, label: str, kind: FunctionKind, support: Limits) -> Pointwise:
     """The function, tried at points of many scales, the most ordinary first."""
     points = grid(support, 2.0)
     ordinary = points[np.argsort(np.abs(np.log10(np.abs(points) + 1e-300) + 0.3), kind="stable")[:24]]
@@ -54,7 +52,7 @@ def on_line(function: Callable[[Any], Any], label: str, kind: Kind, support: Sup
     return Pointwise(function, label, np.concatenate([middle, ordinary, points[[0, -1]]]), kind=kind)
 
 
-class Line:
+class LineDensity:
     """A log-density on the real line, and its values at points that bracket and resolve every peak that was found.
 
     `function` gives NaN where the log-density raises. The search starts from its values `raw` at the sorted points `x`.
@@ -107,10 +105,10 @@ class Line:
         return min(float(np.median(np.nan_to_num(differences, posinf=0, neginf=0).std(axis=1))) / 8, _MOST_NOISE)
 
 
-class SurveyedDensity(Line):
-    """The `Line` of a user's log-density, which must have mass in the support."""
+class SurveyedDensity(LineDensity):
+    """The `LineDensity` of a user's log-density, which must have mass in the support."""
 
-    def __init__(self, function: Pointwise, support: Support, spacing: float) -> None:
+    def __init__(self, function: Pointwise, support: Limits, spacing: float) -> None:
         x = grid(support, spacing)
         raw = function(x, lenient=True)
         if not np.isfinite(raw).any():
@@ -121,10 +119,11 @@ class SurveyedDensity(Line):
         super().__init__(partial(function, lenient=True), x, raw)
         # Overflow and NaN far from the mass are harmless, as is a pole. A stretch of them beside it is not.
         beside = np.convolve(np.isfinite(raw) & (raw > self.top - _NEGLIGIBLE), np.ones(3), "same") > 0
-        infinite, self._undefined = (
-            x[stretch & beside & (np.convolve(stretch, np.ones(5), "same") >= 3)]
-            for stretch in (raw == np.inf, np.isnan(raw))
-        )
+
+        def in_stretches(chosen: np.ndarray) -> np.ndarray:
+            return x[chosen & beside & (np.convolve(chosen, np.ones(5), "same") >= 3)]
+
+        infinite, self._undefined = in_stretches(raw == np.inf), in_stretches(np.isnan(raw))
         if len(infinite) and abs(infinite[0]) > 1e-100:
             raise ModelError(f"log_density is +inf at {infinite[0]}.")
 

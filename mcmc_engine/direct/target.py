@@ -1,17 +1,16 @@
 """The density that rejection and importance sampling aim at, cut off to the support that the user gave."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mcmc_engine.compiler.audit import outcome_of
-from mcmc_engine.direct.pointwise import OnPoints, Pointwise
+from mcmc_engine.direct.pointwise import OnPoints, PointFunction, Pointwise
 from mcmc_engine.inputs import nan_where_masked
 
 
-def _box(support: Any, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+def _box(support: tuple[ArrayLike, ArrayLike], shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
     try:
         low, high = (np.broadcast_to(nan_where_masked(end).astype(float), shape) for end in support)
     except (TypeError, ValueError):
@@ -22,10 +21,10 @@ def _box(support: Any, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
     return low, high
 
 
-class Target:
+class TargetDensity:
     """A log-density on arrays of points. Outside the box from `low` to `high` it is -inf, and is never called."""
 
-    def __init__(self, log_density: Callable[[Any], Any], support: Any, examples: np.ndarray) -> None:
+    def __init__(self, log_density: PointFunction, support: tuple[ArrayLike, ArrayLike], examples: np.ndarray) -> None:
         self.low, self.high = _box(support, examples.shape[1:])
         self._is_cut_off = bool(np.isfinite(self.low).any() or np.isfinite(self.high).any())
         self._log_density = log_density
@@ -49,9 +48,12 @@ class Target:
             return -np.inf
         for beyond in np.int64(defined[0] - 1), np.int64(defined[-1] + 1):
             inside = self.low <= beyond <= self.high
-            if not (inside and isinstance(outcome_of(self._log_density, beyond), IndexError)):
+            if not (inside and isinstance(outcome_of(self._in_python, beyond), IndexError)):
                 return -np.inf
         return (defined[0] + defined[-1] + 1) / 2
+
+    def _in_python(self, point: np.integer) -> list[np.ndarray]:
+        return [np.asarray(self._log_density(point))]
 
     def _within(self, function: OnPoints, points: np.ndarray) -> np.ndarray:
         if not self._is_cut_off:

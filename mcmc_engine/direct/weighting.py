@@ -1,7 +1,6 @@
 """Self-normalised importance sampling."""
 
 import math
-from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,7 +13,7 @@ from mcmc_engine.direct.alias import discrete
 from mcmc_engine.direct.coverage import Unreached, require_coverage, require_visited
 from mcmc_engine.direct.exploration import Survey, explore
 from mcmc_engine.direct.pieces import Size, rng_at, run_draws
-from mcmc_engine.direct.pointwise import Pointwise
+from mcmc_engine.direct.pointwise import PointFunction, Pointwise
 from mcmc_engine.direct.ratios import Ratio
 from mcmc_engine.distributions.rng import Rng
 from mcmc_engine.errors import ConvergenceWarning, ModelError, warn
@@ -91,7 +90,7 @@ class ImportanceResult:
             f"pareto_k={self.pareto_k:.2f})"
         )
 
-    def expectation(self, f: Callable[[Any], Any]) -> Estimate:
+    def expectation(self, f: PointFunction) -> Estimate:
         """The target's mean of `f`, a function of one point that returns a number or an array, and its error."""
         live = slice(None) if self.weights.min() > 0 else self.weights > 0
         draws, weights = self.draws[live], self.weights[live]
@@ -107,7 +106,8 @@ class ImportanceResult:
             values[piece] = function(draws[piece])
 
         run_pieces(fill, len(draws), 2**16, self._threads)
-        if not (finite := np.isfinite(values).reshape(len(draws), -1).all(axis=1)).all():
+        finite = np.isfinite(values).reshape(len(draws), -1).all(axis=1)
+        if not finite.all():
             raise ModelError(f"f is {values[finite.argmin()]} at {draws[finite.argmin()]}, where the target has mass.")
         mean = np.einsum("i,i...", weights, values)
         values -= mean
@@ -122,8 +122,8 @@ class ImportanceResult:
 
 
 def importance(
-    log_density: Callable[[Any], Any],
-    proposal: Any,
+    log_density: PointFunction,
+    proposal: object,
     size: int,
     *,
     support: tuple[ArrayLike, ArrayLike] = (-np.inf, np.inf),
@@ -162,7 +162,7 @@ def importance(
     >>> variance, error = result.expectation(lambda x: x**2)
     """
     size, seed, ratio = whole_number("size", size, least=2), resolve_seed(seed), Ratio(log_density, proposal, support)
-    result, survey, largest = ratio.audited(partial(_weigh, ratio, size, seed, threads))
+    result, survey, largest = ratio.audited(partial(_draw_weighted, ratio, size, seed, threads))
     if result.pareto_k > _FINITE_VARIANCE or result.ess < min(_LEAST_ESS, size / 2):
         warn(
             f"A few importance weights dominate (Pareto k is {result.pareto_k:.2f}, and the effective sample size "
@@ -175,7 +175,7 @@ def importance(
     return result
 
 
-def _weigh(ratio: Ratio, size: int, seed: int, threads: int | None) -> tuple[ImportanceResult, Survey, float]:
+def _draw_weighted(ratio: Ratio, size: int, seed: int, threads: int | None) -> tuple[ImportanceResult, Survey, float]:
     """The result, the survey of the target, and the largest log-weight."""
     count = min(_PILOT, max(_PILOT_VALUES // math.prod(ratio.proposal.shape), 64))
     pilot = ratio.pilot(rng_at(stream_keys(seed, 1, purpose=1)[0]), count)

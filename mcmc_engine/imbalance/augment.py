@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
+from mcmc_engine.imbalance.annotations import RandomState, Strategy
 from mcmc_engine.imbalance.base import OverSampler, Problem, check_choice, legacy_random
 from mcmc_engine.imbalance.random_samplers import check_amount, column_spread
 from mcmc_engine.imbalance.recipes import Jitter, Recipe, cast, row_slices
@@ -73,8 +73,8 @@ class Augment(OverSampler):
     def __init__(
         self,
         *,
-        sampling_strategy: Any = "auto",
-        random_state: Any = None,
+        sampling_strategy: Strategy = "auto",
+        random_state: RandomState = None,
         noise: float | None = None,
         crop: float = 0.1,
         flip: str | bool | None = "horizontal",
@@ -105,7 +105,8 @@ class Augment(OverSampler):
     def _recipes(self, problem: Problem, wanted: dict[int, int]) -> list[Recipe]:
         table, random = problem.table, legacy_random(self.random_state)
         images = len(table.shape) > 2
-        noise = check_amount("noise", (0.0 if images else 0.1) if self.noise is None else self.noise)
+        default_noise = 0.0 if images else 0.1
+        noise = check_amount("noise", default_noise if self.noise is None else self.noise)
         check_choice("flip", self.flip, ("horizontal", "vertical", "both", True, False, None))
         for name, most in ("crop", 1), ("rotation", 180), ("lighting", 1):
             check_amount(name, getattr(self, name), most)

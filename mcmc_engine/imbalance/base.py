@@ -10,11 +10,12 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin
 from sklearn.utils import InputTags, Tags, TargetTags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from mcmc_engine.imbalance.annotations import Features, Outcomes, RandomState, Strategy
 from mcmc_engine.imbalance.labels import Labels
 from mcmc_engine.imbalance.neighbours import threads_for
 from mcmc_engine.imbalance.recipes import Recipe
-from mcmc_engine.imbalance.search import Space
-from mcmc_engine.imbalance.strategy import Kind, resolve_strategy
+from mcmc_engine.imbalance.search import PointSet
+from mcmc_engine.imbalance.strategy import SamplerKind, resolve_strategy
 from mcmc_engine.imbalance.tables import Table, as_table
 
 
@@ -34,14 +35,14 @@ class _Tags(Tags):
     sampler_tags: _SamplerTags = field(default_factory=_SamplerTags)
 
 
-def legacy_random(random_state: Any) -> np.random.RandomState:
+def legacy_random(random_state: RandomState) -> np.random.RandomState:
     """scikit-learn's reading of `random_state`, which gives imbalanced-learn's draws; a Generator will also do."""
     if isinstance(random_state, np.random.Generator):
         return np.random.RandomState(random_state.bit_generator)
     return check_random_state(random_state)
 
 
-def read(X: Any, y: Any) -> tuple[Table, Labels]:
+def read(X: Features, y: Outcomes) -> tuple[Table, Labels]:
     table, labels = as_table(X), Labels(y)
     if table.shape[0] != len(labels):
         raise ValueError(
@@ -52,7 +53,7 @@ def read(X: Any, y: Any) -> tuple[Table, Labels]:
     return table, labels
 
 
-def check_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
+def check_choice(name: str, value: object, choices: tuple[object, ...]) -> None:
     if value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
 
@@ -75,8 +76,8 @@ class Problem:
     targets: dict[int, int]
     threads: int
 
-    def space(self, rows: np.ndarray | slice = slice(None)) -> Space:
-        return Space(self.table.points(rows), self.threads)
+    def point_set(self, rows: np.ndarray | slice = slice(None)) -> PointSet:
+        return PointSet(self.table.points(rows), self.threads)
 
     def describe(self, code: int) -> str:
         return f"Class {self.labels.names[code]!r}"
@@ -85,24 +86,24 @@ class Problem:
 class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
     """A scikit-learn estimator with `fit_resample`."""
 
-    _kind: ClassVar[Kind]
+    _kind: ClassVar[SamplerKind]
     _estimator_type = "sampler"
     _reports_indices = False
     _takes_images = False
 
-    sampling_strategy: Any
+    sampling_strategy: Strategy
 
     @property
     def _only_copies(self) -> bool:
         """Whether the values in X are never read, so that they may be anything."""
         return False
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Features, y: Outcomes) -> Self:
         """Check the input and work out `sampling_strategy_`, without resampling."""
-        self._pose(X, y)
+        self._check_input(X, y)
         return self
 
-    def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
+    def fit_resample(self, X: Features, y: Outcomes) -> tuple[Any, Any]:
         """Resample the rows.
 
         Parameters
@@ -115,9 +116,9 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
         X_resampled, y_resampled
             In the same containers, with the same names and dtypes.
         """
-        return self._resample(self._pose(X, y))
+        return self._resample(self._check_input(X, y))
 
-    def _pose(self, X: Any, y: Any) -> Problem:
+    def _check_input(self, X: Features, y: Outcomes) -> Problem:
         table, labels = read(X, y)
         if len(table.shape) > 2 and not (self._takes_images or self._only_copies):
             raise ValueError(

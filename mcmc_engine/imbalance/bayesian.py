@@ -1,6 +1,6 @@
 """Logistic regression with weighted classes, fitted by the engine's own chains."""
 
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy.special import expit
@@ -8,32 +8,37 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-import mcmc_engine as mc
-from mcmc_engine import logpdf
+from mcmc_engine.api import sample
 from mcmc_engine.arguments import positive_number
+from mcmc_engine.distributions import logpdf
+from mcmc_engine.imbalance.annotations import Features, Outcomes, RandomState
 from mcmc_engine.imbalance.base import legacy_random, read
 from mcmc_engine.imbalance.classifiers import read_labels
 from mcmc_engine.imbalance.metadata import read_weights
 from mcmc_engine.imbalance.neighbours import threads_for
 from mcmc_engine.imbalance.recipes import row_slices
 from mcmc_engine.inputs import refuse_masked
+from mcmc_engine.model.model import Model
+from mcmc_engine.model.supports import Real
 
 _LEVEL_SCALE = 10.0  # Of the prior on the log-odds at the mean row: wide enough for one case in a billion.
 
 
-def _log_prior(level: Any, slopes: Any, prior_scale: Any) -> Any:
+def _log_prior(level: float, slopes: np.ndarray, prior_scale: float) -> float:
     return logpdf.normal(level, 0, _LEVEL_SCALE) + np.sum(logpdf.normal(slopes, 0, prior_scale))
 
 
-def _log_likelihood(level: Any, slopes: Any, standardized: Any, y: Any, weights: Any) -> Any:
+def _log_likelihood(
+    level: float, slopes: np.ndarray, standardized: np.ndarray, y: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
     return weights * logpdf.bernoulli_logit(y, level + standardized @ slopes)
 
 
-def _in_given_units(level: Any, slopes: Any, centre: Any, spread: Any) -> dict[str, Any]:
+def _in_given_units(level: float, slopes: np.ndarray, centre: np.ndarray, spread: np.ndarray) -> dict[str, object]:
     return {"intercept": level - np.sum(slopes / spread * centre), "coef": slopes / spread}
 
 
-def _row_weights(fit_params: dict[str, Any], size: int) -> np.ndarray:
+def _row_weights(fit_params: dict[str, object], size: int) -> np.ndarray:
     if unknown := fit_params.keys() - {"sample_weight"}:
         raise TypeError(f"fit takes sample_weight and no other keyword; got {min(unknown)}.")
     if fit_params.get("sample_weight") is None:
@@ -96,7 +101,7 @@ class BayesianLogisticRegression(ClassifierMixin, BaseEstimator):
         draws: int | None = None,
         warmup: int | None = None,
         chains: int = 4,
-        random_state: Any = None,
+        random_state: RandomState = None,
         n_jobs: int | None = None,
     ) -> None:
         self.alpha = alpha
@@ -114,7 +119,7 @@ class BayesianLogisticRegression(ClassifierMixin, BaseEstimator):
         weights = np.array([1 - float(alpha), alpha])
         return weights / (weights @ shares)
 
-    def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
+    def fit(self, X: Features, y: Outcomes, **fit_params: object) -> Self:
         """Sample the posterior, given `X` of shape (n_rows, n_columns) and labels `y` of shape (n_rows,).
 
         `fit_params` may hold `sample_weight`, the number of times that each row counts.
@@ -135,10 +140,10 @@ class BayesianLogisticRegression(ClassifierMixin, BaseEstimator):
             )
         shares = totals / totals.sum()
         weights, (centre, spread) = self._class_weights(shares), _centre_and_spread(X, row_weights)
-        self.model_ = mc.Model(
+        self.model_ = Model(
             log_prior=_log_prior,
             log_likelihood={"y": _log_likelihood},
-            params={"level": mc.Real(), "slopes": mc.Real(X.shape[1])},
+            params={"level": Real(), "slopes": Real(X.shape[1])},
             data={
                 "standardized": (X - centre) / spread,
                 "y": labels.codes.astype(np.int64),
@@ -151,7 +156,7 @@ class BayesianLogisticRegression(ClassifierMixin, BaseEstimator):
             dims={"coef": ["feature"], "slopes": ["feature"]},
             coords={"feature": list(getattr(self, "feature_names_in_", range(X.shape[1])))},
         )
-        self.trace_ = mc.sample(
+        self.trace_ = sample(
             self.model_,
             draws=self.draws,
             warmup=self.warmup,
@@ -169,7 +174,7 @@ class BayesianLogisticRegression(ClassifierMixin, BaseEstimator):
         posterior = self.trace_.posterior
         return posterior["intercept"].values.ravel(), posterior["coef"].values.reshape(-1, self.n_features_in_)
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Features) -> np.ndarray:
         """The posterior mean of each class's probability, (n_rows, 2)."""
         check_is_fitted(self, "trace_")
         refuse_masked("X", X)
@@ -183,17 +188,17 @@ class BayesianLogisticRegression(ClassifierMixin, BaseEstimator):
             p[part] = np.where(first, [rare, 1 - rare], [1 - rare, rare]).T
         return p
 
-    def predict_log_proba(self, X: Any) -> np.ndarray:
+    def predict_log_proba(self, X: Features) -> np.ndarray:
         """The log of `predict_proba`."""
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: Features) -> np.ndarray:
         """The log-odds of `predict_proba`."""
         logs = np.log(np.maximum(self.predict_proba(X), np.finfo(float).tiny))
         return logs[:, 1] - logs[:, 0]
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Features) -> np.ndarray:
         """The more probable label of each row."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]

@@ -11,6 +11,7 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
+from mcmc_engine.imbalance.annotations import Features, Outcomes
 from mcmc_engine.imbalance.base import read
 from mcmc_engine.imbalance.combined import check_sampler
 from mcmc_engine.imbalance.labels import Labels
@@ -33,12 +34,12 @@ def read_labels(y: Any) -> Any:
 class Wrapper(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     """Leaves the values in `X` for the wrapped classifier to judge, so that frames with text or NaN reach it whole."""
 
-    estimator: Any
+    estimator: BaseEstimator
 
-    def _template(self) -> Any:
+    def _template(self) -> BaseEstimator:
         return self.estimator
 
-    def _check_columns(self, X: Any, *, reset: bool = False) -> Any:
+    def _check_columns(self, X: Features, *, reset: bool = False) -> Any:
         if not reset:
             check_is_fitted(self, "classes_")
         refuse_masked("X", X)
@@ -49,7 +50,7 @@ class Wrapper(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
             )
         return validate_data(self, X, skip_check_array=True, reset=reset)
 
-    def _read(self, X: Any, y: Any, *, reset: bool = True) -> tuple[Table, Labels]:
+    def _read(self, X: Features, y: Outcomes, *, reset: bool = True) -> tuple[Table, Labels]:
         template = self._template()
         if isinstance(template, type) or not (hasattr(template, "fit") and hasattr(template, "predict")):
             raise ValueError(f"estimator must be a classifier object, such as LogisticRegression(); got {template!r}.")
@@ -73,7 +74,7 @@ class Wrapper(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         return tags
 
 
-def _estimator_has(method: str) -> Callable[[Any], bool]:
+def _estimator_has(method: str) -> Callable[[BaseEstimator], bool]:
     return lambda self: hasattr(getattr(self, "estimator_", self.estimator), method)
 
 
@@ -94,11 +95,11 @@ class ResampledClassifier(Wrapper):
         Each class's share of the rows before and after resampling, which is what `correct_prior` needs.
     """
 
-    def __init__(self, sampler: Any, estimator: Any) -> None:
+    def __init__(self, sampler: BaseEstimator, estimator: BaseEstimator) -> None:
         self.sampler = sampler
         self.estimator = estimator
 
-    def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
+    def fit(self, X: Features, y: Outcomes, **fit_params: object) -> Self:
         """Resample `X` (n_rows, n_columns) and `y` (n_rows,), and fit the estimator with any `fit_params`.
 
         Those with a value for each row follow the rows. Weights are interpolated for new ones.
@@ -114,26 +115,26 @@ class ResampledClassifier(Wrapper):
         self.class_prior_, self.resampled_prior_ = labels.counts / len(labels), after.counts / len(after)
         return self
 
-    def _ask(self, method: str, X: Any) -> np.ndarray:
+    def _ask(self, method: str, X: Features) -> np.ndarray:
         X = self._check_columns(X)
         return getattr(self.estimator_, method)(X)
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Features) -> np.ndarray:
         """The estimator's label for each row."""
         return self._ask("predict", X)
 
     @available_if(_estimator_has("predict_proba"))
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Features) -> np.ndarray:
         """The estimator's probabilities, (n_rows, n_classes). They assume `resampled_prior_`: see `correct_prior`."""
         return self._ask("predict_proba", X)
 
     @available_if(_estimator_has("predict_log_proba"))
-    def predict_log_proba(self, X: Any) -> np.ndarray:
+    def predict_log_proba(self, X: Features) -> np.ndarray:
         """The log of `predict_proba`."""
         return self._ask("predict_log_proba", X)
 
     @available_if(_estimator_has("decision_function"))
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: Features) -> np.ndarray:
         """The estimator's scores."""
         return self._ask("decision_function", X)
 

@@ -1,22 +1,21 @@
 """Under-sampling that removes rows which disagree with their neighbours."""
 
-from typing import Any
-
 import numpy as np
 
 from mcmc_engine.errors import warn
+from mcmc_engine.imbalance.annotations import NeighbourCount, Strategy
 from mcmc_engine.imbalance.base import Problem, Selector, by_class, check_choice
 from mcmc_engine.imbalance.labels import Labels
 from mcmc_engine.imbalance.neighbours import Neighbourhood
-from mcmc_engine.imbalance.search import Space
+from mcmc_engine.imbalance.search import PointSet
 from mcmc_kernels.imbalance.condense import vote
 
 _BLOCK = 2**18  # Queries whose neighbours are held at once.
 
 
-def without_tomek_links(space: Space, rows: np.ndarray, labels: Labels, cleaned: list[int]) -> np.ndarray:
+def without_tomek_links(point_set: PointSet, rows: np.ndarray, labels: Labels, cleaned: list[int]) -> np.ndarray:
     """`rows`, less those of the `cleaned` classes that are in a Tomek link among them."""
-    search, codes = space.searcher(1, np.sort(rows)), labels.codes
+    search, codes = point_set.searcher(1, np.sort(rows)), labels.codes
     # A link joins two classes, so it has an end outside the largest, which need not be searched from.
     ends = rows[codes[rows] != np.bincount(codes[rows]).argmax()]
     nearest = search(ends).rows[:, 0]
@@ -54,13 +53,13 @@ class TomekLinks(Selector):
 
     _kind = "cleaning"
 
-    def __init__(self, *, sampling_strategy: Any = "auto", n_jobs: int | None = None) -> None:
+    def __init__(self, *, sampling_strategy: Strategy = "auto", n_jobs: int | None = None) -> None:
         self.sampling_strategy = sampling_strategy
         self.n_jobs = n_jobs
 
     def _select(self, problem: Problem) -> np.ndarray:
         labels = problem.labels
-        return without_tomek_links(problem.space(), np.arange(len(labels)), labels, list(problem.targets))
+        return without_tomek_links(problem.point_set(), np.arange(len(labels)), labels, list(problem.targets))
 
 
 class EditedNearestNeighbours(Selector):
@@ -85,8 +84,8 @@ class EditedNearestNeighbours(Selector):
     def __init__(
         self,
         *,
-        sampling_strategy: Any = "auto",
-        n_neighbors: Any = 3,
+        sampling_strategy: Strategy = "auto",
+        n_neighbors: NeighbourCount = 3,
         kind_sel: str = "all",
         n_jobs: int | None = None,
     ) -> None:
@@ -99,7 +98,7 @@ class EditedNearestNeighbours(Selector):
         check_choice("kind_sel", self.kind_sel, ("all", "mode"))
         near, labels = Neighbourhood.of("n_neighbors", self.n_neighbors), problem.labels
         near.require(len(labels), "X")
-        search, classes = near.searcher(problem.space()), labels.codes.astype(np.int64)
+        search, classes = near.searcher(problem.point_set()), labels.codes.astype(np.int64)
         keep = ~np.isin(classes, list(problem.targets))
         judged = np.flatnonzero(~keep)
         for first in range(0, judged.size, _BLOCK):

@@ -3,15 +3,16 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 
+from mcmc_engine.imbalance.annotations import RandomState, Strategy
 from mcmc_engine.imbalance.base import Problem, Sampler
 from mcmc_engine.imbalance.cleaning import EditedNearestNeighbours, TomekLinks
 from mcmc_engine.imbalance.smote import SMOTE
 
 
-def check_sampler(name: str, sampler: Any) -> Any:
+def check_sampler(name: str, sampler: BaseEstimator) -> BaseEstimator:
     """A fresh copy of `sampler`."""
     if isinstance(sampler, type) or not hasattr(sampler, "fit_resample"):
         raise ValueError(f"{name} must be a sampler object with fit_resample, such as SMOTE(); got {sampler!r}.")
@@ -21,11 +22,11 @@ def check_sampler(name: str, sampler: Any) -> Any:
 class _SMOTEThenClean(Sampler):
     _kind = "over-sampling"
 
-    random_state: Any
-    smote: Any
+    random_state: RandomState
+    smote: BaseEstimator | None
     n_jobs: int | None
 
-    def _run(self, problem: Problem, cleaner: Any) -> tuple[Any, Any]:
+    def _run(self, problem: Problem, cleaner: BaseEstimator) -> tuple[Any, Any]:
         default = SMOTE(sampling_strategy=self.sampling_strategy, random_state=self.random_state, n_jobs=self.n_jobs)
         self.smote_ = default if self.smote is None else check_sampler("smote", self.smote)
         output = cleaner.fit_resample(*self.smote_.fit_resample(problem.table.given, problem.labels.given))
@@ -67,10 +68,10 @@ class SMOTETomek(_SMOTEThenClean):
     def __init__(
         self,
         *,
-        sampling_strategy: Any = "auto",
-        random_state: Any = None,
-        smote: Any = None,
-        tomek: Any = None,
+        sampling_strategy: Strategy = "auto",
+        random_state: RandomState = None,
+        smote: BaseEstimator | None = None,
+        tomek: BaseEstimator | None = None,
         n_jobs: int | None = None,
     ) -> None:
         self.sampling_strategy = sampling_strategy
@@ -107,10 +108,10 @@ class SMOTEENN(_SMOTEThenClean):
     def __init__(
         self,
         *,
-        sampling_strategy: Any = "auto",
-        random_state: Any = None,
-        smote: Any = None,
-        enn: Any = None,
+        sampling_strategy: Strategy = "auto",
+        random_state: RandomState = None,
+        smote: BaseEstimator | None = None,
+        enn: BaseEstimator | None = None,
         n_jobs: int | None = None,
     ) -> None:
         self.sampling_strategy = sampling_strategy

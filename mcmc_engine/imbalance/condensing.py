@@ -1,16 +1,15 @@
 """Under-sampling that keeps only the rows which a nearest-neighbour classifier needs."""
 
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 from sklearn.base import clone
 
 from mcmc_engine.arguments import whole_number
+from mcmc_engine.imbalance.annotations import NeighbourCount, RandomState, Strategy
 from mcmc_engine.imbalance.base import Problem, Selector, by_class, legacy_random
 from mcmc_engine.imbalance.cleaning import majority_vote, without_tomek_links
 from mcmc_engine.imbalance.neighbours import Neighbourhood
-from mcmc_engine.imbalance.search import Space, read_only, without_empty_columns
+from mcmc_engine.imbalance.search import PointSet, read_only, without_empty_columns
 from mcmc_kernels.imbalance.condense import condense
 
 _DENSE_BLOCK, _SPARSE_BLOCK = 2048, 256  # Rows visited between searches of the store. A block is made dense.
@@ -24,23 +23,29 @@ def _draw_seeds(rows: np.ndarray, count: int, random: np.random.RandomState) -> 
 
 
 def _misclassified(
-    space: Space, near: Neighbourhood, classes: np.ndarray, store: np.ndarray, rows: np.ndarray
+    point_set: PointSet, near: Neighbourhood, classes: np.ndarray, store: np.ndarray, rows: np.ndarray
 ) -> np.ndarray:
     """Those of `rows` that the classifier trained on `store` gets wrong."""
     if hasattr(near.estimator, "predict") and rows.size:
-        predicted = clone(near.estimator).fit(space.given[store], classes[store]).predict(space.given[rows])
+        predicted = clone(near.estimator).fit(point_set.given[store], classes[store]).predict(point_set.given[rows])
     else:
-        predicted = majority_vote(classes, near.rows(space, rows, np.sort(store)))
+        predicted = majority_vote(classes, near.rows(point_set, rows, np.sort(store)))
     return rows[predicted != classes[rows]]
 
 
-def _absorb(space: Space, near: Neighbourhood, classes: np.ndarray, store: np.ndarray, block: np.ndarray) -> np.ndarray:
+def _absorb(
+    point_set: PointSet, near: Neighbourhood, classes: np.ndarray, store: np.ndarray, block: np.ndarray
+) -> np.ndarray:
     """Visit `block` in order, and return the store with each row added that it misclassified when its turn came."""
     if near.estimator is not None:
-        while (wrong := _misclassified(space, near, classes, store, block)).size:
+        while (wrong := _misclassified(point_set, near, classes, store, block)).size:
             store, block = np.append(store, wrong[0]), block[block > wrong[0]]
         return store
-    found, points, added = near.searcher(space, np.sort(store))(block), space.points[block], np.empty_like(block)
+    found, points, added = (
+        near.searcher(point_set, np.sort(store))(block),
+        point_set.points[block],
+        np.empty_like(block),
+    )
     if sparse.issparse(points):
         points = without_empty_columns(points).toarray()
     count = condense(read_only(points), block, classes, found.squared, found.rows, added)
@@ -53,9 +58,9 @@ class _Condenser(Selector):
     def __init__(
         self,
         *,
-        sampling_strategy: Any = "auto",
-        random_state: Any = None,
-        n_neighbors: Any = None,
+        sampling_strategy: Strategy = "auto",
+        random_state: RandomState = None,
+        n_neighbors: NeighbourCount | None = None,
         n_seeds_S: int = 1,
         n_jobs: int | None = None,
     ) -> None:
@@ -104,13 +109,13 @@ class CondensedNearestNeighbour(_Condenser):
 
     def _select(self, problem: Problem) -> np.ndarray:
         near, seeds = self._start(problem)
-        space, classes = problem.space(), problem.labels.codes.astype(np.int64)
+        point_set, classes = problem.point_set(), problem.labels.codes.astype(np.int64)
         store = by_class(problem.labels, seeds)
-        step, before = _SPARSE_BLOCK if sparse.issparse(space.points) else _DENSE_BLOCK, 0
+        step, before = _SPARSE_BLOCK if sparse.issparse(point_set.points) else _DENSE_BLOCK, 0
         while store.size > before:
             before, waiting = store.size, np.delete(np.arange(classes.size), store)
             for first in range(0, waiting.size, step):
-                store = _absorb(space, near, classes, store, waiting[first : first + step])
+                store = _absorb(point_set, near, classes, store, waiting[first : first + step])
         return store[np.argsort(classes[store], kind="stable")]
 
 
@@ -134,10 +139,10 @@ class OneSidedSelection(_Condenser):
 
     def _select(self, problem: Problem) -> np.ndarray:
         near, seeds = self._start(problem)
-        labels, space, classes = problem.labels, problem.space(), problem.labels.codes.astype(np.int64)
+        labels, point_set, classes = problem.labels, problem.point_set(), problem.labels.codes.astype(np.int64)
         chosen = {}
         for code, first in seeds.items():
             store = np.concatenate([labels.rows(labels.minority), first])
             others = np.setdiff1d(labels.rows(code), first, assume_unique=True)
-            chosen[code] = np.concatenate([first, _misclassified(space, near, classes, store, others)])
-        return without_tomek_links(space, by_class(labels, chosen), labels, list(problem.targets))
+            chosen[code] = np.concatenate([first, _misclassified(point_set, near, classes, store, others)])
+        return without_tomek_links(point_set, by_class(labels, chosen), labels, list(problem.targets))

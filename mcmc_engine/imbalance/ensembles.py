@@ -1,15 +1,16 @@
 """Ensembles in which every member sees a balanced subset (Liu, Wu and Zhou 2009)."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy.special import softmax
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.ensemble import AdaBoostClassifier
 from sklearn.utils.parallel import Parallel, delayed
 
 from mcmc_engine.arguments import whole_number
+from mcmc_engine.imbalance.annotations import Features, Outcomes, RandomState, Strategy
 from mcmc_engine.imbalance.base import by_class, check_choice, legacy_random
 from mcmc_engine.imbalance.classifiers import Wrapper
 from mcmc_engine.imbalance.labels import Labels
@@ -21,8 +22,8 @@ _SEEDS = 2**31 - 1
 
 
 def _fit_member(
-    template: Any, table: Table, labels: Labels, arguments: FitArguments, rows: np.ndarray, seed: int
-) -> Any:
+    template: BaseEstimator, table: Table, labels: Labels, arguments: FitArguments, rows: np.ndarray, seed: int
+) -> BaseEstimator:
     member = clone(template)
     names = [name for name in member.get_params() if name.split("__")[-1] == "random_state"]
     member.set_params(**dict(zip(names, legacy_random(seed).randint(_SEEDS, size=len(names)).tolist(), strict=True)))
@@ -31,11 +32,11 @@ def _fit_member(
 
 class _Ensemble(Wrapper):
     n_estimators: int
-    sampling_strategy: Any
+    sampling_strategy: Strategy
     classes_: np.ndarray
-    estimators_: list[Any]
+    estimators_: list[BaseEstimator]
 
-    def _template(self) -> Any:
+    def _template(self) -> BaseEstimator:
         return AdaBoostClassifier() if self.estimator is None else self.estimator
 
     def _sizes(self, labels: Labels) -> dict[int, int]:
@@ -44,7 +45,7 @@ class _Ensemble(Wrapper):
             raise ValueError("sampling_strategy leaves a class with no rows. Drop that class from X and y instead.")
         return sizes
 
-    def _probabilities(self, member: Any, X: Any) -> np.ndarray:
+    def _probabilities(self, member: BaseEstimator, X: Features) -> np.ndarray:
         if hasattr(member, "predict_proba"):
             return member.predict_proba(X)
         if not hasattr(member, "decision_function"):
@@ -52,10 +53,10 @@ class _Ensemble(Wrapper):
         scores = member.decision_function(X)
         return softmax(np.column_stack([np.zeros_like(scores), scores]) if scores.ndim == 1 else scores, axis=1)
 
-    def _mean(self, answer: Callable[[Any], np.ndarray]) -> np.ndarray:
+    def _mean(self, answer: Callable[[BaseEstimator], np.ndarray]) -> np.ndarray:
         return np.asarray(sum(map(answer, self.estimators_))) / len(self.estimators_)
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Features) -> np.ndarray:
         """The members' mean probabilities, (n_rows, n_classes). They assume balanced classes: see `correct_prior`.
 
         A member with no probabilities gives the softmax of its decision function, or else its vote.
@@ -63,17 +64,17 @@ class _Ensemble(Wrapper):
         X = self._check_columns(X)
         return self._mean(lambda member: self._probabilities(member, X))
 
-    def predict_log_proba(self, X: Any) -> np.ndarray:
+    def predict_log_proba(self, X: Features) -> np.ndarray:
         """The log of `predict_proba`."""
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: Features) -> np.ndarray:
         """Scores that agree with `predict_proba`: for two classes, the second's probability less the first's."""
         p = self.predict_proba(X)
         return p[:, 1] - p[:, 0] if p.shape[1] == 2 else p
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Features) -> np.ndarray:
         """The most probable label of each row."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
@@ -110,13 +111,13 @@ class EasyEnsembleClassifier(_Ensemble):
     def __init__(
         self,
         n_estimators: int = 10,
-        estimator: Any = None,
+        estimator: BaseEstimator | None = None,
         *,
         warm_start: bool = False,
-        sampling_strategy: Any = "auto",
+        sampling_strategy: Strategy = "auto",
         replacement: bool = False,
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: RandomState = None,
         verbose: int = 0,
     ) -> None:
         self.n_estimators = n_estimators
@@ -128,7 +129,7 @@ class EasyEnsembleClassifier(_Ensemble):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
+    def fit(self, X: Features, y: Outcomes, **fit_params: object) -> Self:
         """Fit to `X` of shape (n_rows, n_columns) and labels `y` of shape (n_rows,).
 
         Each member gets the `fit_params`, such as `sample_weight`, for its own rows.
@@ -185,17 +186,17 @@ class BalanceCascadeClassifier(_Ensemble):
     def __init__(
         self,
         n_estimators: int = 10,
-        estimator: Any = None,
+        estimator: BaseEstimator | None = None,
         *,
-        sampling_strategy: Any = "auto",
-        random_state: Any = None,
+        sampling_strategy: Strategy = "auto",
+        random_state: RandomState = None,
     ) -> None:
         self.n_estimators = n_estimators
         self.estimator = estimator
         self.sampling_strategy = sampling_strategy
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
+    def fit(self, X: Features, y: Outcomes, **fit_params: object) -> Self:
         """Fit to `X` of shape (n_rows, n_columns) and labels `y` of shape (n_rows,).
 
         Each member gets the `fit_params`, such as `sample_weight`, for its own rows.

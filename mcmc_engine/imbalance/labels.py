@@ -1,5 +1,6 @@
 """Reads the target `y`, in any of the forms that users hold it."""
 
+from collections.abc import Hashable
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +12,7 @@ from scipy import sparse
 from mcmc_engine.inputs import refuse_masked
 
 
-def _as_vector(y: Any) -> Any:
+def _as_vector(y: Any) -> np.ndarray | pd.Series:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None. Give one label a row.")
     if isinstance(y, pd.Series) and not isinstance(y.dtype, pd.CategoricalDtype):
@@ -34,7 +35,7 @@ def _as_vector(y: Any) -> Any:
     return values
 
 
-def _count(values: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+def _count(values: np.ndarray | pd.Series) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
     """Classes, codes and counts of the usual labels, the integers from 0 up, which need no hash table."""
     if not (isinstance(values.dtype, np.dtype) and values.dtype.kind in "biu" and values.size):
         return None
@@ -46,7 +47,7 @@ def _count(values: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
     return (np.arange(counts.size).astype(values.dtype), codes, counts) if counts.all() else None
 
 
-def _factorize(values: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _factorize(values: np.ndarray | pd.Series) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     codes, found = pd.factorize(values, size_hint=2)
     if codes.min(initial=0) < 0:
         raise ValueError(f"y has a missing label (NaN or null) in row {codes.argmin()}. Drop or label such rows.")
@@ -90,7 +91,7 @@ class Labels:
         random.shuffle(rows)
         return rows[:size].copy()
 
-    def code(self, label: Any, argument: str) -> int:
+    def code(self, label: Hashable, argument: str) -> int:
         if label not in self.names:
             raise ValueError(f"{argument} names the class {label!r}, which is not in y. Choose from {self.names}.")
         return self.names.index(label)
@@ -112,7 +113,8 @@ class Labels:
             return [y[row] for row in rows.tolist()]
         if sparse.issparse(y):
             return y.tocsr()[rows].asformat(y.format)
-        if isinstance(wrapped := nw.from_native(y, allow_series=True, pass_through=True), nw.Series | nw.DataFrame):
+        wrapped = nw.from_native(y, allow_series=True, pass_through=True)
+        if isinstance(wrapped, nw.Series | nw.DataFrame):
             return wrapped[rows].to_native()
         array = np.asarray(y)
         return (array[:, 0] if array.shape[1:] == (1,) else array).take(rows, axis=0)

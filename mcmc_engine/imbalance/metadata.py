@@ -1,13 +1,15 @@
 """Takes the arguments of `fit`, such as weights, to a wrapped classifier and to the rows that it learns from."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from sklearn import config_context, get_config
+from sklearn.base import BaseEstimator
 from sklearn.utils import _safe_indexing
 from sklearn.utils.metadata_routing import MetadataRequest, MetadataRouter, get_routing_for_object, process_routing
 
+from mcmc_engine.imbalance.annotations import Features, Outcomes
 from mcmc_engine.inputs import refuse_masked
 
 
@@ -15,7 +17,7 @@ def routing_is_on() -> bool:
     return get_config()["enable_metadata_routing"]
 
 
-def read_weights(name: str, values: Any, size: int) -> np.ndarray:
+def read_weights(name: str, values: object, size: int) -> np.ndarray:
     refuse_masked(name, values)
     weights = np.asarray(values, dtype=float)
     if weights.shape != (size,):
@@ -23,7 +25,7 @@ def read_weights(name: str, values: Any, size: int) -> np.ndarray:
     return weights
 
 
-def _can_request(estimator: Any) -> bool:
+def _can_request(estimator: BaseEstimator) -> bool:
     try:
         get_routing_for_object(estimator)
     except NotImplementedError:  # As AdaBoost says, which is the ensembles' default.
@@ -31,7 +33,7 @@ def _can_request(estimator: Any) -> bool:
     return True
 
 
-def requests_of(estimator: Any) -> MetadataRequest | MetadataRouter:
+def requests_of(estimator: BaseEstimator) -> MetadataRequest | MetadataRouter:
     """What the estimator asks to be sent. One that has no way to ask is sent `sample_weight`."""
     if _can_request(estimator):
         return get_routing_for_object(estimator)
@@ -40,7 +42,7 @@ def requests_of(estimator: Any) -> MetadataRequest | MetadataRouter:
     return request
 
 
-def _aliases_of_weights(requests: MetadataRequest | MetadataRouter) -> set[Any]:
+def _aliases_of_weights(requests: MetadataRequest | MetadataRouter) -> set[str | bool | None]:
     if isinstance(requests, MetadataRouter):
         return set().union(*(_aliases_of_weights(pair.router) for _, pair in requests))
     return {requests.fit.requests.get("sample_weight")}
@@ -51,11 +53,11 @@ class FitArguments:
     """Keyword arguments for a classifier's `fit`: weights, others with a value for each row, and the rest."""
 
     weights: dict[str, np.ndarray]
-    by_row: dict[str, Any]
-    fixed: dict[str, Any]
+    by_row: dict[str, object]
+    fixed: dict[str, object]
 
     @classmethod
-    def routed(cls, wrapper: Any, estimator: Any, given: dict[str, Any], size: int) -> Self:
+    def routed(cls, wrapper: BaseEstimator, estimator: BaseEstimator, given: dict[str, object], size: int) -> Self:
         """Those of the arguments `given` to a wrapper's `fit`, with `size` rows, that are for its estimator."""
         aliases = set()
         if routing_is_on():
@@ -72,11 +74,11 @@ class FitArguments:
                 arguments.fixed[name] = value
         return arguments
 
-    def for_rows(self, rows: np.ndarray) -> dict[str, Any]:
+    def for_rows(self, rows: np.ndarray) -> dict[str, object]:
         chosen = {name: _safe_indexing(value, rows) for name, value in (self.weights | self.by_row).items()}
         return self.fixed | chosen
 
-    def after(self, sampler: Any) -> dict[str, Any]:
+    def after(self, sampler: BaseEstimator) -> dict[str, object]:
         """For a fitted sampler's output. A new row's weight is interpolated, and all else is its first parent's."""
         if not (self.weights or self.by_row):
             return self.fixed
@@ -92,7 +94,7 @@ class FitArguments:
         return arguments
 
 
-def fit_with(estimator: Any, X: Any, y: Any, arguments: dict[str, Any]) -> Any:
+def fit_with(estimator: BaseEstimator, X: Features, y: Outcomes, arguments: dict[str, object]) -> BaseEstimator:
     """Fit the estimator. One that takes no part in routing refuses weights for as long as routing is on."""
     with config_context(enable_metadata_routing=routing_is_on() and _can_request(estimator)):
         return estimator.fit(X, y, **arguments)

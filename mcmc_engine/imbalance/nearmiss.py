@@ -1,10 +1,9 @@
 """Under-sampling by distance from the smallest class."""
 
-from typing import Any
-
 import numpy as np
 
 from mcmc_engine.errors import warn
+from mcmc_engine.imbalance.annotations import NeighbourCount, Strategy
 from mcmc_engine.imbalance.base import Problem, Selector, by_class, check_choice
 from mcmc_engine.imbalance.neighbours import Neighbourhood
 
@@ -48,10 +47,10 @@ class NearMiss(Selector):
     def __init__(
         self,
         *,
-        sampling_strategy: Any = "auto",
+        sampling_strategy: Strategy = "auto",
         version: int = 1,
-        n_neighbors: Any = 3,
-        n_neighbors_ver3: Any = 3,
+        n_neighbors: NeighbourCount = 3,
+        n_neighbors_ver3: NeighbourCount = 3,
         n_jobs: int | None = None,
     ) -> None:
         self.sampling_strategy = sampling_strategy
@@ -64,17 +63,17 @@ class NearMiss(Selector):
         check_choice("version", self.version, (1, 2, 3))
         near = Neighbourhood.of("n_neighbors", self.n_neighbors, counts_itself=False)
         listed = Neighbourhood.of("n_neighbors_ver3", self.n_neighbors_ver3, counts_itself=False)
-        labels, space = problem.labels, problem.space()
+        labels, point_set = problem.labels, problem.point_set()
         minority = labels.rows(labels.minority)
         near.require(minority.size, problem.describe(labels.minority), itself=False)
-        search = near.searcher(space, minority, farthest=self.version == 2)
+        search = near.searcher(point_set, minority, farthest=self.version == 2)
 
         chosen = {}
         for code, size in problem.targets.items():
             rows, own = labels.rows(code), code == labels.minority
             if self.version == 3 and not own:
                 listed.require(rows.size, problem.describe(code), itself=False)
-                rows = np.unique(listed.rows(space, minority, rows))
+                rows = np.unique(listed.rows(point_set, minority, rows))
             if rows.size < size:
                 warn(
                     f"{problem.describe(code)} keeps {rows.size} rows rather than {size}, since NearMiss-3 listed no "

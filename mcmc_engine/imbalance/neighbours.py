@@ -6,10 +6,11 @@ from typing import Any
 
 import joblib
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 
 from mcmc_engine.arguments import whole_number
-from mcmc_engine.imbalance.search import Neighbours, Space
+from mcmc_engine.imbalance.annotations import Features
+from mcmc_engine.imbalance.search import Neighbours, PointSet
 from mcmc_engine.imbalance.tables import as_table
 from mcmc_engine.threads import thread_count
 
@@ -29,7 +30,7 @@ class Neighbourhood:
 
     argument: str
     k: int
-    estimator: Any = None
+    estimator: BaseEstimator | None = None
 
     @classmethod
     def of(cls, argument: str, value: Any, *, counts_itself: bool = True) -> "Neighbourhood":
@@ -43,35 +44,36 @@ class Neighbourhood:
         """Raise an error unless `rows` rows are enough, counting the row that asks if `itself`."""
         if rows < self.k + itself:
             lower = f"Set {self.argument} to {rows - itself} or less, or use" if rows > itself else "Use"
+            noun = "row" if rows == 1 else "rows"
             raise ValueError(
-                f"{owner} has {rows} row{'s' * (rows != 1)}, but {self.argument}={self.k} needs at least "
+                f"{owner} has {rows} {noun}, but {self.argument}={self.k} needs at least "
                 f"{self.k + itself}. {lower} a random sampler, which needs no neighbours."
             )
 
     def searcher(
-        self, space: Space, among: np.ndarray | None = None, *, farthest: bool = False
+        self, point_set: PointSet, among: np.ndarray | None = None, *, farthest: bool = False
     ) -> Callable[[np.ndarray], Neighbours]:
-        """As `Space.searcher`."""
+        """As `PointSet.searcher`."""
         if self.estimator is None:
-            return space.searcher(self.k, among, farthest=farthest)
-        among = np.arange(len(space)) if among is None else among
-        fitted = clone(self.estimator).fit(space.given[among], np.zeros(among.size, int))
+            return point_set.searcher(self.k, among, farthest=farthest)
+        among = np.arange(len(point_set)) if among is None else among
+        fitted = clone(self.estimator).fit(point_set.given[among], np.zeros(among.size, int))
 
         def neighbours(queries: np.ndarray) -> Neighbours:
             count = among.size if farthest else min(self.k + 1, among.size)
-            distances, places = fitted.kneighbors(space.given[queries], n_neighbors=count)
+            distances, places = fitted.kneighbors(point_set.given[queries], n_neighbors=count)
             rows = among[places]
             best = np.lexsort((rows, -distances if farthest else distances, rows == queries[:, None]))[:, : self.k]
             return Neighbours(np.take_along_axis(rows, best, 1), np.take_along_axis(distances, best, 1) ** 2)
 
         return neighbours
 
-    def rows(self, space: Space, queries: np.ndarray, among: np.ndarray | None = None) -> np.ndarray:
+    def rows(self, point_set: PointSet, queries: np.ndarray, among: np.ndarray | None = None) -> np.ndarray:
         """The row numbers of each query's neighbours, nearest first."""
-        return self.searcher(space, among)(queries).rows if queries.size else np.empty((0, self.k), np.int64)
+        return self.searcher(point_set, among)(queries).rows if queries.size else np.empty((0, self.k), np.int64)
 
 
-def nearest_neighbors(X: Any, k: int = 5, *, n_jobs: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+def nearest_neighbors(X: Features, k: int = 5, *, n_jobs: int | None = None) -> tuple[np.ndarray, np.ndarray]:
     """Find each row's `k` nearest other rows by Euclidean distance, exactly. Ties go to the lower row number.
 
     Parameters
@@ -91,6 +93,6 @@ def nearest_neighbors(X: Any, k: int = 5, *, n_jobs: int | None = None) -> tuple
     if len(table.shape) != 2 or k >= table.shape[0]:
         raise ValueError(f"X must be a table with more than k={k} rows, but has shape {table.shape}.")
     table.check_numbers()
-    space = Space(table.points(), threads_for(n_jobs))
-    found = space.searcher(k)(np.arange(len(space)))
-    return np.sqrt(found.squared) * space.unit, found.rows
+    point_set = PointSet(table.points(), threads_for(n_jobs))
+    found = point_set.searcher(k)(np.arange(len(point_set)))
+    return np.sqrt(found.squared) * point_set.unit, found.rows

@@ -2,23 +2,24 @@
 
 import math
 import numbers
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from mcmc_engine.imbalance.annotations import RandomState, Strategy
 from mcmc_engine.imbalance.base import OverSampler, Problem, Selector, by_class, check_choice, legacy_random
 from mcmc_engine.imbalance.recipes import Jitter, Recipe
 
 
-def column_spread(points: Any) -> np.ndarray:
+def column_spread(points: np.ndarray | sparse.csr_array) -> np.ndarray:
     """The standard deviation of each column, and exactly zero for a constant one."""
-    dense = points.toarray() if sparse.issparse(points) else points
+    dense = points if isinstance(points, np.ndarray) else points.toarray()
     return np.where((dense == dense[0]).all(axis=0), 0.0, dense.std(axis=0, dtype=np.float64))
 
 
-def check_amount(name: str, value: Any, most: float = math.inf) -> float:
+def check_amount(name: str, value: object, most: float = math.inf) -> float:
     if not (isinstance(value, numbers.Real) and 0 <= float(value) <= most and math.isfinite(value)):
         bound = "0 or more" if most == math.inf else f"from 0 to {most:g}"
         raise ValueError(f"{name} must be a number, {bound}; got {value!r}.")
@@ -48,7 +49,13 @@ class RandomOverSampler(OverSampler):
 
     _reports_indices = True
 
-    def __init__(self, *, sampling_strategy: Any = "auto", random_state: Any = None, shrinkage: Any = None) -> None:
+    def __init__(
+        self,
+        *,
+        sampling_strategy: Strategy = "auto",
+        random_state: RandomState = None,
+        shrinkage: float | Mapping[Any, float] | None = None,
+    ) -> None:
         self.sampling_strategy = sampling_strategy
         self.random_state = random_state
         self.shrinkage = shrinkage
@@ -57,7 +64,7 @@ class RandomOverSampler(OverSampler):
     def _only_copies(self) -> bool:
         return self.shrinkage is None
 
-    def _shrinkages(self) -> dict[Any, float] | None:
+    def _shrinkages(self) -> dict[Hashable, float] | None:
         if self.shrinkage is None:
             return None
         if not isinstance(self.shrinkage, Mapping):
@@ -102,7 +109,9 @@ class RandomUnderSampler(Selector):
 
     _kind = "under-sampling"
 
-    def __init__(self, *, sampling_strategy: Any = "auto", random_state: Any = None, replacement: bool = False) -> None:
+    def __init__(
+        self, *, sampling_strategy: Strategy = "auto", random_state: RandomState = None, replacement: bool = False
+    ) -> None:
         self.sampling_strategy = sampling_strategy
         self.random_state = random_state
         self.replacement = replacement

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -46,7 +45,7 @@ class Recipe:
         """Write the new rows into `out`. Both arrays are C-ordered, of one numeric dtype, and hold `columns`."""
         raise NotImplementedError
 
-    def sparse_rows(self, X: Any) -> Any:
+    def sparse_rows(self, X: sparse.csr_array) -> sparse.csr_array:
         """The new rows for a CSR matrix."""
         raise NotImplementedError
 
@@ -79,7 +78,7 @@ class Interpolation(Recipe):
         )
         run_jobs(jobs, threads)
 
-    def sparse_rows(self, X: Any) -> Any:
+    def sparse_rows(self, X: sparse.csr_array) -> sparse.csr_array:
         # One sum lines up the two rows: in each cell that either stores, the place of each one's value in `source`.
         source = np.concatenate([np.zeros(1, X.dtype), X.data])[:, None]
         places = sparse.csr_array((np.arange(1.0, len(source)), X.indices, X.indptr), shape=X.shape)
@@ -103,7 +102,7 @@ class Jitter(Recipe):
         if self.bounded:
             np.clip(out, source.min(axis=0), source.max(axis=0), out=out)
 
-    def sparse_rows(self, X: Any) -> Any:
+    def sparse_rows(self, X: sparse.csr_array) -> sparse.csr_array:
         new = _shifted(X[self.parents].toarray(), self.noise)
         if self.bounded:
             np.clip(new, X.min(axis=0).toarray(), X.max(axis=0).toarray(), out=new)

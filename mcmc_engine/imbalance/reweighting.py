@@ -1,21 +1,25 @@
 """Weights in place of resampling, and the way back from either to the true base rate."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numba.extending import overload
+from numpy.typing import ArrayLike
 
 from mcmc_engine.compiler.backend.overloads import OPTIONS, shared
 from mcmc_engine.distributions import logpdf
 from mcmc_engine.distributions.forms import Symbolic, as_floats
+from mcmc_engine.imbalance.annotations import Outcomes
 from mcmc_engine.imbalance.labels import Labels
 from mcmc_engine.imbalance.random_samplers import check_amount
 from mcmc_engine.inputs import refuse_masked, require_same_order
 
+Prior = ArrayLike | Mapping[Any, float]  # A share or a count for each class.
 
-def class_weights(y: Any) -> dict[Any, float]:
+
+def class_weights(y: Outcomes) -> dict[Hashable, float]:
     """For each class in `y`, the weight that gives all classes the same total, and the rows an average of 1.
 
     The result is what scikit-learn's classifiers take as `class_weight`.
@@ -81,7 +85,7 @@ def _in_numba(y: Any, p: Any, alpha: Any = 0.5, logits: Any = False) -> Any:
     return lambda y, p, alpha=0.5, logits=False: np.sum(_row_losses(as_floats(y), p, alpha, logits))
 
 
-def _shares(name: str, prior: Any, classes: int) -> np.ndarray:
+def _shares(name: str, prior: Prior, classes: int) -> np.ndarray:
     if isinstance(prior, Mapping | pd.Series):  # Such as `value_counts()`, which is not in the order of the columns.
         prior = [share for _, share in sorted(prior.items())]
     refuse_masked(name, prior)
@@ -96,7 +100,7 @@ def _shares(name: str, prior: Any, classes: int) -> np.ndarray:
     return shares
 
 
-def correct_prior(probabilities: Any, true_prior: Any, resampled_prior: Any = None) -> np.ndarray:
+def correct_prior(probabilities: ArrayLike, true_prior: Prior, resampled_prior: Prior | None = None) -> np.ndarray:
     """Move probabilities that were learnt at one base rate to another, by Bayes' rule (Elkan 2001).
 
     Parameters

@@ -26,7 +26,7 @@ _DENSE_CELLS_PER_ENTRY = 16  # A sparse matrix that is at least this full is sea
 
 
 class Neighbours(NamedTuple):
-    """For each query, best first: row numbers, and squared distances in the units of `Space.points`."""
+    """For each query, best first: row numbers, and squared distances in the units of `PointSet.points`."""
 
     rows: np.ndarray
     squared: np.ndarray
@@ -39,7 +39,7 @@ def read_only(array: np.ndarray) -> np.ndarray:
     return view
 
 
-def without_empty_columns(matrix: Any) -> Any:
+def without_empty_columns(matrix: sparse.csr_array) -> sparse.csr_array:
     """A CSR matrix with the same distances between its rows, and at least one column."""
     used, indices = np.unique(matrix.indices, return_inverse=True)
     return sparse.csr_array((matrix.data, indices, matrix.indptr), shape=(matrix.shape[0], max(used.size, 1)))
@@ -54,7 +54,7 @@ def _rows_held(index: Index) -> int:
     return int(np.count_nonzero(index.upper_offsets < np.inf))
 
 
-class Space:
+class PointSet:
     """Finite points, as a C-ordered float array or a canonical CSR matrix, among which neighbours are sought."""
 
     def __init__(self, points: Any, threads: int | None = None) -> None:

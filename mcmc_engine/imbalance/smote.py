@@ -1,10 +1,9 @@
 """SMOTE, and the variants that differ only in which rows they start from."""
 
-from typing import Any
-
 import numpy as np
 
 from mcmc_engine.errors import warn
+from mcmc_engine.imbalance.annotations import NeighbourCount, RandomState, Strategy
 from mcmc_engine.imbalance.base import OverSampler, Problem, check_choice, legacy_random
 from mcmc_engine.imbalance.neighbours import Neighbourhood
 from mcmc_engine.imbalance.recipes import Interpolation, Recipe
@@ -12,7 +11,7 @@ from mcmc_engine.imbalance.recipes import Interpolation, Recipe
 _BLOCK = 2**14  # Draws held at once. Touching fresh memory costs as much as drawing, so these arrays stay small.
 
 
-def draw_segments(random_state: Any, starts: np.ndarray, neighbours: np.ndarray, count: int) -> Interpolation:
+def draw_segments(random_state: RandomState, starts: np.ndarray, neighbours: np.ndarray, count: int) -> Interpolation:
     """Points on `count` segments, each from a random row of `starts` to a random one of its `neighbours`."""
     # A fresh stream for each class, and this order of draws, are what give imbalanced-learn's rows.
     random = legacy_random(random_state)
@@ -33,7 +32,7 @@ def class_neighbours(
     problem: Problem, near: Neighbourhood, rows: np.ndarray, starts: np.ndarray | slice = slice(None)
 ) -> np.ndarray:
     """For `rows[starts]`, the nearest among `rows`, which are those of one class."""
-    return rows[near.rows(problem.space(rows), np.arange(rows.size)[starts])]
+    return rows[near.rows(problem.point_set(rows), np.arange(rows.size)[starts])]
 
 
 def require_classes(problem: Problem, near: Neighbourhood, wanted: dict[int, int]) -> None:
@@ -44,7 +43,7 @@ def require_classes(problem: Problem, near: Neighbourhood, wanted: dict[int, int
 def _count_strangers(problem: Problem, near: Neighbourhood, wanted: dict[int, int]) -> dict[int, np.ndarray]:
     """For each row of each wanted class, how many of its neighbours in all the data belong to another class."""
     near.require(len(problem.labels), "X")
-    labels, search = problem.labels, near.searcher(problem.space())
+    labels, search = problem.labels, near.searcher(problem.point_set())
     return {code: (labels.codes[search(labels.rows(code)).rows] != code).sum(axis=1) for code in wanted}
 
 
@@ -74,9 +73,9 @@ class SMOTE(OverSampler):
     def __init__(
         self,
         *,
-        sampling_strategy: Any = "auto",
-        random_state: Any = None,
-        k_neighbors: Any = 5,
+        sampling_strategy: Strategy = "auto",
+        random_state: RandomState = None,
+        k_neighbors: NeighbourCount = 5,
         n_jobs: int | None = None,
     ) -> None:
         self.sampling_strategy = sampling_strategy
@@ -120,10 +119,10 @@ class BorderlineSMOTE(OverSampler):
     def __init__(
         self,
         *,
-        sampling_strategy: Any = "auto",
-        random_state: Any = None,
-        k_neighbors: Any = 5,
-        m_neighbors: Any = 10,
+        sampling_strategy: Strategy = "auto",
+        random_state: RandomState = None,
+        k_neighbors: NeighbourCount = 5,
+        m_neighbors: NeighbourCount = 10,
         kind: str = "borderline-1",
         n_jobs: int | None = None,
     ) -> None:
@@ -147,7 +146,7 @@ class BorderlineSMOTE(OverSampler):
             starts = np.flatnonzero((2 * strangers >= wide.k) & (strangers < wide.k))
             if starts.size and self.kind == "borderline-2":
                 near.require(len(labels), "X")
-                neighbours = near.rows(problem.space(), rows[starts])
+                neighbours = near.rows(problem.point_set(), rows[starts])
             else:
                 near.require(rows.size, problem.describe(code))
                 neighbours = class_neighbours(problem, near, rows, starts if starts.size else slice(None))
@@ -192,9 +191,9 @@ class ADASYN(OverSampler):
     def __init__(
         self,
         *,
-        sampling_strategy: Any = "auto",
-        random_state: Any = None,
-        n_neighbors: Any = 5,
+        sampling_strategy: Strategy = "auto",
+        random_state: RandomState = None,
+        n_neighbors: NeighbourCount = 5,
         n_jobs: int | None = None,
     ) -> None:
         self.sampling_strategy = sampling_strategy

@@ -1,21 +1,24 @@
 """SMOTE for tables that mix numbers and categories."""
 
-from typing import Any
+from collections.abc import Hashable
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import sparse
+from sklearn.base import BaseEstimator
 
+from mcmc_engine.imbalance.annotations import NeighbourCount, RandomState, Strategy
 from mcmc_engine.imbalance.base import Problem, legacy_random
 from mcmc_engine.imbalance.neighbours import Neighbourhood
 from mcmc_engine.imbalance.random_samplers import column_spread
 from mcmc_engine.imbalance.recipes import Recipe
-from mcmc_engine.imbalance.search import Space
+from mcmc_engine.imbalance.search import PointSet
 from mcmc_engine.imbalance.smote import SMOTE, draw_segments
 from mcmc_engine.imbalance.tables import Table
 
 
-def _categorical_columns(selection: Any, table: Table) -> np.ndarray:
+def _categorical_columns(selection: ArrayLike, table: Table) -> np.ndarray:
     width = table.shape[1]
     if isinstance(selection, str) and selection == "auto":
         return np.flatnonzero([table.is_categorical(j) for j in range(width)])
@@ -36,7 +39,7 @@ def _categorical_columns(selection: Any, table: Table) -> np.ndarray:
     return np.array(sorted(columns), dtype=int)
 
 
-def _one_hot(codes: np.ndarray, height: float) -> Any:
+def _one_hot(codes: np.ndarray, height: float) -> sparse.csr_array:
     return sparse.csr_array((np.full(codes.size, height), codes, np.arange(codes.size + 1)))
 
 
@@ -75,12 +78,12 @@ class SMOTENC(SMOTE):
 
     def __init__(
         self,
-        categorical_features: Any,
+        categorical_features: ArrayLike,
         *,
-        categorical_encoder: Any = None,
-        sampling_strategy: Any = "auto",
-        random_state: Any = None,
-        k_neighbors: Any = 5,
+        categorical_encoder: BaseEstimator | None = None,
+        sampling_strategy: Strategy = "auto",
+        random_state: RandomState = None,
+        k_neighbors: NeighbourCount = 5,
         n_jobs: int | None = None,
     ) -> None:
         super().__init__(
@@ -92,7 +95,7 @@ class SMOTENC(SMOTE):
     def _check_values(self, table: Table) -> None:
         self.categorical_features_ = _categorical_columns(self.categorical_features, table)
         self.continuous_features_ = np.setdiff1d(np.arange(table.shape[1]), self.categorical_features_)
-        self.median_std_: dict[Any, float] = {}
+        self.median_std_: dict[Hashable, float] = {}
         if not self.categorical_features_.size:
             raise ValueError("SMOTENC needs a categorical column, but categorical_features selects none. Use SMOTE.")
         if not self.continuous_features_.size:
@@ -112,7 +115,7 @@ class SMOTENC(SMOTE):
         # A median of zero would make all categories alike. Two one-hot cells differ for each mismatch, hence the root.
         height = (median or spread.mean() or 1.0) / np.sqrt(2)
         blocks = [sparse.csr_array(numbers), *(_one_hot(codes, height) for codes in categories.values())]
-        neighbours = near.rows(Space(sparse.hstack(blocks, format="csr"), problem.threads), np.arange(rows.size))
+        neighbours = near.rows(PointSet(sparse.hstack(blocks, format="csr"), problem.threads), np.arange(rows.size))
 
         random = legacy_random(self.random_state)
         recipe = draw_segments(random, rows, rows[neighbours], count)

@@ -3,17 +3,18 @@
 import math
 import numbers
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Literal, SupportsFloat
 
 import numpy as np
 
 from mcmc_engine.arguments import whole_number
+from mcmc_engine.imbalance.annotations import Strategy
 from mcmc_engine.imbalance.labels import Labels
 
-Kind = Literal["over-sampling", "under-sampling", "cleaning"]
+SamplerKind = Literal["over-sampling", "under-sampling", "cleaning"]
 
 
-def resolve_strategy(strategy: Any, labels: Labels, kind: Kind) -> dict[int, int]:
+def resolve_strategy(strategy: Strategy, labels: Labels, kind: SamplerKind) -> dict[int, int]:
     """For the code of each class to resample, in order: the rows to add (over-sampling) or else to keep."""
     if callable(strategy):
         strategy = strategy(np.asarray(labels.values))
@@ -43,16 +44,18 @@ def resolve_strategy(strategy: Any, labels: Labels, kind: Kind) -> dict[int, int
     over = kind == "over-sampling"
     for code, size in sizes.items():
         count = labels.counts[code]
-        if size < count if over else size > count:
+        if (over and size < count) or (not over and size > count):
+            action, limit = ("remove", "at least") if over else ("add", "at most")
             raise ValueError(
                 f"sampling_strategy asks for {size} rows of class {labels.names[code]!r}, which has {count}, but "
-                f"{kind} cannot {'remove' if over else 'add'} rows. Ask for {'at least' if over else 'at most'} "
-                f"{count}, or raise the ratio."
+                f"{kind} cannot {action} rows. Ask for {limit} {count}, or raise the ratio."
             )
-    return {code: sizes[code] - over * int(labels.counts[code]) for code in sorted(sizes)}
+    if over:
+        return {code: sizes[code] - int(labels.counts[code]) for code in sorted(sizes)}
+    return dict(sorted(sizes.items()))
 
 
-def _named_classes(name: str, labels: Labels, kind: Kind) -> list[int]:
+def _named_classes(name: str, labels: Labels, kind: SamplerKind) -> list[int]:
     everyone, majority = list(range(labels.counts.size)), int(labels.counts.argmax())
     choices = {
         "all": everyone,
@@ -68,7 +71,7 @@ def _named_classes(name: str, labels: Labels, kind: Kind) -> list[int]:
     return choices[name]
 
 
-def _sizes_for_ratio(ratio: Any, labels: Labels, kind: Kind) -> dict[int, int]:
+def _sizes_for_ratio(ratio: SupportsFloat, labels: Labels, kind: SamplerKind) -> dict[int, int]:
     """Classes already past the ratio stay as they are. If all are, the ratio is an error, which the caller raises."""
     counts, over = labels.counts, kind == "over-sampling"
     exact = counts.max() * float(ratio) if over else counts.min() / float(ratio)

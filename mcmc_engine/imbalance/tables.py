@@ -2,15 +2,17 @@
 
 import numbers
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
+from narwhals.typing import IntoDataFrame
 from scipy import sparse
 
+from mcmc_engine.imbalance.annotations import Sparse
 from mcmc_engine.imbalance.recipes import Recipe, row_slices
 from mcmc_engine.inputs import refuse_masked
 from mcmc_engine.threads import run_jobs
@@ -65,7 +67,7 @@ def _extended(X: np.ndarray, columns: slice, recipes: Sequence[Recipe], threads:
     return out
 
 
-def _origin(values: np.ndarray) -> Any:
+def _origin(values: np.ndarray) -> np.ndarray | int:
     """Zero, but the least value of a column whose integers are too large for a float to tell apart."""
     if values.dtype.kind not in "iu" or values.itemsize < 8:
         return 0
@@ -80,7 +82,7 @@ class Table(ABC):
 
     def __init__(self, X: Any) -> None:
         self.X, self.shape = X, X.shape
-        self.names: Sequence[Any] = range(X.shape[1] if len(X.shape) > 1 else 0)
+        self.names: Sequence[Hashable] = range(X.shape[1] if len(X.shape) > 1 else 0)
         self._numbers: dict[int, np.ndarray] = {}
 
     @abstractmethod
@@ -142,10 +144,10 @@ class Table(ABC):
 class _Dense(Table):
     """A numeric array."""
 
-    def take(self, rows: np.ndarray) -> Any:
+    def take(self, rows: np.ndarray) -> np.ndarray:
         return self.X.take(rows, axis=0) if self.X.flags.c_contiguous else self.X[rows]
 
-    def extend(self, recipes: Sequence[Recipe], threads: int) -> Any:
+    def extend(self, recipes: Sequence[Recipe], threads: int) -> np.ndarray:
         out = _extended(self.X, slice(None), recipes, threads)
         for recipe, place in _placed(recipes, len(self.X)):
             for j in range(self.shape[1]):
@@ -160,27 +162,28 @@ class _Dense(Table):
         if self.X.dtype.kind == "f" and not all(np.isfinite(self.X[part]).all() for part in row_slices(*self.shape)):
             super().check_numbers()
 
-    def points(self, rows: np.ndarray | slice = slice(None), columns: Sequence[int] | None = None) -> Any:
+    def points(self, rows: np.ndarray | slice = slice(None), columns: Sequence[int] | None = None) -> np.ndarray:
         if columns is not None:
             return super().points(rows, columns)
-        values = self.X[rows] - origin if np.any(origin := _origin(self.X)) else self.X[rows]
+        origin = _origin(self.X)
+        values = self.X[rows] - origin if np.any(origin) else self.X[rows]
         return np.require(values, np.float32 if values.dtype == np.float32 else np.float64, ["C", "A"])
 
 
 class _Sparse(Table):
     """A SciPy sparse matrix or array."""
 
-    def __init__(self, X: Any) -> None:
+    def __init__(self, X: Sparse) -> None:
         super().__init__(X)
         self.csr = sparse.csr_array(X)
         if not self.csr.has_canonical_format:
             self.csr = self.csr.copy()
             self.csr.sum_duplicates()
 
-    def take(self, rows: np.ndarray) -> Any:
+    def take(self, rows: np.ndarray) -> Sparse:
         return type(self.X)(self.csr[rows])
 
-    def extend(self, recipes: Sequence[Recipe], threads: int) -> Any:
+    def extend(self, recipes: Sequence[Recipe], threads: int) -> Sparse:
         blocks = [self.csr]
         for recipe in recipes:
             new = recipe.sparse_rows(self.csr)
@@ -198,7 +201,7 @@ class _Sparse(Table):
         if (faults := ~np.isfinite(self.csr.data) | np.iscomplexobj(self.csr)).any():
             self.number_column(self.csr.indices[faults].min())
 
-    def points(self, rows: np.ndarray | slice = slice(None), columns: Sequence[int] | None = None) -> Any:
+    def points(self, rows: np.ndarray | slice = slice(None), columns: Sequence[int] | None = None) -> Sparse:
         if columns is not None:
             return super().points(rows, columns)
         return self.csr[rows].astype(np.float64, copy=False)
@@ -231,19 +234,19 @@ class _Columns(Table):
 class _Objects(_Columns):
     """An array of objects, text or anything else that is not plainly numeric."""
 
-    def take(self, rows: np.ndarray) -> Any:
+    def take(self, rows: np.ndarray) -> np.ndarray:
         return self.X[rows]
 
     def column(self, j: int) -> np.ndarray:
         return self.X[:, j]
 
-    def _gather(self, j: int, rows: np.ndarray) -> Any:
+    def _gather(self, j: int, rows: np.ndarray) -> np.ndarray:
         return self.X[rows, j]
 
-    def _store(self, j: int, values: np.ndarray) -> Any:
+    def _store(self, j: int, values: np.ndarray) -> np.ndarray:
         return np.concatenate([self.X[:, j], values[self.shape[0] :].astype(object)])
 
-    def _join(self, columns: list[Any]) -> Any:
+    def _join(self, columns: list[np.ndarray]) -> np.ndarray:
         return np.column_stack(columns)
 
 
@@ -261,10 +264,10 @@ class _Lists(Table):
         self.as_row: Callable[[Any], Any] = np.array if self.of_arrays else list
         self.array = _array_table(array if array.dtype.kind in "biuf" else np.array(X, dtype=object))
 
-    def take(self, rows: np.ndarray) -> Any:
+    def take(self, rows: np.ndarray) -> list:
         return [self.as_row(self.rows[row]) for row in rows.tolist()]
 
-    def extend(self, recipes: Sequence[Recipe], threads: int) -> Any:
+    def extend(self, recipes: Sequence[Recipe], threads: int) -> list:
         new = self.array.extend(recipes, threads)[self.shape[0] :]
         return self.take(np.arange(self.shape[0])) + (list(new) if self.of_arrays else new.tolist())
 
@@ -279,10 +282,10 @@ class _Pandas(_Columns):
         super().__init__(X)
         self.names, self.dtypes = X.columns.tolist(), X.dtypes.tolist()
 
-    def take(self, rows: np.ndarray) -> Any:
+    def take(self, rows: np.ndarray) -> pd.DataFrame:
         return self.X.take(rows)
 
-    def extend(self, recipes: Sequence[Recipe], threads: int) -> Any:
+    def extend(self, recipes: Sequence[Recipe], threads: int) -> pd.DataFrame:
         if set(self.dtypes) not in ({np.dtype(np.float64)}, {np.dtype(np.float32)}):
             return super().extend(recipes, threads)
         # One block is written in half the time of its columns.
@@ -299,16 +302,16 @@ class _Pandas(_Columns):
             raise ValueError(f"Column {self.names[j]!r} of X is categorical, where numbers are needed. {_REMEDY}")
         return super()._read_numbers(j)
 
-    def _gather(self, j: int, rows: np.ndarray) -> Any:
+    def _gather(self, j: int, rows: np.ndarray) -> pd.Series:
         return self.X.iloc[:, j].take(rows).reset_index(drop=True)
 
-    def _store(self, j: int, values: np.ndarray) -> Any:
+    def _store(self, j: int, values: np.ndarray) -> pd.Series:
         column = pd.Series(values, dtype=self.dtypes[j], copy=False)
         if column.dtype == object:
             column.iloc[: self.shape[0]] = self.column(j)
         return column
 
-    def _join(self, columns: list[Any]) -> Any:
+    def _join(self, columns: list[pd.Series]) -> pd.DataFrame:
         frame = pd.DataFrame(dict(enumerate(columns)), copy=False)
         frame.columns = self.X.columns
         return frame
@@ -321,7 +324,7 @@ class _Narwhals(_Columns):
         super().__init__(X)
         self.names = X.columns
 
-    def take(self, rows: np.ndarray) -> Any:
+    def take(self, rows: np.ndarray) -> IntoDataFrame:
         return self.X[rows].to_native()
 
     def column(self, j: int) -> np.ndarray:
@@ -330,13 +333,13 @@ class _Narwhals(_Columns):
     def is_categorical(self, j: int) -> bool:
         return self.X[self.names[j]].dtype in (nw.Categorical, nw.Enum, nw.String)
 
-    def _gather(self, j: int, rows: np.ndarray) -> Any:
+    def _gather(self, j: int, rows: np.ndarray) -> nw.Series:
         return self.X[self.names[j]][rows]
 
-    def _store(self, j: int, values: np.ndarray) -> Any:
+    def _store(self, j: int, values: np.ndarray) -> nw.Series:
         old = self.X[self.names[j]]
         new = nw.new_series(old.name, values[len(old) :], backend=self.X.implementation).cast(old.dtype)
         return nw.concat([old.to_frame(), new.to_frame()])[old.name]
 
-    def _join(self, columns: list[Any]) -> Any:
-        return nw.from_dict(dict(zip(self.names, columns, strict=True))).to_native()
+    def _join(self, columns: list[nw.Series]) -> IntoDataFrame:
+        return nw.from_dict(dict(zip(self.X.columns, columns, strict=True))).to_native()

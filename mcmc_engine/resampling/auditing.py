@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mcmc_engine.compiler.audit import Judge, Mismatch, Outcome, outcome_of
+from mcmc_engine.compiler.functions.request import Arguments
 from mcmc_engine.compiler.recorder import as_rows, extreme_rows
 from mcmc_engine.compiler.spot_checks import Checks, forgiving, rounding_floor
 from mcmc_engine.errors import show
@@ -26,10 +28,10 @@ class Versions(NamedTuple):
     at_risk: bool = True  # Whether the statistic may change its arguments, and so must get copies.
 
 
-class Audit:
+class StatisticAudit:
     """`statistic` takes one version of the samples, in Python."""
 
-    def __init__(self, statistic: Callable[..., Any]) -> None:
+    def __init__(self, statistic: Callable[..., ArrayLike]) -> None:
         self._statistic = statistic
         self._due: list[Checks] = []
 
@@ -62,13 +64,19 @@ class Audit:
         return iter(due)
 
     def compare(
-        self, form: str, versions: Versions, number: int, found: Outcome, step_down: StepDown, floor: Any = 0.0
+        self,
+        form: str,
+        versions: Versions,
+        number: int,
+        found: Outcome,
+        step_down: StepDown,
+        floor: np.ndarray | float = 0.0,
     ) -> None:
         """Raise `Mismatch`, or Python's own exception."""
         samples = {f"sample {i}": sample for i, sample in enumerate(versions.samples(number), 1)}
 
         def difference(found: Outcome) -> str | None:
-            def in_python(arguments: Any) -> list[np.ndarray]:
+            def in_python(arguments: Arguments) -> list[np.ndarray]:
                 passed = map(np.array, arguments.values()) if versions.at_risk else arguments.values()
                 expected = nan_where_masked(self._statistic(*passed)).astype(float)
                 return [expected if isinstance(found, Exception) else forgiving(expected, found[0], floor)]

@@ -2,16 +2,17 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mcmc_engine.compiler.audit import outcome_of, step_down
 from mcmc_engine.compiler.compiled import Compiled
 from mcmc_engine.compiler.policy import TRACED, for_statistic
 from mcmc_engine.compiler.positional import bind_positional, compile_positional
 from mcmc_engine.inputs import nan_where_masked
-from mcmc_engine.resampling.auditing import Audit, IsRight, Versions
+from mcmc_engine.resampling.auditing import IsRight, StatisticAudit, Versions
 from mcmc_engine.resampling.samples import Group
 from mcmc_engine.threads import leave_if_halted, run_pieces
 from mcmc_kernels.faults import Fault
@@ -19,10 +20,10 @@ from mcmc_kernels.resampling.indices import fill_resamples
 
 _BATCH_VALUES = 2**16  # Values in a batch of resamples, which then stays in the cache.
 
-Indices = list[np.ndarray | None]  # For each group, a row of indices for each version of it, or None to leave it be.
+ChosenRows = list[np.ndarray | None]  # For each group, a row of indices for each version of it, or None to leave it be.
 
 
-def on_slices(statistic: Callable[..., Any], *samples: Any) -> Any:
+def on_slices(statistic: Callable[..., ArrayLike], *samples: np.ndarray) -> np.ndarray:
     """Apply a function of vectors along the last axis. The axes of its result come first, as in SciPy."""
     leading = np.shape(samples[0])[:-1]
     if not leading:
@@ -34,18 +35,18 @@ def on_slices(statistic: Callable[..., Any], *samples: Any) -> Any:
     return np.moveaxis(nan_where_masked(values), 0, -1).reshape(np.shape(values[0]) + leading)
 
 
-class General:
+class GeneralStatistic:
     """A user's statistic. If `vectorized`, it takes `axis` and gets many versions of the data at once."""
 
     def __init__(
         self,
-        statistic: Callable[..., Any],
+        statistic: Callable[..., ArrayLike],
         vectorized: bool,
         groups: list[Group],
         shape: tuple[int, ...],
         batch: int | None,
         threads: int | None,
-        audit: Audit,
+        audit: StatisticAudit,
     ) -> None:
         self._statistic, self._vectorized, self._groups, self._shape = statistic, vectorized, groups, shape
         self._threads, self.audit = threads, audit
@@ -64,8 +65,8 @@ class General:
     def resample(self, keys: list[np.ndarray]) -> np.ndarray:
         """The statistic on the resample of each key, along a last axis. `keys` has an array for each group."""
 
-        def indices(piece: slice) -> Indices:
-            chosen: Indices = []
+        def indices(piece: slice) -> ChosenRows:
+            chosen: ChosenRows = []
             for group, own in zip(self._groups, keys, strict=True):
                 out = np.empty((len(own[piece]), group.size), np.int64)
                 fill_resamples(group.scheme(), own[piece], out)
@@ -83,7 +84,7 @@ class General:
         group = self._groups[number]
         order = group.in_given_order(np.arange(group.size))
 
-        def indices(piece: slice) -> Indices:
+        def indices(piece: slice) -> ChosenRows:
             count = len(sets[piece])
             kept = np.ones((count, group.size), bool)
             np.put_along_axis(kept, sets[piece] if group.places is None else group.places[sets[piece]], False, axis=1)
@@ -92,7 +93,7 @@ class General:
 
         return self._evaluate("deletion", indices, len(sets))
 
-    def _gather(self, chosen: Indices, count: int) -> list[np.ndarray]:
+    def _gather(self, chosen: ChosenRows, count: int) -> list[np.ndarray]:
         """Each sample, with an axis of versions before its last."""
         return [
             sample.take(rows, axis=-1, mode="clip")
@@ -102,7 +103,7 @@ class General:
             for sample in samples
         ]
 
-    def _evaluate(self, noun: str, indices: Callable[[slice], Indices], count: int) -> np.ndarray:
+    def _evaluate(self, noun: str, indices: Callable[[slice], ChosenRows], count: int) -> np.ndarray:
         out = np.empty((*self._shape, count))
         compiled = self._compile(self._gather(indices(slice(0, 3)), min(count, 3)), count) if self._compiles else None
 

@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mcmc_engine.resampling.general import General
+from mcmc_engine.resampling.general import GeneralStatistic
 from mcmc_engine.resampling.samples import Group
-from mcmc_engine.resampling.summarised import Summarised
+from mcmc_engine.resampling.summarised import SummarisedStatistic
 
 _MOST_DELETIONS = 1000  # For a general statistic. The acceleration is then off by about 0.001 at most.
 
@@ -16,9 +16,9 @@ class ConfidenceInterval(NamedTuple):
     high: Any
 
 
-def _influences(statistic: General | Summarised, number: int, group: Group) -> np.ndarray:
+def _influences(statistic: GeneralStatistic | SummarisedStatistic, number: int, group: Group) -> np.ndarray:
     """Independent contributions to the statistic from one group, along a last axis."""
-    if isinstance(statistic, General) and group.size > _MOST_DELETIONS * group.block:
+    if isinstance(statistic, GeneralStatistic) and group.size > _MOST_DELETIONS * group.block:
         # Cumulants add over independent observations, so deleting them in sets estimates the same skewness.
         width = -(-group.size // _MOST_DELETIONS)
         count = group.size // width
@@ -32,7 +32,7 @@ def _influences(statistic: General | Summarised, number: int, group: Group) -> n
     elif group.block > 1:
         count = group.size // group.block
         sets, edges = np.arange(count * group.block).reshape(count, group.block), np.array([0, count])
-        if isinstance(statistic, General):
+        if isinstance(statistic, GeneralStatistic):
             values = statistic.leave_out(number, sets)
         else:
             values = statistic.leave_one_out(number)
@@ -44,7 +44,7 @@ def _influences(statistic: General | Summarised, number: int, group: Group) -> n
     return (np.repeat(means, sizes, axis=-1) - values) * (1 - 1 / edges[-1])
 
 
-def acceleration(statistic: General | Summarised, groups: list[Group]) -> np.ndarray:
+def bca_acceleration(statistic: GeneralStatistic | SummarisedStatistic, groups: list[Group]) -> np.ndarray:
     """A sixth of the skewness of the jackknife's influence values, or 0 where they have none."""
     influences = np.concatenate([_influences(statistic, *pair) for pair in enumerate(groups)], axis=-1)
     with np.errstate(all="ignore"):
@@ -54,7 +54,7 @@ def acceleration(statistic: General | Summarised, groups: list[Group]) -> np.nda
     return np.where(np.isfinite(skewness), skewness / 6, 0.0)
 
 
-def bca_levels(values: np.ndarray, estimate: np.ndarray, speed: np.ndarray, tail: float) -> np.ndarray:
+def bca_levels(values: np.ndarray, estimate: np.ndarray, acceleration: np.ndarray, tail: float) -> np.ndarray:
     """The two levels of the bias-corrected and accelerated interval, along a last axis."""
     from scipy.special import ndtr, ndtri
 
@@ -64,7 +64,7 @@ def bca_levels(values: np.ndarray, estimate: np.ndarray, speed: np.ndarray, tail
     below = (np.sum(offsets < -room, axis=-1) + np.sum(offsets <= room, axis=-1)) / (2 * count)
     bias = ndtri(np.clip(below, 0.5 / count, 1 - 0.5 / count))[..., None]
     shifted = bias + ndtri([tail, 1 - tail])
-    return ndtr(bias + shifted / np.maximum(1 - speed[..., None] * shifted, 1e-100))
+    return ndtr(bias + shifted / np.maximum(1 - acceleration[..., None] * shifted, 1e-100))
 
 
 def quantiles(values: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

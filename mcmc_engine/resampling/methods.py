@@ -9,18 +9,21 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mcmc_engine.arguments import Seed, resolve_seed, stream_keys, whole_number
 from mcmc_engine.compiler.spot_checks import with_audit
 from mcmc_engine.errors import warn
 from mcmc_engine.inputs import nan_where_masked
-from mcmc_engine.resampling.auditing import Audit
-from mcmc_engine.resampling.general import General, on_slices
-from mcmc_engine.resampling.intervals import ConfidenceInterval, acceleration, bca_levels, quantiles
+from mcmc_engine.resampling.auditing import StatisticAudit
+from mcmc_engine.resampling.general import GeneralStatistic, on_slices
+from mcmc_engine.resampling.intervals import ConfidenceInterval, bca_acceleration, bca_levels, quantiles
 from mcmc_engine.resampling.moments import moments_of
 from mcmc_engine.resampling.recognition import Column, recognise
 from mcmc_engine.resampling.samples import Group, as_groups, as_samples, check_labels
-from mcmc_engine.resampling.summarised import Summarised
+from mcmc_engine.resampling.summarised import SummarisedStatistic
+
+ScipySeed = Seed | np.random.RandomState | np.random.SeedSequence | np.random.BitGenerator | list[int] | tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ class JackknifeResult:
     values: np.ndarray
 
 
-def _takes_axis(statistic: Callable[..., Any]) -> bool:
+def _takes_axis(statistic: Callable[..., ArrayLike]) -> bool:
     try:
         return "axis" in inspect.signature(statistic).parameters
     except ValueError:  # Some built-in functions do not tell.
@@ -52,8 +55,12 @@ def _takes_axis(statistic: Callable[..., Any]) -> bool:
 
 
 def _prepare(
-    statistic: Callable[..., Any], groups: list[Group], vectorized: bool | None, batch: int | None, threads: int | None
-) -> tuple[General | Summarised, np.ndarray]:
+    statistic: Callable[..., ArrayLike],
+    groups: list[Group],
+    vectorized: bool | None,
+    batch: int | None,
+    threads: int | None,
+) -> tuple[GeneralStatistic | SummarisedStatistic, np.ndarray]:
     """The quickest form of the statistic, and its value on the data."""
     if not callable(statistic):
         raise ValueError(f"statistic must be a function, such as np.mean; got {statistic!r}.")
@@ -76,34 +83,36 @@ def _prepare(
             "statistic such as np.nanmean."
         )
     columns = [Column(sample, i, sliced=not vectorized) for i, group in enumerate(groups) for sample in group.samples]
-    estimate, audit = estimate.astype(float), Audit(whole)
-    general = functools.partial(General, statistic, vectorized, groups, estimate.shape, batch, threads, audit)
+    estimate, audit = estimate.astype(float), StatisticAudit(whole)
+    general = functools.partial(GeneralStatistic, statistic, vectorized, groups, estimate.shape, batch, threads, audit)
     if recognised := recognise(whole if vectorized else statistic, columns, estimate):
-        return Summarised(*recognised, groups, threads, audit, general), estimate
+        return SummarisedStatistic(*recognised, groups, threads, audit, general), estimate
     return general(), estimate
 
 
-def _option(name: str, value: Any, choices: tuple[str, ...]) -> str:
+def _option(name: str, value: object, choices: tuple[str, ...]) -> str:
     if str(value).lower() not in map(str.lower, choices):
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
     return str(value).lower()
 
 
-def _one_seed(*given: Any) -> int:
+def _one_seed(*given: ScipySeed) -> int:
     """The seed, under whichever name and in whichever of SciPy's forms it came."""
-    seeds = [seed for seed in given if seed is not None] or [None]
+    seeds = [seed for seed in given if seed is not None]
     if len(seeds) > 1:
         raise ValueError("Give only one of seed, rng and random_state.")
-    (seed,) = seeds
+    seed = seeds[0] if seeds else None
     if isinstance(seed, np.random.RandomState):
         return int(seed.randint(2**63, dtype=np.int64))
-    entropy = isinstance(seed, np.random.SeedSequence | np.random.BitGenerator | list | tuple)
-    return resolve_seed(np.random.default_rng(seed) if entropy or (isinstance(seed, int) and seed >= 2**63) else seed)
+    if isinstance(seed, np.random.SeedSequence | np.random.BitGenerator | list | tuple):
+        return resolve_seed(np.random.default_rng(seed))
+    too_large = isinstance(seed, int) and seed >= 2**63
+    return resolve_seed(np.random.default_rng(seed) if too_large else seed)
 
 
 def bootstrap(
-    data: Any,
-    statistic: Callable[..., Any],
+    data: ArrayLike,
+    statistic: Callable[..., ArrayLike],
     *,
     n_resamples: int = 9999,
     batch: int | None = None,
@@ -113,12 +122,12 @@ def bootstrap(
     confidence_level: float = 0.95,
     alternative: str = "two-sided",
     method: str = "BCa",
-    bootstrap_result: Any = None,
-    strata: Any = None,
+    bootstrap_result: object = None,
+    strata: ArrayLike | None = None,
     block_size: int | None = None,
     seed: Seed = None,
-    rng: Any = None,
-    random_state: Any = None,
+    rng: ScipySeed = None,
+    random_state: ScipySeed = None,
     threads: int | None = None,
 ) -> BootstrapResult:
     """A bootstrap confidence interval, standard error and bias, with the arguments of `scipy.stats.bootstrap`.
@@ -183,9 +192,9 @@ def bootstrap(
         form = prepared.form
         resampled = form.resample(keys) if count else np.empty((*estimate.shape, 0))
         with np.errstate(invalid="ignore", over="ignore"):
-            return resampled, acceleration(form, groups) if method == "bca" else None
+            return resampled, bca_acceleration(form, groups) if method == "bca" else None
 
-    resampled, speed = with_audit(evaluate, [prepared.audit])
+    resampled, acceleration = with_audit(evaluate, [prepared.audit])
     values = np.concatenate([values, resampled], axis=-1)
     if undefined := int(np.isnan(values).reshape(-1, values.shape[-1]).any(axis=0).sum()):
         warn(
@@ -194,7 +203,9 @@ def bootstrap(
 
     tail = (1 - confidence_level) / (2 if alternative == "two-sided" else 1)
     with np.errstate(invalid="ignore", over="ignore"):
-        levels = np.array([tail, 1 - tail]) if speed is None else bca_levels(values, estimate, speed, tail)
+        levels = (
+            np.array([tail, 1 - tail]) if acceleration is None else bca_levels(values, estimate, acceleration, tail)
+        )
         low, high = quantiles(values, levels)
         if method == "basic":
             low, high = 2 * estimate - high, 2 * estimate - low
@@ -207,8 +218,8 @@ def bootstrap(
 
 
 def jackknife(
-    data: Any,
-    statistic: Callable[..., Any],
+    data: ArrayLike,
+    statistic: Callable[..., ArrayLike],
     *,
     vectorized: bool | None = None,
     paired: bool = False,
@@ -244,7 +255,9 @@ def jackknife(
         raise
     bias = variance = np.zeros(estimate.shape)
     for values in parts:
-        (mean, residue, squares), n = (part[..., 0] for part in moments_of(values)), values.shape[-1]
-        bias, variance = bias + (n - 1) * ((mean - estimate) + residue), variance + squares * ((n - 1) / n)
+        n = values.shape[-1]
+        mean, residue, squares = (part[..., 0] for part in moments_of(values))
+        bias = bias + (n - 1) * ((mean - estimate) + residue)
+        variance = variance + squares * ((n - 1) / n)
     values = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
     return JackknifeResult(estimate[()], bias[()], np.sqrt(variance), values)

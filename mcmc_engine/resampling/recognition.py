@@ -9,6 +9,7 @@ from typing import Any, NoReturn, Protocol
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.typing import ArrayLike
 
 from mcmc_engine.resampling.moments import Moments, moments_of
 
@@ -31,13 +32,15 @@ Formula = Callable[[Summaries], np.ndarray]
 class _StandIn(NDArrayOperatorsMixin):
     """Raises on anything that would let a statistic depend on the data unseen."""
 
-    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+    def _refuse(self, *_: object, **__: object) -> NoReturn:
         raise TypeError("not a summary")
 
     __bool__ = __array__ = _refuse
 
 
-def _is_elementwise(ufunc: np.ufunc, method: str, inputs: Sequence[Any], keywords: dict[str, Any], kind: type) -> bool:
+def _is_elementwise(
+    ufunc: np.ufunc, method: str, inputs: Sequence[object], keywords: dict[str, object], kind: type
+) -> bool:
     plain = method == "__call__" and not keywords and ufunc.nout == 1 and ufunc.signature is None
     return plain and all(isinstance(item, kind | int | float | np.number) for item in inputs)
 
@@ -48,7 +51,7 @@ class Summary(_StandIn):
     def __init__(self, formula: Formula) -> None:
         self.formula = formula
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: object) -> Any:
         if not _is_elementwise(ufunc, method, inputs, keywords, Summary):
             return NotImplemented
         return Summary(lambda of: ufunc(*(item.formula(of) if isinstance(item, Summary) else item for item in inputs)))
@@ -69,47 +72,49 @@ class Column(_StandIn):
         """The values as floats, sorted along the last axis."""
         return np.sort(self.values.astype(float, copy=False), axis=-1)
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: object) -> Any:
         together = all(item.group == self.group for item in inputs if isinstance(item, Column))
         if not (together and _is_elementwise(ufunc, method, inputs, keywords, Column)):
             return NotImplemented
         values = ufunc(*(item.values if isinstance(item, Column) else item for item in inputs))
         return Column(values, self.group, self._sliced)
 
-    def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
+    def __array_function__(
+        self, function: Callable[..., object], types: object, arguments: tuple, keywords: dict[str, object]
+    ) -> Any:
         if function not in (np.mean, np.sum, np.var, np.std, np.median, np.quantile, np.percentile):
             return NotImplemented
         if arguments[0] is not self:
             return NotImplemented
         return getattr(self, function.__name__)(*arguments[1:], **keywords)
 
-    def _summary(self, axis: Any, formula: Formula) -> Summary:
+    def _summary(self, axis: int | None, formula: Formula) -> Summary:
         along = (-1, 0, None) if self._sliced or self.values.ndim == 1 else (-1,)
         if axis not in along or self.values.dtype.kind not in "biuf" or not np.isfinite(self.values).all():
             self._refuse()
         return Summary(formula)
 
-    def mean(self, axis: Any = None) -> Summary:
+    def mean(self, axis: int | None = None) -> Summary:
         return self._summary(axis, lambda of: of.mean(self))
 
-    def sum(self, axis: Any = None) -> Summary:
+    def sum(self, axis: int | None = None) -> Summary:
         whole = self.values.dtype.kind != "f"
         return self._summary(axis, lambda of: (np.rint if whole else np.positive)(of.mean(self) * of.size(self)))
 
-    def var(self, axis: Any = None, *, ddof: float = 0) -> Summary:
+    def var(self, axis: int | None = None, *, ddof: float = 0) -> Summary:
         return self._summary(axis, lambda of: of.squares(self) / (of.size(self) - ddof))
 
-    def std(self, axis: Any = None, *, ddof: float = 0) -> Summary:
+    def std(self, axis: int | None = None, *, ddof: float = 0) -> Summary:
         variance = self.var(axis, ddof=ddof).formula
         return Summary(lambda of: np.sqrt(variance(of)))
 
-    def median(self, axis: Any = None) -> Summary:
+    def median(self, axis: int | None = None) -> Summary:
         return self.quantile(0.5, axis)
 
-    def percentile(self, q: Any, axis: Any = None, *, method: str = "linear") -> Summary:
+    def percentile(self, q: ArrayLike, axis: int | None = None, *, method: str = "linear") -> Summary:
         return self.quantile(np.asarray(q) / 100, axis, method=method)
 
-    def quantile(self, q: Any, axis: Any = None, *, method: str = "linear") -> Summary:
+    def quantile(self, q: ArrayLike, axis: int | None = None, *, method: str = "linear") -> Summary:
         if method != "linear" or np.ndim(q) > 1:
             self._refuse()
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mcmc_engine.arguments import whole_number
 from mcmc_engine.inputs import refuse_masked, require_same_order
@@ -46,7 +47,7 @@ class Group:
         return restored
 
 
-def _sample(values: Any) -> np.ndarray:
+def _sample(values: ArrayLike) -> np.ndarray:
     refuse_masked("data", values)
     array = np.asarray(values)
     if array.dtype == object and all(isinstance(item, int | float | np.number) for item in array.flat):
@@ -84,7 +85,7 @@ def _labels_along(values: Any, from_end: int) -> list[Any]:
     return [axes[from_end]] if len(axes) >= -from_end else []
 
 
-def check_labels(data: Any, axis: int, groups: list[Group], strata: Any = None) -> None:
+def check_labels(data: ArrayLike, axis: int, groups: list[Group], strata: ArrayLike | None = None) -> None:
     """Values are matched by position, so any pandas labels must match them in the same way."""
     given, rank = _listed(data), groups[0].samples[0].ndim
     observed = int(axis) % rank - rank
@@ -96,7 +97,7 @@ def check_labels(data: Any, axis: int, groups: list[Group], strata: Any = None) 
         require_same_order("The samples", _labels_along(given, other))
 
 
-def as_samples(data: Any, axis: int) -> list[np.ndarray]:
+def as_samples(data: ArrayLike, axis: int) -> list[np.ndarray]:
     """The samples, broadcast against each other but for `axis`, which becomes the last."""
     arrays = [_sample(values) for values in _listed(data)]
     rank = max(array.ndim for array in arrays)
@@ -116,7 +117,7 @@ def as_samples(data: Any, axis: int) -> list[np.ndarray]:
     return [np.broadcast_to(array, (*leading, array.shape[-1])) for array in arrays]
 
 
-def _stratify(samples: list[np.ndarray], labels: Any) -> Group:
+def _stratify(samples: list[np.ndarray], labels: ArrayLike) -> Group:
     import pandas as pd
 
     size = samples[0].shape[-1]
@@ -133,7 +134,7 @@ def _stratify(samples: list[np.ndarray], labels: Any) -> Group:
 
 
 def as_groups(
-    samples: list[np.ndarray], paired: bool, strata: Any = None, block_size: int | None = None
+    samples: list[np.ndarray], paired: bool, strata: ArrayLike | None = None, block_size: int | None = None
 ) -> list[Group]:
     if paired not in (True, False):
         raise ValueError(f"paired must be True or False; got {paired!r}.")

@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from mcmc_engine.resampling.auditing import Audit, IsRight, Versions
-from mcmc_engine.resampling.general import General
+from mcmc_engine.resampling.auditing import IsRight, StatisticAudit, Versions
+from mcmc_engine.resampling.general import GeneralStatistic
 from mcmc_engine.resampling.moments import Moments, moments_of
 from mcmc_engine.resampling.recognition import Column, Formula, Needs, Summaries
 from mcmc_engine.resampling.samples import Group
@@ -29,12 +29,14 @@ def _rows(column: Column) -> np.ndarray:
 
 
 def _plain_resample(group: Group, key: np.ndarray) -> list[np.ndarray]:
-    fill_indices(group.scheme(), key, indices := np.empty(group.size, np.uint32))
+    indices = np.empty(group.size, np.uint32)
+    fill_indices(group.scheme(), key, indices)
     return group.take(group.in_given_order(indices))
 
 
 def _tiled_resample(group: Group, key: np.ndarray) -> list[np.ndarray]:
-    tiled_indices(group.scheme().stream, key, indices := np.empty(group.size, np.uint32))
+    indices = np.empty(group.size, np.uint32)
+    tiled_indices(group.scheme().stream, key, indices)
     return group.take(indices)
 
 
@@ -198,7 +200,7 @@ class _LeftOut:
         return np.where(column.values <= at, self._whole.ranked(column, rank + 1), at)
 
 
-class Summarised:
+class SummarisedStatistic:
     """A statistic that is a formula in the summaries of its samples."""
 
     def __init__(
@@ -207,16 +209,16 @@ class Summarised:
         needs: Needs,
         groups: list[Group],
         threads: int | None,
-        audit: Audit,
-        general: Callable[[], General],
+        audit: StatisticAudit,
+        general: Callable[[], GeneralStatistic],
     ) -> None:
         self._formula, self._needs, self._groups, self._threads = formula, needs, groups, threads
         self.audit, self._general = audit, general
-        self._successor: General | None = None
+        self._successor: GeneralStatistic | None = None
         self._has_resampled = False
 
     @property
-    def form(self) -> "Summarised | General":
+    def form(self) -> "SummarisedStatistic | GeneralStatistic":
         """The statistic in the form to use now: this one, until the audit finds it wrong."""
         return self._successor or self
 

@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from mcmc_engine.imbalance import nearest_neighbors
-from mcmc_engine.imbalance.search import Space
+from mcmc_engine.imbalance.search import PointSet
 
 
 def oracle(X, k, queries=None, among=None, farthest=False):
@@ -71,10 +71,10 @@ def test_exact_neighbours(kind, columns):
 @pytest.mark.parametrize("kind", [normal, ties, near_ties, outlier])
 @pytest.mark.parametrize("threads", [1, 3])
 def test_many_columns_are_searched_by_pairs(kind, threads, monkeypatch):
-    X, calls, by_pairs = kind(np.random.default_rng(1), (1003, 90)), [], Space._search_pairs
-    monkeypatch.setattr(Space, "_search_pairs", lambda *arguments: calls.append(1) or by_pairs(*arguments))
+    X, calls, by_pairs = kind(np.random.default_rng(1), (1003, 90)), [], PointSet._search_pairs
+    monkeypatch.setattr(PointSet, "_search_pairs", lambda *arguments: calls.append(1) or by_pairs(*arguments))
     queries = np.arange(1002, 10, -1)
-    np.testing.assert_array_equal(Space(X, threads).searcher(4)(queries).rows, oracle(X, 4, queries))
+    np.testing.assert_array_equal(PointSet(X, threads).searcher(4)(queries).rows, oracle(X, 4, queries))
     assert calls
 
 
@@ -86,7 +86,7 @@ def test_any_queries_among_any_rows(kind, size, columns, farthest, single, seed)
     X = kind(random, (size, columns)).astype(np.float32 if single else float)
     among = np.sort(random.choice(size, random.integers(2, size + 1), replace=False))
     queries, k = random.integers(size, size=random.integers(1, 80)), int(random.integers(1, min(among.size, 20)))
-    found = Space(X, 2).searcher(k, among, farthest=farthest)(queries)
+    found = PointSet(X, 2).searcher(k, among, farthest=farthest)(queries)
     expected = oracle(X, k, queries, among, farthest)
     squared = ((X[expected].astype(float) - X[queries, None]) ** 2).sum(axis=2)
     np.testing.assert_allclose(found.squared, squared, rtol=1e-14)
@@ -106,7 +106,7 @@ def test_scale_changes_nothing(exponent):
 def test_wide_sparse_matrix_stays_sparse(farthest):
     random = np.random.default_rng(3)
     X = random.integers(1, 4, (300, 500)) * (random.random((300, 500)) < 0.01) * 1.0
-    space, among = Space(sparse.csr_array(X)), np.arange(0, 300, 2)
+    space, among = PointSet(sparse.csr_array(X)), np.arange(0, 300, 2)
     assert sparse.issparse(space.points)
     found = space.searcher(4, among, farthest=farthest)(np.arange(300))
     np.testing.assert_array_equal(found.rows, oracle(X, 4, among=among, farthest=farthest))

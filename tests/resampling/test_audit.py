@@ -32,7 +32,7 @@ def plain_mean(x):
     ],
 )
 def test_the_resamples_that_are_compared_are_those_that_were_used(statistic, scheme, size, monkeypatch):
-    note, compared = auditing.Audit.note, []
+    note, compared = auditing.StatisticAudit.note, []
 
     def compare_all(self, form, values, versions, *others, **options):
         for number in range(20):
@@ -40,7 +40,7 @@ def test_the_resamples_that_are_compared_are_those_that_were_used(statistic, sch
         compared.append(versions.noun)
         note(self, form, values, versions, *others, **options)
 
-    monkeypatch.setattr(auditing.Audit, "note", compare_all)
+    monkeypatch.setattr(auditing.StatisticAudit, "note", compare_all)
     options = {"strata": X[:size] > 1} if scheme == "strata" else scheme
     bootstrap((X[:size], Y[:size]), statistic, paired=True, n_resamples=50, seed=1, **options)
     assert compared == ["resample", "deletion"]
@@ -87,7 +87,7 @@ def test_compiled_code_that_is_wrong_on_some_resamples(raises, monkeypatch):
         return bootstrap((X,), lambda x: np.mean(x * x[::-1]), n_resamples=500, seed=1)
 
     monkeypatch.setattr(cache, "BETWEEN_CALLS", cache.CodeCache(most_entries=64))
-    expected, right = run(), general.General._run
+    expected, right = run(), general.GeneralStatistic._run
     limit = np.quantile(expected.bootstrap_distribution, 0.99)
 
     def faulty(self, compiled, samples):
@@ -96,7 +96,7 @@ def test_compiled_code_that_is_wrong_on_some_resamples(raises, monkeypatch):
             raise IndexError("no such element")
         return values + (values > limit)
 
-    monkeypatch.setattr(general.General, "_run", faulty)
+    monkeypatch.setattr(general.GeneralStatistic, "_run", faulty)
     found = mended(run, "compiled, it .* on resample .*Starting again, in Python")
     np.testing.assert_allclose(found.bootstrap_distribution, expected.bootstrap_distribution)
 

@@ -7,10 +7,11 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from mcmc_engine.compiler import policy
 from mcmc_engine.resampling import bootstrap, general, intervals
 from mcmc_engine.resampling.methods import _prepare
 from mcmc_engine.resampling.samples import as_groups
-from mcmc_engine.resampling.summarised import Summarised
+from mcmc_engine.resampling.summarised import SummarisedStatistic
 from mcmc_kernels.random.stream import Stream
 from mcmc_kernels.resampling.indices import fill_resamples
 from mcmc_kernels.resampling.summaries import tiled_moments
@@ -72,7 +73,7 @@ def test_agrees_with_scipy(data, statistic, options):
 )
 def test_the_fast_kernels_give_what_the_statistic_gives(statistic, scheme):
     data, options = (np.stack([X, Z]), np.stack([Z, X**2])), {"paired": True, "axis": 1, "n_resamples": 500, "seed": 2}
-    assert isinstance(_prepare(statistic, as_groups(list(data), True), None, None, None)[0], Summarised)
+    assert isinstance(_prepare(statistic, as_groups(list(data), True), None, None, None)[0], SummarisedStatistic)
     fast, plain = (bootstrap(data, form, **options, **scheme) for form in (statistic, opaque(statistic)))
     np.testing.assert_allclose(fast.bootstrap_distribution, plain.bootstrap_distribution, rtol=1e-12, atol=1e-14)
     if "block_size" not in scheme:  # There, one deletes blocks and the other adds up single deletions.
@@ -198,7 +199,7 @@ def test_bca_is_linear_in_n():
         return x.mean(axis)
 
     groups = as_groups([data[::100]], False)
-    grouped = intervals.acceleration(_prepare(mean, groups, None, None, None)[0], groups)
+    grouped = intervals.bca_acceleration(_prepare(mean, groups, None, None, None)[0], groups)
     assert sum(lengths) <= 1001 * 20_000
     assert grouped == pytest.approx(stats.skew(data[::100]) / (6 * np.sqrt(20_000)), abs=0.003)
 
@@ -224,9 +225,9 @@ def mean_step(x):
 def test_compiled_called_threaded_and_batched_all_agree(monkeypatch):
     options = {"n_resamples": 2000, "seed": 9, "block_size": 3}
     called = bootstrap((X,), mean_step, **options, batch=7)
-    monkeypatch.setattr(general, "_WORTH_COMPILING", 2000)
-    runs, run = [], general.General._run
-    monkeypatch.setattr(general.General, "_run", lambda *arguments: runs.append(1) or run(*arguments))
+    monkeypatch.setattr(policy, "WORTH_COMPILING", 2000)
+    runs, run = [], general.GeneralStatistic._run
+    monkeypatch.setattr(general.GeneralStatistic, "_run", lambda *arguments: runs.append(1) or run(*arguments))
     compiled = bootstrap((X,), mean_step, **options, threads=4)
     assert runs
     np.testing.assert_allclose(compiled.bootstrap_distribution, called.bootstrap_distribution, rtol=1e-13)

@@ -1,14 +1,12 @@
 """Walker's alias method, built as Vose (1991) does, and the step envelopes that are drawn from with it."""
 
-from typing import Any
-
 import numpy as np
 from numba import int64, uint64
 
 from mcmc_kernels.jit import inline, kernel
 from mcmc_kernels.native.instructions import wide_product
 from mcmc_kernels.random.stream import Stream, open_unit, sfc64
-from mcmc_kernels.struct import Indices, Matrix, Vector
+from mcmc_kernels.struct import Bits, Indices, Matrix, Vector
 
 
 @kernel
@@ -37,7 +35,7 @@ def build_alias(shares: Vector, queue: Indices, table: np.ndarray) -> None:
 
 
 @inline
-def _pick(table: np.ndarray, bits: Any) -> Any:
+def _pick(table: np.ndarray, bits: Bits) -> int:
     item, level = wide_product(bits, uint64(len(table)))
     # A load, since the compiler would turn any choice into a branch that cannot be predicted.
     return table[item, uint64(1) + uint64(level >= table[item, 0])]

@@ -1,7 +1,6 @@
 """Loops over a block of points: applying a user's function to each, and accepting or rejecting each."""
 
 import math
-from typing import Any
 
 import numpy as np
 from numba import int64, uint64
@@ -87,7 +86,7 @@ def _log_level(stream: Stream, byte: int) -> float:
 
 
 @inline
-def _passes(stream: Stream, log_chance: float, byte: Any) -> bool:
+def _passes(stream: Stream, log_chance: float, byte: int) -> bool:
     """The first byte of a uniform settles 255 tests in 256, and the rest of it is drawn only for the last."""
     low, high = _LOG_LEVELS[byte], _LOG_LEVELS[byte + uint64(1)]
     if (log_chance - low) * (high - log_chance) > 0.0:  # One test, since either of two would be unpredictable.

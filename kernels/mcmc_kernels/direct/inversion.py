@@ -1,7 +1,5 @@
 """A quantile function as piecewise polynomials, found through a guide table (Chen and Asau 1974)."""
 
-from typing import Any
-
 import numpy as np
 from numba import int64, uint64
 
@@ -19,7 +17,7 @@ _WIDTH = 3 + DEGREE
 
 
 @inline
-def _quantile(rows: Vector, at: Any, u: float) -> float:
+def _quantile(rows: Vector, at: int, u: float) -> float:
     while u >= rows[at + uint64(_WIDTH)]:
         at += uint64(_WIDTH)
     step, rise = u - rows[at], rows[at + uint64(_WIDTH - 1)]

@@ -33,7 +33,7 @@ INTERNALS = {
     "numba.core.funcdesc": "FunctionDescriptor.llvm_func_name",
     "numba.core.imputils": "impl_ret_borrowed lower_getattr_generic lower_setattr_generic",
     "numba.core.inline_closurecall": "inline_closure_call",
-    "numba.core.ir": "Arg Assign Block Const Expr FreeVar FunctionIR Global Return SetItem StaticSetItem Stmt Var",
+    "numba.core.ir": "Arg Assign Block Const Expr FreeVar FunctionIR Global Inst Return SetItem StaticSetItem Stmt Var",
     "numba.core.ir_utils": "build_definitions get_definition guard",
     "numba.core.lowering": "Lower.decref Lower.init Lower.loadvar Lower.lower_inst",
     "numba.core.pythonapi": "_UnboxContext",

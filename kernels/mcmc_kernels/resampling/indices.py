@@ -1,7 +1,5 @@
 """The indices of a resample: simple, within strata, or in blocks."""
 
-from typing import Any
-
 import numpy as np
 from numba import int64, uint64
 
@@ -20,7 +18,7 @@ class Scheme(Struct):
 
 
 @inline
-def _in_batches(stream: Stream, low: Any, n: Any, out: np.ndarray, start: Any, batches: Any, width: int) -> None:
+def _in_batches(stream: Stream, low: int, n: int, out: np.ndarray, start: int, batches: int, width: int) -> None:
     """`width` indices from each random word, as the digits of one exact draw (Brackett-Rozinsky and Lemire 2024)."""
     a, b, c, counter = stream.a, stream.b, stream.c, stream.counter
     product = uint64(1)

@@ -1,5 +1,6 @@
 """Applies a scalar function over broadcast arrays inside compiled code, as one loop with one allocation."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ from numba import types
 from numba.extending import overload
 
 from mcmc_kernels.jit import inline
+from mcmc_kernels.native.codegen import Type
 
 
 @inline
@@ -23,7 +25,9 @@ def _fit(size: int, length: int) -> int:
     return size
 
 
-def elementwise(scalar: Any, dtype: Any, size: Any, *arguments: Any) -> Any:
+def elementwise(
+    scalar: Callable[..., object], dtype: type, size: int | tuple[int, ...] | None, *arguments: object
+) -> Any:
     """In compiled code, `scalar(*arguments)` over the broadcast of those that are arrays. Others pass as they are.
 
     `size` is None, an integer or a tuple, as in NumPy's `Generator`. With no size and no array the result is a scalar.
@@ -32,19 +36,26 @@ def elementwise(scalar: Any, dtype: Any, size: Any, *arguments: Any) -> Any:
 
 
 @overload(elementwise, strict=False)
-def _elementwise(scalar: Any, dtype: Any, size: Any, *arguments: Any) -> Any:
+def _elementwise(scalar: Type, dtype: Type, size: Type, *arguments: Type) -> Callable[..., object] | None:
     ranks = {i: kind.ndim for i, kind in enumerate(arguments) if isinstance(kind, types.Array)}
     sized = not isinstance(size, types.NoneType | types.Omitted)
-    rank = (len(size) if isinstance(size, types.BaseTuple) else 1) if sized else max(ranks.values(), default=0)
+    if isinstance(size, types.BaseTuple):
+        lengths = [f"size[{axis}]" for axis in range(len(size))]
+    elif sized:
+        lengths = ["size"]
+    else:
+        lengths = ["1"] * max(ranks.values(), default=0)  # Each grows to the longest of the arguments'.
+    rank, combine = len(lengths), "fit" if sized else "extent"
     if any(other > rank for other in ranks.values()):
         return None
     lines = [f"{', '.join(f'a{i}' for i in range(len(arguments)))}, = arguments"]
     indices: dict[int, list[str]] = {i: [] for i in ranks}
     for axis in range(rank):
-        lines.append(f"n{axis} = {f'size[{axis}]' if isinstance(size, types.BaseTuple) else 'size' if sized else 1}")
+        lines.append(f"n{axis} = {lengths[axis]}")
         for i in ranks:
-            if (own := axis - rank + ranks[i]) >= 0:
-                lines.append(f"n{axis} = {'fit' if sized else 'extent'}(n{axis}, a{i}.shape[{own}])")
+            own = axis - rank + ranks[i]
+            if own >= 0:
+                lines.append(f"n{axis} = {combine}(n{axis}, a{i}.shape[{own}])")
                 lines.append(f"step{i}_{axis} = np.int64(a{i}.shape[{own}] != 1)")
                 indices[i].append(f"np.uint64(i{axis} * step{i}_{axis})")
     passed = (f"a{i}[{', '.join(indices[i]) or '()'}]" if i in ranks else f"a{i}" for i in range(len(arguments)))
@@ -57,7 +68,7 @@ def _elementwise(scalar: Any, dtype: Any, size: Any, *arguments: Any) -> Any:
     return define("scalar, dtype, size, *arguments", lines, extent=_extent, fit=_fit)
 
 
-def define(parameters: str, lines: list[str], **names: Any) -> Any:
+def define(parameters: str, lines: list[str], **names: object) -> Callable[..., Any]:
     """The function with this body, which may use `np` and `names`."""
     namespace: dict[str, Any] = {"np": np, **names}
     exec(compile("\n    ".join([f"def generated({parameters}):", *lines]), "<engine>", "exec"), namespace)

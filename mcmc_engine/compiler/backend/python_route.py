@@ -1,7 +1,6 @@
 """The last route: call the function in Python, for what cannot be compiled."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +15,7 @@ class PythonCode:
     """Calls the user's own function, not a frozen copy, since it may keep state or hold what cannot be copied."""
 
     def __init__(
-        self, function: Callable[..., Any], request: Request, range_error: type[Exception] | None = None
+        self, function: Callable[..., object], request: Request, range_error: type[Exception] | None = None
     ) -> None:
         """Where the function raises `range_error`, its results are NaN."""
         self._caught = (range_error,) if range_error else ()

@@ -5,6 +5,7 @@ import dis
 import inspect
 import keyword
 import random
+import re
 import time
 from collections.abc import Callable, Collection, Iterable
 from typing import Any, NamedTuple
@@ -23,6 +24,7 @@ _ENOUGH_PROBES = 3
 _ENOUGH_SECONDS = 0.2
 _REPEATS = 5
 _NEAR_ORIGIN = 20  # The first examples.
+_MATH_DOMAIN = re.compile(r"math domain error|expected (a|an|argument) .*(got|input)|cannot convert float NaN")
 _HINTS = {
     "out of bounds": "Indices count from 0: subtract 1 from labels that count from 1.",
     "read-only": "Arguments are read-only: work on a copy.",
@@ -58,7 +60,7 @@ class Probing(NamedTuple):
     range_error: type[Exception] | None  # What the function raises all around the origin, as a check of its range.
 
 
-def argument_names(function: Any, label: str, available: Collection[str]) -> dict[str, str]:
+def argument_names(function: object, label: str, available: Collection[str]) -> dict[str, str]:
     """The available names that the function takes, and what it calls each. Any other argument must have a default.
 
     A name that Python reserves, such as `lambda`, is taken with an underscore after it.
@@ -92,7 +94,7 @@ def with_fresh_rng(arguments: Arguments) -> Arguments:
     return {name: value.seeded(0) if isinstance(value, Generator) else value for name, value in arguments.items()}
 
 
-def _global_random_state() -> tuple[Any, ...]:
+def _global_random_state() -> tuple[object, ...]:
     _, key, *position = np.random.get_state()
     return random.getstate(), np.asarray(key).tobytes(), position
 
@@ -105,7 +107,7 @@ def _refuse_randomness(label: str, source: str) -> ModelError:
     )
 
 
-def parts_of(result: Any, select: Select) -> dict[Keys, np.ndarray]:
+def parts_of(result: object, select: Select) -> dict[Keys, np.ndarray]:
     if result is None:
         raise BadResult("returned None. Does every branch end in `return`?")
     parts = {}
@@ -117,7 +119,7 @@ def parts_of(result: Any, select: Select) -> dict[Keys, np.ndarray]:
     return parts
 
 
-def _call(function: Callable[..., Any], arguments: Arguments) -> Any:
+def _call(function: Callable[..., object], arguments: Arguments) -> object:
     with np.errstate(all="ignore"):
         return function(**{name: as_passed(value) for name, value in with_fresh_rng(arguments).items()})
 
@@ -131,7 +133,7 @@ def gives_again(function: Callable[..., object], item: Probe) -> bool:
     return all(np.array_equal(parts[path], value, equal_nan=True) for path, value in item.parts.items())
 
 
-def _draws_globally(function: Callable[..., Any], item: Probe, select: Select) -> bool:
+def _draws_globally(function: Callable[..., object], item: Probe, select: Select) -> bool:
     """Whether it is the function that moves a global generator, and not an import or another thread."""
     for _ in range(_REPEATS):
         before, start = _global_random_state(), time.perf_counter()
@@ -156,17 +158,22 @@ def _is_check(error: Exception) -> bool:
     return dis.opname[place.tb_frame.f_code.co_code[place.tb_lasti]] == "RAISE_VARARGS" and not in_numpy
 
 
+def is_math_domain_error(error: Exception) -> bool:
+    """Whether this is how Python refuses `math.log(-1)` or `int(nan)`. Only its wording tells it from other errors."""
+    return isinstance(error, ValueError) and _MATH_DOMAIN.match(str(error)) is not None
+
+
 def _may_depend_on_values(errors: list[Exception]) -> bool:
     """Whether other values might avoid these errors. A misspelt name or a wrong shape fails at every point."""
     first = errors[0]
     if isinstance(first, NameError | AttributeError | TypeError | ImportError):
         return False
-    if isinstance(first, ArithmeticError | np.linalg.LinAlgError) or "math domain" in str(first):
+    if isinstance(first, ArithmeticError | np.linalg.LinAlgError) or is_math_domain_error(first):
         return True
     return _is_check(first) or len({str(error) for error in errors}) > 1
 
 
-def probe(function: Callable[..., Any], label: str, examples: Iterable[Arguments], select: Select) -> Probing:
+def probe(function: Callable[..., object], label: str, examples: Iterable[Arguments], select: Select) -> Probing:
     """Call the function on examples until a few have worked.
 
     An example may lie where the function is not defined, so its exception counts only if no example works.
@@ -190,9 +197,9 @@ def probe(function: Callable[..., Any], label: str, examples: Iterable[Arguments
             parts = parts_of(result, select)
         except BadResult as bad:
             raise ModelError(f"{label} {bad}") from None
-        (finite if all(np.isfinite(value).all() for value in parts.values()) else others).append(
-            Probe(arguments, parts)
-        )
+        is_finite = all(np.isfinite(value).all() for value in parts.values())
+        kept = finite if is_finite else others
+        kept.append(Probe(arguments, parts))
         if len(finite) == _ENOUGH_PROBES or (finite and time.monotonic() > deadline):
             break
         if time.monotonic() > deadline + 10 * _ENOUGH_SECONDS:

@@ -26,7 +26,7 @@ _MODULE_ATTRIBUTES = ("__builtins__", "__name__", "__package__", "__file__", "__
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 
 
-def is_library(value: Any) -> bool:
+def is_library(value: object) -> bool:
     """Whether a module or function belongs to Python, the numerical libraries or the engine, and not to the user."""
     name = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None) or ""
     root = name.partition(".")[0]
@@ -43,7 +43,7 @@ def code_objects(code: CodeType) -> Iterator[CodeType]:
             yield from code_objects(constant)
 
 
-def _cells(function: FunctionType) -> dict[str, Any]:
+def _cells(function: FunctionType) -> dict[str, object]:
     cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
     return {name: cell.cell_contents for name, cell in cells if cell != CellType()}
 
@@ -54,7 +54,7 @@ def _instructions(code: CodeType) -> tuple[tuple[str, Any], ...]:
     return tuple((instruction.opname, instruction.argval) for instruction in dis.get_instructions(code))
 
 
-def referenced(function: FunctionType) -> Iterator[tuple[str, Any]]:
+def referenced(function: FunctionType) -> Iterator[tuple[str, object]]:
     """Each outer name and dotted name that the function reads, with its value. Attributes of modules are followed."""
     scopes = {"LOAD_GLOBAL": function.__globals__, "LOAD_DEREF": _cells(function)}
     for code in code_objects(function.__code__):
@@ -73,7 +73,7 @@ def referenced(function: FunctionType) -> Iterator[tuple[str, Any]]:
             yield parameter.name, parameter.default
 
 
-def python_function(value: Any) -> FunctionType | None:
+def python_function(value: object) -> FunctionType | None:
     """The user's own Python function behind a function, an `@njit` function, a partial or a method."""
     if isinstance(value, FunctionType):
         return None if is_library(value) else value
@@ -86,7 +86,7 @@ def python_function(value: Any) -> FunctionType | None:
     return None
 
 
-def reachable(function: Any, seen: set[FunctionType] | None = None) -> Iterator[tuple[str, Any]]:
+def reachable(function: object, seen: set[FunctionType] | None = None) -> Iterator[tuple[str, object]]:
     """`referenced`, for the function and every helper that it reaches."""
     seen = set() if seen is None else seen
     plain = python_function(function)
@@ -97,7 +97,7 @@ def reachable(function: Any, seen: set[FunctionType] | None = None) -> Iterator[
             yield from reachable(value, seen)
 
 
-def outside_randomness(function: Any) -> str | None:
+def outside_randomness(function: object) -> str | None:
     """The name of a source of random numbers that the function uses, other than its `rng` argument."""
     for name, value in reachable(function):
         owner = getattr(value, "__self__", None) if inspect.isroutine(value) else value
@@ -106,7 +106,7 @@ def outside_randomness(function: Any) -> str | None:
     return None
 
 
-def record_fields(value: Any) -> dict[str, Any]:
+def record_fields(value: object) -> dict[str, object]:
     """The fields of a dataclass's instance or a `SimpleNamespace`. Anything else has none."""
     record = type(value) is SimpleNamespace or dataclasses.is_dataclass(type(value))
     return dict(getattr(value, "__dict__", {})) if record else {}
@@ -116,7 +116,7 @@ def _classes(kind: type) -> list[type]:
     return [base for base in kind.__mro__ if base not in (object, ABC)]
 
 
-def is_plain_object(value: Any) -> bool:
+def is_plain_object(value: object) -> bool:
     """Whether this is an instance of the user's own class, which is no more than its attributes and methods."""
     kind: Any = type(value)
     if kind is object or kind.__new__ is not object.__new__ or type(kind) not in (type, ABCMeta):
@@ -136,12 +136,12 @@ def is_plain_object(value: Any) -> bool:
 class _CopiedModule(ModuleType):
     """A module, with copies of the attributes that a function reads."""
 
-    def __init__(self, original: ModuleType, read: dict[str, Any]) -> None:
+    def __init__(self, original: ModuleType, read: dict[str, object]) -> None:
         super().__init__(original.__name__)
         source, earlier = getattr(original, "_copied_from", (original, {}))
         vars(self).update(vars(original) | read | {"_copied_from": (source, earlier | read)})
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         """Pickle would send a module's name alone, and another process would miss what a script has set in it."""
         source, read = self._copied_from
         if (getattr(source, "__file__", None) or "").startswith(_INSTALLED):
@@ -149,7 +149,7 @@ class _CopiedModule(ModuleType):
         return _CopiedModule, (source, read)
 
 
-def _globals_used(function: FunctionType) -> dict[str, Any]:
+def _globals_used(function: FunctionType) -> dict[str, object]:
     """Only these are copied, or a model would keep alive everything in its script, earlier models included."""
     instructions = (item for code in code_objects(function.__code__) for item in dis.get_instructions(code))
     used = {item.argval for item in instructions if item.opname.endswith(("_GLOBAL", "_NAME"))}
@@ -168,14 +168,14 @@ class Rebuilder:
 
     def __init__(
         self,
-        helper: Callable[[FunctionType], Any] = lambda function: function,
-        constant: Callable[[Any], Any] = lambda value: value,
-        builtins: dict[str, Any] | None = None,
+        helper: Callable[[FunctionType], object] = lambda function: function,
+        constant: Callable[[object], object] = lambda value: value,
+        builtins: dict[str, object] | None = None,
     ) -> None:
         self._helper, self._constant = helper, constant
         self._scope = {"__builtins__": builtins} if builtins else {}
-        self._done: dict[FunctionType, Any] = {}
-        self._records: dict[int, Any] = {}
+        self._done: dict[FunctionType, object] = {}
+        self._records: dict[int, object] = {}
         self._subclasses: dict[type, type] = {}
 
     def __call__(self, value: Any, names: frozenset[str] = frozenset()) -> Any:
@@ -208,16 +208,16 @@ class Rebuilder:
             value = value.copy()
         return self._constant(value)
 
-    def _key(self, key: Any) -> Any:
+    def _key(self, key: object) -> object:
         """The copy of an object must find what the object found."""
         if type(key) is tuple:
             return tuple(map(self._key, key))
         return self(key) if is_plain_object(key) else key
 
-    def _object(self, value: Any) -> Any:
+    def _object(self, value: object) -> object:
         kind = self._subclass(type(value))
         if id(value) not in self._records:  # Registered first, since an attribute may lead back to its object.
-            twin: Any = object.__new__(kind)
+            twin: object = object.__new__(kind)
             self._records[id(value)] = twin
             vars(twin).update({name: self(item) for name, item in vars(value).items()})
         return self._records[id(value)]
@@ -236,7 +236,7 @@ class Rebuilder:
                     setattr(twin, name, self(item))
         return self._subclasses[kind]
 
-    def _function(self, function: FunctionType) -> Any:
+    def _function(self, function: FunctionType) -> object:
         code = function.__code__
         names = frozenset(name for inner in code_objects(code) for name in inner.co_names)
         namespace, cells = _globals_used(function) | self._scope, {name: CellType() for name in code.co_freevars}

@@ -99,7 +99,7 @@ def users_line(places: Iterable[tuple[str, int]]) -> str:
     return "an unknown line"
 
 
-def first_line(function: Any) -> str:
+def first_line(function: object) -> str:
     plain = python_function(function) or python_function(type(function).__call__)
     return users_line([(plain.__code__.co_filename, plain.__code__.co_firstlineno)] if plain else [])
 

@@ -1,6 +1,7 @@
-"""What `numba_guards` adds to a user's compiled code. A check that fails leaves the call to Python."""
+"""What `guards` adds to a user's compiled code. A check that fails leaves the call to Python."""
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,16 +13,28 @@ from numba.extending import intrinsic, overload
 
 from mcmc_engine.compiler.backend.overloads import OPTIONS, shared
 from mcmc_kernels.fallback import Undecided
+from mcmc_kernels.native.codegen import (
+    Builder,
+    Context,
+    Definition,
+    Signature,
+    Type,
+    TypingContext,
+    Value,
+    Values,
+)
+
+Check = Callable[..., object]  # Called from compiled code alone.
 
 
-def _give_up_if(context: Any, builder: Any, condition: Any) -> Any:
+def _give_up_if(context: Context, builder: Builder, condition: Value) -> Value:
     with cgutils.if_unlikely(builder, condition):
         context.call_conv.return_user_exc(builder, Undecided, ())
     return context.get_dummy_value()
 
 
-def _overflow_check(instruction: str) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _overflow_check(instruction: str) -> Check:
+    def generate(context: Context, builder: Builder, signature: Signature, arguments: Values) -> Value:
         return _give_up_if(context, builder, builder.extract_value(getattr(builder, instruction)(*arguments), 1))
 
     return intrinsic(lambda typing_context, a, b: (types.none(types.int64, types.int64), generate))
@@ -32,8 +45,8 @@ difference_fits = _overflow_check("ssub_with_overflow")
 product_fits = _overflow_check("smul_with_overflow")
 
 
-def _wrapping(instruction: str) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _wrapping(instruction: str) -> Check:
+    def generate(context: Context, builder: Builder, signature: Signature, arguments: Values) -> Value:
         return getattr(builder, instruction)(*arguments)
 
     return intrinsic(lambda typing_context, a, b: (types.int64(types.int64, types.int64), generate))
@@ -44,28 +57,28 @@ WRAPPING = {operator.add: _wrapping("add"), operator.sub: _wrapping("sub"), oper
 
 
 @intrinsic
-def widened(typing_context: Any, value: Any) -> Any:
+def widened(typing_context: TypingContext, value: Type) -> Definition:
     """A narrow number as one of 64 bits. Anything else is given back as it is."""
     wide = kind = types.unliteral(value)
     if isinstance(kind, types.Integer | types.Float) and kind.bitwidth < 64:
         wide = types.int64 if isinstance(kind, types.Integer) else types.float64
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def generate(context: Context, builder: Builder, signature: Signature, arguments: Values) -> Value:
         return impl_ret_borrowed(context, builder, wide, context.cast(builder, arguments[0], kind, wide))
 
     return wide(kind), generate
 
 
 @intrinsic
-def require(typing_context: Any, condition: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def require(typing_context: TypingContext, condition: Type) -> Definition:
+    def generate(context: Context, builder: Builder, signature: Signature, arguments: Values) -> Value:
         return _give_up_if(context, builder, builder.not_(arguments[0]))
 
     return types.none(types.boolean), generate
 
 
-def _magnitude_check(limit: float) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _magnitude_check(limit: float) -> Check:
+    def generate(context: Context, builder: Builder, signature: Signature, arguments: Values) -> Value:
         double = ir.DoubleType()
         size = builder.call(builder.module.declare_intrinsic("llvm.fabs", [double]), arguments)
         return _give_up_if(context, builder, builder.fcmp_unordered(">=", size, double(limit)))
@@ -112,12 +125,12 @@ def can_shift_right(a: int, count: int) -> None:
 
 
 @shared
-def is_flat_index(elements: Any, index: int) -> None:
+def is_flat_index(elements: np.flatiter, index: int) -> None:
     """Numba does not check an index into `.flat`."""
     require(0 <= index < len(elements))
 
 
-INTEGER_CHECKS: dict[Any, Any] = {
+INTEGER_CHECKS: dict[object, Check] = {
     operator.add: sum_fits,
     operator.sub: difference_fits,
     operator.mul: product_fits,
@@ -134,12 +147,12 @@ def not_negative(values: Any) -> Any:
 
 
 @overload(not_negative, jit_options=OPTIONS, strict=False)
-def _not_negative(values: Any) -> Any:
-    def scalar(values: Any) -> Any:
+def _not_negative(values: Type) -> Callable[..., object]:
+    def scalar(values: int) -> int:
         require(values >= 0)
         return values
 
-    def array(values: Any) -> Any:
+    def array(values: np.ndarray) -> np.ndarray:
         for item in values.flat:
             require(item >= 0)
         return values
@@ -147,12 +160,12 @@ def _not_negative(values: Any) -> Any:
     return array if isinstance(values, types.Array) else scalar
 
 
-def held_as(value: Any, narrow: Any) -> Any:
+def held_as(value: Any, narrow: type) -> Any:
     """In compiled code, the value as the type `narrow` holds it, in its own type again."""
 
 
 @overload(held_as, jit_options=OPTIONS, strict=False)
-def _held_as(value: Any, narrow: Any) -> Any:
+def _held_as(value: Type, narrow: Type) -> Callable[..., object]:
     if isinstance(value, types.Array):
         return lambda value, narrow: value.astype(narrow).astype(value.dtype)
     own = types.unliteral(value)
@@ -160,13 +173,13 @@ def _held_as(value: Any, narrow: Any) -> Any:
 
 
 @shared
-def unchanged_as(value: Any, narrow: Any) -> Any:
+def unchanged_as(value: Any, narrow: type) -> Any:
     require(np.all(np.asarray(held_as(value, narrow) == value)))
     return value
 
 
 @shared
-def _extent(array: Any) -> tuple[Any, Any]:
+def _extent(array: np.ndarray) -> tuple[np.int64, np.int64]:
     low = high = np.int64(array.ctypes.data)
     for axis in range(array.ndim):
         reach = (array.shape[axis] - 1) * array.strides[axis]
@@ -175,7 +188,7 @@ def _extent(array: Any) -> tuple[Any, Any]:
 
 
 @shared
-def _is_overwritten(source: Any, target: Any) -> bool:
+def _is_overwritten(source: np.ndarray, target: np.ndarray) -> bool | np.bool_:
     """Whether a loop that updates `target` in order may change an element of `source` before it reads it."""
     source_low, source_high = _extent(source)
     target_low, target_high = _extent(target)
@@ -186,24 +199,24 @@ def _is_overwritten(source: Any, target: Any) -> bool:
     return True
 
 
-def apart_from(source: Any, target: Any) -> Any:
+def apart_from(source: np.ndarray, target: np.ndarray) -> Any:
     """In compiled code, the right side of `target += source`, which NumPy copies first if the two overlap."""
 
 
 @overload(apart_from, jit_options=OPTIONS, strict=False)
-def _apart_from(source: Any, target: Any) -> Any:
+def _apart_from(source: Type, target: Type) -> Callable[..., object]:
     if source.layout == "F":
         return lambda source, target: source.T.copy().T if _is_overwritten(source, target) else source
     return lambda source, target: source.copy() if _is_overwritten(source, target) else source
 
 
-def diag(v: Any, k: int = 0) -> Any:
+def diag(v: np.ndarray, k: int = 0) -> Any:
     """In compiled code, `np.diag`. Numba's own copies the diagonal of a matrix, where NumPy's gives a view."""
 
 
 @overload(diag, jit_options=OPTIONS, strict=False)
-def _diag(v: Any, k: Any = 0) -> Any:
-    def view(v: Any, k: int = 0) -> Any:
+def _diag(v: Type, k: Type = 0) -> Callable[..., object]:
+    def view(v: np.ndarray, k: int = 0) -> np.ndarray:
         corner = v[max(-k, 0) :, max(k, 0) :]
         shape = (min(corner.shape),)
         diagonal = np.lib.stride_tricks.as_strided(corner, shape, (v.strides[0] + v.strides[1],))

@@ -1,14 +1,12 @@
 """Frees a function's arrays when it leaves a call to Python. Numba leaks them at an exception, and this one recurs."""
 
-from typing import Any
-
 from llvmlite.ir import Ret
 from numba import types
 from numba.core import ir, lowering
 from numba.core.compiler_machinery import register_pass
 from numba.core.typed_passes import NativeLowering
 
-GUARD = "$guard"  # How the name of each variable that `numba_guards` adds starts.
+GUARD = "$guard"  # How the name of each variable that `guards` adds starts.
 
 
 class _Lower(lowering.Lower):
@@ -18,7 +16,7 @@ class _Lower(lowering.Lower):
         self._owners = {name for name, kind in kinds.items() if models[kind].contains_nrt_meminfo()}
         self._singly_assigned_vars -= self._owners  # Each then has a slot, which is empty unless the variable is alive.
 
-    def lower_inst(self, statement: Any) -> None:
+    def lower_inst(self, statement: ir.Stmt) -> None:
         before = len(self.function.blocks)
         super().lower_inst(statement)
         if self._may_give_up(statement):
@@ -28,7 +26,7 @@ class _Lower(lowering.Lower):
                         for name in sorted(self._owners & self.varmap.keys()):
                             self.decref(self.typeof(name), self.loadvar(name))
 
-    def _may_give_up(self, statement: Any) -> bool:
+    def _may_give_up(self, statement: ir.Stmt) -> bool:
         """Whether this calls a check, or a helper that may hold one."""
         if not isinstance(statement, ir.Assign) or getattr(statement.value, "op", None) != "call":
             return False

@@ -5,9 +5,9 @@ import functools
 import inspect
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import FunctionType
-from typing import Any
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -22,32 +22,40 @@ from mcmc_engine.compiler.backend.numba_route.python_types import OuterList
 from mcmc_engine.compiler.functions import handlers
 from mcmc_engine.compiler.functions.probing import with_fresh_rng
 from mcmc_engine.compiler.functions.references import Rebuilder
-from mcmc_engine.compiler.functions.request import WRONG_SHAPE, Arguments, Obstacle, Request, first_line, users_line
+from mcmc_engine.compiler.functions.request import (
+    WRONG_SHAPE,
+    Arguments,
+    Obstacle,
+    Request,
+    first_line,
+    users_line,
+)
 from mcmc_kernels.calls import CompiledCall, argument_type, bind_table
 from mcmc_kernels.fallback import Undecided
 from mcmc_kernels.faults import Fault
 from mcmc_kernels.jit import user_code
+from mcmc_kernels.native.codegen import Type
 from mcmc_kernels.native.layout import table_reader
 from mcmc_kernels.native.routines import code_address
 from mcmc_kernels.struct import Routine
 
 
-def store(out: np.ndarray, value: Any) -> None:
+def store(out: np.ndarray, value: object) -> None:
     """In compiled code, `out[...] = value` without broadcasting, at a fraction of that statement's compile time."""
 
 
-@overload(store)
-def _store(out: Any, value: Any) -> Any:
-    def scalar(out: Any, value: Any) -> None:
+@overload(store, strict=False)
+def _store(out: Type, value: Type) -> Callable[..., None]:
+    def scalar(out: np.ndarray, value: float) -> None:
         out[()] = value
 
-    def sequence(out: Any, value: Any) -> None:
+    def sequence(out: np.ndarray, value: np.ndarray) -> None:
         if len(value) != len(out):
             raise Fault(WRONG_SHAPE)
         for i in range(len(out)):
             out[i] = value[i]
 
-    def array(out: Any, value: Any) -> None:
+    def array(out: np.ndarray, value: np.ndarray) -> None:
         if value.shape != out.shape:
             raise Fault(WRONG_SHAPE)
         for index in np.ndindex(out.shape):
@@ -58,7 +66,7 @@ def _store(out: Any, value: Any) -> Any:
     return sequence if out.ndim else scalar
 
 
-def _as_array(value: Any) -> Any:
+def _as_array(value: Any) -> object:
     """Numba takes no outer list, but does take the array that it stands for."""
     numeric = type(value) is list and value and all(isinstance(item, int | float | np.number) for item in value)
     if not numeric or any(type(item) is int and abs(item) >= 2**53 for item in value):
@@ -66,7 +74,7 @@ def _as_array(value: Any) -> Any:
     return np.array(value).view(OuterList)
 
 
-def _helper(function: FunctionType) -> Any:
+def _helper(function: FunctionType) -> Dispatcher:
     if line := handlers.handler_line(function.__code__):
         place = users_line([(function.__code__.co_filename, line)])
         raise Obstacle(f"a handler of exceptions cannot be compiled, at {place}")
@@ -84,7 +92,7 @@ def bounds_checked() -> Iterator[None]:
             numba.config.BOUNDSCHECK = setting
 
 
-def _positional(function: Any) -> tuple[FunctionType, dict[str, Any]]:
+def _positional(function: object) -> tuple[FunctionType, dict[str, object]]:
     """A function that takes every argument by position, and the values of those that have one already."""
     if isinstance(function, functools.partial):
         plain, given = _positional(function.func)
@@ -106,7 +114,7 @@ def _obstacle(error: Exception, function: FunctionType) -> Obstacle:
     return Obstacle(f"Numba cannot compile {users_line(places)}")
 
 
-def _is_float(kind: Any) -> bool:
+def _is_float(kind: Type) -> bool:
     return isinstance(getattr(kind, "dtype", kind), types.Float)
 
 
@@ -136,13 +144,26 @@ class NumbaCode:
         except Exception as error:
             raise Obstacle(f"compiled, it raises {type(error).__name__}: {error}") from None
 
-    def _compile(self, request: Request, plain: FunctionType, given: dict[str, Any]) -> None:
+    def _compile(self, request: Request, plain: FunctionType, given: dict[str, object]) -> None:
         # The source holds positions alone. Names, keys and values that came from the user are in the namespace.
         vars(plain)["numpy_arguments"] = self._names
         function = user_code(plain, pipeline=UserPipeline)
-        namespace: dict[str, Any] = {"function": function, "store": store, "np": np}
+        namespace: dict[str, object] = {"function": function, "store": store, "np": np}
+        lines = [self._compile_function(function, given, namespace)]
+        lines += self._write_stores(request, function.nopython_signatures[0].return_type, namespace)
+        written = [types.Array(numba.from_dtype(output.dtype), len(output.shape), "C") for output in self.outputs]
+        namespace["read"] = table_reader([*self._kinds, *written])
+        variables = [*(f"a{i}" for i in range(len(self._kinds))), *(f"out{i}" for i in range(len(written)))]
+        source = "\n    ".join(["def entry(call):", f"{', '.join(variables)}, = read(call.table)", *lines])
+        exec(compile(source, "<engine>", "exec"), namespace)
+        self._entry = user_code(cast(FunctionType, namespace["entry"]))
+        self._address = code_address(self._entry, CompiledCall._numba_type_)
+
+    def _compile_function(self, function: Dispatcher, given: dict[str, object], namespace: dict[str, object]) -> str:
+        """Compile the function for the types of its arguments, and give the entry's line that calls it."""
+        code = function.py_func.__code__
         passed, kinds = [], []
-        for position, name in enumerate(plain.__code__.co_varnames[: plain.__code__.co_argcount]):
+        for position, name in enumerate(code.co_varnames[: code.co_argcount]):
             if name in self._names:
                 index = self._names.index(name)
                 kind = self._kinds[index]
@@ -155,10 +176,13 @@ class NumbaCode:
                 kinds.append(argument_type(value) if isinstance(value, np.ndarray) else numba.typeof(value))
         function.compile(tuple(kinds))
         function.disable_compile()
+        return f"result = function({', '.join(passed)})"
 
-        lines, outputs = [f"result = function({', '.join(passed)})"], []
+    def _write_stores(self, request: Request, returned: Type, namespace: dict[str, object]) -> list[str]:
+        """The entry's lines that store each part of the result. An output is widened if its part is a float."""
+        lines, outputs = [], []
         for index, output in enumerate(request.outputs):
-            value, kind = "result", function.nopython_signatures[0].return_type
+            value, kind = "result", returned
             for key in output.path:
                 if isinstance(kind, types.BaseTuple):
                     keys = sorted(str(other.path[0]) for other in request.outputs)
@@ -171,14 +195,7 @@ class NumbaCode:
             lines.append(f"store(out{index}, {f'np.sum({value})' if summed else value})")
             outputs.append(output._replace(dtype=np.dtype(float)) if _is_float(kind) else output)
         self.outputs = tuple(outputs)
-
-        written = [types.Array(numba.from_dtype(output.dtype), len(output.shape), "C") for output in outputs]
-        namespace["read"] = table_reader([*self._kinds, *written])
-        variables = [*(f"a{i}" for i in range(len(self._kinds))), *(f"out{i}" for i in range(len(written)))]
-        source = "\n    ".join(["def entry(call):", f"{', '.join(variables)}, = read(call.table)", *lines])
-        exec(compile(source, "<engine>", "exec"), namespace)
-        self._entry = user_code(namespace["entry"])
-        self._address = code_address(self._entry, CompiledCall._numba_type_)
+        return lines
 
     def serves(self, request: Request) -> bool:
         """Whether this code also fits the same function with other data."""

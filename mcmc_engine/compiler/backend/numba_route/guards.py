@@ -5,11 +5,13 @@ Numba's integers wrap and give 0 under negative powers, and it has one set of ru
 
 import math
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numba import types
 from numba.core import errors, ir
+from numba.core.compiler import StateDict
 from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.ir_utils import build_definitions, get_definition, guard
 
@@ -22,13 +24,14 @@ from mcmc_engine.compiler.backend.numba_route.python_types import (
     operation_of,
     outer_value,
 )
+from mcmc_kernels.native.codegen import Type
 
 _WIDE = {bool, int, float, np.int64, np.float64}
 _COMPARISONS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
 _FOLDED = (operator.add, operator.sub, operator.mul, operator.floordiv, operator.mod, operator.pow, operator.neg)
 _LARGEST_EXPONENT = 1024
 _SMALL_STEP = 2**10  # No loop has the time to add up enough of these to overflow.
-_ROUNDINGS: tuple[Any, ...] = (int, round, math.floor, math.ceil, math.trunc, np.int64)
+_ROUNDINGS: tuple[object, ...] = (int, round, math.floor, math.ceil, math.trunc, np.int64)
 
 
 class Pass(FunctionPass):
@@ -38,15 +41,15 @@ class Pass(FunctionPass):
         super().__init__()
 
 
-def _is_rounding(called: Any) -> bool:
+def _is_rounding(called: object) -> bool:
     return any(called is rounding for rounding in _ROUNDINGS)
 
 
-def _is_huge(value: Any) -> bool:
+def _is_huge(value: object) -> bool:
     return type(value) is int and not -(2**63) <= value < 2**63
 
 
-def constant_of(function: Any, variable: ir.Var) -> Any:
+def constant_of(function: ir.FunctionIR, variable: ir.Var) -> Any:
     """The Python integer that a variable always holds, or the float that a negative power of such integers gives."""
     definition = guard(get_definition, function, variable)
     operation = operation_of(function, definition)
@@ -74,7 +77,7 @@ class FoldIntegers(Pass):
 
     _name = "mcmc_engine_fold_integers"
 
-    def run_pass(self, state: Any) -> bool:
+    def run_pass(self, state: StateDict) -> bool:
         function = state.func_ir
         function._definitions = build_definitions(function.blocks)
         assignments = [item for block in function.blocks.values() for item in block.find_insts(ir.Assign)]
@@ -92,7 +95,7 @@ class FoldIntegers(Pass):
 class _Guards:
     """Rewrites the statements of one typed block."""
 
-    def __init__(self, state: Any, classes: PythonTypes, block: ir.Block) -> None:
+    def __init__(self, state: StateDict, classes: PythonTypes, block: ir.Block) -> None:
         self._state, self._function, self._classes, self._scope = state, state.func_ir, classes, block.scope
         self.body: list[ir.Stmt] = []
 
@@ -114,7 +117,7 @@ class _Guards:
             self._check_store(statement)
         self.body.append(statement)
 
-    def _type(self, variable: ir.Var) -> Any:
+    def _type(self, variable: ir.Var) -> Type:
         return self._state.typemap[variable.name]
 
     def _is_array(self, variable: ir.Var) -> bool:
@@ -124,16 +127,16 @@ class _Guards:
         element = element_class(self._type(variable))
         return np.dtype(element).kind if element else "O"
 
-    def _variable(self, value: Any, kind: Any) -> ir.Var:
+    def _variable(self, value: ir.Inst, kind: Type) -> ir.Var:
         variable = self._scope.redefine(GUARD, self._place)
         self._state.typemap[variable.name] = kind
         self.body.append(ir.Assign(value, variable, self._place))
         return variable
 
-    def _global(self, value: Any) -> ir.Var:
+    def _global(self, value: object) -> ir.Var:
         return self._variable(ir.Global("guard", value, self._place), self._state.typingctx.resolve_value_type(value))
 
-    def _call(self, function: Any, *arguments: ir.Var) -> ir.Var:
+    def _call(self, function: Callable[..., object], *arguments: ir.Var) -> ir.Var:
         callee = self._global(function)
         call = ir.Expr.call(callee, list(arguments), (), self._place)
         kinds = tuple(types.unliteral(self._type(argument)) for argument in arguments)
@@ -181,7 +184,7 @@ class _Guards:
         if self._kind(statement.target) in "iu" and isinstance(self._type(statement.value), types.Float):
             self._call(checks.fits_an_integer, statement.value)
 
-    def _check_call(self, statement: ir.Assign, called: Any, first: ir.Var) -> None:
+    def _check_call(self, statement: ir.Assign, called: object, first: ir.Var) -> None:
         if _is_rounding(called) and not self._is_array(first):
             if self._kind(first) == "f" and self._kind(statement.target) == "i":
                 self._call(checks.fits_an_integer, first)
@@ -224,7 +227,9 @@ class _Guards:
         """`~` negates NumPy's truth values, and takes Python's as integers."""
         return (bool if self._kind(operand) == "b" else np.bool_) in self._classes.of(operand)
 
-    def _checked_integers(self, statement: ir.Assign, function: Any, operands: list[ir.Var]) -> list[ir.Var]:
+    def _checked_integers(
+        self, statement: ir.Assign, function: Callable[..., object], operands: list[ir.Var]
+    ) -> list[ir.Var]:
         on_arrays = any(map(self._is_array, operands))
         if function is np.fmod:
             return [self._call(checks.not_negative, operand) for operand in operands]
@@ -246,7 +251,7 @@ class _Guards:
         seen.add(variable.name)
         return all(self._counts(value, seen) for value in self._function._definitions[variable.name])
 
-    def _counts(self, value: Any, seen: set[str]) -> bool:
+    def _counts(self, value: ir.Inst, seen: set[str]) -> bool:
         if isinstance(value, ir.Var):
             return self._is_counter(value, seen)
         if getattr(value, "op", None) == "phi":
@@ -314,7 +319,7 @@ def _replace_operands(expression: ir.Expr, operands: list[ir.Var]) -> None:
 class GuardArithmetic(Pass):
     _name = "mcmc_engine_guard_arithmetic"
 
-    def run_pass(self, state: Any) -> bool:
+    def run_pass(self, state: StateDict) -> bool:
         function = state.func_ir
         function._definitions = build_definitions(function.blocks)
         classes = PythonTypes(function, state.typemap, getattr(state.func_id.func, "numpy_arguments", ()))

@@ -4,12 +4,10 @@ A returned dict becomes a tuple, since a real one takes seconds to compile. Regi
 inlined, since Numba cannot pass a closure to a function. The others hold Numba to Python's rules.
 """
 
-from typing import Any
-
 import numpy as np
 from numba.core import ir
-from numba.core.compiler import CompilerBase, DefaultPassBuilder
-from numba.core.compiler_machinery import register_pass
+from numba.core.compiler import CompilerBase, DefaultPassBuilder, StateDict
+from numba.core.compiler_machinery import PassManager, register_pass
 from numba.core.dispatcher import Dispatcher
 from numba.core.inline_closurecall import inline_closure_call
 from numba.core.ir_utils import build_definitions, get_definition, guard
@@ -25,7 +23,7 @@ from mcmc_engine.compiler.functions.references import python_function
 from mcmc_kernels.jit import user_code
 
 
-def _entries(function: Any, value: Any) -> dict[Any, Any] | None:
+def _entries(function: ir.FunctionIR, value: ir.Inst) -> dict[str, ir.Var] | None:
     """The variables in `{"a": x}` or `dict(a=x)`, by key."""
     if getattr(value, "op", None) == "build_map":
         keys = [guard(get_definition, function, key) for key, _ in value.items]
@@ -43,7 +41,7 @@ class _ReturnTuples(Pass):
 
     _name = "mcmc_engine_return_tuples"
 
-    def run_pass(self, state: Any) -> bool:
+    def run_pass(self, state: StateDict) -> bool:
         function = state.func_ir
         for block in function.blocks.values():
             if isinstance(block.terminator, ir.Return):
@@ -60,7 +58,7 @@ class _ReturnTuples(Pass):
 class _InlineRegistered(Pass):
     _name = "mcmc_engine_inline_registered"
 
-    def run_pass(self, state: Any) -> bool:
+    def run_pass(self, state: StateDict) -> bool:
         function = state.func_ir
         for block in function.blocks.values():
             for k, statement in enumerate(block.body):
@@ -75,7 +73,7 @@ class _InlineRegistered(Pass):
 class _KeepViews(Pass):
     _name = "mcmc_engine_keep_views"
 
-    def run_pass(self, state: Any) -> bool:
+    def run_pass(self, state: StateDict) -> bool:
         function = state.func_ir
         for block in function.blocks.values():
             for statement in block.find_insts(ir.Assign):
@@ -91,7 +89,7 @@ class _WidenArguments(Pass):
 
     _name = "mcmc_engine_widen_arguments"
 
-    def run_pass(self, state: Any) -> bool:
+    def run_pass(self, state: StateDict) -> bool:
         function = state.func_ir
         for block in function.blocks.values():
             for statement in list(block.find_insts(ir.Assign)):
@@ -102,7 +100,7 @@ class _WidenArguments(Pass):
         return True
 
 
-def _takes_numbers(called: Any) -> bool:
+def _takes_numbers(called: object) -> bool:
     return any(called is other for other in (int, float, range)) or getattr(called, "__module__", None) == "math"
 
 
@@ -123,7 +121,7 @@ class _AdoptInnerFunctions(Pass):
 
     _name = "mcmc_engine_adopt_inner_functions"
 
-    def run_pass(self, state: Any) -> bool:
+    def run_pass(self, state: StateDict) -> bool:
         for block in state.func_ir.blocks.values():
             for statement in block.find_insts(ir.Assign):
                 value = statement.value.value if isinstance(statement.value, ir.Global) else None
@@ -136,7 +134,7 @@ class _AdoptInnerFunctions(Pass):
 class HelperPipeline(CompilerBase):
     """For a function that the user's function calls."""
 
-    def passes(self) -> Any:
+    def passes(self) -> PassManager:
         passes = DefaultPassBuilder.define_nopython_pipeline(self.state)
         passes.add_pass_after(_InlineRegistered, IRProcessing)
         passes.add_pass_after(_AdoptInnerFunctions, MakeFunctionToJitFunction)
@@ -147,14 +145,14 @@ class HelperPipeline(CompilerBase):
         passes.passes = [(LowerWithCleanup if step is NativeLowering else step, text) for step, text in passes.passes]
         return passes
 
-    def define_pipelines(self) -> list[Any]:
+    def define_pipelines(self) -> list[PassManager]:
         passes = self.passes()
         passes.finalize()
         return [passes]
 
 
 class UserPipeline(HelperPipeline):
-    def passes(self) -> Any:
+    def passes(self) -> PassManager:
         passes = super().passes()
         passes.add_pass_after(_ReturnTuples, IRProcessing)
         return passes

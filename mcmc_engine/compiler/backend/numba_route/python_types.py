@@ -6,7 +6,7 @@ To Numba, Python's `bool` and NumPy's are one type, and arithmetic on a narrow i
 import itertools
 import operator
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,8 @@ from numba import types
 from numba.core import ir
 from numba.core.ir_utils import get_definition, guard
 from numba.np.numpy_support import as_dtype
+
+from mcmc_kernels.native.codegen import Type
 
 Classes = frozenset[type]  # Those that a number may have, or the elements of an array.
 
@@ -30,11 +32,11 @@ class OuterList(np.ndarray):
 class Operation(NamedTuple):
     """An operator, or a call of an elementwise function."""
 
-    function: Any
+    function: Callable[..., object]
     operands: Sequence[ir.Var]
 
 
-def outer_value(function: Any, variable: Any) -> Any:
+def outer_value(function: ir.FunctionIR, variable: ir.Var) -> Any:
     """What a global, or an attribute of one, refers to."""
     value = guard(get_definition, function, variable)
     if getattr(value, "op", None) == "getattr":
@@ -42,13 +44,13 @@ def outer_value(function: Any, variable: Any) -> Any:
     return value.value if isinstance(value, ir.Global | ir.FreeVar) else None
 
 
-def element_class(kind: Any) -> Any:
+def element_class(kind: Type) -> Any:
     """NumPy's class for a Numba type of numbers or of arrays, and None for any other."""
     element = kind.dtype if isinstance(kind, types.Array) else types.unliteral(kind)
     return as_dtype(element).type if isinstance(element, types.Integer | types.Float | types.Boolean) else None
 
 
-def operation_of(function: Any, value: Any) -> Operation | None:
+def operation_of(function: ir.FunctionIR, value: ir.Inst) -> Operation | None:
     match getattr(value, "op", None):
         case "binop" if value.fn not in _NOT_ARITHMETIC:
             return Operation(value.fn, [value.lhs, value.rhs])
@@ -68,7 +70,7 @@ def operation_of(function: Any, value: Any) -> Operation | None:
 class PythonTypes:
     """Follows classes through a typed function. Where it cannot tell, a number may be either Python's or NumPy's."""
 
-    def __init__(self, function: Any, typemap: Any, numpy_arguments: Collection[str]) -> None:
+    def __init__(self, function: ir.FunctionIR, typemap: dict[str, Type], numpy_arguments: Collection[str]) -> None:
         self._function, self._typemap, self._numpy_arguments = function, typemap, numpy_arguments
         self._classes: dict[str, Classes] = defaultdict(frozenset)
         assignments = [item for block in function.blocks.values() for item in block.find_insts(ir.Assign)]
@@ -103,7 +105,7 @@ class PythonTypes:
             found.add(result.dtype.type if isinstance(result, np.ndarray) else type(result))
         return frozenset(found)
 
-    def _examples(self, variable: ir.Var) -> list[Any]:
+    def _examples(self, variable: ir.Var) -> list[object]:
         kind = self._typemap[variable.name]
         if isinstance(kind, types.Array):
             return [np.ones(1, element) for element in self.of(variable)]
@@ -136,7 +138,7 @@ class PythonTypes:
                 return frozenset(type(item(0).item()) for item in in_numpy)
         return in_numpy
 
-    def _picks_an_argument(self, value: Any) -> bool:
+    def _picks_an_argument(self, value: ir.Inst) -> bool:
         if getattr(value, "op", None) != "call" or len(value.args) < 2:
             return False
         called = outer_value(self._function, value.func)
