@@ -44,7 +44,7 @@ def miscompile(monkeypatch):
 
         monkeypatch.setattr(compiler, route, faulty)
 
-    def miscompile(right, wrong, routes=("Trace", "NumbaCode")):
+    def miscompile(right, wrong, routes=("TracedFunction", "NumbaCode")):
         for route in routes:
             swap(route, right, wrong)
 

@@ -1,25 +1,39 @@
 """Routines that stand for a user's function. Each reads its arguments from arrays and writes its results to arrays."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numba
 import numpy as np
 
+from mcmc_kernels.fallback import Undecided
 from mcmc_kernels.jit import kernel
 from mcmc_kernels.native.layout import array_words
-from mcmc_kernels.native.routines import call_python
+from mcmc_kernels.native.routines import call_c, call_python
 from mcmc_kernels.struct import Indices, Routine, Struct, fixed
 
 
+class GeneratedCall(Routine):
+    """Runs `int32_t function(void **buffers)`, which gives 0 unless it leaves the call to Python."""
+
+    function: Indices  # Its address, in a read-only array so that no snapshot holds it.
+    buffers: Indices
+
+
+@GeneratedCall.runs
+@kernel
+def call_generated(call: GeneratedCall) -> None:
+    if call_c(call.function[0], call.buffers):
+        raise Undecided
+
+
 class CompiledCall(Routine):
-    """Runs code compiled for one function, given as `code`. `table` holds the headers of its arrays."""
+    """Runs code that Numba compiled for one function, given as `code`. `table` holds the headers of its arrays."""
 
     table: Indices
 
 
-def argument_type(value: np.ndarray | Struct) -> Any:
-    """The type that `native.table_reader` should give an argument: arrays are contiguous and read-only."""
+def argument_type(value: np.ndarray | Struct) -> numba.types.Type:
+    """The type that `table_reader` should give an argument: arrays are contiguous and read-only."""
     if isinstance(value, Struct):
         return value._numba_type_
     return numba.types.Array(numba.from_dtype(value.dtype), value.ndim, "C", readonly=True)

@@ -9,17 +9,16 @@ import numpy as np
 
 from mcmc_engine.compiler.functions.probing import Probe
 from mcmc_engine.compiler.functions.request import Arguments, Request, first_line, users_line
-from mcmc_engine.compiler.graph import build
+from mcmc_engine.compiler.graph.elementwise import cast
 from mcmc_engine.compiler.graph.evaluation import evaluate
 from mcmc_engine.compiler.graph.node import Node, observed
-from mcmc_engine.compiler.passes.gradient import Share, gradient
-from mcmc_engine.compiler.traced_route import Trace
+from mcmc_engine.compiler.passes.gradient import History, gradient
+from mcmc_engine.compiler.traced_route import TracedFunction
 
 
-def _trace_with_lines(request: Request, probes: Sequence[Probe]) -> tuple[Trace, dict[Node, str]]:
+def _trace_with_lines(request: Request, probes: Sequence[Probe]) -> tuple[TracedFunction, dict[Node, str]]:
     """The unfolded trace, and the line that first made each node, where that is one of the user's."""
     lines: dict[Node, str] = {}
-    nowhere = users_line([])
 
     def note(node: Node) -> None:
         if node in lines:
@@ -29,19 +28,20 @@ def _trace_with_lines(request: Request, probes: Sequence[Probe]) -> tuple[Trace,
             if frame.f_code is _trace_with_lines.__code__:  # Beyond lies the script that started the run.
                 break
             places.append((frame.f_code.co_filename, number))
-        if (line := users_line(places)) != nowhere:
+        if line := users_line(places, otherwise=""):
             lines[node] = line
 
     with observed(note):
-        return Trace(request, probes, folding=False), lines
+        return TracedFunction(request, probes, folding=False), lines
 
 
-def _origin(shares: Sequence[Share], sources: Sequence[Node], arguments: Arguments) -> Node | None:
+def _origin(history: History, sources: Sequence[Node], arguments: Arguments) -> Node | None:
     """Follow what is not finite from the parameters towards the result, and give the operation where it starts."""
     spoilt: dict[Node, list[Node]] = defaultdict(list)
-    for share, values in zip(shares, evaluate([share.adjoint for share in shares], arguments), strict=True):
+    adjoints = evaluate([share.adjoint for _, share in history], arguments)
+    for (operation, share), values in zip(history, adjoints, strict=True):
         if not np.isfinite(values).all():
-            spoilt[share.argument].append(share.operation)
+            spoilt[share.argument].append(operation)
     node = next((source for source in sources if source in spoilt), None)
     while node in spoilt:
         node = spoilt[node][0]
@@ -55,7 +55,7 @@ def line_of_bad_slope(request: Request, probes: Sequence[Probe], names: Sequence
     """
     trace, lines = _trace_with_lines(request, probes)
     sources = [trace.inputs[name] for name in names]
-    shares: list[Share] = []
-    gradient(build.cast(trace.results[0], "f"), sources, shares)
-    origin = _origin(shares, sources, arguments)
+    history: History = []
+    gradient(cast(trace.results[0], "f"), sources, history)
+    origin = _origin(history, sources, arguments)
     return lines[origin] if origin in lines else first_line(request.function)

@@ -37,7 +37,7 @@ from mcmc_engine.compiler.functions.request import (
 )
 from mcmc_engine.compiler.passes.hierarchy import has_hierarchy
 from mcmc_engine.compiler.policy import ANY_ROUTE, NUMBA, PYTHON, TRACED, Attempt, Policy, Route
-from mcmc_engine.compiler.traced_route import Trace
+from mcmc_engine.compiler.traced_route import TracedFunction
 from mcmc_engine.errors import ModelError, PerformanceWarning, warn
 from mcmc_kernels.struct import Routine, zeros
 
@@ -80,7 +80,7 @@ class Compiled:
     code: Code
     request: Request
     outputs: tuple[Output, ...]
-    _trace: Trace | None
+    _trace: TracedFunction | None
     undefined: Undefined | None  # Why there is no code yet. A `variant` on other examples may have some.
 
     def __init__(
@@ -283,7 +283,7 @@ class Compiled:
 
     def _by_tracing(self, brief: bool) -> Code | None:
         try:
-            self._trace = Trace(self.request, self.probes, brief=brief)
+            self._trace = TracedFunction(self.request, self.probes, brief=brief)
         except Obstacle as obstacle:
             self.obstacles.insert(0, obstacle.detached())
             return None

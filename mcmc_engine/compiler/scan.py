@@ -8,6 +8,7 @@ from numba import types
 from numba.extending import overload
 
 from mcmc_engine.compiler.backend.overloads import OPTIONS, register_inlined
+from mcmc_engine.compiler.frontend import paths, traced_scan
 
 
 def scan(step: Callable[[Any, Any], tuple[Any, Any]], init: Any, xs: Any) -> tuple[Any, Any]:
@@ -32,8 +33,6 @@ def scan(step: Callable[[Any, Any], tuple[Any, Any]], init: Any, xs: Any) -> tup
     >>> scan(lambda total, x: (total + x, total), 0.0, np.array([1.0, 2.0, 3.0]))
     (np.float64(6.0), array([0., 1., 3.]))
     """
-    from mcmc_engine.compiler.frontend import paths, traced_scan
-
     lengths = {len(item) for item in (xs if isinstance(xs, tuple) else [xs])}
     if len(lengths) != 1 or 0 in lengths:
         raise ValueError(f"scan needs xs of one length, which is not 0; got lengths {sorted(lengths)}")

@@ -3,14 +3,16 @@
 import time
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from mcmc_engine.compiler.backend import machine, source
+from mcmc_engine.compiler.backend import emission, ir, machine
 from mcmc_engine.compiler.backend.fallback import Fallback
-from mcmc_engine.compiler.frontend import paths
-from mcmc_engine.compiler.frontend.array import node_of, wrap
+from mcmc_engine.compiler.backend.listing import Listing
+from mcmc_engine.compiler.frontend import dispatch, paths, rules  # noqa: F401 (the rules register themselves)
+from mcmc_engine.compiler.frontend.array import node_of, note_origin, wrap
+from mcmc_engine.compiler.frontend.origins import Origin
 from mcmc_engine.compiler.frontend.sandbox import sandboxed
 from mcmc_engine.compiler.frontend.scalars import Scalar
 from mcmc_engine.compiler.functions.generator import Generator
@@ -25,14 +27,21 @@ from mcmc_engine.compiler.functions.request import (
     first_line,
     line_that_raised,
     part,
+    users_line,
 )
-from mcmc_engine.compiler.graph import build
+from mcmc_engine.compiler.graph.densities import with_formulas
+from mcmc_engine.compiler.graph.draws import is_draw
+from mcmc_engine.compiler.graph.elementwise import cast
 from mcmc_engine.compiler.graph.evaluation import evaluate
-from mcmc_engine.compiler.graph.node import DTYPES, KERNELS, Node, is_number, kind_of, make, ordered
-from mcmc_engine.compiler.passes.folding import fold
+from mcmc_engine.compiler.graph.kinds import DTYPES, kind_of, widest_kind
+from mcmc_engine.compiler.graph.leaves import INPUT, SLOT, as_node, is_number
+from mcmc_engine.compiler.graph.matrices import MatrixFunction
+from mcmc_engine.compiler.graph.node import MissingRule, Node, make, ordered
+from mcmc_engine.compiler.graph.reductions import sum_along, total
+from mcmc_engine.compiler.passes.folding import Fold, fold
 from mcmc_engine.compiler.passes.gradient import gradient
 from mcmc_engine.errors import ModelError
-from mcmc_kernels.calls import CompiledCall
+from mcmc_kernels.calls import GeneratedCall
 from mcmc_kernels.fallback import Undecided
 from mcmc_kernels.struct import Routine, fixed, own, zeros
 
@@ -45,53 +54,97 @@ class BetterUntraced(Obstacle):
 
 
 def _has_large_matrices(node: Node) -> bool:
-    if node.op in KERNELS:
-        return node.op != "sum_log" and node.args[0].shape[-1] > _SMALL_MATRIX
-    return node.op == "sum" and sum(length > _SMALL_MATRIX for length in node.args[0].shape) > 2
+    if isinstance(node.primitive, MatrixFunction):
+        return node.args[0].shape[-1] > _SMALL_MATRIX
+    return node.primitive is sum_along and sum(length > _SMALL_MATRIX for length in node.args[0].shape) > 2
 
 
-def _result_node(value: Any, output: Output) -> Node:
+class Roots(NamedTuple):
+    """All that a function computes."""
+
+    results: list[Node]
+    drawn: Node  # The last draw, or a constant if there is none.
+    fault: Node  # Whether the call is left to Python.
+
+    def all(self) -> list[Node]:
+        return [*self.results, self.drawn, self.fault]
+
+    @classmethod
+    def of(cls, nodes: Sequence[Node]) -> "Roots":
+        """Undo `all`."""
+        *results, drawn, fault = nodes
+        return cls(results, drawn, fault)
+
+
+def _result_node(value: object, output: Output) -> Node:
     if isinstance(value, Scalar) and output.dtype == float:
         return value.as_kind("f")
     return node_of(value)
 
 
-def _record(request: Request, inputs: dict[str, Node], brief: bool) -> tuple[list[Node], Node]:
-    """The results followed by the last draw, and the condition under which a call is left to Python."""
-    streams = {name: value.traced(name) for name, value in request.example.items() if isinstance(value, Generator)}
+def _record(request: Request, inputs: dict[str, Node], recording: paths.Recording) -> Roots:
+    example, place = request.example, first_line(request.function)
+    generators = {name: value.traced(name) for name, value in example.items() if isinstance(value, Generator)}
+    data = {name: wrap(as_passed(example[name])) for name in request.constant}
+    origins = {name: Origin.whole(name, example[name].shape) for name in data}
     last_draws: set[Node | None] = set()
-    data = {name: wrap(as_passed(request.example[name])) for name in request.constant}
 
     def run() -> list[Node]:
         passed = {name: wrap(node) for name, node in inputs.items()}
         for array in passed.values():
             array.writeable = False
-        result = recorded(**data, **passed, **streams)
+        for name, value in data.items():
+            note_origin(value, origins[name])
+        result = recorded(**data, **passed, **generators)
         if result is None:
             raise Obstacle("a branch returns None")
         nodes = [_result_node(part(result, output.path), output) for output in request.outputs]
         last_draws.add(drawn := paths.current().drawn)
         if len(last_draws) > 1:
             raise Obstacle("what is drawn depends on a branch")
-        return [*(map(build.total, nodes) if request.total else nodes), drawn or build.as_node(0.0)]
+        return [*(map(total, nodes) if request.total else nodes), drawn or as_node(0.0)]
 
     try:
         recorded = sandboxed(request.function)
         with np.errstate(all="ignore"):
-            return paths.explore(run, brief)
-    except paths.Lengthy:
-        raise BetterUntraced(f"it has long loops, in {first_line(request.function)}") from None
+            nodes, fault = paths.explore(run, recording)
+    except paths.Lengthy as refusal:
+        raise BetterUntraced(f"{refusal.reason}, in {place}") from None
     except paths.Untraceable as refusal:
-        raise Obstacle(str(refusal).replace("an unknown line", first_line(request.function))) from None
+        raise Obstacle(f"{refusal.reason}, at {users_line(refusal.places, otherwise=place)}") from None
+    except MissingRule:  # A fault of ours, which no other route should hide.
+        raise
     except Exception as error:
         reason = str(error) if isinstance(error, Obstacle) else f"the function can raise {type(error).__name__}"
-        raise Obstacle(
-            f"{reason}, at {line_that_raised(error)}".replace("an unknown line", first_line(request.function))
-        ) from None
+        raise Obstacle(f"{reason}, at {line_that_raised(error, otherwise=place)}") from None
+    return Roots.of([*nodes, fault])
 
 
-class Trace:
+def _require_compilable(roots: Roots, request: Request, brief: bool) -> None:
+    nodes, place = ordered(roots.all()), first_line(request.function)
+    if brief and any(map(_has_large_matrices, nodes)):
+        raise BetterUntraced(f"it has large matrices, in {place}")
+    if any(node.primitive is SLOT for node in nodes):
+        raise Obstacle(f"the step of a scan keeps a value other than by returning it, in {place}")
+    if len(nodes) > MOST_NODES:
+        raise Obstacle(f"its loops are too long to unroll (use array operations, or mc.scan), in {place}")
+    if [node.shape for node in roots.results] != [output.shape for output in request.outputs]:
+        raise Obstacle(f"the shape of the result varies, in {place}")
+
+
+def _folded(roots: Roots) -> tuple[Roots, list[Fold]]:
+    if is_draw(roots.drawn):  # Together, or the fault would hold copies of the draws.
+        nodes, folds = fold(roots.all())
+        return Roots.of(nodes), folds
+    results, folds = fold(roots.results)
+    return roots._replace(results=results), folds
+
+
+class TracedFunction:
     """A function as a graph. Raises `Obstacle` unless that gives what Python gave at every probe.
+
+    `with_densities` holds its results as they were recorded, `unfolded` holds them with a formula for each density,
+    and `results` holds what is compiled.
 
     If `brief`, it raises `BetterUntraced` for Python loops of more than a few passes, and for large matrices.
     """
@@ -99,38 +152,28 @@ class Trace:
     def __init__(self, request: Request, probes: Sequence[Probe], folding: bool = True, brief: bool = False) -> None:
         self.request, self.probes = request, probes
         self.inputs = {
-            name: make("input", (), value.shape, kind_of(value.dtype), name)
+            name: make(INPUT, (), value.shape, kind_of(value.dtype), name)
             for name, value in request.example.items()
             if name not in request.constant and not isinstance(value, Generator)
         }
         if any(request.example[name].dtype != DTYPES[node.kind] for name, node in self.inputs.items()):
             raise Obstacle("only arguments of float64, int64 and bool can be traced")
-        place = first_line(request.function)
-        (*results, drawn), fault = _record(request, self.inputs, brief)
-        nodes = ordered([*results, drawn, fault])
-        if brief and any(map(_has_large_matrices, nodes)):
-            raise BetterUntraced(f"it has large matrices, in {place}")
-        if any(node.op == "slot" for node in nodes):
-            raise Obstacle(f"the step of a scan keeps a value other than by returning it, in {place}")
-        if len(nodes) > MOST_NODES:
-            raise Obstacle(f"its loops are too long to unroll (use array operations, or mc.scan), in {place}")
-        if [node.shape for node in results] != [output.shape for output in request.outputs]:
-            raise Obstacle(f"the shape of the result varies, in {place}")
-        kinds = (
-            max(node.kind, out.dtype.kind, key="bif".index) for node, out in zip(results, request.outputs, strict=True)
-        )
-        results = [build.cast(node, kind) for node, kind in zip(results, kinds, strict=True)]
-        self.unfolded = results
-        self.results, self.drawn, self.fault = results, drawn, fault
-        if folding and drawn.op == "draw":  # Together, or the fault would hold copies of the draws.
-            *self.results, self.drawn, self.fault = fold([*results, drawn, fault])
-        elif folding:
-            self.results = fold(results)
+        recorded = _record(request, self.inputs, paths.Recording(dispatch.call, brief, keeps_densities=folding))
+        self.with_densities = recorded.results
+        unfolded = Roots.of(with_formulas(recorded.all()))
+        _require_compilable(unfolded, request, brief)
+        self.unfolded = [
+            cast(node, widest_kind([node.kind, kind_of(output.dtype)]))
+            for node, output in zip(unfolded.results, request.outputs, strict=True)
+        ]
+        unfolded = unfolded._replace(results=self.unfolded)
+        roots, self.folds = _folded(unfolded) if folding else (unfolded, [])
         # A function that loses its digits to cancellation may disagree once folded, though it was traced faithfully.
-        if self._disagreement():
-            self.results, self.drawn, self.fault = results, drawn, fault
-            if wrong := self._disagreement():
-                raise Obstacle(f"traced, {wrong}, in {place}")
+        if self._disagreement(roots):
+            roots, self.folds = unfolded, []
+            if wrong := self._disagreement(roots):
+                raise Obstacle(f"traced, {wrong}, in {first_line(request.function)}")
+        self.results, self.drawn, self.fault = roots
         self.value = TracedCode(self, ())
         self._gradients: dict[tuple[str, ...], TracedCode] = {}
 
@@ -138,11 +181,11 @@ class Trace:
         with np.errstate(all="ignore"):
             return [np.asarray(value.sum() if self.request.total else value) for value in probe.parts.values()]
 
-    def _disagreement(self) -> str | None:
+    def _disagreement(self, roots: Roots) -> str | None:
         compared = 0
         for item in self.probes:
             try:
-                *found, _, fault = evaluate([*self.results, self.drawn, self.fault], with_fresh_rng(item.arguments))
+                *found, _, fault = evaluate(roots.all(), with_fresh_rng(item.arguments))
             except ValueError as error:  # From a draw.
                 return f"it raises ValueError: {error}"
             if not fault:
@@ -152,7 +195,7 @@ class Trace:
         return None if compared else "its integers are too large for compiled code"
 
     def gradient_obstacle(self, names: Sequence[str]) -> Obstacle | None:
-        if self.drawn.op == "draw":
+        if is_draw(self.drawn):
             return Obstacle("a function that draws has no gradient")
         if [node.shape for node in self.results] != [()]:
             return Obstacle("only a function that returns one number has a gradient")
@@ -184,7 +227,7 @@ class Trace:
 class TracedCode:
     """A trace's results, or its scalar result and the gradient in some arguments."""
 
-    def __init__(self, trace: Trace, names: tuple[str, ...], differentiated: bool = False) -> None:
+    def __init__(self, trace: TracedFunction, names: tuple[str, ...], differentiated: bool = False) -> None:
         self._trace, self._names, self._differentiated = trace, names, differentiated
         self.seconds = 0.0
         self._fallback = Fallback(trace.request, first_line(trace.request.function), names)
@@ -198,49 +241,54 @@ class TracedCode:
     def _results(self) -> list[Node]:
         if not self._differentiated:
             return self._trace.results
-        value = build.cast(self._trace.results[0], "f")
+        value = cast(self._trace.results[0], "f")
         return [value, *gradient(value, [self._trace.inputs[name] for name in self._names])]
 
     @cached_property
-    def _source(self) -> source.Source:
+    def _listing(self) -> Listing:
         varying = sum(node.size for node in self._trace.inputs.values())
         name = "gradient" if self._differentiated else "value"
-        return source.write(name, self._results, self._trace.fault, self._trace.drawn, varying)
+        return Listing(emission.write(name, self._results, self._trace.fault, self._trace.drawn, varying))
 
     @property
     def text(self) -> str:
-        """The source, under a comment that names its arguments. The comment is no part of what is compiled."""
-        names = [f"# {name}: {item.value!a}\n" for name, item in self._source.parameters.items() if item.role == "x"]
-        first = len(self.outputs) - len(self._names)
-        names += [f"# out{first + k}: the gradient in {name!a}\n" for k, name in enumerate(self._names)]
-        return "".join(names) + self._source.text
+        """The listing, under a comment that names its arguments. The comment is no part of what is compiled."""
+        comments, first_gradient = [], len(self._trace.results)
+        for buffer, binding in self._listing.function.parameters:
+            if isinstance(binding, ir.FromArgument):
+                comments.append(f"# {buffer.name}: {binding.name!a}\n")
+            elif isinstance(binding, ir.ToOutput) and binding.position >= first_gradient:
+                comments.append(
+                    f"# {buffer.name}: the gradient in {self._names[binding.position - first_gradient]!a}\n"
+                )
+        return "".join(comments) + self._listing.text
 
     @cached_property
     def _data(self) -> dict[str, np.ndarray]:
         """Aligned for vector loads, and shared by every routine."""
-        parameters = self._source.parameters.items()
-        return {name: own(item.value, item.value.dtype) for name, item in parameters if item.role == "data"}
+        return {
+            buffer.name: own(binding.values, binding.values.dtype)
+            for buffer, binding in self._listing.function.parameters
+            if isinstance(binding, ir.Data)
+        }
 
     @cached_property
     def _address(self) -> int:
         start = time.perf_counter()
-        address, new = machine.load(self._source.text)
+        address, new = machine.load(self._listing)
         self._check(address, thoroughly=new)
         self.seconds += time.perf_counter() - start
         return address
 
     def _check(self, address: int, thoroughly: bool) -> None:
         """The graph agreed with Python everywhere, so one probe suffices here. Others may be ill-conditioned."""
-        wrong = None
+        wrong: str | None = "it leaves every call to Python"
         for probe in self._trace.probes:
             outputs = [np.zeros(output.shape, output.dtype) for output in self.outputs]
             inputs = {name: np.array(probe.arguments[name], order="C") for name in self._trace.inputs}
             try:
                 self._bind(address, {**with_fresh_rng(probe.arguments), **inputs}, outputs)()
             except Undecided:
-                continue
-            except ValueError as error:
-                wrong = f"it raises {type(error).__name__}: {error}"
                 continue
             expected = self._trace.expected(probe)
             if thoroughly and self._names and np.isfinite(expected[0]):
@@ -255,17 +303,23 @@ class TracedCode:
             )
         raise Obstacle(f"compiled, {wrong}, in {where}")
 
+    def _array_for(self, parameter: ir.Parameter, arguments: Arguments, outputs: Sequence[np.ndarray]) -> np.ndarray:
+        match parameter.binding:
+            case ir.FromArgument(name):
+                return arguments[name]
+            case ir.FromGenerator(name):  # The field is read at each call, since a generator may get another stream.
+                return arguments[name].cell("stream")
+            case ir.ToOutput(position):
+                return outputs[position]
+            case ir.WorkSpace(size):
+                return zeros(size, DTYPES[parameter.buffer.kind])
+        return self._data[parameter.buffer.name]
+
     def _bind(self, address: int, arguments: Arguments, outputs: Sequence[np.ndarray]) -> Routine:
-        arrays = []
-        for name, (role, kind, value) in self._source.parameters.items():
-            if role in ("x", "out"):
-                arrays.append(arguments[value] if role == "x" else outputs[value])
-            elif role == "rng":  # The field is read at each call, since a generator may be given another stream.
-                arrays.append(arguments[value].cell("stream"))
-            else:
-                arrays.append(self._data[name] if role == "data" else zeros(value, DTYPES[kind]))
-        table = fixed([item.ctypes.data for item in arrays], np.int64)
-        return CompiledCall(code=address, table=table).holding([*arrays, *arguments.values()])
+        arrays = [self._array_for(parameter, arguments, outputs) for parameter in self._listing.function.parameters]
+        buffers = fixed([array.ctypes.data for array in arrays], np.int64)
+        call = GeneratedCall(function=fixed([address], np.int64), buffers=buffers)
+        return call.holding([*arrays, *arguments.values()])
 
     def bind(self, arguments: Arguments, outputs: Sequence[np.ndarray]) -> Routine:
         inputs = [arguments[name] for name in self._trace.inputs]
@@ -277,6 +331,6 @@ class TracedCode:
         if any(np.may_share_memory(out, other) for k, out in enumerate(outputs) for other in [*inputs, *outputs[:k]]):
             raise TypeError("an output of traced code may not overlap an argument or another output")
         routine = self._bind(self._address, arguments, outputs)
-        if is_number(self._trace.fault, False):
+        if is_number(self._trace.fault, False) and not is_draw(self._trace.drawn):
             return routine
         return self._fallback.behind(routine, arguments, outputs)

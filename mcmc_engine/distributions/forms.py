@@ -11,31 +11,17 @@ from numba.extending import overload
 
 from mcmc_engine.compiler.backend.broadcast import elementwise
 from mcmc_engine.compiler.backend.overloads import OPTIONS
+from mcmc_engine.compiler.frontend.array import Traced
 from mcmc_kernels.jit import inline, user_code
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-class Symbolic:
-    """An array whose operations are recorded. A formula runs on it unchanged."""
-
-    size: int
-
-    @property
-    def value(self) -> Any:
-        """The values if they depend on data alone, or else None."""
-        raise NotImplementedError
-
-    def primitive(self, name: str, *arguments: Any) -> Any:
-        """Record the operation of this name."""
-        raise NotImplementedError
-
-
 def as_floats(value: Any) -> Any:
     """A list, a column or an array of any real type as float64."""
-    if isinstance(value, Symbolic):
-        return cast(Any, value).astype(float, copy=False)
-    nested = (Symbolic, list, tuple, np.ma.MaskedArray)  # NumPy would drop the mask of an array inside a list.
+    if isinstance(value, Traced):
+        return value.astype(float, copy=False)
+    nested = (Traced, list, tuple, np.ma.MaskedArray)  # NumPy would drop the mask of an array inside a list.
     if isinstance(value, list | tuple) and any(isinstance(item, nested) for item in value):
         return np.stack([as_floats(item) for item in value])
     if isinstance(value, np.ma.MaskedArray):

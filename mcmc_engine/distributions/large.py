@@ -11,7 +11,7 @@ import numpy as np
 from numba.extending import overload
 
 from mcmc_engine.compiler.backend.overloads import OPTIONS, shared
-from mcmc_engine.distributions.forms import Symbolic
+from mcmc_engine.compiler.frontend.array import Traced
 from mcmc_engine.distributions.primitives import detached, gammaln, log1pmx, rarely, where, xlogy
 from mcmc_kernels.maths.special import LARGE, LOG_SQRT_2PI, NEAR_ZERO
 
@@ -22,7 +22,7 @@ _SPREAD = 0.01
 
 def may_exceed(value: Any, limit: float = LARGE) -> bool:
     """Whether any element exceeds the limit. In a trace, one that depends on a parameter may."""
-    numbers = value.value if isinstance(value, Symbolic) else value
+    numbers = value.value if isinstance(value, Traced) else value
     return numbers is None or bool(np.count_nonzero(numbers > limit))
 
 
@@ -37,7 +37,7 @@ def _false_in_numba(test: Any) -> Any:
 @_false_in_numba
 def has_many_rows(x: Any) -> bool:
     """Whether this is a traced array whose loop is long enough for its cost to matter."""
-    return isinstance(x, Symbolic) and x.size >= _MANY_ROWS
+    return isinstance(x, Traced) and x.size >= _MANY_ROWS
 
 
 def _is_sample(x: Any, *parameters: Any) -> bool:

@@ -4,7 +4,6 @@ A guard returns a harmless stand-in for a bad value, and a penalty of 0 or -inf 
 makes a NaN of its own, a NaN argument passes through, and a test on a scalar stays outside the loop over the rows.
 """
 
-import importlib
 from collections.abc import Callable
 from typing import Any
 
@@ -12,62 +11,41 @@ import numpy as np
 from numba.extending import overload
 
 from mcmc_engine.compiler.backend.overloads import OPTIONS, shared
-from mcmc_engine.distributions.forms import Symbolic
+from mcmc_engine.compiler.frontend.array import Traced, apply
+from mcmc_engine.compiler.graph import elementwise, maths, special
+from mcmc_engine.compiler.graph.elementwise import Elementwise
 from mcmc_kernels.jit import inline
-from mcmc_kernels.maths import special
-from mcmc_kernels.maths.special import ASYMPTOTIC, LARGE, LOG_SQRT_2PI
+from mcmc_kernels.maths import special as kernels
 
 
-def _primitive(name: str, compiled: Any, in_numpy: Callable[..., Any] | None = None) -> Callable[..., Any]:
-    """An elementwise operation of the graph. Its NumPy form is by default SciPy's function of that name."""
+def _in_formulas(
+    primitive: Elementwise, compiled: Any, in_numpy: Callable[..., Any] | None = None
+) -> Callable[..., Any]:
+    """An operation of the graph, as a function that also runs in NumPy and in Numba."""
 
     def function(*arguments: Any) -> Any:
         for argument in arguments:
-            if isinstance(argument, Symbolic):
-                return argument.primitive(name, *arguments)
-        return (in_numpy or getattr(importlib.import_module("scipy.special"), name))(*arguments)
+            if isinstance(argument, Traced):
+                return apply(primitive, *arguments)
+        return (in_numpy or primitive.in_numpy)(*arguments)
 
     overload(function, jit_options=OPTIONS, strict=False)(lambda *arguments: compiled)
     return function
 
 
-def _where(test: Any, chosen: Any, otherwise: Any) -> Any:
-    selected: np.ndarray = np.where(test, chosen, otherwise)
-    return selected[()]
+_log1pmx = inline(kernels.log1pmx_series)
 
-
-def _stirling(x: Any) -> Any:
-    small = gammaln(x) - ((x - 0.5) * np.log(x) - x + LOG_SQRT_2PI)
-    return where(x >= ASYMPTOTIC, special.stirling_series(x), small)
-
-
-def _betaln(a: Any, b: Any) -> Any:
-    """SciPy's own loses digits for a large argument beside one that is a million times smaller, or less."""
-    usual = importlib.import_module("scipy.special").betaln(a, b)
-    small, large = np.minimum(a, b), np.maximum(a, b)
-    careful = (large > LARGE) & (large < np.inf) & (a + b >= ASYMPTOTIC)
-    if not np.count_nonzero(careful):
-        return usual
-    return where(careful, gammaln(small) - small * np.log(large) - log_rising(large, small), usual)
-
-
-def _log_tail(x: Any) -> Any:
-    return where(x > 0, np.log(0.5 * importlib.import_module("scipy.special").erfcx(x / np.sqrt(2))), log_ndtr(-x))
-
-
-_log1pmx = inline(special.log1pmx_series)
-
-where = _primitive("where", lambda test, a, b: a if test else b, _where)
-gammaln = _primitive("gammaln", lambda x: special.gammaln(x))
-log_ndtr = _primitive("log_ndtr", lambda x: special.log_ndtr(x))
-log_tail = _primitive("log_tail", lambda x: special.log_tail(x), _log_tail)
-betaln = _primitive("betaln", lambda a, b: special.betaln(a, b), _betaln)
-log1pmx = _primitive("log1pmx", lambda x: _log1pmx(x), special.log1pmx_series)  # Only near 0.
-detached = _primitive("detached", lambda x: x, lambda x: x)  # A correction for rounding, which has no slope.
-rarely = _primitive("rarely", lambda test: test, lambda test: test)  # In a sum, what it selects is computed on demand.
-i0e = _primitive("i0e", lambda x: special.i0e(x))
-stirling = _primitive("stirling", lambda x: special.stirling(x), _stirling)
-softplus = _primitive("softplus", lambda x: np.logaddexp(0.0, x), lambda x: np.logaddexp(0.0, x))
+where = _in_formulas(elementwise.where, lambda test, a, b: a if test else b, special.select)
+gammaln = _in_formulas(special.gammaln, lambda x: kernels.gammaln(x))
+log_ndtr = _in_formulas(special.log_ndtr, lambda x: kernels.log_ndtr(x))
+log_tail = _in_formulas(special.log_tail, lambda x: kernels.log_tail(x))
+betaln = _in_formulas(special.betaln, lambda a, b: kernels.betaln(a, b))
+log1pmx = _in_formulas(special.log1pmx, lambda x: _log1pmx(x))  # Only near 0.
+detached = _in_formulas(elementwise.detached, lambda x: x)  # A correction for rounding, which has no derivative.
+rarely = _in_formulas(elementwise.rarely, lambda test: test)  # In a sum, what it selects is computed on demand.
+i0e = _in_formulas(special.i0e, lambda x: kernels.i0e(x))
+stirling = _in_formulas(special.stirling, lambda x: kernels.stirling(x))
+softplus = _in_formulas(maths.softplus, lambda x: np.logaddexp(0.0, x))
 
 
 @shared

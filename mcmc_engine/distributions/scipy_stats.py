@@ -11,6 +11,7 @@ import numpy as np
 
 from mcmc_engine.compiler.frontend.array import node_of, wrap
 from mcmc_engine.compiler.frontend.paths import refuse
+from mcmc_engine.compiler.frontend.registry import FINDERS
 from mcmc_engine.distributions import logpdf
 
 Rule = Callable[..., Any]
@@ -150,7 +151,7 @@ class Frozen:
         return lambda x: wrap(node_of(self._density.rule(x, *self._arguments, **self._keywords)))
 
 
-def frozen(value: Any) -> Frozen | None:
+def _frozen(value: Any) -> Frozen | None:
     """The same for a distribution that SciPy has frozen, if it is one that can be traced."""
     match type(value).__module__.startswith("scipy.stats.") and type(value).__name__:
         case "rv_continuous_frozen" | "rv_discrete_frozen" if density := _density(value.dist):
@@ -162,13 +163,20 @@ def frozen(value: Any) -> Frozen | None:
     return None
 
 
-def rule(function: Any) -> Rule | None:
-    """What stands for a distribution's call or method, on values that depend on parameters."""
-    if density := _density(function):
-        return partial(Frozen, density)
-    if inspect.ismethod(function) and function.__name__ in ("logpdf", "logpmf"):
-        if density := _density(function.__self__):
-            return density.rule
-        if twin := frozen(function.__self__):
-            return getattr(twin, function.__name__)
-    return None
+class _Finder:
+    def rule_for(self, function: object) -> Rule | None:
+        """What stands for a distribution's call or method, on values that depend on parameters."""
+        if density := _density(function):
+            return partial(Frozen, density)
+        if inspect.ismethod(function) and function.__name__ in ("logpdf", "logpmf"):
+            if density := _density(function.__self__):
+                return density.rule
+            if twin := _frozen(function.__self__):
+                return getattr(twin, function.__name__)
+        return None
+
+    def has_rules_for_methods(self, value: object) -> bool:
+        return _frozen(value) is not None
+
+
+FINDERS.append(_Finder())

@@ -1,6 +1,7 @@
 """`rng` in a trace. Its methods run unchanged, but each call of a kernel becomes a node."""
 
 import math
+from collections.abc import Sequence
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -9,8 +10,12 @@ from numba import types
 
 from mcmc_engine.compiler.frontend import dispatch, paths, scalars
 from mcmc_engine.compiler.frontend.array import Traced, node_of, unwrap, wrap
-from mcmc_engine.compiler.graph import build
-from mcmc_engine.compiler.graph.node import Draw, Node, Shape, make
+from mcmc_engine.compiler.graph.draws import Draw, Sampling
+from mcmc_engine.compiler.graph.elementwise import cast
+from mcmc_engine.compiler.graph.indexing import reshape
+from mcmc_engine.compiler.graph.kinds import Kind, Shape
+from mcmc_engine.compiler.graph.leaves import STREAM, broadcast
+from mcmc_engine.compiler.graph.node import Node, make
 from mcmc_engine.distributions import rng_calls
 from mcmc_kernels.random import vectors
 
@@ -24,7 +29,7 @@ _AXES = {
 }
 
 
-def _kind(numba_type: Any) -> str:
+def _kind(numba_type: Any) -> Kind:
     element = getattr(numba_type, "dtype", numba_type)
     return "f" if element == types.float64 else "i" if element == types.int64 else "b"
 
@@ -35,11 +40,23 @@ def _parameters(kernel: Any, given: tuple[Any, ...]) -> list[Node]:
         node = value.as_kind("f") if isinstance(value, Traced) and _kind(wanted) == "f" else node_of(value)
         if node.kind == "f" and _kind(wanted) != "f":
             paths.refuse("`rng` is given a float where an integer belongs")
-        nodes.append(build.cast(node, _kind(wanted)))
+        nodes.append(cast(node, _kind(wanted)))
     return nodes
 
 
-def _record(draw: Draw, stream: Node, parameters: list[Node], shape: Shape) -> Any:
+class _Draw(Draw):
+    def evaluate(self, node: Node, values: Sequence[Any]) -> np.ndarray:
+        (kernel, variates), (stream, _, _, *arrays) = node.attr, values
+        parameters = [np.asarray(array)[()] for array in arrays]
+        if variates is None:
+            return np.asarray(rng_calls.each(kernel, node.shape or None, stream, *parameters))
+        return rng_calls.stacked(kernel, variates, stream, *parameters).reshape(node.shape)
+
+
+_DRAW = _Draw("draw")
+
+
+def _record(draw: Sampling, stream: Node, parameters: list[Node], shape: Shape) -> Any:
     paths.spend()
     path = paths.current()
     if path.outer:
@@ -47,14 +64,14 @@ def _record(draw: Draw, stream: Node, parameters: list[Node], shape: Shape) -> A
     if 0 in shape or not all(node.size for node in parameters):
         paths.refuse("a draw of no values cannot be traced")
     kind = _kind(rng_calls.loaded(draw.kernel).compiled.signature.return_type)
-    path.drawn = make("draw", [stream, path.drawn or stream, path.fault, *parameters], shape, kind, draw)
+    path.drawn = make(_DRAW, [stream, path.drawn or stream, path.fault, *parameters], shape, kind, draw)
     return wrap(path.drawn)
 
 
 def each(kernel: Any, size: Any, stream: Node, *given: Any) -> Any:
     nodes = _parameters(kernel, given)
     shape = np.broadcast_shapes(*(node.shape for node in nodes)) if size is None else rng_calls.shape_of(unwrap(size))
-    drawn = _record(Draw(kernel, None), stream, [build.broadcast(node, shape) for node in nodes], shape)
+    drawn = _record(Sampling(kernel, None), stream, [broadcast(node, shape) for node in nodes], shape)
     return drawn if shape else scalars.in_python(drawn.node)
 
 
@@ -64,13 +81,13 @@ def stacked(kernel: Any, size: Any, stream: Node, *given: Any) -> Any:
     if any(node.ndim != getattr(kind, "ndim", 0) for node, kind in zip(nodes, wanted, strict=False)):
         paths.refuse("`rng` is given a parameter of the wrong shape")
     variate = tuple(nodes[k].shape[0] for k in _AXES.get(kernel, ()))
-    return _record(Draw(kernel, math.prod(shape)), stream, nodes, shape + variate)
+    return _record(Sampling(kernel, math.prod(shape)), stream, nodes, shape + variate)
 
 
 def by_row(kernel: Any, size: Any, stream: Node, logits: Any) -> Any:
     node = node_of(logits)
     shape, matrix = rng_calls.rows_of(unwrap(size), node.shape)
-    return stacked(kernel, shape, stream, wrap(build.reshape(node, matrix)))
+    return stacked(kernel, shape, stream, wrap(reshape(node, matrix)))
 
 
 def length(items: Any) -> int:
@@ -91,7 +108,7 @@ _CALLS = {function.__name__: function for function in (each, stacked, by_row, le
 class TracedRng:
     def __init__(self, generator: type, name: str) -> None:
         self._generator = generator
-        self.stream = make("stream", (), (), "i", name)
+        self.stream = make(STREAM, (), (), "i", name)
 
     def __getattr__(self, name: str) -> Any:
         method = vars(self._generator).get(name)

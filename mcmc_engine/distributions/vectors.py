@@ -8,7 +8,8 @@ from numba import types
 from numba.extending import overload
 
 from mcmc_engine.compiler.backend.overloads import OPTIONS
-from mcmc_engine.distributions.forms import Symbolic
+from mcmc_engine.compiler.frontend.array import Traced, apply
+from mcmc_engine.compiler.graph import matrices
 from mcmc_kernels.maths import linear
 
 
@@ -20,6 +21,12 @@ def _compiled_as(choose: Callable[..., Any]) -> Callable[[Any], Any]:
         return function
 
     return register
+
+
+def _of_matrices(function: matrices.MatrixFunction, *arguments: Any) -> Any:
+    if any(isinstance(argument, Traced) for argument in arguments):
+        return apply(function, *arguments)
+    return function.in_numpy(*arguments)
 
 
 def _sum_rows(x: Any) -> Any:
@@ -86,12 +93,7 @@ def _factorise(matrix: Any) -> Any:
 @_compiled_as(lambda matrix: _factorise)
 def cholesky(matrix: Any) -> Any:
     """The lower factor of each matrix, or NaNs where it is not positive definite."""
-    if isinstance(matrix, Symbolic):
-        return np.linalg.cholesky(matrix)  # type: ignore[call-overload]
-    try:
-        return np.linalg.cholesky(matrix)
-    except np.linalg.LinAlgError:
-        return np.full(matrix.shape, np.nan) if matrix.ndim == 2 else np.stack([cholesky(item) for item in matrix])
+    return _of_matrices(matrices.cholesky, matrix)
 
 
 def _substitute(factor: Any, x: Any) -> Any:
@@ -117,20 +119,5 @@ def _substitute_one(factor: Any, x: Any) -> Any:
 def whiten(factor: Any, x: Any) -> Any:
     """Solve `factor @ z = x` for each vector in `x`, reading the lower triangle alone."""
     if factor.ndim == 2 and x.ndim > 1:
-        return solve_lower(factor, x.reshape(-1, x.shape[-1]).T).T.reshape(x.shape)
-    return solve_lower(factor, x[..., None])[..., 0]
-
-
-def solve_lower(factor: Any, columns: Any) -> Any:
-    for argument in (factor, columns):
-        if isinstance(argument, Symbolic):
-            return argument.primitive("solve_lower", factor, columns)
-    if factor.ndim == columns.ndim == 2:
-        from scipy.linalg import solve_triangular
-
-        return solve_triangular(factor, columns, lower=True, check_finite=False)
-    out = columns + np.zeros((*factor.shape[:-1], 1))
-    for i in range(factor.shape[-1]):  # SciPy would loop over the matrices, which are many and small.
-        row = factor[..., i : i + 1, :]
-        out[..., i : i + 1, :] = (out[..., i : i + 1, :] - row[..., :i] @ out[..., :i, :]) / row[..., i : i + 1]
-    return out
+        return _of_matrices(matrices.solve_lower, factor, x.reshape(-1, x.shape[-1]).T).T.reshape(x.shape)
+    return _of_matrices(matrices.solve_lower, factor, x[..., None])[..., 0]

@@ -9,8 +9,9 @@ from numba.extending import overload
 from numpy.typing import ArrayLike
 
 from mcmc_engine.compiler.backend.overloads import OPTIONS, shared
+from mcmc_engine.compiler.frontend.array import Traced
 from mcmc_engine.distributions import logpdf
-from mcmc_engine.distributions.forms import Symbolic, as_floats
+from mcmc_engine.distributions.forms import as_floats
 from mcmc_engine.imbalance.annotations import Outcomes
 from mcmc_engine.imbalance.labels import Labels
 from mcmc_engine.imbalance.random_samplers import check_amount
@@ -36,7 +37,7 @@ def _row_losses(y: Any, p: Any, alpha: Any, logits: bool) -> Any:
 
 
 def _zeros_and_ones(y: Any) -> Any:
-    if isinstance(y, Symbolic):
+    if isinstance(y, Traced):
         return as_floats(y)
     values = np.asarray(y)
     if (strays := values[~np.isin(values, (0, 1))]).size:
@@ -67,13 +68,13 @@ def weighted_cross_entropy(y: Any, p: Any, alpha: Any = 0.5, logits: bool = Fals
             f"p must have one value for each label, shape {y.shape}, but has shape {p.shape}. "
             "From predict_proba, pass the column [:, 1]."
         )
-    if not isinstance(alpha, Symbolic):
+    if not isinstance(alpha, Traced):
         alpha = check_amount("alpha", np.asarray(alpha)[()], 1)
-    if not (logits or isinstance(p, Symbolic)) and np.any((p < 0) | (p > 1)):
+    if not (logits or isinstance(p, Traced)) and np.any((p < 0) | (p > 1)):
         raise ValueError("p must hold probabilities from 0 to 1. For log-odds, pass logits=True.")
     with np.errstate(invalid="ignore"):
         losses = _row_losses(y, p, alpha, logits)
-    if not isinstance(losses, Symbolic):
+    if not isinstance(losses, Traced):
         losses = np.where(y == 1 - alpha, 0.0, losses)  # A class of no weight adds nothing, however wrong p is.
     if by_class:
         return np.stack([np.sum(np.where(y == label, losses, 0.0)) for label in (0, 1)])

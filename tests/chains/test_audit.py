@@ -60,14 +60,14 @@ def sample_again(model, *arguments, match=r"where Python gives .*, at x=", **opt
 @pytest.mark.parametrize("method", [None, mc.NUTS(), mc.Slice(), mc.Metropolis()], ids=repr)
 @pytest.mark.parametrize("wrong", [raised, cut_off, undefined, walled, infinite, improper])
 def test_a_wrong_density_starts_again_on_the_next_route(miscompile, wrong, method):
-    miscompile(wide, wrong, ["Trace"])
+    miscompile(wide, wrong, ["TracedFunction"])
     model = mc.Model(wide, params=X)
     assert_follows(sample_again(model, method).posterior["x"], WIDE)
     assert model.terms[0].route == "numba" and model.log_density(x=6.0) == -2
 
 
 def test_without_the_audit_those_draws_are_wrong(miscompile, monkeypatch):
-    miscompile(wide, raised, ["Trace"])
+    miscompile(wide, raised, ["TracedFunction"])
     monkeypatch.setattr(audit.Auditor, "_check", lambda *_, **__: None)
     assert mc.sample(mc.Model(wide, params=X), mc.Slice(), seed=1).posterior["x"].mean() > 2
 
@@ -84,13 +84,13 @@ def test_if_numba_is_wrong_too_there_is_still_one_warning_and_the_draws_are_pyth
 
 @pytest.mark.parametrize("options", [{"keep": "twice"}, {"executor": ThreadPoolExecutor(2)}], ids=["keep", "executor"])
 def test_it_sees_what_keep_leaves_out_and_what_workers_draw(miscompile, options):
-    miscompile(wide, cut_off, ["Trace"])
+    miscompile(wide, cut_off, ["TracedFunction"])
     model = mc.Model(wide, params=X, derived=lambda x: {"twice": 2 * x})
     assert_follows(sample_again(model, **options).posterior["twice"] / 2, WIDE)
 
 
 def test_a_rare_extreme_is_compared_however_slow_python_is(miscompile, monkeypatch):
-    miscompile(wide, lambda x: -0.5 * (x / 3) ** 2 + (1.0 if x < -9 else 0.0), ["Trace"])
+    miscompile(wide, lambda x: -0.5 * (x / 3) ** 2 + (1.0 if x < -9 else 0.0), ["TracedFunction"])
     monkeypatch.setattr(audit.Allowance, "remains", False)
     sample_again(mc.Model(wide, params=X), mc.Slice(), draws=2000)
 
@@ -110,12 +110,12 @@ def test_init_is_compared_where_no_example_had_any_density(miscompile):
     def density(x):
         return -0.5 * ((x - 5500) / 100) ** 2 if 4000 < x < 7000 else -np.inf
 
-    miscompile(density, lambda x: 0.0 if 4000 < x < 7000 else -np.inf, ["Trace"])
+    miscompile(density, lambda x: 0.0 if 4000 < x < 7000 else -np.inf, ["TracedFunction"])
     assert_follows(sample_again(mc.Model(density, params=X), init={"x": 5500}).posterior["x"], stats.norm(5500, 100))
 
 
 def test_a_density_that_is_wrongly_zero_at_init_is_no_error(miscompile):
-    miscompile(wide, cut_off, ["Trace"])
+    miscompile(wide, cut_off, ["TracedFunction"])
     sample_again(mc.Model(wide, params=X), init={"x": 5})
 
 
@@ -140,7 +140,7 @@ def test_the_audit_changes_no_draw(schools, monkeypatch):
 
 
 def test_a_long_run_starts_again_before_its_end(miscompile, monkeypatch):
-    miscompile(wide, raised, ["Trace"])
+    miscompile(wide, raised, ["TracedFunction"])
     monkeypatch.setattr(audit.Auditor, "conclude", lambda *_: None)
     sample_again(mc.Model(wide, params=X), mc.Slice(), draws=10**6, thin=1000, max_time=3)  # It cannot finish.
 
@@ -154,7 +154,7 @@ def draw_x_wrongly(rng, y):
 
 
 def test_a_conditional(miscompile):
-    miscompile(draw_x, draw_x_wrongly, ["Trace"])
+    miscompile(draw_x, draw_x_wrongly, ["TracedFunction"])
     sweep = mc.Gibbs({"x": draw_x, "y": lambda rng, x: rng.normal(0.5 * x, 3)})
     trace = sample_again(mc.Model(params=X | {"y": mc.Real()}), sweep, match="conditional draw_x .* at y=")
     assert_follows(trace.posterior["x"], stats.norm(0, 12**0.5))
@@ -164,7 +164,7 @@ def test_a_proposal(miscompile):
     def move(rng, x):
         return x + rng.normal(0, 6), 0.0
 
-    miscompile(move, lambda rng, x: (x + rng.normal(0, 6), -1.0 if x > 3 else 0.0), ["Trace"])
+    miscompile(move, lambda rng, x: (x + rng.normal(0, 6), -1.0 if x > 3 else 0.0), ["TracedFunction"])
     assert_follows(sample_again(mc.Model(wide, params=X), mc.Metropolis(proposal=move)).posterior["x"], WIDE)
 
 
@@ -172,7 +172,7 @@ def test_derived_values(miscompile):
     def derived(x):
         return {"tiny": 1e-30 * x * np.ones(3)}
 
-    miscompile(derived, lambda x: {"tiny": 1e-30 * np.minimum(x, 8) * np.ones(3)}, ["Trace"])
+    miscompile(derived, lambda x: {"tiny": 1e-30 * np.minimum(x, 8) * np.ones(3)}, ["TracedFunction"])
     posterior = sample_again(mc.Model(wide, params=X, derived=derived), match=r"derived: .* at \[0\]").posterior
     np.testing.assert_allclose(posterior["tiny"][..., 0], 1e-30 * posterior["x"])
 
@@ -184,7 +184,7 @@ def test_predictions(miscompile):
     def noisy(rng, x):
         return {"y": rng.normal(x, 0.001)}
 
-    miscompile(noisy, lambda rng, x: {"y": rng.normal(np.clip(x, -9, 9), 0.001)}, ["Trace"])
+    miscompile(noisy, lambda rng, x: {"y": rng.normal(np.clip(x, -9, 9), 0.001)}, ["TracedFunction"])
     with pytest.warns(mc.PerformanceWarning, match="The prediction: compiled, it gives"):
         predicted = mc.predict(trace, model, noisy, seed=1)
     np.testing.assert_allclose(predicted.posterior_predictive["y"], trace.posterior["x"], atol=0.01)
@@ -265,7 +265,7 @@ def test_rounding_and_documented_differences_raise_no_alarm(name, monkeypatch):
 
 
 def test_a_store_starts_again_too_and_resumes_on_the_same_route(miscompile, tmp_path):
-    miscompile(wide, raised, ["Trace"])
+    miscompile(wide, raised, ["TracedFunction"])
     first = sample_again(mc.Model(wide, params=X), draws=5000, store=tmp_path).posterior["x"]
     with pytest.warns(mc.PerformanceWarning, match="Using Metropolis.*where Python gives"):
         longer = mc.sample(mc.Model(wide, params=X), draws=8000, store=tmp_path).posterior["x"]
@@ -276,7 +276,7 @@ def test_a_store_starts_again_too_and_resumes_on_the_same_route(miscompile, tmp_
 
 def test_wrong_draws_from_an_earlier_call_are_never_extended_or_deleted(miscompile, monkeypatch, tmp_path):
     right = mc.Model(wide, params=X)
-    miscompile(wide, raised, ["Trace"])
+    miscompile(wide, raised, ["TracedFunction"])
     with monkeypatch.context() as patch:
         patch.setattr(audit.Auditor, "_check", lambda *_, **__: None)
         wrong = mc.sample(mc.Model(wide, params=X), mc.Slice(), draws=1000, seed=1, store=tmp_path).posterior["x"]

@@ -15,9 +15,14 @@ from mcmc_engine import logpdf
 from mcmc_engine.compiler.backend.numba_route import checks as numba_checks
 from mcmc_engine.compiler.backend.numba_route import code as numba_route
 from mcmc_engine.compiler.backend.numba_route import guards as numba_guards
-from mcmc_engine.compiler.frontend import array, dispatch, functions, paths, rules, scalars
+from mcmc_engine.compiler.frontend import array, dispatch, functions, paths, registry, scalars
+from mcmc_engine.compiler.frontend.rules import linalg
 from mcmc_engine.compiler.functions import handlers
-from mcmc_engine.compiler.graph import build
+from mcmc_engine.compiler.graph import maths
+from mcmc_engine.compiler.graph.elementwise import cast, equal
+from mcmc_engine.compiler.graph.indexing import take
+from mcmc_engine.compiler.graph.leaves import as_node
+from mcmc_engine.compiler.graph.maths import exp, floor, log, rint
 from tests.exact import assert_follows, assert_mean
 
 C = 299_792_458
@@ -86,12 +91,12 @@ def check_leading_digit(trace):
 
 
 def round_to_int64(monkeypatch):
-    monkeypatch.setattr(scalars, "rounded", lambda how, x: build.cast(how(array.node_of(x)), "i"))
+    monkeypatch.setattr(scalars, "rounded", lambda how, x: cast(how(array.node_of(x)), "i"))
 
 
 def take_integer_powers_in_floats(monkeypatch):
     def power(x, p):
-        return build.cast(build.apply("rint", build.apply("power", x, p)), "i")
+        return cast(rint(maths.power(x, p)), "i")
 
     monkeypatch.setattr(functions, "integer_power", power)
 
@@ -144,7 +149,8 @@ def written_diagonal(x):
 
 
 def copy_in_einsum(monkeypatch):
-    monkeypatch.setattr(rules, "einsum_gives_view", lambda subscripts, operands: False)
+    for module in (dispatch, linalg):
+        monkeypatch.setattr(module, "einsum_gives_view", lambda subscripts, operands: False)
 
 
 def two_names(x):
@@ -173,7 +179,7 @@ def check_marked(trace):
 
 def assign_to_the_first_index(monkeypatch):
     def first(key, shape):
-        return build.apply("equal", build.take(paths.checked_index(key.node, shape[0]), 0), np.arange(shape[0]))
+        return equal(take(paths.checked_index(key.node, shape[0]), 0), np.arange(shape[0]))
 
     monkeypatch.setattr(array, "selected", first)
 
@@ -188,13 +194,13 @@ def knot_beside_infinity(k):
 
 def interpolate_by_slopes_alone(monkeypatch):
     def interp(x, xp, fp):
-        knots, fp = build.as_node(np.asarray(xp, float)), array.node_of(fp)
-        x = functions.clip(array.node_of(x), build.take(knots, 0), build.take(knots, knots.size - 1))
+        knots, fp = as_node(np.asarray(xp, float)), array.node_of(fp)
+        x = functions.clip(array.node_of(x), take(knots, 0), take(knots, knots.size - 1))
         left = functions.total(x >= np.asarray(xp)[1:-1])
         slopes = functions.diff(fp) / functions.diff(knots)
-        return build.take(fp, left) + (x - build.take(knots, left)) * build.take(slopes, left)
+        return take(fp, left) + (x - take(knots, left)) * take(slopes, left)
 
-    monkeypatch.setitem(rules.RULES, np.interp, interp)
+    monkeypatch.setitem(registry.RULES, np.interp, interp)
 
 
 def divided_by_zero(k):
@@ -203,9 +209,9 @@ def divided_by_zero(k):
 
 def divide_integers_in_floats(monkeypatch):
     def quotient(a, b):
-        return build.cast(build.apply("floor", array.node_of(a) / array.node_of(b)), "i")
+        return cast(floor(array.node_of(a) / array.node_of(b)), "i")
 
-    monkeypatch.setitem(rules.RULES, np.floor_divide, quotient)
+    monkeypatch.setitem(registry.RULES, np.floor_divide, quotient)
 
 
 def huge_floor(x):
@@ -218,7 +224,7 @@ def power_of_one(x):
 
 
 def take_powers_by_logarithms(monkeypatch):
-    monkeypatch.setattr(functions, "power_of_positive", lambda x, p: functions.exp(p * functions.log(x)))
+    monkeypatch.setattr(functions, "power_of_positive", lambda x, p: exp(p * log(x)))
 
 
 def out_of_bounds(x, y):

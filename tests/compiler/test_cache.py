@@ -7,7 +7,7 @@ import threading
 import numpy as np
 import pytest
 
-from mcmc_engine.compiler.backend import machine
+from mcmc_engine.compiler.backend import lowering, machine
 from mcmc_engine.compiler.compiled import Compiled
 from mcmc_engine.distributions import logpdf
 
@@ -79,8 +79,7 @@ def test_only_code_that_is_bound_is_compiled(empty_cache):
 
 
 def test_code_that_compiles_wrongly_is_not_used(empty_cache, monkeypatch):
-    optimised = machine.optimised
-    monkeypatch.setattr(machine, "optimised", lambda text, entry: optimised(text.replace(" * ", " + "), entry))
+    monkeypatch.setitem(lowering._ON_FLOATS, "*", "fadd")
     function = Compiled(lambda x: x * x, "f", [{"x": np.array(3.0)}])
     assert value_of(function, {"x": np.array(5.0)}) == 25
     assert "where Python gives" in str(function.gradient_obstacle(["x"]))

@@ -14,7 +14,7 @@ from mcmc_engine.compiler.compiled import Compiled
 from mcmc_engine.compiler.functions.request import Obstacle, as_passed
 from mcmc_engine.compiler.policy import IN_PYTHON
 from mcmc_engine.compiler.scan import scan
-from mcmc_engine.compiler.traced_route import Trace
+from mcmc_engine.compiler.traced_route import TracedFunction
 from mcmc_engine.distributions import logpdf
 
 
@@ -82,7 +82,7 @@ def code_on(route, function):
     """What this route alone makes of the function. Raises `Obstacle` if it does not take it."""
     compiled = Compiled(function, "program", [arguments_at()], dtype=float, policy=IN_PYTHON)
     if route == "traced":
-        return Trace(compiled.request, compiled.probes).value
+        return TracedFunction(compiled.request, compiled.probes).value
     return NumbaCode(compiled.request) if route == "numba" else PythonCode(function, compiled.request)
 
 

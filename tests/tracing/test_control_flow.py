@@ -177,7 +177,7 @@ def test_effects_and_exceptions_reach_the_user(subject):
 
 
 def test_a_trace_that_differs_from_python_is_not_used(subject):
-    item = subject(lambda x: x if hasattr(x, "primitive") else 2 * x, {"x": 1.0})
+    item = subject(lambda x: x if hasattr(x, "storage") else 2 * x, {"x": 1.0})
     assert not item.traced
     assert item.value(x=3) == 6
 

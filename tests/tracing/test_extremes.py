@@ -312,7 +312,7 @@ def test_a_shape_that_is_a_parameter_may_be_ordinary_or_huge(subject, name):
     item = subject(BY_ROW[name], {"size": 3.0, "v": np.log(WIDE)}, {"y": WIDE}, spread=0.01, total=True)
     item.check()
     trace = item.compiled._trace
-    always_computed = {node.op for node in ordered(trace.results)}
+    always_computed = {node.primitive.name for node in ordered(trace.results)}
     assert "when" in always_computed and "log1pmx" not in always_computed
     by_rows = gradient(trace.unfolded[0], [trace.inputs[name] for name in item.names])
     for size in (3e4, 1e14):

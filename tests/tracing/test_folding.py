@@ -7,7 +7,7 @@ import pytest
 from scipy.special import expit, logsumexp
 
 from mcmc_engine.compiler.graph.node import ordered
-from mcmc_engine.compiler.traced_route import Trace
+from mcmc_engine.compiler.traced_route import TracedFunction
 from mcmc_engine.distributions import logpdf
 
 ROWS, GROUPS = 600, 7
@@ -32,7 +32,7 @@ def longest(item):
 
 
 def unfolded_gradient(item, **values):
-    code = Trace(item.compiled.request, item.compiled.probes, folding=False).gradient(item.names)
+    code = TracedFunction(item.compiled.request, item.compiled.probes, folding=False).gradient(item.names)
     outputs = [np.zeros(output.shape) for output in code.outputs]
     code.bind(item.arguments(values), outputs)()
     return outputs

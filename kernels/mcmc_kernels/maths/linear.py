@@ -4,15 +4,20 @@ A matrix with no answer gives NaNs, so that the point is rejected and the chain 
 """
 
 import math
-from typing import Any
+from typing import Annotated
 
 import numpy as np
+from numba import types
+from numpy.typing import NDArray
 
 from mcmc_kernels.jit import vector_kernel
 
+# Generated code passes a bare pointer.
+Floats = Annotated[NDArray[np.float64], types.CPointer(types.float64)]
+
 
 @vector_kernel
-def _dot(a: Any, start_a: int, b: Any, start_b: int, length: int) -> float:
+def _dot(a: Floats, start_a: int, b: Floats, start_b: int, length: int) -> float:
     total = 0.0
     for k in range(length):
         total += a[np.uint64(start_a + k)] * b[np.uint64(start_b + k)]
@@ -20,13 +25,13 @@ def _dot(a: Any, start_a: int, b: Any, start_b: int, length: int) -> float:
 
 
 @vector_kernel
-def _subtract_row(x: Any, target: int, source: int, multiple: float, length: int) -> None:
+def _subtract_row(x: Floats, target: int, source: int, multiple: float, length: int) -> None:
     for k in range(length):
         x[np.uint64(target + k)] -= multiple * x[np.uint64(source + k)]
 
 
 @vector_kernel
-def cholesky(a: Any, out: Any, count: int, n: int) -> None:
+def cholesky(a: Floats, out: Floats, count: int, n: int) -> None:
     """The lower factor, from the lower triangle of `a`."""
     for first in range(0, count * n * n, n * n):
         failed = False
@@ -44,7 +49,7 @@ def cholesky(a: Any, out: Any, count: int, n: int) -> None:
 
 
 @vector_kernel
-def solve_lower(a: Any, b: Any, out: Any, count: int, n: int, m: int) -> None:
+def solve_lower(a: Floats, b: Floats, out: Floats, count: int, n: int, m: int) -> None:
     """Solve `a @ out = b` for `m` columns, from the lower triangle of `a`. `out` may be `b`."""
     for item in range(count):
         first = item * n * m
@@ -62,7 +67,7 @@ def solve_lower(a: Any, b: Any, out: Any, count: int, n: int, m: int) -> None:
 
 
 @vector_kernel
-def _eliminate(a: Any, start: int, work: Any, n: int, x: Any, first: int, m: int) -> None:
+def _eliminate(a: Floats, start: int, work: Floats, n: int, x: Floats, first: int, m: int) -> None:
     """Gaussian elimination with row pivoting, of a copy of one matrix in `work`, and of `m` columns in `x` with it."""
     for k in range(n * n):
         work[k] = a[start + k]
@@ -82,7 +87,7 @@ def _eliminate(a: Any, start: int, work: Any, n: int, x: Any, first: int, m: int
 
 
 @vector_kernel
-def solve(a: Any, b: Any, out: Any, work: Any, count: int, n: int, m: int) -> None:
+def solve(a: Floats, b: Floats, out: Floats, work: Floats, count: int, n: int, m: int) -> None:
     """Solve `a @ out = b` for `m` columns. `work` has room for one matrix."""
     for k in range(count * n * m):
         out[k] = b[k]
@@ -97,7 +102,7 @@ def solve(a: Any, b: Any, out: Any, work: Any, count: int, n: int, m: int) -> No
 
 
 @vector_kernel
-def slogdet(a: Any, out: Any, work: Any, count: int, n: int) -> None:
+def slogdet(a: Floats, out: Floats, work: Floats, count: int, n: int) -> None:
     """The sign of each determinant, and the log of its size."""
     for item in range(count):
         _eliminate(a, item * n * n, work, n, out, 0, 0)

@@ -1,7 +1,6 @@
 """What the loops of generated code call. As kernels they are cached, and so compiled once for all models."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from mcmc_kernels.jit import kernel, vector_kernel
 from mcmc_kernels.maths.elementary import MANTISSA, ONE_BITS, bits, exp, from_bits, log
 from mcmc_kernels.maths.elementary import decay as _decay
 from mcmc_kernels.maths.elementary import log1p as _log1p
+from mcmc_kernels.maths.linear import Floats
 
 _BLOCK = 1000  # So many factors below 2 cannot overflow.
 
@@ -34,7 +34,7 @@ def decay(x: float) -> float:
 
 
 @vector_kernel
-def sum_log(x: Any, n: int) -> float:
+def sum_log(x: Floats, n: int) -> float:
     """The sum of the logs of `n` numbers, by adding their exponents and taking one log for each block of mantissas."""
     total = 0.0
     for start in range(0, n, _BLOCK):

@@ -19,7 +19,7 @@ INTERNALS = {
     "CPUCallConv.return_status_propagate CPUCallConv.return_user_exc Status.is_error Status.is_python_exc",
     "numba.core.cgutils": "Structure alloca_once_value for_range get_item_pointer get_or_insert_function if_unlikely "
     "int32_t intp_t is_not_null is_null unpack_tuple voidptr_t",
-    "numba.core.codegen": "CPUCodegen.magic_tuple JITCPUCodegen._customize_tm_options "
+    "numba.core.codegen": "CodeLibrary CPUCodegen.magic_tuple JITCPUCodegen._customize_tm_options "
     "JITCodeLibrary._get_module_for_linking JITCodeLibrary.get_pointer_to_function",
     "numba.core.compiler": "CompileResult.fndesc CompileResult.library CompileResult.signature CompilerBase "
     "DefaultPassBuilder.define_nopython_pipeline StateDict",

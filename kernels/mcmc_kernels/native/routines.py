@@ -1,5 +1,6 @@
-"""Calls from a kernel to code that is known only at run time: a routine, or a Python object."""
+"""Calls from a kernel to code that is known only at run time: a routine, a C function or a Python object."""
 
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
@@ -37,6 +38,33 @@ def invoke(typing_context: TypingContext, routine: StructType) -> Definition:
         return context.get_dummy_value()
 
     return types.none(routine), generate
+
+
+@intrinsic
+def raises(typing_context: TypingContext, routine: StructType) -> Definition:
+    """Run a `Routine`, and say whether it raised. An exception that came from Python itself passes through."""
+
+    def generate(context: Context, builder: Builder, signature: Signature, arguments: Values) -> Value:
+        convention, address = context.call_conv, load_field(context, builder, routine, arguments[0], "code")
+        function = builder.inttoptr(address, convention.get_function_type(types.none, [routine]).as_pointer())
+        status, _ = convention.call_function(builder, function, types.none, [routine], arguments)
+        with cgutils.if_unlikely(builder, status.is_python_exc):
+            convention.return_status_propagate(builder, status)
+        return status.is_error
+
+    return types.boolean(routine), generate
+
+
+@intrinsic
+def call_c(typing_context: TypingContext, address: Type, table: Type) -> Definition:
+    """Call `int32_t function(void **buffers)` on an array of addresses."""
+
+    def generate(context: Context, builder: Builder, signature: Signature, arguments: Values) -> Value:
+        buffers = context.make_array(table)(context, builder, arguments[1]).data
+        function_type = ir.FunctionType(cgutils.int32_t, [buffers.type])
+        return builder.call(builder.inttoptr(arguments[0], function_type.as_pointer()), [buffers])
+
+    return types.int32(types.int64, table), generate
 
 
 @intrinsic

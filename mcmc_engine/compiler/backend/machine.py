@@ -1,12 +1,12 @@
-"""Machine code for generated source, kept in memory and on disk under a hash of all that it depends on."""
+"""Machine code for functions of the loop IR, kept in memory and on disk under a hash of all that it depends on."""
 
 import contextlib
 import hashlib
+import inspect
 import os
 import re
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import llvmlite
 import llvmlite.binding as llvm
@@ -16,18 +16,20 @@ from numba.core.registry import cpu_target
 from numba.misc.appdirs import user_cache_dir
 
 from mcmc_engine.compiler.backend import lowering
-from mcmc_kernels.calls import CompiledCall
+from mcmc_engine.compiler.backend.kernels import as_annotated
+from mcmc_engine.compiler.backend.listing import Listing
+from mcmc_engine.compiler.graph.expressions import Kernel
 from mcmc_kernels.jit import source_digest
 from mcmc_kernels.native.cache import read_sealed, write_sealed
+from mcmc_kernels.native.dispatchers import address_of
 from mcmc_kernels.native.interrupts import interruptible
 
 MOST_FILES, MOST_BYTES = 1000, 100 * 10**6
 
 _OURS = re.compile(r"[0-9a-f]{64}\.bin")
-_DATA_WORD = 4  # Of an array's header.
 _LONG_SOURCE = 1500  # Lines. Packing straight-line code into vectors takes more than linear time.
 _ADDRESSES: dict[str, int] = {}
-_ENGINES: list[Any] = []  # They own the code, which a routine may run at any time.
+_ENGINES: list[llvm.ExecutionEngine] = []  # They own the code, which a routine may run at any time.
 
 
 def cache_folder() -> Path:
@@ -36,25 +38,32 @@ def cache_folder() -> Path:
 
 @cache
 def _toolchain() -> str:
-    digests = [source_digest(Path(module.__file__ or "")) for module in lowering.KERNEL_MODULES]
-    digests += [hashlib.sha256(Path(file).read_bytes()).hexdigest() for file in (__file__, lowering.__file__)]
+    digests = [hashlib.sha256(Path(file).read_bytes()).hexdigest() for file in (__file__, lowering.__file__)]
     processor = cpu_target.target_context.codegen().magic_tuple()
-    return repr([digests, processor, numba.__version__, llvmlite.__version__, _table_offset()])
+    return repr([digests, processor, numba.__version__, llvmlite.__version__])
 
 
-def _table_offset() -> int:
-    return CompiledCall.layout["table"].offset + _DATA_WORD
+def _key(listing: Listing) -> str:
+    kernels = [
+        (lowering.symbol_of(kernel), kernel.inlined, kernel.may_raise, source_digest(_file_of(kernel)))
+        for kernel in listing.kernels
+    ]
+    return hashlib.sha256(f"{_toolchain()}{kernels}{listing.text}".encode()).hexdigest()
 
 
-def _target() -> Any:
+def _file_of(kernel: Kernel) -> Path:
+    return Path(inspect.getfile(inspect.unwrap(kernel.function)))
+
+
+def _target() -> llvm.TargetMachine:
     """Numba's own choice of processor and code model. An engine takes ownership, so each needs a new one."""
     options = {"opt": 2}
     cpu_target.target_context.codegen()._customize_tm_options(options)
     return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(**options)
 
 
-def optimised(text: str, entry: str) -> Any:
-    lowered = lowering.Lowering(text, entry, _table_offset())
+def optimised(listing: Listing, entry: str) -> llvm.ModuleRef:
+    lowered = lowering.Lowering(listing.function, entry)
     module = llvm.parse_assembly(str(lowered.module))
     for library in lowered.inlined.values():
         module.link_in(library._get_module_for_linking(), preserve=True)
@@ -65,7 +74,8 @@ def optimised(text: str, entry: str) -> Any:
         module.get_function(name).add_function_attribute("alwaysinline")
     module.verify()
     options = llvm.create_pipeline_tuning_options(speed_level=2)
-    options.loop_vectorization, options.slp_vectorization = True, text.count("\n") < _LONG_SOURCE
+    options.loop_vectorization = True
+    options.slp_vectorization = listing.text.count("\n") < _LONG_SOURCE
     passes = llvm.create_pass_builder(_target(), options)
     passes.getModulePassManager().run(module, passes)
     return module
@@ -84,23 +94,23 @@ def _prune(folder: Path) -> None:
 
 @interruptible()
 @global_compiler_lock
-def load(text: str) -> tuple[int, bool]:
-    """The address of the routine for this source, valid until the process ends, and whether it was compiled now."""
-    key = hashlib.sha256((_toolchain() + text).encode()).hexdigest()
+def load(listing: Listing) -> tuple[int, bool]:
+    """The address of this function in C, valid until the process ends, and whether it was compiled now."""
+    key = _key(listing)
     if key in _ADDRESSES:
         return _ADDRESSES[key], False
     entry, path = f"traced_{key}", cache_folder() / f"{key}.bin"
     code = cached = read_sealed(path, key)
     if code is None:
-        code = _target().emit_object(optimised(text, entry))
+        code = _target().emit_object(optimised(listing, entry))
         write_sealed(path, key, code)
         _prune(path.parent)
     else:
         with contextlib.suppress(OSError):
             os.utime(path)
-    for name in lowering.kernels_called(text):
-        kernel = lowering.kernel_named(name)
-        llvm.add_symbol(lowering.SYMBOL + name, kernel.library.get_pointer_to_function(kernel.fndesc.llvm_func_name))
+    for kernel in listing.kernels:
+        if not kernel.inlined:
+            llvm.add_symbol(lowering.symbol_of(kernel), address_of(as_annotated(kernel.function)))
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target())
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()

@@ -4,65 +4,70 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from mcmc_engine.compiler.graph.build import core
-from mcmc_engine.compiler.graph.node import REDUCTIONS, Node, Shape, ordered
-from mcmc_engine.compiler.graph.operations import OPERATIONS
+from mcmc_engine.compiler.graph.elementwise import is_elementwise
+from mcmc_engine.compiler.graph.kinds import Shape
+from mcmc_engine.compiler.graph.leaves import core
+from mcmc_engine.compiler.graph.node import Node, ordered
+from mcmc_engine.compiler.graph.reductions import is_reduction
+
+
+class Fused(NamedTuple):
+    """The nodes of one nest of loops."""
+
+    extents: Shape
+    members: list[Node]
 
 
 class Schedule(NamedTuple):
-    steps: list[Node | list[Node]]  # Single nodes, and the members of one loop.
+    steps: list[Node | Fused]
     kept: set[Node]  # The nodes that are needed outside their own loop.
 
 
-def domain(node: Node) -> Shape | None:
-    """The shape over which the node is computed element by element, if it is."""
-    if node.op in REDUCTIONS:
+def domain(node: Node) -> Shape:
+    """The shape over which the node is computed element by element. It is empty if there is no such loop."""
+    if is_reduction(node):
         return node.args[0].shape
-    return node.shape if node.op in OPERATIONS and node.size > 1 else None
-
-
-def extents(shape: Shape) -> Shape:
-    return tuple(length for length in shape if length != 1)
+    return node.shape if is_elementwise(node) and node.size > 1 else ()
 
 
 def _operands(node: Node) -> list[Node]:
     return [core(argument) for argument in node.args]
 
 
-def _delay(source: Node, user: Node) -> int:
-    """1 if the user must wait until the source's loop has ended."""
-    made, used = domain(source), domain(user)
-    if made is None:
-        return 0
-    return int(source.op in REDUCTIONS or used is None or extents(made) != extents(used))
-
-
 def schedule(roots: Sequence[Node]) -> Schedule:
     """A stage runs its single nodes and then its loops, one for each shape."""
     nodes = ordered(map(core, roots), _operands)
+    extents = {node: tuple(length for length in domain(node) if length != 1) for node in nodes}
+
+    def delay(source: Node, user: Node) -> int:
+        """1 if the user must wait until the source's loop has ended."""
+        if not extents[source]:
+            return 0
+        return 1 if is_reduction(source) or extents[source] != extents[user] else 0
+
     earliest: dict[Node, int] = {}
     for node in nodes:
-        earliest[node] = max((earliest[source] + _delay(source, node) for source in _operands(node)), default=0)
+        earliest[node] = max((earliest[source] + delay(source, node) for source in _operands(node)), default=0)
 
-    stage = dict.fromkeys(nodes, max(earliest.values(), default=0))  # The latest possible, until it is settled.
-    loops: dict[Shape, set[int]] = defaultdict(set)
+    stage = dict.fromkeys(nodes, max(earliest.values(), default=0))  # The latest possible, until it is decided.
+    stages_with_loop: dict[Shape, set[int]] = defaultdict(set)
     for node in reversed(nodes):
-        if shape := domain(node):
-            # An elementwise node goes late, to where it is used. A reduction goes early, to where its terms are made.
-            fitting = [k for k in loops[extents(shape)] if earliest[node] <= k <= stage[node]]
-            stage[node] = (min if node.op in REDUCTIONS else max)(fitting, default=earliest[node])
-            loops[extents(shape)].add(stage[node])
+        if extents[node]:
+            fitting = [k for k in stages_with_loop[extents[node]] if earliest[node] <= k <= stage[node]]
+            # A reduction goes early, to where its terms are made. An elementwise node goes late, to where it is used.
+            choose = min if is_reduction(node) else max
+            stage[node] = choose(fitting, default=earliest[node])
+            stages_with_loop[extents[node]].add(stage[node])
         for source in _operands(node):
-            stage[source] = min(stage[source], stage[node] - _delay(source, node))
+            stage[source] = min(stage[source], stage[node] - delay(source, node))
 
     kept = set(map(core, roots))
-    singles: dict[int, list[Node]] = defaultdict(list)
-    members: dict[int, dict[Shape, list[Node]]] = defaultdict(lambda: defaultdict(list))
+    by_stage: dict[int, dict[Shape, list[Node]]] = defaultdict(lambda: defaultdict(list))
     for node in nodes:
         kept.update(source for source in _operands(node) if stage[source] != stage[node])
-        shape = domain(node)
-        (members[stage[node]][extents(shape)] if shape else singles[stage[node]]).append(node)
-    steps: list[Node | list[Node]] = []
-    for k in sorted(set(stage.values())):
-        steps += [*singles[k], *members[k].values()]
+        by_stage[stage[node]][extents[node]].append(node)
+    steps: list[Node | Fused] = []
+    for _, by_extents in sorted(by_stage.items()):
+        steps += by_extents.pop((), [])
+        steps += [Fused(shape, members) for shape, members in by_extents.items()]
     return Schedule(steps, kept)

@@ -9,17 +9,26 @@ from typing import Any
 import numpy as np
 
 from mcmc_engine.compiler.frontend import paths
+from mcmc_engine.compiler.frontend.origins import Origin
 from mcmc_engine.compiler.frontend.paths import refuse
 from mcmc_engine.compiler.frontend.storage import Storage
-from mcmc_engine.compiler.graph import build
-from mcmc_engine.compiler.graph.node import Node, Shape, kind_of, known, positions
-from mcmc_engine.distributions.forms import Symbolic
+from mcmc_engine.compiler.graph.assembly import combine, scatter
+from mcmc_engine.compiler.graph.elementwise import cast, equal, where
+from mcmc_engine.compiler.graph.indexing import reshape, take
+from mcmc_engine.compiler.graph.kinds import Kind, Shape, kind_of
+from mcmc_engine.compiler.graph.leaves import as_node, core, known, positions
+from mcmc_engine.compiler.graph.node import Node
 
 
-def call(function: Any, *arguments: Any, **keywords: Any) -> Any:
-    from mcmc_engine.compiler.frontend import dispatch
+def call(function: Callable[..., object], *arguments: object, **keywords: object) -> Any:
+    """What a library's function gives in the trace that is running."""
+    return paths.current().recording.call(function, *arguments, **keywords)
 
-    return dispatch.call(function, *arguments, **keywords)
+
+def apply(primitive: Callable[..., Node], *arguments: object) -> Any:
+    """One operation of the graph, on traced arrays or plain values."""
+    paths.spend()
+    return wrap(primitive(*map(node_of, arguments)))
 
 
 def _operators(function: Any) -> tuple[Any, Any, Any]:
@@ -48,7 +57,7 @@ def _packed(arguments: tuple[Any, ...]) -> Any:
     return arguments[0] if len(arguments) == 1 else arguments or None
 
 
-class Traced(Symbolic):
+class Traced:
     """Behaves as a NumPy array does, views and assignment included, or refuses.
 
     With no axes it is one of NumPy's scalars, which never change, unless `is_array` says otherwise.
@@ -66,6 +75,7 @@ class Traced(Symbolic):
         self.is_array = is_array or self.ndim > 0
         self._seen, self._content = 0 if index is None else -1, storage.content
         self._node: Node | None = None
+        self.origin: Origin | None = None  # If it was made by moving the elements of data.
         self._is_view = index is not None
         if index is not None:
             self._index = index
@@ -83,7 +93,7 @@ class Traced(Symbolic):
     @property
     def node(self) -> Node:
         content = self._current()
-        self._node = self._node or build.as_node(content)
+        self._node = self._node or as_node(content)
         return self._node
 
     @property
@@ -99,7 +109,7 @@ class Traced(Symbolic):
     def varies(self) -> bool:
         """Whether it depends on a parameter."""
         content = self._current()
-        return isinstance(content, Node) and build.core(content).op != "constant"
+        return isinstance(content, Node) and not core(content).is_constant
 
     @property
     def by_rows(self) -> bool:
@@ -118,7 +128,7 @@ class Traced(Symbolic):
     def as_index(self) -> Node:
         return self.node
 
-    def as_kind(self, kind: str) -> Node:
+    def as_kind(self, kind: Kind) -> Node:
         return paths.checked_cast(self.node, kind)
 
     def example(self) -> Any:
@@ -138,6 +148,12 @@ class Traced(Symbolic):
         `by_layout` says that this depends on the order of the elements in memory.
         """
         paths.spend()
+        result = self._rearranged(how, by_layout)
+        if origin := origin_of(self):
+            note_origin(result, origin.moved(how))
+        return result
+
+    def _rearranged(self, how: Callable[[Any], Any], by_layout: bool) -> Any:
         content = self.storage.content
         if isinstance(content, np.ndarray) and not content.flags.writeable and not self.storage.is_shared:
             return wrap(how(self.value))  # Data that never change need no record.
@@ -164,8 +180,8 @@ class Traced(Symbolic):
     def __getitem__(self, key: Any) -> Any:
         items = key if isinstance(key, tuple) else (key,)
         if not depends(items):
-            return self.rearranged(lambda index: index[unwrap(key)])
-        result = wrap(build.take(self.node, _moving_index(self.shape, items)), self.dtype)
+            return self.rearranged(operator.itemgetter(unwrap(key)))
+        result = wrap(take(self.node, _moving_index(self.shape, items)), self.dtype)
         if isinstance(result, Traced) and result.ndim:
             if not any(isinstance(item, list | tuple) or getattr(item, "is_array", False) for item in items):
                 result.may_overlap(self)  # Integers and slices give a view.
@@ -181,8 +197,8 @@ class Traced(Symbolic):
         if depends(key):
             if not isinstance(key, Traced) or new.size != 1:
                 refuse("assignment at a place that depends on a parameter cannot be traced")
-            new = paths.checked_cast(build.take(new, 0), kind_of(self.dtype))
-            key, new = ..., build.where(selected(key, self.shape), new, self.node)
+            new = paths.checked_cast(take(new, 0), kind_of(self.dtype))
+            key, new = ..., where(selected(key, self.shape), new, self.node)
         self.storage.write(self._index[unwrap(key)], new)
 
     def _concrete(self, use: str) -> Any:
@@ -210,7 +226,7 @@ class Traced(Symbolic):
     def __bool__(self) -> bool:
         if self.value is not None or self.size != 1:
             return bool(self._concrete("an array, and is used as one truth value"))
-        return paths.decide(build.cast(build.take(self.node, 0), "b"))
+        return paths.decide(cast(take(self.node, 0), "b"))
 
     def __len__(self) -> int:
         return len(np.broadcast_to(0, self.shape))
@@ -230,10 +246,6 @@ class Traced(Symbolic):
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
         return call(function, *arguments, **keywords)
-
-    def primitive(self, name: str, *arguments: Any) -> Any:
-        paths.spend()
-        return wrap((build.kernel if name == "solve_lower" else build.apply)(name, *map(node_of, arguments)))
 
     def astype(self, dtype: Any, copy: bool = True) -> Any:
         if not copy and self.dtype == unwrap(dtype):
@@ -303,10 +315,10 @@ def selected(key: Traced, shape: Shape) -> Node:
         if chosen.shape != shape[: chosen.ndim]:
             refuse("the mask does not have the shape of the array")
     elif chosen.size == 1:
-        chosen = build.apply("equal", build.take(paths.checked_index(chosen, shape[0]), 0), np.arange(shape[0]))
+        chosen = equal(take(paths.checked_index(chosen, shape[0]), 0), np.arange(shape[0]))
     else:
-        chosen = build.scatter(shape[:1], [(build.as_node(1), paths.checked_index(chosen, shape[0]))]) > 0
-    return build.reshape(chosen, chosen.shape + (1,) * (len(shape) - chosen.ndim))
+        chosen = scatter(shape[:1], [(as_node(1), paths.checked_index(chosen, shape[0]))]) > 0
+    return reshape(chosen, chosen.shape + (1,) * (len(shape) - chosen.ndim))
 
 
 def _moving_index(shape: Shape, items: tuple[Any, ...]) -> Node:
@@ -321,14 +333,14 @@ def _moving_index(shape: Shape, items: tuple[Any, ...]) -> Node:
         0 if item is None or item is ... else np.ndim(item) if np.asarray(item).dtype == bool else 1 for item in key
     ]
     widths = [len(shape) - sum(widths) if item is ... else width for item, width in zip(key, widths, strict=True)]
-    flat = build.as_node(positions(shape)[tuple(key)])
+    flat = as_node(positions(shape)[tuple(key)])
     for k, index in moving.items():
         axis = sum(widths[:k])
         # NumPy itself says which element of this index each element of the result uses.
         along = np.arange(index.size).reshape(-1, *(1,) * (len(shape) - axis - 1))
         spread = np.broadcast_to(along, (*shape[:axis], index.size, *shape[axis + 1 :]))
         which = spread[(*key[:k], positions(index.shape), *key[k + 1 :])]
-        flat += build.take(paths.checked_index(index, shape[axis]), which) * math.prod(shape[axis + 1 :])
+        flat += take(paths.checked_index(index, shape[axis]), which) * math.prod(shape[axis + 1 :])
     return flat
 
 
@@ -349,13 +361,28 @@ def wrap(value: Any, dtype: np.dtype | None = None) -> Any:
     if isinstance(value, tuple | list):
         return like(value, map(wrap, value))
     if isinstance(value, Node):
-        if value.ndim or value.op != "constant":
+        if value.ndim or not value.is_constant:
             return Traced(Storage(value, dtype))
         return np.asarray(value.value, dtype)[()]
     if type(value) is np.ndarray and value.dtype.kind in "biuf":
         storage = Storage(value, by_rows=value.flags.c_contiguous)
         return Traced(storage, writeable=value.flags.writeable, is_array=True)
     return value
+
+
+def note_origin(value: object, origin: Origin) -> None:
+    if isinstance(value, Traced):
+        value.origin = origin
+    elif isinstance(value, np.number):  # Not a truth value, since NumPy has only one object for each.
+        paths.current().recording.origins_of_numbers[id(value)] = value, origin
+
+
+def origin_of(value: object) -> Origin | None:
+    """The data that a value is a part of, unless it has been written to since."""
+    if isinstance(value, Traced):
+        return None if value.storage.version else value.origin
+    noted = paths.current().recording.origins_of_numbers.get(id(value))
+    return noted[1] if noted else None
 
 
 def unwrap(value: Any) -> Any:
@@ -385,4 +412,4 @@ def node_of(value: Any) -> Node:
         return value.node
     if isinstance(value, np.ma.MaskedArray):
         refuse("a masked array cannot be traced")
-    return build.combine(list(map(node_of, value)), np.stack) if depends(value) else build.as_node(unwrap(value))
+    return combine(list(map(node_of, value)), np.stack) if depends(value) else as_node(unwrap(value))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy
 
-from mcmc_engine.compiler.frontend import concrete, paths, promotion, rules
+from mcmc_engine.compiler.frontend import concrete, paths, promotion, registry
 from mcmc_engine.compiler.frontend.array import Traced, depends, leaves, unwrap, wrap
 from mcmc_engine.compiler.frontend.paths import refuse
 from mcmc_engine.compiler.frontend.storage import Storage
@@ -44,13 +44,21 @@ def call(function: Any, *arguments: Any, **keywords: Any) -> Any:
         return _moved(function, array, unwrap(arguments[1:]), {name: unwrap(item) for name, item in keywords.items()})
     if function in (max, min) and not symbolic:  # They return one of their arguments.
         return function(*arguments, **keywords)
-    gives_view = function is np.einsum and rules.einsum_gives_view(arguments[0], arguments[1:])
+    gives_view = function is np.einsum and einsum_gives_view(arguments[0], arguments[1:])
     if symbolic or gives_view or (on_array and function in _ALWAYS):
         result = _by_rule(function, arguments, keywords)
     else:
         result = concrete.run(function, arguments, keywords)
     _note_layout(function, result, [*arguments, *keywords.values()])
     return result
+
+
+def einsum_gives_view(subscripts: Any, operands: Sequence[Any]) -> bool:
+    """As it does in `np.einsum("ii->i", matrix)[:] += 1`."""
+    if not isinstance(subscripts, str) or len(operands) != 1 or not isinstance(operands[0], Traced):
+        return False
+    example = np.zeros(operands[0].shape, np.int8)
+    return bool(np.may_share_memory(np.einsum(subscripts, example), example))
 
 
 def _into(out: Any, function: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Traced:
@@ -74,7 +82,7 @@ def _moved(function: Any, array: Traced, arguments: Sequence[Any], keywords: Map
 
 def _by_rule(function: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
     name = getattr(function, "__name__", type(function).__name__)
-    rule = rules.rule_for(function) or refuse(f"`{name}` of a value that depends on a parameter cannot be traced")
+    rule = registry.rule_for(function) or refuse(f"`{name}` of a value that depends on a parameter cannot be traced")
     dtype = None
     try:
         if keywords or not all(map(promotion.is_wide, arguments)):

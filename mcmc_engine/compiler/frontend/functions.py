@@ -6,67 +6,71 @@ Each takes its original's arguments under the same names. A call with any other 
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.typing import ArrayLike
 
 from mcmc_engine.compiler.frontend import paths
 from mcmc_engine.compiler.frontend.paths import refuse
-from mcmc_engine.compiler.graph import build
-from mcmc_engine.compiler.graph.build import apply, as_node, cast, rearrange, where
-from mcmc_engine.compiler.graph.node import Node, known, positions
+from mcmc_engine.compiler.graph import maths
+from mcmc_engine.compiler.graph.assembly import combine, scatter
+from mcmc_engine.compiler.graph.elementwise import (
+    Elementwise,
+    cast,
+    detached,
+    equal,
+    logical_and,
+    not_equal,
+    square,
+    where,
+)
+from mcmc_engine.compiler.graph.indexing import rearrange, reshape, take
+from mcmc_engine.compiler.graph.leaves import as_node, broadcast, core, known, positions, widest
+from mcmc_engine.compiler.graph.maths import exp, floor, log, logaddexp, modulo, quotient, rint, sqrt
+from mcmc_engine.compiler.graph.node import Node
+from mcmc_engine.compiler.graph.reductions import Reduction, max_along, sum_along
 from mcmc_engine.compiler.passes import recurrence
+
+Axes = int | tuple[int, ...] | None
 
 _LONGEST_SORT = 16
 _POWERS: dict[float, Callable[[Node], Node]] = {
-    0: lambda x: build.broadcast(cast(as_node(1), x.kind), x.shape),
+    0: lambda x: broadcast(cast(as_node(1), x.kind), x.shape),
     1: lambda x: x,
     2: lambda x: x * x,
     3: lambda x: x * x * x,
     4: lambda x: (x * x) * (x * x),
-    0.5: lambda x: apply("sqrt", x),
-    -0.5: lambda x: 1 / apply("sqrt", x),
+    0.5: lambda x: sqrt(x),
+    -0.5: lambda x: 1 / sqrt(x),
     -1: lambda x: 1 / x,
     -2: lambda x: 1 / (x * x),
 }
 
 
-def exp(x: Any) -> Node:
-    return apply("exp", x)
-
-
-def log(x: Any) -> Node:
-    return apply("log", x)
-
-
 def isnan(x: Node) -> Node:
-    return apply("not_equal", x, x)
-
-
-def equal(a: Any, b: Any) -> Node:
-    return apply("equal", a, b)
+    return not_equal(x, x)
 
 
 def power(x: Node, p: Node) -> Node:
-    kind, exponent = build.widest([x, p, as_node(0)]), known(build.core(p))
+    kind, exponent = widest([x, p, as_node(0)]), known(core(p))
     if kind == "i":
         return integer_power(cast(x, "i"), cast(p, "i"))
     if exponent is not None and exponent.size == 1 and exponent.item() in _POWERS:
-        return build.broadcast(_POWERS[exponent.item()](cast(x, kind)), np.broadcast_shapes(x.shape, p.shape))
+        return broadcast(_POWERS[exponent.item()](cast(x, kind)), np.broadcast_shapes(x.shape, p.shape))
     base = known(x)
     # The exponential vectorises, but is not exact where the result is a whole number.
     if base is not None and base.size > 1 and p.kind == "f" and ((base > 0) & (base < np.inf)).all():
         return power_of_positive(x, p)
-    return apply("power", x, p)
+    return maths.power(x, p)
 
 
 def integer_power(x: Node, p: Node) -> Node:
     paths.leave_to_python(p < 0)
-    exponent = known(build.core(p))
+    exponent = known(core(p))
     if exponent is not None and exponent.size == 1 and exponent.item() in range(5):
-        return build.broadcast(_POWERS[exponent.item()](x), np.broadcast_shapes(x.shape, p.shape))
-    return apply("integer_power", x, p)
+        return broadcast(_POWERS[exponent.item()](x), np.broadcast_shapes(x.shape, p.shape))
+    return maths.integer_power(x, p)
 
 
 def power_of_positive(x: Node, p: Node) -> Node:
@@ -76,8 +80,8 @@ def power_of_positive(x: Node, p: Node) -> Node:
 def log_to_base(base: int, x: Node) -> Node:
     """A result within rounding of a whole number is that number, as it is in NumPy for each power of the base."""
     result = log(x) / math.log(base)
-    error = apply("rint", result) - result
-    return result + apply("detached", where(abs(error) < 4e-16 * abs(result), error, 0.0))
+    error = rint(result) - result
+    return result + detached(where(abs(error) < 4e-16 * abs(result), error, 0.0))
 
 
 def maximum(a: Node, b: Node) -> Node:
@@ -101,25 +105,25 @@ def _signs_differ(rest: Node, b: Node) -> Node:
 
 
 def remainder(a: Node, b: Node) -> Node:
-    if build.widest([a, b]) != "f":
-        return apply("modulo", cast(a, "i"), b)
-    rest = apply("fmod", a, b)
+    if widest([a, b]) != "f":
+        return modulo(cast(a, "i"), b)
+    rest = maths.fmod(a, b)
     return where(_signs_differ(rest, b), rest + b, rest)
 
 
 def floor_divide(a: Node, b: Node) -> Node:
-    if build.widest([a, b]) != "f":
-        return apply("quotient", cast(a, "i"), b)
-    rest = apply("fmod", a, b)
-    whole = apply("rint", (a - rest) / b) - cast(_signs_differ(rest, b), "f")
-    return where(equal(b, 0), apply("floor", a / b), whole)
+    if widest([a, b]) != "f":
+        return quotient(cast(a, "i"), b)
+    rest = maths.fmod(a, b)
+    whole = rint((a - rest) / b) - cast(_signs_differ(rest, b), "f")
+    return where(equal(b, 0), floor(a / b), whole)
 
 
 def fmod(a: Node, b: Node) -> Node:
-    if build.widest([a, b]) == "f":
-        return apply("fmod", a, b)
+    if widest([a, b]) == "f":
+        return maths.fmod(a, b)
     a, b = cast(a, "i"), cast(b, "i")
-    rest = apply("modulo", a, b)
+    rest = modulo(a, b)
     return where(_signs_differ(rest, a), rest - b, rest)
 
 
@@ -132,22 +136,22 @@ def rounding(how: Callable[[Node], Node]) -> Callable[[Node], Node]:
 
 
 def ceil(x: Node) -> Node:
-    return -apply("floor", -x)
+    return -floor(-x)
 
 
-def on_truth_values(op: str) -> Callable[..., Node]:
+def on_truth_values(primitive: Elementwise) -> Callable[..., Node]:
     """A bitwise operation. A truth value may meet an integer, of which it then changes the lowest bit alone."""
 
     def operation(*args: Node) -> Node:
         kinds = sorted(node.kind for node in args)
         if set(kinds) == {"b"}:
-            return apply(op, *args)
+            return primitive(*args)
         if kinds != ["b", "i"]:
             refuse("bits of integers cannot be traced")
         truth, integer = sorted(args, key=lambda node: node.kind)
-        lowest = apply("modulo", integer, 2)
-        bit = cast(apply(op, truth, cast(lowest, "b")), "i")
-        return bit if op == "logical_and" else integer - lowest + bit
+        lowest = modulo(integer, 2)
+        bit = cast(primitive(truth, cast(lowest, "b")), "i")
+        return bit if primitive is logical_and else integer - lowest + bit
 
     return operation
 
@@ -155,7 +159,7 @@ def on_truth_values(op: str) -> Callable[..., Node]:
 def hypot(a: Node, b: Node) -> Node:
     scale = maximum(abs(a), abs(b))
     scale = where((scale > 1e150) & (scale < np.inf), 2.0**600, where(scale < 1e-150, 2.0**-600, 1.0))
-    length = scale * apply("sqrt", apply("square", a / scale) + apply("square", b / scale))
+    length = scale * sqrt(square(a / scale) + square(b / scale))
     return where(equal(abs(a), np.inf) | equal(abs(b), np.inf), np.inf, length)
 
 
@@ -164,7 +168,7 @@ def clip(x: Node, low: Node | None, high: Node | None) -> Node:
     return x if high is None else minimum(x, high)
 
 
-def _axes(a: Node, axis: Any) -> tuple[int, ...]:
+def _axes(a: Node, axis: Axes) -> tuple[int, ...]:
     return tuple(range(a.ndim)) if axis is None else normalize_axis_tuple(axis, a.ndim)
 
 
@@ -172,108 +176,108 @@ def _dropped(result: Node, axes: tuple[int, ...], keepdims: bool) -> Node:
     return result if keepdims else rearrange(result, lambda index: index.squeeze(axes))
 
 
-def reduction(op: str, a: Node, axis: Any = None, *, keepdims: bool = False) -> Node:
-    return _dropped(build.reduce(op, a, _axes(a, axis)), _axes(a, axis), keepdims)
+def reduction(primitive: Reduction, a: Node, axis: Axes = None, *, keepdims: bool = False) -> Node:
+    return _dropped(primitive(a, _axes(a, axis)), _axes(a, axis), keepdims)
 
 
-total = partial(reduction, "sum")
+total = partial(reduction, sum_along)
 
 
-def largest(a: Node, axis: Any = None, *, keepdims: bool = False) -> Node:
-    return cast(reduction("max", paths.exact_float(a), axis, keepdims=keepdims), a.kind)
+def largest(a: Node, axis: Axes = None, *, keepdims: bool = False) -> Node:
+    return cast(reduction(max_along, paths.exact_float(a), axis, keepdims=keepdims), a.kind)
 
 
-def smallest(a: Node, axis: Any = None, *, keepdims: bool = False) -> Node:
+def smallest(a: Node, axis: Axes = None, *, keepdims: bool = False) -> Node:
     return cast(-largest(-paths.exact_float(a), axis, keepdims=keepdims), a.kind)
 
 
-def any_of(a: Node, axis: Any = None, *, keepdims: bool = False) -> Node:
+def any_of(a: Node, axis: Axes = None, *, keepdims: bool = False) -> Node:
     return total(cast(cast(a, "b"), "f"), axis, keepdims=keepdims) > 0
 
 
-def all_of(a: Node, axis: Any = None, *, keepdims: bool = False) -> Node:
+def all_of(a: Node, axis: Axes = None, *, keepdims: bool = False) -> Node:
     return ~any_of(~a, axis, keepdims=keepdims)
 
 
-def _count(a: Node, axis: Any) -> int:
+def _count(a: Node, axis: Axes) -> int:
     return math.prod(a.shape[k] for k in _axes(a, axis))
 
 
-def mean(a: Node, axis: Any = None, *, keepdims: bool = False) -> Node:
+def mean(a: Node, axis: Axes = None, *, keepdims: bool = False) -> Node:
     return total(cast(a, "f"), axis, keepdims=keepdims) / _count(a, axis)
 
 
-def var(a: Node, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Node:
+def var(a: Node, axis: Axes = None, *, ddof: int = 0, keepdims: bool = False) -> Node:
     residual = a - mean(a, axis, keepdims=True)
     return total(residual * residual, axis, keepdims=keepdims) / max(_count(a, axis) - ddof, 0)
 
 
-def average(a: Node, axis: Any = None, weights: Node | None = None) -> Node:
+def average(a: Node, axis: Axes = None, weights: Node | None = None) -> Node:
     if weights is None:
         return mean(a, axis)
     if weights.shape != a.shape:
-        weights = build.reshape(weights, tuple(n if k in _axes(a, axis) else 1 for k, n in enumerate(a.shape)))
+        weights = reshape(weights, tuple(n if k in _axes(a, axis) else 1 for k, n in enumerate(a.shape)))
     return total(cast(a, "f") * weights, axis) / total(cast(weights, "f"), axis)
 
 
-def norm(x: Node, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Node:
+def norm(x: Node, ord: float | str | None = None, axis: Axes = None, keepdims: bool = False) -> Node:
     x = cast(x, "f")
     if ord in (None, "fro") or (ord == 2 and len(_axes(x, axis)) == 1):
-        return apply("sqrt", total(x * x, axis, keepdims=keepdims))
+        return sqrt(total(x * x, axis, keepdims=keepdims))
     if len(_axes(x, axis)) != 1 or ord not in (1, np.inf):
         refuse(f"the norm of order {ord} cannot be traced")
     return (total if ord == 1 else largest)(abs(x), axis, keepdims=keepdims)
 
 
-def _shift(a: Node, axis: Any) -> Node:
+def _shift(a: Node, axis: Axes) -> Node:
     """The largest element, or 0 if that is not finite. Results do not depend on it, so it has no gradient."""
     top = largest(a, axis, keepdims=True)
-    return apply("detached", where(abs(top) < np.inf, top, 0.0))
+    return detached(where(abs(top) < np.inf, top, 0.0))
 
 
-def logsumexp(a: Node, axis: Any = None, b: Node | None = None, keepdims: bool = False) -> Node:
+def logsumexp(a: Node, axis: Axes = None, b: Node | None = None, keepdims: bool = False) -> Node:
     a = cast(a, "f") if b is None else where(equal(b, 0), -np.inf, a)
     axes = _axes(a, axis)
     if b is None and len(axes) == 1 and a.shape[axes[0]] == 2:  # One exponential serves for two.
-        halves = (build.take(a, positions(a.shape).take([k], axes[0])) for k in range(2))
-        return _dropped(apply("logaddexp", *halves), axes, keepdims)
+        halves = (take(a, positions(a.shape).take([k], axes[0])) for k in range(2))
+        return _dropped(logaddexp(*halves), axes, keepdims)
     terms = exp(a - _shift(a, axis))
     sums = total(terms if b is None else b * terms, axis, keepdims=True)
     return _dropped(log(sums) + _shift(a, axis), axes, keepdims)
 
 
-def log_softmax(x: Node, axis: Any = None) -> Node:
+def log_softmax(x: Node, axis: Axes = None) -> Node:
     shifted = x - _shift(x, axis)
     return shifted - log(total(exp(shifted), axis, keepdims=True))
 
 
-def softmax(x: Node, axis: Any = None) -> Node:
+def softmax(x: Node, axis: Axes = None) -> Node:
     terms = exp(x - _shift(x, axis))
     return terms / total(terms, axis, keepdims=True)
 
 
-def running(op: str, a: Node, axis: int | None = None) -> Node:
+def running(primitive: Elementwise, a: Node, axis: int | None = None) -> Node:
     a = cast(a, "i") if a.kind == "b" else a
-    a, axis = (build.reshape(a, (a.size,)), 0) if axis is None else (a, axis)
+    a, axis = (reshape(a, (a.size,)), 0) if axis is None else (a, axis)
     if a.shape[axis] > 4 and not paths.current().outer:
-        results = recurrence.accumulate(op, paths.exact_float(a), axis)
+        results = recurrence.accumulate(primitive, paths.exact_float(a), axis)
         if a.kind == "i":
             paths.leave_to_python(~(abs(results) < paths.EXACT))
         return cast(results, a.kind)
     paths.require_short(a.shape[axis])
-    steps = [build.take(a, positions(a.shape).take(k, axis)) for k in range(a.shape[axis])]
+    steps = [take(a, positions(a.shape).take(k, axis)) for k in range(a.shape[axis])]
     for k in range(1, len(steps)):
-        steps[k] = apply(op, steps[k - 1], steps[k])
-    return build.combine(steps, lambda codes: np.stack(codes, axis))
+        steps[k] = primitive(steps[k - 1], steps[k])
+    return combine(steps, lambda codes: np.stack(codes, axis))
 
 
 def diff(a: Node, n: int = 1, axis: int = -1, prepend: Node | None = None, append: Node | None = None) -> Node:
     edge = positions(a.shape).take([0], axis).shape
-    parts = [part if part.ndim else build.broadcast(part, edge) for part in (prepend, a, append) if part is not None]
-    a = build.combine(parts, lambda codes: np.concatenate(codes, axis))
+    parts = [part if part.ndim else broadcast(part, edge) for part in (prepend, a, append) if part is not None]
+    a = combine(parts, lambda codes: np.concatenate(codes, axis))
     for _ in range(n):
-        later, earlier = (build.take(a, np.delete(positions(a.shape), end, axis)) for end in (0, -1))
-        a = apply("not_equal" if a.kind == "b" else "subtract", later, earlier)
+        later, earlier = (take(a, np.delete(positions(a.shape), end, axis)) for end in (0, -1))
+        a = not_equal(later, earlier) if a.kind == "b" else later - earlier
     return a
 
 
@@ -282,16 +286,17 @@ def trace(a: Node, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Node:
 
 
 def polyval(p: Node, x: Node) -> Node:
-    result = build.broadcast(build.take(p, 0), x.shape)
+    result = broadcast(take(p, 0), x.shape)
     for k in range(1, p.size):
-        result = result * x + build.take(p, k)
+        result = result * x + take(p, k)
     return result
 
 
 def bincount(x: Node, weights: Node | None = None, minlength: int = 0) -> Node:
-    if known(x) is None or weights is None:
+    bins = known(x)
+    if bins is None or weights is None:
         refuse("the length of these counts depends on a parameter")
-    return build.scatter(np.bincount(known(x), minlength=minlength).shape, [(cast(weights, "f"), known(x))])
+    return scatter(np.bincount(bins, minlength=minlength).shape, [(cast(weights, "f"), bins)])
 
 
 def place_of(extreme: Callable[..., Node], a: Node, axis: int | None = None) -> Node:
@@ -304,17 +309,17 @@ def sort(a: Node) -> Node:
     """Ranks by comparing every pair, which suits the few numbers of a mixture's means or a set of cut points."""
     if a.ndim != 1 or a.size > _LONGEST_SORT:
         refuse(f"only a vector of at most {_LONGEST_SORT} numbers can be sorted in a trace")
-    column, places = build.reshape(a, (a.size, 1)), np.arange(a.size)
+    column, places = reshape(a, (a.size, 1)), np.arange(a.size)
     before, after = (a < column) | (isnan(column) & ~isnan(a)), (a > column) | (isnan(a) & ~isnan(column))
-    return build.scatter(a.shape, [(a, total(before | (~after & (places < places[:, None])), 1))])
+    return scatter(a.shape, [(a, total(before | (~after & (places < places[:, None])), 1))])
 
 
 def convolve(a: Node, v: Node, mode: str = "full") -> Node:
     a, v = (a, v) if a.size >= v.size else (v, a)
     start = {"full": 0, "same": (v.size - 1) // 2, "valid": v.size - 1}[mode]
     length = {"full": a.size + v.size - 1, "same": a.size, "valid": a.size - v.size + 1}[mode]
-    padded = build.combine([a], lambda codes: np.pad(codes[0], v.size - 1))
-    return total(build.take(padded, start + np.arange(length)[:, None] + np.arange(v.size)[::-1]) * v, 1)
+    padded = combine([a], lambda codes: np.pad(codes[0], v.size - 1))
+    return total(take(padded, start + np.arange(length)[:, None] + np.arange(v.size)[::-1]) * v, 1)
 
 
 def linspace(start: Node, stop: Node, num: int = 50) -> Node:
@@ -327,23 +332,23 @@ def trapezoid(y: Node, x: Node | None = None, dx: Node | float = 1.0) -> Node:
     return 0.5 * total(sums * (dx if x is None else diff(x)), -1)
 
 
-def interp(x: Node, xp: Any, fp: Node) -> Node:
+def interp(x: Node, xp: ArrayLike, fp: Node) -> Node:
     """Segment `k` starts at knot `k - 1`. The first and the last, which lie outside the knots, are level."""
     knots, x, fp = np.asarray(xp, float), cast(x, "f"), cast(fp, "f")
     finite = knots[np.isfinite(knots)]
     if knots.shape != fp.shape or not np.isfinite(knots[0]) or not (knots[:-1] <= knots[1:]).all():
         refuse("`interp` is traced only on knots that ascend from a finite one, each with a value")
     left, right = np.r_[0, : knots.size], np.r_[: knots.size, knots.size - 1]
-    low, high, width = build.take(fp, left), build.take(fp, right), knots[right] - knots[left]
+    low, high, width = take(fp, left), take(fp, right), knots[right] - knots[left]
     is_line = (abs(low) < np.inf) & (abs(high) < np.inf)
     slopes = where(is_line & (width > 0), (high - low) / np.where(width > 0, width, 1.0), 0.0)
     # Beside an infinite value a segment is infinite too, except at its first knot.
-    levels = build.combine([where(is_line, low, low + high), low], np.concatenate)
-    segment = total(build.reshape(x, (*x.shape, 1)) >= knots, -1)
-    start = build.take(as_node(np.minimum(knots[left], finite[-1])), segment)
+    levels = combine([where(is_line, low, low + high), low], np.concatenate)
+    segment = total(reshape(x, (*x.shape, 1)) >= knots, -1)
+    start = take(as_node(np.minimum(knots[left], finite[-1])), segment)
     offset = clip(x, as_node(finite[0]), as_node(finite[-1])) - start
-    level = build.take(levels, segment + where(equal(x, start), left.size, 0))
-    return level + offset * build.take(slopes, segment)
+    level = take(levels, segment + where(equal(x, start), left.size, 0))
+    return level + offset * take(slopes, segment)
 
 
 def isclose(a: Node, b: Node, rtol: float = 1e-5, atol: float = 1e-8) -> Node:

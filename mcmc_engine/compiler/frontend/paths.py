@@ -3,14 +3,19 @@
 import math
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import NoReturn
+from typing import Any, NoReturn
 
-from mcmc_engine.compiler.functions.request import users_line
-from mcmc_engine.compiler.graph import build
-from mcmc_engine.compiler.graph.node import Node, known
+import numpy as np
+
+from mcmc_engine.compiler.frontend.origins import Origin
+from mcmc_engine.compiler.graph.elementwise import cast, equal, less, less_equal, logical_not, where
+from mcmc_engine.compiler.graph.kinds import Kind
+from mcmc_engine.compiler.graph.leaves import as_node, broadcast, known
+from mcmc_engine.compiler.graph.node import Node
+from mcmc_engine.compiler.graph.reductions import any_true
 
 MOST_PATHS = 128
 MOST_STEPS = 60_000  # Operations on arrays, over all paths.
@@ -22,6 +27,11 @@ EXACT = 2.0**53  # A float holds every integer below this.
 class Untraceable(BaseException):
     """Ends a trace. It is no `Exception`, so that neither a library nor the user's code swallows it."""
 
+    def __init__(self, reason: str, places: Iterable[tuple[str, int]] = ()) -> None:
+        """`places` holds the file and line of each call that led here, from the innermost."""
+        super().__init__(reason)
+        self.reason, self.places = reason, list(places)
+
 
 class Lengthy(Untraceable):
     """Ends a brief trace, where a full one might succeed."""
@@ -29,14 +39,20 @@ class Lengthy(Untraceable):
 
 def refuse(reason: str) -> NoReturn:
     places = ((frame.f_code.co_filename, line) for frame, line in traceback.walk_stack(sys._getframe()))
-    raise Untraceable(f"{reason}, at {users_line(places)}")
+    raise Untraceable(reason, places)
 
 
 @dataclass
-class Budget:
+class Recording:
+    """What all the runs of one function share."""
+
+    call: Callable[..., Any]  # Decides what a library's function does, given it and its arguments.
     brief: bool = False  # Whether to give up on anything but a few operations on whole arrays.
+    keeps_densities: bool = True  # Whether the call of a log-density is one node.
     paths: int = 1
     steps: int = 0
+    # By id, since a number of NumPy's can hold no attribute. Each is kept alive, so that its id stays its own.
+    origins_of_numbers: dict[int, tuple[np.generic, Origin]] = field(default_factory=dict)
 
 
 @dataclass
@@ -44,10 +60,10 @@ class Path:
     """One run of the function."""
 
     planned: tuple[bool, ...]
-    budget: Budget
+    recording: Recording
     outer: "Path | None"  # The run of the function around a scan's step.
     decisions: dict[Node, bool] = field(default_factory=dict)
-    fault: Node = field(default_factory=lambda: build.as_node(False))  # Whether the call is left to Python.
+    fault: Node = field(default_factory=lambda: as_node(False))  # Whether the call is left to Python.
     drawn: Node | None = None  # The latest draw.
     passes: int = 0  # Of Python loops.
 
@@ -64,32 +80,33 @@ def is_tracing() -> bool:
 
 
 def spend() -> None:
-    budget = current().budget
-    budget.steps += 1
-    if budget.brief and budget.steps > _BRIEF_STEPS:
-        raise Lengthy
-    if budget.steps > MOST_STEPS:
+    recording = current().recording
+    recording.steps += 1
+    if recording.brief and recording.steps > _BRIEF_STEPS:
+        raise Lengthy("it has long loops")
+    if recording.steps > MOST_STEPS:
         refuse("the function takes too many steps to unroll (use array operations, or mc.scan)")
 
 
 def require_short(length: int) -> None:
     path = current()
     path.passes += length
-    if path.budget.brief and path.passes > _BRIEF_PASSES:
-        raise Lengthy
+    if path.recording.brief and path.passes > _BRIEF_PASSES:
+        raise Lengthy("it has long loops")
     if length > LONGEST_LOOP:
         refuse(f"a Python loop of {length} steps is too long to unroll (use array operations, or mc.scan)")
 
 
 def decide(test: Node) -> bool:
     """The truth of a scalar on this run. Another run will take the other branch."""
-    if test.op == "logical_not":
+    if test.primitive is logical_not:
         return not decide(test.args[0])
     path = current()
     if test not in path.decisions:
         depth = len(path.decisions)
-        path.budget.paths += depth >= len(path.planned)
-        if path.budget.paths > MOST_PATHS:
+        if depth >= len(path.planned):
+            path.recording.paths += 1
+        if path.recording.paths > MOST_PATHS:
             refuse("too many branches or passes of a loop depend on a parameter (use np.where)")
         path.decisions[test] = path.planned[depth] if depth < len(path.planned) else True
     return path.decisions[test]
@@ -97,26 +114,27 @@ def decide(test: Node) -> bool:
 
 def _needs_nan(decisions: dict[Node, bool]) -> bool:
     """Whether the path is what is left after `if a < b` and `elif a >= b`, for which nobody writes an `else`."""
-    failed = {(test.op, *test.args) for test, taken in decisions.items() if not taken}
+    failed = {(test.primitive, *test.args) for test, taken in decisions.items() if not taken}
+
+    def rules_out_the_rest(a: Node, b: Node) -> bool:
+        is_unequal = (equal, a, b) in failed or (equal, b, a) in failed
+        return (less_equal, b, a) in failed or ((less, b, a) in failed and is_unequal)
+
     return any(
-        ("less_equal", *args[::-1]) in failed
-        or (("less", *args[::-1]) in failed and not failed.isdisjoint({("equal", *args), ("equal", *args[::-1])}))
-        for op, *args in failed
-        if op == "less"
+        rules_out_the_rest(*test.args) for test, taken in decisions.items() if not taken and test.primitive is less
     )
 
 
 def _undefined(like: list[Node]) -> list[Node]:
-    return [build.broadcast(build.as_node(math.nan), node.shape) if node.kind == "f" else node for node in like]
+    return [broadcast(as_node(math.nan), node.shape) if node.kind == "f" else node for node in like]
 
 
-def explore(run: Callable[[], list[Node]], brief: bool = False) -> tuple[list[Node], Node]:
+def explore(run: Callable[[], list[Node]], recording: Recording) -> tuple[list[Node], Node]:
     """The results of `run` merged over all its paths, and the condition under which it is left to Python."""
     outer = _CURRENT.get()
-    budget = outer.budget if outer else Budget(brief)
 
     def merged(planned: tuple[bool, ...]) -> list[Node]:
-        path = Path(planned, budget, outer)
+        path = Path(planned, recording, outer)
         token = _CURRENT.set(path)
         try:
             results = [*run(), path.fault]
@@ -132,7 +150,7 @@ def explore(run: Callable[[], list[Node]], brief: bool = False) -> tuple[list[No
             results, others = results or _undefined(others), others or _undefined(results)
             if [node.shape for node in others] != [node.shape for node in results]:
                 refuse("the shape of the result depends on a branch")
-            results = [build.where(test, a, b) for a, b in zip(results, others, strict=True)]
+            results = [where(test, a, b) for a, b in zip(results, others, strict=True)]
         return results
 
     *results, fault = merged(())
@@ -142,21 +160,21 @@ def explore(run: Callable[[], list[Node]], brief: bool = False) -> tuple[list[No
 def leave_to_python(condition: Node) -> None:
     """Where any of this holds, the graph is not the function. Python gives the result of such a call, or raises."""
     if condition.size:
-        current().fault |= build.any_true(condition)
+        current().fault |= any_true(condition)
 
 
-def checked_cast(node: Node, kind: str) -> Node:
+def checked_cast(node: Node, kind: Kind) -> Node:
     """A conversion, which for a float must fit in 64 bits."""
     if (node.kind, kind) == ("f", "i"):
         leave_to_python(~(abs(node) < 2.0**63))
-    return build.cast(node, kind)
+    return cast(node, kind)
 
 
 def exact_float(node: Node) -> Node:
     """For work on integers that the graph can do only on floats."""
     if node.kind == "i":
-        leave_to_python(abs(build.cast(node, "f")) >= EXACT)
-    return build.cast(node, "f")
+        leave_to_python(abs(cast(node, "f")) >= EXACT)
+    return cast(node, "f")
 
 
 def checked_index(index: Node, length: int) -> Node:
@@ -165,4 +183,4 @@ def checked_index(index: Node, length: int) -> Node:
         refuse("a mask that depends on a parameter gives an array of unknown length (use np.where)")
     outside = (index < -length) | (index >= length)
     leave_to_python(outside)
-    return build.where(outside, 0, build.where(index < 0, index + length, index))
+    return where(outside, 0, where(index < 0, index + length, index))

@@ -9,8 +9,11 @@ from mcmc_engine.compiler.frontend import paths
 from mcmc_engine.compiler.frontend.array import Standin, Traced, depends, leaves, wrap
 from mcmc_engine.compiler.frontend.paths import refuse
 from mcmc_engine.compiler.frontend.scalars import Scalar
-from mcmc_engine.compiler.graph import build
-from mcmc_engine.compiler.graph.node import DTYPES, Node, kind_of
+from mcmc_engine.compiler.graph.elementwise import cast
+from mcmc_engine.compiler.graph.kinds import DTYPES, kind_of
+from mcmc_engine.compiler.graph.leaves import as_node
+from mcmc_engine.compiler.graph.maths import modulo
+from mcmc_engine.compiler.graph.node import Node
 
 _WIDE_DTYPES = (DTYPES["f"], DTYPES["i"])
 # Each element of the result is one of the arguments', so no precision is lost.
@@ -39,8 +42,8 @@ def ufunc_operands(operands: Sequence[Any]) -> Sequence[Any]:
         number = operand.number
         if beside_floats:
             return wrap(number.as_float)
-        if number.whole.op != "constant" and number.bound >= paths.EXACT and others:
-            return Scalar(number._replace(whole=build.as_node(paths.decide(number.whole))))
+        if not number.whole.is_constant and number.bound >= paths.EXACT and others:
+            return Scalar(number._replace(whole=as_node(paths.decide(number.whole))))
         return operand
 
     return [converted(operand) if isinstance(operand, Scalar) else operand for operand in operands]
@@ -114,8 +117,8 @@ def narrowed(node: Node, dtype: np.dtype) -> Node:
         return node
     if node.kind == "f":
         refuse("arithmetic on integers of 2**63 or more cannot be traced")
-    node, limits = build.cast(node, "i"), np.iinfo(dtype)
+    node, limits = cast(node, "i"), np.iinfo(dtype)
     if limits.bits == 64:  # Unsigned, and the same as signed unless the top bit is set.
         paths.leave_to_python(node < 0)
         return node
-    return build.apply("modulo", node - limits.min, 2**limits.bits) + limits.min
+    return modulo(node - limits.min, 2**limits.bits) + limits.min

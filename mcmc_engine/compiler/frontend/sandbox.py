@@ -4,19 +4,17 @@ import builtins
 import dis
 from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
-from typing import Any
+from typing import Any, NoReturn
 
 import numba
 import numpy as np
 
-from mcmc_engine.compiler.frontend import dispatch, paths, scalars
+from mcmc_engine.compiler.frontend import dispatch, paths, registry, scalars
 from mcmc_engine.compiler.frontend.array import Standin, Traced, depends, node_of, unwrap, wrap
 from mcmc_engine.compiler.frontend.paths import Untraceable, refuse
 from mcmc_engine.compiler.functions import handlers
 from mcmc_engine.compiler.functions.references import Rebuilder, code_objects, is_library, record_fields
-from mcmc_engine.compiler.functions.request import users_line
-from mcmc_engine.compiler.graph.node import DTYPES
-from mcmc_engine.distributions import scipy_stats as distributions
+from mcmc_engine.compiler.graph.kinds import DTYPES
 
 _NUMERICAL = {"numpy", "scipy", "math"}
 _HARMLESS = {"mcmc_engine", "itertools", "functools", "operator", "_operator", "_functools", "typing", "collections"}
@@ -39,7 +37,7 @@ class Library(Standin):
         if getattr(self.original, "__name__", "") == "errstate" and {*keywords.values()} - {"ignore", "warn", None}:
             refuse("an `errstate` that does more than warn cannot be traced")
         result = dispatch.call(self.original, *arguments, **keywords)
-        return Library(result) if distributions.frozen(result) else result
+        return Library(result) if registry.has_rules_for_methods(result) else result
 
     def __getattr__(self, name: str) -> Any:
         if name in _WITH_EFFECTS:
@@ -181,12 +179,12 @@ def _hazards(code: CodeType) -> Iterator[tuple[str, int]]:
                 yield f"`{this.argval}` may change an object that outlives the call", line
 
 
-def _checked(function: FunctionType) -> Any:
-    for reason, line in _hazards(function.__code__):
-        message = f"{reason}, at {users_line([(function.__code__.co_filename, line)])}"
+def _checked(function: FunctionType) -> Callable[..., object]:
+    if hazard := next(_hazards(function.__code__), None):
+        reason, line = hazard
 
-        def refusing(*_: Any, message: str = message, **__: Any) -> None:
-            raise Untraceable(message)
+        def refusing(*_: object, **__: object) -> NoReturn:
+            raise Untraceable(reason, [(function.__code__.co_filename, line)])
 
         return refusing
     vars(function).update({name: _standin(item) for name, item in vars(function).items() if name[0] != "_"})

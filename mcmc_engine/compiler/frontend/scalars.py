@@ -18,13 +18,14 @@ from mcmc_engine.compiler.frontend import paths
 from mcmc_engine.compiler.frontend.array import Traced, call, depends, node_of, wrap
 from mcmc_engine.compiler.frontend.paths import EXACT, refuse
 from mcmc_engine.compiler.frontend.storage import Storage
-from mcmc_engine.compiler.graph import build
-from mcmc_engine.compiler.graph.build import apply, as_node, cast, where
-from mcmc_engine.compiler.graph.node import DTYPES, Node, ordered
-from mcmc_engine.compiler.passes import recurrence
+from mcmc_engine.compiler.graph.elementwise import cast, equal, not_equal, to_float, where
+from mcmc_engine.compiler.graph.indexing import take
+from mcmc_engine.compiler.graph.kinds import DTYPES, Kind
+from mcmc_engine.compiler.graph.leaves import as_node, placeholder
+from mcmc_engine.compiler.graph.node import Node, ordered
 
 YES, NO = as_node(True), as_node(False)
-UNKNOWN = recurrence.placeholder((), "b")
+UNKNOWN = placeholder((), "b")
 
 
 class Number(NamedTuple):
@@ -69,7 +70,7 @@ def value_of(number: Number) -> Any:
         return wrap(number.node)
     if number.python is NO and number.whole is YES:
         return wrap(Scalar(number).node)
-    if number.python is YES and number.node.op == "constant" and number.whole.op == "constant":
+    if number.python is YES and number.node.is_constant and number.whole.is_constant:
         value = number.node.value.item()
         if number.whole is NO or number.node.kind == "b":
             return value
@@ -80,7 +81,7 @@ def value_of(number: Number) -> Any:
 
 def in_python(node: Node) -> Any:
     """A single value as the Python number of its kind."""
-    return value_of(number_of(wrap(build.take(node, 0)))._replace(python=YES))
+    return value_of(number_of(wrap(take(node, 0)))._replace(python=YES))
 
 
 def rounded(how: Callable[[Node], Node], value: Any) -> Any:
@@ -101,14 +102,14 @@ def single(value: Any) -> Node:
 
 
 def _without_negative_zero(node: Node) -> Node:
-    return where(f.equal(node, 0), 0.0, node)
+    return where(equal(node, 0), 0.0, node)
 
 
 def is_pythons(python: Node) -> bool:
     """Settle whose type a number has, by following both cases."""
     if UNKNOWN in ordered([python]):
         refuse("the carry of a scan may be Python's number or NumPy's, which differ here (start from `np.float64`)")
-    return bool(python.value) if python.op == "constant" else paths.decide(python)
+    return bool(python.value) if python.is_constant else paths.decide(python)
 
 
 _COMPARISONS: dict[Any, Callable[[Node, Node], Node]] = {
@@ -116,8 +117,8 @@ _COMPARISONS: dict[Any, Callable[[Node, Node], Node]] = {
     np.less_equal: operator.le,
     np.greater: operator.gt,
     np.greater_equal: operator.ge,
-    np.equal: f.equal,
-    np.not_equal: lambda a, b: apply("not_equal", a, b),
+    np.equal: equal,
+    np.not_equal: lambda a, b: not_equal(a, b),
 }
 _LOGIC = (np.bitwise_and, np.bitwise_or, np.bitwise_xor)
 # Each operation on floats, and a bound on its result for integers.
@@ -146,11 +147,11 @@ def _arithmetic(function: Any, operands: Sequence[Number], python: Node) -> Numb
     # NumPy's integers would wrap, or refuse one of Python's that is too large.
     doubt = NO if python is YES else result.inexact | operands[0].inexact | last.inexact
     if function in (np.multiply, np.power) and result.bound >= EXACT:
-        doubt |= f.equal(abs(node), math.inf)
+        doubt |= equal(abs(node), math.inf)
     if function in (np.add, np.subtract, np.floor_divide, np.remainder):
         doubt |= operands[0].inexact | last.inexact
     if function in (np.floor_divide, np.remainder):
-        doubt |= f.equal(last.as_float, 0)
+        doubt |= equal(last.as_float, 0)
     if function is np.power:
         negative = last.as_float < 0
         doubt |= last.inexact | (NO if python is YES else negative)
@@ -169,7 +170,7 @@ def operate(function: Any, *values: Any) -> Any:
         return call(function, *values)
     operands = [number_of(value) for value in values]
     python = reduce(operator.and_, (operand.python for operand in operands))
-    if python is NO and all(operand.whole.op == "constant" for operand in operands):
+    if python is NO and all(operand.whole.is_constant for operand in operands):
         return call(function, *values)
     paths.spend()
     if function in _COMPARISONS:
@@ -242,12 +243,12 @@ class Scalar(Traced):
     def as_index(self) -> Node:
         if self.number.whole is NO or self.number.node.kind == "b":
             return self.number.node
-        if self.number.node.op == "float" and self.number.node.args[0].kind == "i":
+        if self.number.node.primitive is to_float and self.number.node.args[0].kind == "i":
             return self.number.node.args[0]
         paths.leave_to_python(~self.number.whole | self.number.inexact)
         return cast(self.number.node, "i")
 
-    def as_kind(self, kind: str) -> Node:
+    def as_kind(self, kind: Kind) -> Node:
         return cast(self.number.node, kind) if kind != "i" else super().as_kind(kind)
 
     def astype(self, dtype: Any, copy: bool = True) -> Any:
@@ -259,7 +260,7 @@ class Scalar(Traced):
     def example(self) -> Any:
         """A value of the same type."""
         whole = self.number.whole
-        is_whole = bool(whole.value) if whole.op == "constant" else paths.decide(whole)
+        is_whole = bool(whole.value) if whole.is_constant else paths.decide(whole)
         one = np.True_ if self.number.node.kind == "b" else np.int64(1) if is_whole else np.float64(1)
         return one.item() if is_pythons(self.number.python) else one
 

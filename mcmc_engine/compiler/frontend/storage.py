@@ -4,8 +4,11 @@ import numpy as np
 
 from mcmc_engine.compiler.frontend import paths
 from mcmc_engine.compiler.frontend.paths import refuse
-from mcmc_engine.compiler.graph import build
-from mcmc_engine.compiler.graph.node import DTYPES, Node, kind_of, positions
+from mcmc_engine.compiler.graph.assembly import assemble
+from mcmc_engine.compiler.graph.indexing import take
+from mcmc_engine.compiler.graph.kinds import DTYPES, kind_of
+from mcmc_engine.compiler.graph.leaves import as_node, positions
+from mcmc_engine.compiler.graph.node import Node
 
 
 class Storage:
@@ -48,8 +51,8 @@ class Storage:
     def read(self, index: np.ndarray) -> Node | np.ndarray:
         self.require_fresh()
         if self.version:
-            return build.assemble(self._sources, self._starts, np.asarray(self._codes[index]))
-        return build.take(self.content, index) if isinstance(self.content, Node) else self.content.flat[index]
+            return assemble(self._sources, self._starts, np.asarray(self._codes[index]))
+        return take(self.content, index) if isinstance(self.content, Node) else self.content.flat[index]
 
     def write(self, index: np.ndarray, value: Node) -> None:
         if any(member.made_in is not paths.current() for member in self._overlapping):
@@ -60,7 +63,7 @@ class Storage:
         for member in self._overlapping:
             member.stale = member is not self
         if not self.version:
-            self._sources, self._starts = [build.as_node(self.content)], [0]
+            self._sources, self._starts = [as_node(self.content)], [0]
             self._codes = np.arange(self.content.size)
         start = self._starts[-1] + self._sources[-1].size
         self._codes[index] = start + positions(value.shape)

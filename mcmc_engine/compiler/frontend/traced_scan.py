@@ -6,10 +6,16 @@ from typing import Any
 import numpy as np
 
 from mcmc_engine.compiler.frontend import paths, scalars
-from mcmc_engine.compiler.frontend.array import Traced, node_of, wrap
-from mcmc_engine.compiler.graph import build
-from mcmc_engine.compiler.graph.node import DTYPES, Node, positions
+from mcmc_engine.compiler.frontend.array import Traced, node_of, origin_of, wrap
+from mcmc_engine.compiler.frontend.origins import Origin
+from mcmc_engine.compiler.graph.assembly import combine, pack, unpack
+from mcmc_engine.compiler.graph.elementwise import cast
+from mcmc_engine.compiler.graph.indexing import move_axis, take
+from mcmc_engine.compiler.graph.kinds import DTYPES
+from mcmc_engine.compiler.graph.leaves import as_node, placeholder, positions, widest
+from mcmc_engine.compiler.graph.node import Node
 from mcmc_engine.compiler.passes import recurrence
+from mcmc_engine.compiler.passes.batching import batched
 
 
 def _values(value: Any) -> list[Any]:
@@ -53,43 +59,47 @@ def _carried(node: Node, owner: Node) -> Any:
 
 
 def _packed(leaves: list[Node]) -> Node:
-    floats = [build.cast(leaf, "f") for leaf in leaves] or [build.as_node(0.0)]
-    return build.combine(floats, lambda codes: np.concatenate([code.ravel() for code in codes]))
+    return pack([cast(leaf, "f") for leaf in leaves] or [as_node(0.0)])
 
 
-def _unpacked(state: Node, models: list[Node]) -> Iterator[Node]:
-    start = 0
-    for model in models:
-        yield build.cast(build.take(state, start + positions(model.shape)), model.kind)
-        start += model.size
+def _origin_of_rows(whole: object, sequences: dict[Node, Node]) -> Origin | None:
+    """That of one step's row. Its place in the data is one more sequence, which is added to these."""
+    origin = origin_of(whole)
+    if origin is None:
+        return None
+    elements = placeholder(origin.elements.shape[1:], "i")
+    sequences[elements] = move_axis(origin.elements, 0, -1)
+    return Origin(origin.name, lambda: elements)
 
 
 def _unrolled(step: Callable[[Any, Any], Any], carry: Any, xs: Any, steps: int) -> tuple[Any, Any]:
     paths.require_short(steps)
     ys = []
     for t in range(steps):
-        carry, y = step(carry, _rows(xs, (build.take(x, positions(x.shape)[t]) for x in _leaves(xs))))
+        carry, y = step(carry, _rows(xs, (take(x, positions(x.shape)[t]) for x in _leaves(xs))))
         ys.append(_leaves(y))
-    return carry, _shaped_like(y, (build.combine(leaves, np.stack) for leaves in zip(*ys, strict=True)))
+    return carry, _shaped_like(y, (combine(leaves, np.stack) for leaves in zip(*ys, strict=True)))
 
 
 def scan(step: Callable[[Any, Any], Any], init: Any, xs: Any, steps: int) -> tuple[Any, Any]:
     if paths.current().outer or steps == 1:
         return _unrolled(step, init, xs, steps)
     carries, first = _leaves(init), _packed([paths.exact_float(leaf) for leaf in _leaves(init)])
-    state = recurrence.placeholder(first.shape)
-    sequences = {
-        recurrence.placeholder(x.shape[1:], x.kind): build.rearrange(x, lambda index: np.moveaxis(index, 0, -1))
-        for x in _leaves(xs)
-    }
+    state = placeholder(first.shape)
+    sequences = {placeholder(x.shape[1:], x.kind): move_axis(x, 0, -1) for x in _leaves(xs)}
+    rows = list(sequences)
+    origins = [_origin_of_rows(whole, sequences) for whole in _values(xs)]
     owners = _owners(init)
     changed: list[Traced] = []
     examples: list[Any] = []
     returned_owners: list[list[Node]] = []
 
     def run() -> list[Node]:
-        given = list(map(_carried, _unpacked(state, carries), owners))
-        carry, y = step(_shaped_like(init, iter(given)), _rows(xs, sequences))
+        given = list(map(_carried, unpack(state, carries), owners))
+        x = _rows(xs, rows)
+        for row, origin in zip(_values(x), origins, strict=True):
+            row.origin = origin
+        carry, y = step(_shaped_like(init, iter(given)), x)
         if [leaf.shape for leaf in _leaves(carry)] != [leaf.shape for leaf in carries]:
             paths.refuse("the carry of a scan must keep the shape of `init`")
         for value, start in zip(given, _values(init), strict=True):
@@ -104,19 +114,19 @@ def scan(step: Callable[[Any, Any], Any], init: Any, xs: Any, steps: int) -> tup
         return _leaves(carry) + _leaves(y)
 
     while True:  # An integer start, such as 0, widens to what the step makes of it.
-        results, fault = paths.explore(run)
-        widened = [build.cast(old, build.widest([old, new])) for old, new in zip(carries, results, strict=False)]
+        results, fault = paths.explore(run, paths.current().recording)
+        widened = [cast(old, widest([old, new])) for old, new in zip(carries, results, strict=False)]
         common = _common_owners(owners, *returned_owners)
         if widened == carries and common == owners:
             break
         carries, owners = widened, common
     for start in changed:  # In Python, the step has changed `init` itself.
         start.storage.stale = True
-    states = recurrence.scan(first, state, _packed(results[: len(carries)]), sequences, steps, False)
-    sequences[state] = recurrence.states_before(states, False)
-    fault, *ys = recurrence.over_time([fault, *results[len(carries) :]], sequences, steps)
+    states = recurrence.scan(first, state, _packed(results[: len(carries)]), sequences, steps, reverse=False)
+    sequences[state] = recurrence.states_before(states, reverse=False)
+    fault, *ys = batched([fault, *results[len(carries) :]], sequences, steps)
     paths.leave_to_python(fault)
-    last = build.take(states, positions(states.shape)[:, -1])
-    stacked = (build.rearrange(y, lambda index: np.moveaxis(index, -1, 0)) for y in ys)
-    final = map(_carried, _unpacked(last, carries), _common_owners(*returned_owners))
+    last = take(states, positions(states.shape)[:, -1])
+    stacked = (move_axis(y, -1, 0) for y in ys)
+    final = map(_carried, unpack(last, carries), _common_owners(*returned_owners))
     return _shaped_like(init, final), _shaped_like(examples[0], stacked)

@@ -20,6 +20,7 @@ Keys = tuple[int | str, ...]  # The indices and keys that lead from a function's
 
 WRONG_SHAPE = "returned a value of the wrong shape"
 
+_UNKNOWN_LINE = "an unknown line"
 _NOT_THE_USERS = (
     *(str(Path(module.__file__ or "").parent) + os.sep for module in (np, numba, mcmc_kernels)),
     str(Path(__file__).parents[2]) + os.sep,
@@ -90,13 +91,13 @@ def disagreement(found: Sequence[np.ndarray], expected: Sequence[np.ndarray], to
     return None
 
 
-def users_line(places: Iterable[tuple[str, int]]) -> str:
+def users_line(places: Iterable[tuple[str, int]], otherwise: str = _UNKNOWN_LINE) -> str:
     """Quote the first of these (file, line) that is the user's own."""
     for file, line in places:
         if not file.startswith(_NOT_THE_USERS) and not file.startswith("<engine"):
             source = linecache.getline(file, line).strip()
             return f"{Path(file).name}, line {line}" + (f": `{source}`" if source else "")
-    return "an unknown line"
+    return otherwise
 
 
 def first_line(function: object) -> str:
@@ -104,6 +105,6 @@ def first_line(function: object) -> str:
     return users_line([(plain.__code__.co_filename, plain.__code__.co_firstlineno)] if plain else [])
 
 
-def line_that_raised(error: BaseException) -> str:
+def line_that_raised(error: BaseException, otherwise: str = _UNKNOWN_LINE) -> str:
     frames = reversed(traceback.extract_tb(error.__traceback__))
-    return users_line((frame.filename, frame.lineno or 0) for frame in frames)
+    return users_line(((frame.filename, frame.lineno or 0) for frame in frames), otherwise)

@@ -1,85 +1,177 @@
-"""The graph's one node type. Nodes are immutable and interned, so equal subexpressions are the same object.
+"""The graph's one node type, and the rules that an operation may have.
 
-Besides the elementwise operations, which broadcast, a node is one of
-- `input` (attr: its name), `constant`, or `slot` (an argument of a scan's body);
-- `broadcast(x)`, which constructors move outward, so that work is done at the smallest shape;
-- `take(x, index)`: `x.flat[index]`. It stands for every slice, reshape, transpose and gather;
-- `scatter(value, index, ...)`: zeros, to whose flat `index` each `value` is added. The adjoint of `take`;
-- `sum`, `max` or `prod` (attr: the axes, which stay with length 1 unless one number remains);
-- `draw(stream, previous, fault, *parameters)`, from the `stream` of an `rng` (attr: its name). Each draw takes the one
-  before it as an argument, and the last is a root, so none is merged, dropped or moved past another;
-- `when(test, *operands)` (attr: a block of graph), which is computed only if the test holds, and is else zeros;
-- `scan`, or one of the `KERNELS`.
+Nodes are immutable and interned, so equal subexpressions are the same object.
 """
 
-import hashlib
+from __future__ import annotations
+
 import math
 import weakref
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from mcmc_engine.compiler.functions.request import Obstacle
+from mcmc_engine.compiler.graph.kinds import Kind, Shape
+from mcmc_engine.compiler.graph.ranges import UNBOUNDED, Range
+from mcmc_engine.compiler.graph.uses import Exposure, Use
 
-Shape = tuple[int, ...]
+Operand: TypeAlias = "Node | np.ndarray | np.generic | float"
 
-DTYPES = {"b": np.dtype(bool), "i": np.dtype(np.int64), "f": np.dtype(float)}
-REDUCTIONS = ("sum", "max", "prod")
-KERNELS = ("cholesky", "solve_lower", "solve", "slogdet", "sum_log")
+PRIMITIVES: dict[str, Primitive] = {}  # Every operation, by name.
 
-_INTERNED: "weakref.WeakValueDictionary[Hashable, Node]" = weakref.WeakValueDictionary()
-_OBSERVER: "ContextVar[Callable[[Node], None] | None]" = ContextVar("observer", default=None)
-
-
-class Draw(NamedTuple):
-    """The attribute of a `draw` node."""
-
-    kernel: Any
-    variates: int | None  # How many the kernel is asked for at once, or None if it is called for each element.
+_INTERNED: weakref.WeakValueDictionary[Hashable, Node] = weakref.WeakValueDictionary()
+_OBSERVER: ContextVar[Callable[[Node], None] | None] = ContextVar("observer", default=None)
 
 
-def _operator(name: str, reflected: bool = False) -> Callable[..., "Node"]:
-    def method(*operands: Any) -> "Node":
-        from mcmc_engine.compiler.graph import build
+class MissingRule(NotImplementedError):
+    def __init__(self, primitive: Primitive, purpose: str) -> None:
+        super().__init__(f"the operation `{primitive.name}` has no rule for {purpose}")
 
-        return build.apply(name, *(operands[::-1] if reflected else operands))
+
+class Share(NamedTuple):
+    """What an operation adds to the adjoint of one of its arguments, before broadcasting is undone."""
+
+    argument: Node
+    adjoint: Node
+    use: Use  # How the result depends on the argument, by this way.
+    places: Node | None = None  # The flat indices at which it is added, if it is not added to every element.
+
+
+class Reading(NamedTuple):
+    """Element `readers[k]` of a node reads element `places[k]` of its argument. With None, each may read all."""
+
+    argument: Node
+    readers: np.ndarray | None = None
+    places: np.ndarray | None = None
+
+
+class Chain(Protocol):
+    """What the pass that differentiates offers to a pullback."""
+
+    active: Collection[Node]  # The nodes that depend on what the gradient is taken in.
+
+    def times(self, adjoint: Node, derivative: Node, exposure: Exposure) -> Node:
+        """Their product, which is 0 wherever the adjoint is."""
+
+    def through_elementwise(self, node: Node, adjoint: Node, use: Use) -> Iterable[Share]:
+        """The pullback that follows from the derivatives of an elementwise operation."""
+
+
+class Primitive:
+    """An operation, with its rules. A rule that it lacks raises `MissingRule`, unless a default is always right.
+
+    Calling a primitive, or the function beside it, builds a node and works out its shape. The back end emits a node by
+    the class of its primitive.
+    """
+
+    is_linear = False  # In its first argument.
+    is_discontinuous = False  # Whether the last bit of an argument can change the result by far more.
+    is_costly = False  # To compile.
+
+    def __init__(self, name: str) -> None:
+        if name in PRIMITIVES:
+            raise ValueError(f"there is already an operation named {name}")
+        self.name = name
+        PRIMITIVES[name] = self
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def evaluate(self, node: Node, values: Sequence[np.ndarray]) -> np.ndarray:
+        """The node's values in NumPy, from those of its arguments."""
+        raise MissingRule(self, "evaluation")
+
+    def rebuild(self, node: Node, args: Sequence[Node]) -> Node:
+        """The same operation on other arguments of the same shapes."""
+        raise MissingRule(self, "rebuilding")
+
+    def pull_back(self, node: Node, adjoint: Node, use: Use, chain: Chain) -> Iterable[Share]:
+        """The share of each argument in the node's adjoint."""
+        raise MissingRule(self, "its gradient")
+
+    def batch(self, node: Node, args: Sequence[Node], length: int) -> Node:
+        """The node for many cases, along a new last axis. Each argument is a scalar, or has that axis, perhaps as 1."""
+        raise MissingRule(self, "batching")
+
+    def readings(self, node: Node) -> Iterable[Reading]:
+        """Which of its elements read which elements of its arguments."""
+        raise MissingRule(self, "the elements that it reads")
+
+    def row_arguments(self, node: Node) -> list[Node]:
+        """The arguments of which each row reads the same row and no other. To give none only hinders folding."""
+        return []
+
+    def on_rows(self, node: Node, args: Sequence[Node], shape: Shape) -> Node:
+        """The node on chosen rows of its `row_arguments`, which give it this shape."""
+        raise MissingRule(self, "choosing rows")
+
+    def bounds(self, node: Node, arguments: Sequence[Range]) -> Range:
+        """The range of its values, without the poles and NaNs that it inherits. To give none only costs guards."""
+        return UNBOUNDED
+
+
+def _operator(name: str, reflected: bool = False) -> Callable[..., Node]:
+    """The primitives are made of nodes, so a node finds its operators by name."""
+
+    def method(*operands: Operand) -> Node:
+        primitive: Any = PRIMITIVES[name]
+        return primitive(*reversed(operands)) if reflected else primitive(*operands)
 
     return method
 
 
 class Node:
-    """Build these with the functions in `build`. `==` is identity; the other operators make nodes."""
+    """`attr` holds what else its primitive needs, and `value` is None unless it is a constant.
 
-    __slots__ = ("__weakref__", "args", "attr", "kind", "op", "shape", "size", "value")
+    `==` is identity. The other operators make nodes.
+    """
+
+    __slots__ = ("__weakref__", "args", "attr", "kind", "primitive", "shape", "size", "value")
     __array_ufunc__ = None
 
-    def __init__(self, op: str, args: tuple["Node", ...], shape: Shape, kind: str, attr: Any, value: Any) -> None:
-        self.op, self.args, self.shape, self.kind, self.attr, self.value = op, args, shape, kind, attr, value
-        self.size = math.prod(shape)
+    def __init__(
+        self, primitive: Primitive, args: tuple[Node, ...], shape: Shape, kind: Kind, attr: Any, value: Any
+    ) -> None:
+        self.primitive, self.args, self.attr, self.value = primitive, args, attr, value
+        self.shape, self.size, self.kind = shape, math.prod(shape), kind
+
+    def __repr__(self) -> str:
+        return f"<{self.primitive.name} {self.kind}{list(self.shape)}>"
 
     @property
     def ndim(self) -> int:
         return len(self.shape)
 
-    __add__, __radd__ = _operator("add"), _operator("add", True)
-    __sub__, __rsub__ = _operator("subtract"), _operator("subtract", True)
-    __mul__, __rmul__ = _operator("multiply"), _operator("multiply", True)
-    __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", True)
-    __lt__, __gt__ = _operator("less"), _operator("less", True)
-    __le__, __ge__ = _operator("less_equal"), _operator("less_equal", True)
+    @property
+    def is_constant(self) -> bool:
+        return self.value is not None
+
+    __add__, __radd__ = _operator("add"), _operator("add", reflected=True)
+    __sub__, __rsub__ = _operator("subtract"), _operator("subtract", reflected=True)
+    __mul__, __rmul__ = _operator("multiply"), _operator("multiply", reflected=True)
+    __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", reflected=True)
+    __lt__, __gt__ = _operator("less"), _operator("less", reflected=True)
+    __le__, __ge__ = _operator("less_equal"), _operator("less_equal", reflected=True)
     __and__, __or__, __invert__ = _operator("logical_and"), _operator("logical_or"), _operator("logical_not")
     __neg__, __abs__ = _operator("negative"), _operator("absolute")
 
 
-def make(op: str, args: Sequence[Node], shape: Shape, kind: str, attr: Hashable = None, value: Any = None) -> Node:
+def make(
+    primitive: Primitive,
+    args: Sequence[Node],
+    shape: Shape,
+    kind: Kind,
+    attr: Hashable = None,
+    value: np.ndarray | None = None,
+) -> Node:
     # A live node keeps its arguments alive, so their ids cannot be reused while its entry exists.
-    key = (op, tuple(map(id, args)), shape, kind, attr)
+    key = (primitive, tuple(map(id, args)), shape, kind, attr)
     node = _INTERNED.get(key)
     if node is None:
-        node = _INTERNED[key] = Node(op, tuple(args), shape, kind, attr, value)
+        node = _INTERNED[key] = Node(primitive, tuple(args), shape, kind, attr, value)
     if observer := _OBSERVER.get():
         observer(node)
     return node
@@ -95,48 +187,10 @@ def observed(observer: Callable[[Node], None]) -> Iterator[None]:
         _OBSERVER.reset(token)
 
 
-def kind_of(dtype: np.dtype) -> str:
-    if dtype.kind not in "biuf":
-        raise Obstacle(f"values of type {dtype} cannot be traced")
-    return "i" if dtype.kind == "u" else dtype.kind
-
-
-def stored(values: Any) -> Node:
-    """A constant that holds exactly these values, in an array of its own."""
-    array = np.asarray(values)
-    kind = kind_of(array.dtype)
-    array = np.array(array, DTYPES[kind], order="C")
-    array.flags.writeable = False
-    digest = array.tobytes() if array.size < 8 else hashlib.sha256(array.data).digest()
-    return make("constant", (), array.shape, kind, digest, array)
-
-
-def known(node: Node) -> Any:
-    """The node's values if they depend on data alone, or else None."""
-    if node.op == "broadcast" and node.args[0].op == "constant":
-        return np.broadcast_to(node.args[0].value, node.shape)
-    return node.value
-
-
-def is_number(node: Node, number: float) -> bool:
-    return node.op == "constant" and node.size == 1 and node.value.item() == number
-
-
-def positions(shape: Shape) -> np.ndarray:
-    """The flat index of each element."""
-    return np.arange(math.prod(shape)).reshape(shape)
-
-
-def is_reshape(node: Node) -> bool:
-    if node.op != "take" or node.size != node.args[0].size:
-        return False
-    return np.array_equal(node.args[1].value, positions(node.shape))
-
-
 def ordered(roots: Iterable[Node], children: Callable[[Node], Sequence[Node]] = lambda node: node.args) -> list[Node]:
     """Every node below the roots, each after its arguments. The order depends on the graph's structure alone."""
     done: dict[Node, None] = {}
-    pending = [(root, False) for root in roots][::-1]
+    pending = [(root, False) for root in reversed(list(roots))]
     while pending:
         node, expanded = pending.pop()
         if expanded:

@@ -2,55 +2,59 @@
 
 from collections.abc import Sequence
 
-from mcmc_engine.compiler.graph import build
-from mcmc_engine.compiler.graph.build import apply, total, where
-from mcmc_engine.compiler.graph.node import Node
-from mcmc_engine.compiler.passes.folding import compared
-from mcmc_kernels.maths.special import log1pmx_series
+import numpy as np
+
+from mcmc_engine.compiler.graph.elementwise import Elementwise, multiply, rounded_product, square, where
+from mcmc_engine.compiler.graph.leaves import Opaque, finish
+from mcmc_engine.compiler.graph.maths import log, log1p, logaddexp, softplus, split_logaddexp, split_softplus
+from mcmc_engine.compiler.graph.node import Node, Primitive
+from mcmc_engine.compiler.graph.reductions import is_total, total
+from mcmc_engine.compiler.graph.rewriting import rewrite
+from mcmc_engine.compiler.passes.rounding import compared
 
 _FEWEST_FACTORS = 8
 
 
-def _corner(op: str, args: Sequence[Node]) -> tuple[Node, Node]:
-    """`softplus` or `logaddexp` as a maximum and an `e` between 0 and 1, of which `log1p(e)` is to be added."""
-    if op == "softplus":
-        return where(args[0] > 0, args[0], 0.0), apply("decay", args[0])
-    return where(args[0] > args[1], *args), apply("decay", apply("gap", *args))
+class SumOfLogs(Opaque):
+    """The sum of the logs of an array, with one `log` for each block of factors."""
+
+    def __call__(self, factors: Node) -> Node:
+        return finish(self, [factors], (), "f")
+
+    def evaluate(self, node: Node, values: Sequence[np.ndarray]) -> np.ndarray:
+        return np.log(values[0]).sum()
 
 
-def _sum_of_logs(x: Node) -> Node:
-    return build.finish("sum_log", [x], (), "f")
+sum_of_logs = SumOfLogs("sum_of_logs")
 
 
-def _expand(node: Node, args: list[Node], exact: set[Node], operands: dict[Node, list[Node]]) -> Node | None:
-    operands[node] = args
-    if node.op in ("softplus", "logaddexp"):
-        top, small = _corner(node.op, args)
-        return top + apply("log1p", small)
-    if node.op == "log1pmx":
-        return log1pmx_series(args[0])
-    if node.op == "expit":
-        x, small = args[0], apply("decay", args[0])
-        return (where(x.args[0] > 0, small, 1.0) if x.op == "negative" else where(x > 0, 1.0, small)) * (
-            1 / (1 + small)
-        )
-    if node.op in ("multiply", "square") and node.kind == "f" and node in exact:
-        return apply("rounded", args[0], args[-1])
-    if node.op == "sum" and node.size == 1 and args[0].size > _FEWEST_FACTORS:
-        op, inner = node.args[0].op, operands[node.args[0]]
-        if op == "log":
-            return _sum_of_logs(inner[0])
-        if op in ("softplus", "logaddexp"):
-            top, small = _corner(op, inner)
-            return total(top) + _sum_of_logs(1 + small)
-        if op == "log1p":
-            x = inner[0]
-            lost = (x - ((1 + x) - 1)) * (1 / (1 + x))
-            return _sum_of_logs(1 + x) + total(where(abs(lost) < 1, lost, 0.0))
+def _merged_logs(primitive: Primitive, args: Sequence[Node]) -> Node | None:
+    """The sum of an operation on these arguments, if it is a logarithm."""
+    if primitive is log:
+        return sum_of_logs(args[0])
+    if primitive is log1p:
+        (x,) = args
+        lost = (x - ((1 + x) - 1)) * (1 / (1 + x))
+        return sum_of_logs(1 + x) + total(where(abs(lost) < 1, lost, 0.0))
+    if primitive in (softplus, logaddexp):
+        largest, small = split_softplus(*args) if primitive is softplus else split_logaddexp(*args)
+        return total(largest) + sum_of_logs(1 + small)
     return None
 
 
 def expand(roots: Sequence[Node]) -> list[Node]:
     exact = compared(roots)
-    operands: dict[Node, list[Node]] = {}
-    return build.rewrite(roots, lambda node, args: _expand(node, args, exact, operands))
+    new_arguments: dict[Node, list[Node]] = {}
+
+    def rule(node: Node, args: list[Node]) -> Node | None:
+        primitive, new_arguments[node] = node.primitive, args
+        if isinstance(primitive, Elementwise) and primitive.expand:
+            return primitive.expand(*args)
+        if primitive in (multiply, square) and node.kind == "f" and node in exact:
+            return rounded_product(args[0], args[-1])
+        if is_total(node) and args[0].size > _FEWEST_FACTORS:
+            (terms,) = node.args
+            return _merged_logs(terms.primitive, new_arguments[terms])
+        return None
+
+    return rewrite(roots, rule)

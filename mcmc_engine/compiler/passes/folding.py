@@ -1,116 +1,145 @@
 """Exact algebra on sums over fixed data, done before differentiation so that the gradient gains as well."""
 
 from collections.abc import Iterator, Sequence
+from enum import Enum, auto
+from typing import NamedTuple
 
 import numpy as np
 
-from mcmc_engine.compiler.graph import build
-from mcmc_engine.compiler.graph.node import Node, ordered
-from mcmc_engine.compiler.graph.operations import OPERATIONS
+from mcmc_engine.compiler.graph.elementwise import add, add_up, divide, multiply, negative, subtract, where
+from mcmc_engine.compiler.graph.indexing import TAKE, reshape, take
+from mcmc_engine.compiler.graph.leaves import CONSTANT, INPUT, as_node, core, is_finite_constant
+from mcmc_engine.compiler.graph.maths import exp, log
+from mcmc_engine.compiler.graph.node import Node
+from mcmc_engine.compiler.graph.reductions import is_total, sum_along, total
+from mcmc_engine.compiler.graph.rewriting import rebuild, rewrite
 from mcmc_engine.compiler.passes import rare, rows, squares
+from mcmc_engine.compiler.passes.rounding import compared
 
 LONG_RUN = 8  # Rows of one group, on average, from which contiguous sums beat scattered additions.
 _FEWEST_ROWS = 32
 _MOST_TERMS = 256
-_ARITHMETIC = {"add", "subtract", "multiply", "divide", "negative", "square", "absolute", "where"}
-_ARITHMETIC |= {"broadcast", "take", "scatter", "sum", "max"}
 
 
-def compared(roots: Sequence[Node]) -> set[Node]:
-    """The arithmetic whose last bit can flip a comparison, as in `k / 10 <= 0.3`. It must round as NumPy does.
+class Shortcut(Enum):
+    SQUARES = auto()  # Squared residuals became the means of groups and a QR factor.
+    REPEATS = auto()  # Rows that repeat became distinct rows and their counts.
+    RUNS = auto()  # Rows were sorted by group.
 
-    A draw compares its parameters with their limits.
-    """
 
-    def decisive(node: Node) -> bool:
-        if node.op in OPERATIONS and OPERATIONS[node.op].typing == "compare":
-            a, b = node.args
-            return a is not b and not any(side.op == "constant" and np.isinf(side.value).all() for side in (a, b))
-        return node.op in ("floor", "rint", "int", "fmod", "draw")
+class Fold(NamedTuple):
+    """What was done to one sum."""
 
-    tested = [argument for node in ordered(roots) if decisive(node) for argument in node.args]
-    return set(ordered(tested, lambda node: node.args if node.op in _ARITHMETIC else ()))
+    shortcut: Shortcut
+    rows: int
+    groups: int
 
 
 def _is_exact(node: Node) -> bool:
-    return node.size == 1 or node.op in ("constant", "input", "take")
+    return node.size == 1 or node.primitive in (CONSTANT, INPUT, TAKE)
+
+
+def _simpler_factor_first(a: Node, b: Node) -> tuple[Node, Node]:
+    return (b, a) if b.size == 1 or (b.is_constant and a.size > 1) else (a, b)
 
 
 def _terms(root: Node) -> Iterator[tuple[Node, Node]]:
     """Pairs of a scalar and an array, such that the sum of `root` is that of each scalar times its array's sum."""
-    one = build.as_node(1.0)
-    pending, count = [(one, one, root, root.size)], 0
+    one = as_node(1.0)
+    pending, count = [(one, one, root)], 0
     while pending:
-        scale, weight, node, size = pending.pop()
-        node, count = build.core(node), count + 1
-        op = node.op if node.size > 1 and count < _MOST_TERMS else None
-        a, b = (node.args[0], node.args[-1]) if node.args else (node, node)
-        if op == "multiply" and (b.size == 1 or (b.op == "constant" and a.size > 1)):
-            a, b = b, a
-        if op == "negative":
-            pending.append((-scale, weight, a, size))
+        scale, weight, node = pending.pop()
+        node, count = core(node), count + 1
+        primitive = node.primitive if node.size > 1 and count < _MOST_TERMS else None
+        if primitive is negative:
+            pending.append((-scale, weight, node.args[0]))
+            continue
         # In `y - mu` a large offset cancels exactly, row by row. It would not in the difference of two sums.
-        elif op in ("add", "subtract") and not (_is_exact(a) and _is_exact(b)):
-            pending += [(scale if op == "add" else -scale, weight, b, size), (scale, weight, a, size)]
-        elif op == "multiply" and a.size == 1 and (a.op != "constant" or np.isfinite(a.value).all()):
-            pending.append((scale * build.take(a, 0), weight, b, size))
-        elif op == "multiply" and a.op == "constant" and np.isfinite(a.value).all():
-            pending.append((scale, weight * a, b, size))
-        else:
-            term = build.core(weight * node)
-            yield scale * (size // term.size), term
+        if primitive in (add, subtract) and not all(map(_is_exact, node.args)):
+            left, right = node.args
+            pending += [(scale if primitive is add else -scale, weight, right), (scale, weight, left)]
+            continue
+        if primitive is multiply:
+            factor, rest = _simpler_factor_first(*node.args)
+            if factor.size == 1 and (not factor.is_constant or is_finite_constant(factor)):
+                pending.append((scale * take(factor, 0), weight, rest))
+                continue
+            if is_finite_constant(factor):
+                pending.append((scale, weight * factor, rest))
+                continue
+        term = core(weight * node)
+        yield scale * (root.size // term.size), term
 
 
-def _sum(term: Node) -> Node:
-    if term.size == 1 or term.op == "constant":
-        return build.total(term)
-    if term.ndim == 1 and (folded := squares.fold(term)):
-        return folded
+def _shortened_sum(term: Node) -> tuple[Node, Fold] | None:
+    if term.size == 1 or term.is_constant:
+        return None
     length = term.shape[0]
+    if term.ndim == 1 and (squared := squares.fold(term)):
+        folded, group_count = squared
+        return folded, Fold(Shortcut.SQUARES, length, group_count)
     if length < _FEWEST_ROWS or not (keys := rows.keys([term])):
-        return build.total(term)
-    indices, data = keys
-    if groups := rows.group([*indices, *data], length, length // 2):
+        return None
+    if groups := rows.group([*keys.indices, *keys.data], length, length // 2):
         counts = np.bincount(groups.labels).astype(float).reshape(-1, *(1,) * (term.ndim - 1))
-        return build.total(counts * rows.pick(term, groups.first))
-    for index in indices:
-        if index.ndim == 1 and len(np.unique(index)) * LONG_RUN <= length:
-            return build.total(rows.pick(term, np.argsort(index, kind="stable")))
-    return build.total(term)
+        return total(counts * rows.pick(term, groups.first)), Fold(Shortcut.REPEATS, length, len(counts))
+    for index in keys.indices:
+        if index.ndim == 1 and (group_count := len(np.unique(index))) * LONG_RUN <= length:
+            return total(rows.pick(term, np.argsort(index, kind="stable"))), Fold(Shortcut.RUNS, length, group_count)
+    return None
+
+
+def _is_positive_constant(node: Node) -> bool:
+    return is_finite_constant(node) and bool((node.value > 0).all())
 
 
 def _unlogged(node: Node, depth: int = 4) -> Node | None:
     """`log(node)` without the log, if the node is an exponential, perhaps scaled by data or behind guards."""
-    if node.op == "exp":
+    if node.primitive is exp:
         return node.args[0]
-    if node.op in ("where", "multiply") and depth:
-        *test, a, b = node.args
-        for fixed, other in ((a, b), (b, a)):
-            usable = fixed.op == "constant" and ((fixed.value > 0) & (fixed.value < np.inf)).all()
-            if usable and (inner := _unlogged(other, depth - 1)):
-                logs = (build.apply("log", fixed), inner)[:: 1 if fixed is a else -1]
-                return build.where(*test, *logs) if test else logs[0] + logs[1]
-    return None
+    if node.primitive not in (where, multiply) or not depth:
+        return None
+    *_, left, right = node.args
+    if _is_positive_constant(left) and (inner := _unlogged(right, depth - 1)):
+        left, right = log(left), inner
+    elif _is_positive_constant(right) and (inner := _unlogged(left, depth - 1)):
+        left, right = inner, log(right)
+    else:
+        return None
+    return where(node.args[0], left, right) if node.primitive is where else left + right
 
 
-def fold(roots: Sequence[Node]) -> list[Node]:
+def _by_reciprocal(node: Node, dividend: Node, divisor: Node) -> Node | None:
+    """A quotient as a product, if the reciprocal is data or is shared by many elements."""
+    if divisor.is_constant and node.size > 1:
+        magnitude = np.abs(divisor.value)
+        gains = ((magnitude > 1e-300) & (magnitude < 1e300)).all()
+    else:
+        gains = divisor.size < node.size
+    return dividend * (1 / divisor) if gains else None
+
+
+def fold(roots: Sequence[Node]) -> tuple[list[Node], list[Fold]]:
+    """The same values with less work, and the sums that were shortened. The densities must be formulas by now."""
     roots = rare.split_sums(roots)
-    exact = compared(roots)
+    exact, folds = compared(roots), []
+
+    def sum_of(term: Node) -> Node:
+        if shortened := _shortened_sum(term):
+            folds.append(shortened[1])
+            return shortened[0]
+        return total(term)
 
     def rule(node: Node, args: list[Node]) -> Node | None:
-        if node.op == "divide" and node not in exact:
-            divisor = build.core(args[1])
-            if divisor.op == "constant" and node.size > 1:
-                size = np.abs(divisor.value)
-                return args[0] * (1 / divisor) if ((size > 1e-300) & (size < 1e300)).all() else None
-            return args[0] * (1 / divisor) if divisor.size < node.size else None
-        if node.op == "log" and node not in exact:
+        if node.primitive is divide and node not in exact:
+            return _by_reciprocal(node, args[0], core(args[1]))
+        if node.primitive is log and node not in exact:
             return _unlogged(args[0])
-        if node.op == "sum" and node.size == 1 and node.kind == "f":
-            return build.add_up(scale * _sum(term) for scale, term in _terms(args[0]))
-        if node.op == "sum" and (product := squares.matrix_and_vector(build.rebuild(node, args))):
-            return build.reshape(squares.times_vector(*product), node.shape)
+        if is_total(node):
+            return add_up(scale * sum_of(term) for scale, term in _terms(args[0]))
+        if node.primitive is sum_along and (product := squares.matrix_and_vector(rebuild(node, args))):
+            return reshape(squares.times_vector(*product), node.shape)
         return None
 
     with np.errstate(all="ignore"):
-        return build.rewrite(roots, rule)
+        return rewrite(roots, rule), folds

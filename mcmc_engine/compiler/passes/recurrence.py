@@ -3,90 +3,132 @@
 A scan's state is one vector, and its result holds that vector before and after every step. Time is the last axis.
 """
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from mcmc_engine.compiler.functions.request import Obstacle
-from mcmc_engine.compiler.graph import build
-from mcmc_engine.compiler.graph.node import KERNELS, REDUCTIONS, Node, Shape, depending, make, ordered, positions
-from mcmc_engine.compiler.graph.operations import OPERATIONS
+from mcmc_engine.compiler.graph.densities import with_formulas
+from mcmc_engine.compiler.graph.elementwise import Elementwise, masked
+from mcmc_engine.compiler.graph.evaluation import run_nodes
+from mcmc_engine.compiler.graph.indexing import reshape, take
+from mcmc_engine.compiler.graph.leaves import SLOT, Opaque, finish, placeholder, positions
+from mcmc_engine.compiler.graph.node import Chain, Node, Share, depending, make, ordered
+from mcmc_engine.compiler.graph.reductions import sum_along
+from mcmc_engine.compiler.graph.rewriting import rewrite, substitute
+from mcmc_engine.compiler.graph.uses import UNUSED, Exposure, Use
+from mcmc_engine.compiler.passes.batching import batched
+from mcmc_engine.compiler.passes.chain_rule import ChainRule
+from mcmc_engine.compiler.passes.gradient import pull_back
+
+T = TypeVar("T")
 
 
-class Loop(NamedTuple):
-    """The attribute of a `scan` node, whose arguments are the first state, the sequences and then the invariants."""
+class Recurrence(NamedTuple):
+    """The attribute of a scan, whose arguments are the first state, the sequences and then the invariants."""
 
     body: Node  # The next state.
     slots: tuple[Node, ...]  # What the body calls each argument, or its value at one step.
     sequences: int
     reverse: bool  # Whether the first state is the last column, and the steps run from the end.
 
-
-def placeholder(shape: Shape, kind: str = "f") -> Node:
-    return make("slot", (), shape, kind, object())
-
-
-def _with_time(node: Node) -> Node:
-    return build.reshape(node, (*node.shape, 1)) if node.ndim else node
+    def split(self, items: Sequence[T]) -> tuple[T, Sequence[T], Sequence[T]]:
+        """Of an item for each argument: that of the state, those of the sequences, and those of the invariants."""
+        return items[0], items[1 : 1 + self.sequences], items[1 + self.sequences :]
 
 
-def _batched(node: Node, args: list[Node], steps: int) -> Node:
-    """`node` at every step, from arguments that have a last axis of length `steps` or 1, or are scalars."""
-
-    def spread(index: Node) -> Node:
-        return index * steps + np.arange(steps)
-
-    if node.op in OPERATIONS:
-        return build.apply(node.op, *args)
-    if node.op == "broadcast":
-        return args[0]
-    if node.op in REDUCTIONS:
-        return build.reshape(build.reduce(node.op, args[0], node.attr), (*node.shape, steps))
-    if node.op == "take":
-        return build.take(args[0], spread(args[1]) if args[0].shape[-1] == steps else args[1])
-    if node.op == "scatter":
-        return build.scatter((*node.shape, steps), zip(args[::2], map(spread, args[1::2]), strict=True))
-    if node.op in KERNELS:
-        stacks = (build.rearrange(item, lambda index: np.moveaxis(index, -1, 0)) for item in args)
-        return build.rearrange(build.kernel(node.op, *stacks), lambda index: np.moveaxis(index, 0, -1))
-    raise Obstacle("a scan inside a scan cannot be traced")
+def steps_of(states: Node) -> int:
+    return states.shape[1] - 1
 
 
-def over_time(roots: Sequence[Node], sequences: Mapping[Node, Node], steps: int) -> list[Node]:
-    """The roots at every step, given the values that some placeholders take at every step."""
-    new = dict(sequences)
-    for node in ordered(roots):
-        if node not in new and any(argument in new for argument in node.args):
-            args = [new.get(argument) or _with_time(argument) for argument in node.args]
-            new[node] = build.broadcast(_batched(node, args, steps), (*node.shape, steps))
-    return [new.get(root) or build.broadcast(_with_time(root), (*root.shape, steps)) for root in roots]
+class Scan(Opaque):
+    def evaluate(self, node: Node, values: Sequence[np.ndarray]) -> np.ndarray:
+        recurrence: Recurrence = node.attr
+        nodes, states, steps = ordered([recurrence.body]), np.empty(node.shape), steps_of(node)
+        given = dict(zip(recurrence.slots, values, strict=True))
+        state, timed, _ = recurrence.split(recurrence.slots)
+        sequences = {slot: given[slot] for slot in timed}
+        states[:, steps if recurrence.reverse else 0] = given[state]
+        for t in reversed(range(steps)) if recurrence.reverse else range(steps):
+            given |= {slot: sequence[..., t] for slot, sequence in sequences.items()}
+            given[state] = run_nodes(nodes, given)[recurrence.body]
+            states[:, t if recurrence.reverse else t + 1] = given[state]
+        return states
+
+    def pull_back(self, node: Node, adjoint: Node, use: Use, chain: Chain) -> Iterable[Share]:
+        """The adjoint of the state is a scan in the other direction. All the others follow from it without a loop."""
+        recurrence: Recurrence = node.attr
+        reverse, steps = recurrence.reverse, steps_of(node)
+        slots = [placeholder(slot.shape, slot.kind) for slot in recurrence.slots]
+        (body,) = substitute([recurrence.body], dict(zip(recurrence.slots, slots, strict=True)))
+        state, timed, fixed = recurrence.split(slots)
+        _, sequences, invariants = recurrence.split(node.args)
+
+        # The adjoint of a state is what the later steps give it, and what it gets directly as a part of the result.
+        later, direct = placeholder(body.shape), placeholder(body.shape)
+        pulled = substitute(pull_back(body, later, slots, UNUSED), dict(zip(fixed, invariants, strict=True)))
+        of_state, *of_others = _without_needless_guards(pulled)
+        by_step = {state: states_before(node, reverse), **dict(zip(timed, sequences, strict=True))}
+        by_step[direct] = states_before(adjoint, reverse)
+        columns = positions(node.shape)
+        first_column, last_column = (columns[:, -1], columns[:, 0]) if reverse else (columns[:, 0], columns[:, -1])
+        of_states = scan(take(adjoint, last_column), later, of_state + direct, by_step, steps, not reverse)
+
+        by_step[later] = states_before(of_states, not reverse)
+        of_others = batched(of_others, by_step, steps)
+        of_sequences, of_invariants = of_others[: len(timed)], map(_over_all_steps, of_others[len(timed) :])
+        adjoints = [take(of_states, first_column), *of_sequences, *of_invariants]
+        return [Share(argument, item, UNUSED) for argument, item in zip(node.args, adjoints, strict=True)]
+
+    def batch(self, node: Node, args: Sequence[Node], length: int) -> Node:
+        raise Obstacle("a scan inside a scan cannot be traced")
+
+
+SCAN = Scan("scan")
+
+
+def _over_all_steps(node: Node) -> Node:
+    return reshape(sum_along(node, [node.ndim - 1]), node.shape[:-1])
+
+
+def _without_needless_guards(roots: Sequence[Node]) -> list[Node]:
+    """Nothing is known of a placeholder, so the values that replace it may not need the guards that it did."""
+    chain = ChainRule(())
+
+    def rule(node: Node, args: list[Node]) -> Node | None:
+        if node.primitive is masked and not chain.needs_guard(args[1], node.size, Exposure.UNUSED):
+            return args[0] * args[1]
+        return None
+
+    return rewrite(roots, rule)
 
 
 def scan(first: Node, state: Node, body: Node, sequences: Mapping[Node, Node], steps: int, reverse: bool) -> Node:
     """Iterate `body`, an expression in the placeholder `state` and in those that are the keys of `sequences`."""
+    (body,) = with_formulas([body])  # No pass looks for densities inside a loop.
     nodes = ordered([body])
     inside, timed = depending(nodes, [state]), depending(nodes, sequences)
     used = [argument for node in nodes if node in inside for argument in node.args] + [body]
-    outside = [node for node in dict.fromkeys(used) if node not in inside and node.op != "constant"]
+    outside = [node for node in dict.fromkeys(used) if node not in inside and not node.is_constant]
     varying, fixed = [node for node in outside if node in timed], [node for node in outside if node not in timed]
     passed = [state, *varying, *fixed]
-    slots = tuple(make("slot", (), node.shape, node.kind, k) for k, node in enumerate(passed))
-    (body,) = build.substitute([body], dict(zip(passed, slots, strict=True)))
-    args = [first, *over_time(varying, sequences, steps), *fixed]
-    return build.finish("scan", args, (state.size, steps + 1), "f", Loop(body, slots, len(varying), reverse))
+    slots = tuple(make(SLOT, (), node.shape, node.kind, k) for k, node in enumerate(passed))
+    (body,) = substitute([body], dict(zip(passed, slots, strict=True)))
+    args = [first, *batched(varying, sequences, steps), *fixed]
+    return finish(SCAN, args, (state.size, steps + 1), "f", Recurrence(body, slots, len(varying), reverse))
 
 
 def states_before(states: Node, reverse: bool) -> Node:
     """The state that each step starts from."""
-    return build.take(states, positions(states.shape)[:, 1:] if reverse else positions(states.shape)[:, :-1])
+    return take(states, positions(states.shape)[:, 1:] if reverse else positions(states.shape)[:, :-1])
 
 
-def accumulate(op: str, node: Node, axis: int) -> Node:
+def accumulate(operation: Elementwise, node: Node, axis: int) -> Node:
     """Running results of a binary operation on floats along an axis."""
     index = np.moveaxis(positions(node.shape), axis, -1)
     rows = index.reshape(-1, index.shape[-1])
     state, item = placeholder((len(rows),)), placeholder((len(rows),))
-    body, rest = build.apply(op, state, item), {item: build.take(node, rows[:, 1:])}
-    states = scan(build.take(node, rows[:, 0]), state, body, rest, rows.shape[1] - 1, False)
-    return build.take(states, np.moveaxis(positions(index.shape), -1, axis))
+    first, rest = take(node, rows[:, 0]), take(node, rows[:, 1:])
+    states = scan(first, state, operation(state, item), {item: rest}, rows.shape[1] - 1, reverse=False)
+    return take(states, np.moveaxis(positions(index.shape), -1, axis))

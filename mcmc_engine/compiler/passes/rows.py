@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcmc_engine.compiler.graph import build
-from mcmc_engine.compiler.graph.node import REDUCTIONS, Node, is_reshape, ordered
-from mcmc_engine.compiler.graph.operations import OPERATIONS
+from mcmc_engine.compiler.graph.indexing import TAKE, rearrange
+from mcmc_engine.compiler.graph.leaves import BROADCAST
+from mcmc_engine.compiler.graph.node import Node, ordered
 
 
 class Groups(NamedTuple):
@@ -17,31 +17,30 @@ class Groups(NamedTuple):
     labels: np.ndarray  # The group of each row.
 
 
-def _by_row(node: Node) -> list[Node]:
-    """The arguments of which each row of this node reads the same row and no other."""
-    rowwise = node.op in OPERATIONS or node.op == "broadcast" or (node.op in REDUCTIONS and 0 not in node.attr)
-    if rowwise:
-        return [item for item in node.args if item.ndim == node.ndim and item.shape[0] == node.shape[0]]
-    if node.op == "take" and node.args[0].shape[:1] == node.shape[:1] and is_reshape(node):
-        return [node.args[0]]
-    return []
+class Keys(NamedTuple):
+    """What determines each row of an expression."""
+
+    indices: list[np.ndarray]  # Into values that depend on parameters.
+    data: list[np.ndarray]
 
 
-def _leaves(roots: Sequence[Node]) -> list[Node]:
-    return [node for node in ordered(roots, _by_row) if not _by_row(node) and node.op != "broadcast"]
+def _row_arguments(node: Node) -> list[Node]:
+    return node.primitive.row_arguments(node)
 
 
-def keys(roots: Sequence[Node]) -> tuple[list[np.ndarray], list[np.ndarray]] | None:
-    """The indices and the other data that determine each row, or None if each row has parameters of its own."""
-    indices, data = [], []
-    for leaf in _leaves(roots):
-        if leaf.op == "constant":
-            data.append(leaf.value)
-        elif leaf.op == "take" and leaf.args[1].op == "constant":
-            indices.append(leaf.args[1].value)
+def keys(roots: Sequence[Node]) -> Keys | None:
+    """It is None if each row has parameters of its own."""
+    found = Keys([], [])
+    for node in ordered(roots, _row_arguments):
+        if _row_arguments(node) or node.primitive is BROADCAST:
+            continue
+        if node.is_constant:
+            found.data.append(node.value)
+        elif node.primitive is TAKE and node.args[1].is_constant:
+            found.indices.append(node.args[1].value)
         else:
             return None
-    return indices, data
+    return found
 
 
 def group(columns: Sequence[np.ndarray], rows: int, most: int) -> Groups | None:
@@ -62,17 +61,11 @@ def group(columns: Sequence[np.ndarray], rows: int, most: int) -> Groups | None:
 def pick(root: Node, rows: np.ndarray) -> Node:
     """`root[rows]`, computed from those rows of its data."""
     new: dict[Node, Node] = {}
-    for node in ordered([root], _by_row):
-        own, shape = _by_row(node), (len(rows), *node.shape[1:])
-        args = [new[item] if item in own else item for item in node.args]
-        if node.op == "broadcast":
-            new[node] = build.broadcast(args[0], shape)
-        elif not own:
-            new[node] = build.rearrange(node, lambda index: index[rows])
-        elif node.op == "take":
-            new[node] = build.reshape(args[0], shape)
-        elif node.op in REDUCTIONS:
-            new[node] = build.reduce(node.op, args[0], node.attr)
+    for node in ordered([root], _row_arguments):
+        own = _row_arguments(node)
+        if own or node.primitive is BROADCAST:
+            args = [new[item] if item in own else item for item in node.args]
+            new[node] = node.primitive.on_rows(node, args, (len(rows), *node.shape[1:]))
         else:
-            new[node] = build.apply(node.op, *args)
+            new[node] = rearrange(node, lambda index: index[rows])
     return new[root]

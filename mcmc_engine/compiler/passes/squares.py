@@ -15,8 +15,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcmc_engine.compiler.graph import build
-from mcmc_engine.compiler.graph.node import Node, is_reshape, known, ordered, stored
+from mcmc_engine.compiler.graph.elementwise import add, add_up, divide, multiply, negative, square, subtract
+from mcmc_engine.compiler.graph.indexing import is_reshape, reshape, take
+from mcmc_engine.compiler.graph.leaves import BROADCAST, as_node, broadcast, core, known, stored
+from mcmc_engine.compiler.graph.node import Node, ordered
+from mcmc_engine.compiler.graph.reductions import sum_along, total
 from mcmc_engine.compiler.passes import rows
 
 _FEW_COLUMNS = 8
@@ -31,27 +34,29 @@ class Linear(NamedTuple):
 
 def matrix_and_vector(node: Node) -> tuple[np.ndarray, Node] | None:
     """The factors of a node that is `matrix @ vector`, as a column, where the matrix is data."""
-    if node.op == "sum" and node.ndim == 2 and node.attr == (1,) and node.args[0].op == "multiply":
+    if node.primitive is sum_along and node.ndim == 2 and node.attr == (1,) and node.args[0].primitive is multiply:
         product = node.args[0]
-        for matrix, vector in (product.args, product.args[::-1]):
-            if matrix.op == "constant" and matrix.shape == product.shape and vector.size == vector.shape[-1] > 1:
-                return matrix.value, build.reshape(vector, (vector.size,))
+        left, right = product.args
+        for matrix, vector in ((left, right), (right, left)):
+            if matrix.is_constant and matrix.shape == product.shape and vector.size == vector.shape[-1] > 1:
+                return matrix.value, reshape(vector, (vector.size,))
     return None
 
 
 def times_vector(matrix: np.ndarray, vector: Node) -> Node:
     """A few columns are added one by one, which joins the loop over the rows. More get a loop of their own."""
     if vector.size == 1 or vector.size <= _FEW_COLUMNS < len(matrix):
-        return build.add_up(build.take(vector, k) * matrix[:, k] for k in range(vector.size))
-    return build.reshape(build.reduce("sum", vector * matrix, [1]), (len(matrix),))
+        return add_up(take(vector, k) * matrix[:, k] for k in range(vector.size))
+    return reshape(sum_along(vector * matrix, [1]), (len(matrix),))
 
 
 def _linear_operands(node: Node) -> list[Node]:
-    if node.size == 1 or node.op not in ("add", "subtract", "negative", "multiply", "broadcast"):
+    if node.size == 1 or node.primitive not in (add, subtract, negative, multiply, BROADCAST):
         return []
-    if node.op == "multiply":
-        for factor, other in (node.args, node.args[::-1]):
-            if factor.size == 1 or factor.op == "constant":
+    if node.primitive is multiply:
+        left, right = node.args
+        for factor, other in ((left, right), (right, left)):
+            if factor.size == 1 or factor.is_constant:
                 return [other]
         return []
     return list(node.args)
@@ -59,7 +64,7 @@ def _linear_operands(node: Node) -> list[Node]:
 
 def _scaled(form: Linear, factor: Node) -> Linear:
     rest = form.rest and form.rest * factor
-    if factor.op == "constant":
+    if factor.is_constant:
         return Linear({node: matrix * factor.value.reshape(-1, 1) for node, matrix in form.columns.items()}, rest)
     return Linear({node * factor: matrix for node, matrix in form.columns.items()}, rest)
 
@@ -71,22 +76,23 @@ def _added(a: Linear, b: Linear) -> Linear:
 
 def _linear(root: Node) -> Linear:
     forms: dict[Node, Linear] = {}
-    one = build.as_node(1.0)
+    one = as_node(1.0)
     for node in ordered([root], _linear_operands):
         operands = _linear_operands(node)
-        if node.op == "constant":
+        if node.is_constant:
             form = Linear({one: np.broadcast_to(node.value, root.shape)[:, None].astype(float)}, None)
         elif node.size == 1:
-            form = Linear({build.take(node, 0): np.ones((root.size, 1))}, None)
+            form = Linear({take(node, 0): np.ones((root.size, 1))}, None)
         elif is_reshape(node) and (product := matrix_and_vector(node.args[0])):
             form = Linear({product[1]: product[0]}, None)
         elif not operands:
             form = Linear({}, node)
-        elif node.op == "multiply":
-            form = _scaled(forms[operands[0]], node.args[operands[0] is node.args[0]])
+        elif node.primitive is multiply:
+            (scaled,), (left, right) = operands, node.args
+            form = _scaled(forms[scaled], right if scaled is left else left)
         else:
             last = forms[operands[-1]]
-            form = _scaled(last, -one) if node.op in ("subtract", "negative") else last
+            form = _scaled(last, -one) if node.primitive in (subtract, negative) else last
             form = _added(forms[operands[0]], form) if len(operands) == 2 else form
         forms[node] = form
     return forms[root]
@@ -97,20 +103,20 @@ def _factors(term: Node) -> list[Node]:
     pending = [term]
     found: list[Node] = []
     while pending:
-        node = build.core(pending.pop())
-        op = node.op if node.size > 1 and len(pending) + len(found) < _MOST_FACTORS else None
-        if op in ("multiply", "square"):
+        node = core(pending.pop())
+        primitive = node.primitive if node.size > 1 and len(pending) + len(found) < _MOST_FACTORS else None
+        if primitive in (multiply, square):
             pending += [node.args[0], node.args[-1]]
-        elif op in ("negative", "divide"):
+        elif primitive in (negative, divide):
             pending.append(node.args[0])
-            found.append(build.as_node(-1.0) if op == "negative" else build.core(1 / node.args[1]))
+            found.append(as_node(-1.0) if primitive is negative else core(1 / node.args[1]))
         else:
             found.append(node)
     return found
 
 
 def _product(factors: Iterable[Node]) -> Node:
-    return math.prod(factors, start=build.as_node(1.0))
+    return math.prod(factors, start=as_node(1.0))
 
 
 def _split_squares(scalars: list[Node]) -> tuple[Node, Node]:
@@ -125,29 +131,45 @@ def _is_extreme(data: np.ndarray) -> bool:
     return bool(largest > 1e50 or 0 < largest < 1e-50)
 
 
-def fold(term: Node) -> Node | None:
-    """The sum of a vector that is weights times a squared residual, or None if that is not so or gains nothing."""
+class _Weighted(NamedTuple):
+    """A squared residual, and the factors that multiply it."""
+
+    residual: Node
+    scalars: list[Node]
+    weights: np.ndarray  # From the data.
+    by_group: Node  # Other functions of the parameters.
+
+
+def _as_weighted_square(term: Node) -> _Weighted | None:
     factors = _factors(term)
-    squared = [node for node in factors if node.size > 1 and node.op != "constant" and factors.count(node) >= 2]
+    squared = [node for node in factors if node.size > 1 and not node.is_constant and factors.count(node) >= 2]
     if not squared:
         return None
-    residual = next((node for node in squared if node.op in ("add", "subtract")), squared[-1])
+    residual = next((node for node in squared if node.primitive in (add, subtract)), squared[-1])
     factors.remove(residual)
     factors.remove(residual)
-    scalars, weights, by_group = [], np.ones(term.size), build.as_node(1.0)
+    scalars, weights, by_group = [], np.ones(term.size), as_node(1.0)
     for node in factors:
         if node.size == 1:
-            scalars.append(build.take(node, 0))
-        elif node.op == "constant":
+            scalars.append(take(node, 0))
+        elif node.is_constant:
             weights = weights * node.value
         else:
             by_group *= node
+    return _Weighted(residual, scalars, weights, by_group)
+
+
+def fold(term: Node) -> tuple[Node, int] | None:
+    """The sum of a vector of weighted squares, and its number of groups. None if it is not so, or gains nothing."""
+    if not (weighted := _as_weighted_square(term)):
+        return None
+    residual, scalars, weights, by_group = weighted
     columns, rest = _linear(residual)
     if by_group.size > 1:  # Each group would need a factor of its own, unless the response is the only column.
         moved = [times_vector(columns.pop(node), node) for node in list(columns) if known(node) is None]
-        rest = build.add_up([*moved, *filter(None, [rest])])
+        rest = add_up([*moved, rest] if rest else moved)
     keys = rows.keys([node for node in (rest, by_group) if node and node.size > 1])
-    groups = keys and rows.group([*keys[0], *keys[1]], term.size, term.size // 2)
+    groups = keys and rows.group([*keys.indices, *keys.data], term.size, term.size // 2)
     usable = all(np.isfinite(array).all() for array in (weights, *columns.values())) and (weights >= 0).all()
     if by_group.size > 1 and any(map(_is_extreme, columns.values())):  # Their squares would be summed as data.
         return None
@@ -158,17 +180,17 @@ def fold(term: Node) -> Node | None:
         return rows.pick(node, groups.first) if node.size > 1 else node
 
     sizes = np.bincount(groups.labels, weights)
-    between, within = _centred(columns, groups, weights, sizes, on_groups(rest) if rest else build.as_node(0.0))
+    between, within = _centred(columns, groups, weights, sizes, on_groups(rest) if rest else as_node(0.0))
     # The square of a tiny or huge scale leaves the range of floats, so it is best applied to the residuals first. That
     # costs a product for each group, which data of ordinary size are spared.
     early = len(sizes) == 1 or any(map(_is_extreme, columns.values()))
-    unit, scale = _split_squares(scalars) if early else (build.as_node(1.0), _product(scalars))
+    unit, scale = _split_squares(scalars) if early else (as_node(1.0), _product(scalars))
     between = unit * between
-    between = build.broadcast(sizes * (between * between), sizes.shape)
+    between = broadcast(sizes * (between * between), sizes.shape)
     if by_group.size == 1:
-        return scale * (build.total(between) + _norm_by_factor(within, unit))
+        return scale * (total(between) + _norm_by_factor(within, unit)), len(sizes)
     spread = sum(np.bincount(groups.labels, (known(node) * matrix[:, 0]) ** 2) for node, matrix in within.items())
-    return scale * build.total(on_groups(by_group) * (between + unit * (unit * spread)))
+    return scale * total(on_groups(by_group) * (between + unit * (unit * spread))), len(sizes)
 
 
 def _centred(
@@ -187,13 +209,13 @@ def _centred(
             remainder += known(node) * ((pivots - (pivots + shift)) + shift)[:, 0]
         if shifted.any():
             within[node] = (shifted - shift[groups.labels]) * np.sqrt(weights)[:, None]
-    return build.add_up([*means, rest]) + stored(np.where(remainder == 0, _NOTHING, remainder)), within
+    return add_up([*means, rest]) + stored(np.where(remainder == 0, _NOTHING, remainder)), within
 
 
 def _norm_by_factor(columns: dict[Node, np.ndarray], unit: Node) -> Node:
     if not columns:
-        return build.as_node(0.0)
+        return as_node(0.0)
     factor = np.linalg.qr(np.hstack(list(columns.values())), mode="r")
     blocks = np.split(factor, np.cumsum([node.size for node in columns])[:-1], axis=1)
-    image = unit * build.add_up(times_vector(block, node) for node, block in zip(columns, blocks, strict=True))
-    return build.total(build.broadcast(image * image, (len(factor),)))
+    image = unit * add_up(times_vector(block, node) for node, block in zip(columns, blocks, strict=True))
+    return total(broadcast(image * image, (len(factor),)))

@@ -1,0 +1,132 @@
+"""The loop IR: typed statements over flat buffers, which stand between a graph and LLVM."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from mcmc_engine.compiler.graph.expressions import Arithmetic, Call, Expression, common_kind
+from mcmc_engine.compiler.graph.kinds import Kind
+
+
+@dataclass
+class Variable(Expression):
+    """One that is not mutable is assigned in one place, and is read only later in the same block or inside it."""
+
+    name: str
+    kind: Kind
+    mutable: bool = False
+
+
+@dataclass
+class Buffer(Expression):
+    """Elements of one kind, which overlap no other buffer's. As an expression it is their address."""
+
+    name: str
+    kind: Kind
+
+
+@dataclass
+class Load(Expression):
+    buffer: Buffer
+    index: Expression
+
+    def __post_init__(self) -> None:
+        if self.index.kind != "i":
+            raise TypeError(f"an index must be an integer, not of the kind {self.index.kind}")
+        self.kind = self.buffer.kind
+
+
+@dataclass
+class Allocate:
+    """Room on the stack."""
+
+    buffer: Buffer
+    size: int
+
+
+@dataclass
+class Store:
+    target: Variable | Load
+    value: Expression
+
+    def __post_init__(self) -> None:
+        common_kind(self.target, self.value)
+
+
+@dataclass
+class Accumulate:
+    """`target += value`, or the like. Those into a variable may be reordered, unlike any other arithmetic."""
+
+    target: Variable | Load
+    operator: Arithmetic
+    value: Expression
+
+    def __post_init__(self) -> None:
+        common_kind(self.target, self.value)
+
+
+@dataclass
+class For:
+    """It makes at least one pass, so `start` must be below `stop`."""
+
+    counter: Variable
+    start: Expression
+    stop: Expression
+    body: list[Statement] = field(default_factory=list)
+
+
+@dataclass
+class If:
+    """The code is laid out for a test that seldom holds."""
+
+    test: Expression
+    body: list[Statement] = field(default_factory=list)
+
+
+@dataclass
+class Decline:
+    """Return at once, with the status that leaves this call to Python."""
+
+
+Statement = Allocate | Store | Accumulate | For | If | Call | Decline
+
+
+class FromArgument(NamedTuple):
+    name: str
+
+
+class FromGenerator(NamedTuple):
+    """The buffer holds the address of its stream."""
+
+    name: str
+
+
+class ToOutput(NamedTuple):
+    position: int
+
+
+class Data(NamedTuple):
+    values: np.ndarray
+
+
+class WorkSpace(NamedTuple):
+    size: int
+
+
+Binding = FromArgument | FromGenerator | ToOutput | Data | WorkSpace
+
+
+class Parameter(NamedTuple):
+    buffer: Buffer
+    binding: Binding  # What is to be passed for it. The compiled code does not depend on this.
+
+
+class Function(NamedTuple):
+    """Compiled, it is `int32_t function(void **buffers)` in C, and returns 0 unless it declines."""
+
+    name: str
+    parameters: list[Parameter]
+    body: list[Statement]

@@ -1,0 +1,120 @@
+"""Builds a function of the loop IR: its statements, and the buffers and numbers that it takes.
+
+Data and long lengths are never written into the statements, so that one compiled function serves other data too.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+
+import numpy as np
+
+from mcmc_engine.compiler.backend import ir
+from mcmc_engine.compiler.backend.memory import Array, by_rows, nesting, strides_of
+from mcmc_engine.compiler.graph.expressions import Expression, Number
+from mcmc_engine.compiler.graph.kinds import DTYPES, Kind, Shape
+from mcmc_engine.compiler.graph.node import Node
+
+_LITERALS = {0.0, 1.0, -1.0, 2.0, -2.0, 0.5, -0.5, math.inf, -math.inf}
+_LARGEST_LOCAL, _STACK = 256, 8192  # Elements.
+_PREFIXES = {ir.FromArgument: "x", ir.FromGenerator: "rng", ir.ToOutput: "out", ir.Data: "data", ir.WorkSpace: "work"}
+
+
+class _Table:
+    """Numbers that are passed at run time, in one buffer."""
+
+    def __init__(self, name: str, kind: Kind, prefix: str) -> None:
+        self.buffer, self.prefix = ir.Buffer(name, kind), prefix
+        self.variables: dict[float, ir.Variable] = {}
+
+
+class Program:
+    """`short` is the largest length that may appear in the statements."""
+
+    def __init__(self, short: int) -> None:
+        self.short = short
+        self._parameters: list[ir.Parameter] = []
+        self._counts: Counter[str] = Counter()
+        self._head: list[ir.Statement] = []
+        self._body: list[ir.Statement] = []
+        self._block, self._stack = self._body, 0
+        self._floats, self._integers = _Table("numbers", "f", "c"), _Table("sizes", "i", "n")
+        self._data: dict[tuple[Node, Shape], Array] = {}
+
+    def _name(self, prefix: str) -> str:
+        self._counts[prefix] += 1
+        return f"{prefix}{self._counts[prefix] - 1}"
+
+    def add(self, statement: ir.Statement) -> None:
+        self._block.append(statement)
+
+    @contextmanager
+    def inside(self, statement: ir.For | ir.If) -> Iterator[None]:
+        """Add the statement, and then add others to its body."""
+        self.add(statement)
+        outer, self._block = self._block, statement.body
+        yield
+        self._block = outer
+
+    def loop(self, counter: ir.Variable, length: int, literal: bool = False) -> AbstractContextManager[None]:
+        return self.inside(ir.For(counter, Number(0), self.integer(length, literal)))
+
+    def define(self, value: Expression) -> ir.Variable:
+        self.add(ir.Store(variable := ir.Variable(self._name("v"), value.kind), value))
+        return variable
+
+    def accumulator(self, start: Expression) -> ir.Variable:
+        """A variable that carries a value from one pass of a loop to the next."""
+        self.add(ir.Store(variable := ir.Variable(self._name("acc"), start.kind, mutable=True), start))
+        return variable
+
+    def parameter(self, kind: Kind, binding: ir.Binding) -> ir.Buffer:
+        buffer = ir.Buffer(self._name(_PREFIXES[type(binding)]), kind)
+        self._parameters.append(ir.Parameter(buffer, binding))
+        return buffer
+
+    def _looked_up(self, table: _Table, value: float) -> ir.Variable:
+        if value not in table.variables:
+            variable = ir.Variable(self._name(table.prefix), table.buffer.kind)
+            self._head.append(ir.Store(variable, ir.Load(table.buffer, Number(len(table.variables)))))
+            table.variables[value] = variable
+        return table.variables[value]
+
+    def integer(self, value: int, literal: bool = False) -> Expression:
+        return Number(value) if literal or abs(value) <= self.short else self._looked_up(self._integers, value)
+
+    def number(self, value: float) -> Expression:
+        if isinstance(value, int):
+            return self.integer(value, literal=abs(value) <= 1)
+        return Number(value) if value in _LITERALS or math.isnan(value) else self._looked_up(self._floats, value)
+
+    def is_short(self, shape: Shape) -> bool:
+        return max(shape, default=0) <= self.short
+
+    def scratch(self, shape: Shape, kind: Kind, dense: bool = False) -> Array:
+        """Short arrays go on the stack, from where the compiler can move them into registers."""
+        size = math.prod(shape)
+        if self.is_short(shape) and size <= _LARGEST_LOCAL and self._stack + size <= _STACK:
+            buffer = ir.Buffer(self._name("local"), kind)
+            self._head.append(ir.Allocate(buffer, size))
+            self._stack += size
+        else:
+            buffer = self.parameter(kind, ir.WorkSpace(size))
+        return Array(buffer, shape, by_rows(shape) if dense else strides_of(shape, nesting(shape)))
+
+    def data(self, constant: Node, dense: bool = False) -> Array:
+        order = list(range(constant.ndim)) if dense else nesting(constant.shape)
+        strides = strides_of(constant.shape, order)
+        if (constant, strides) not in self._data:
+            buffer = self.parameter(constant.kind, ir.Data(np.ascontiguousarray(constant.value.transpose(order))))
+            self._data[constant, strides] = Array(buffer, constant.shape, strides)
+        return self._data[constant, strides]
+
+    def finish(self, name: str) -> ir.Function:
+        tables = [
+            ir.Parameter(table.buffer, ir.Data(np.array(list(table.variables), DTYPES[table.buffer.kind])))
+            for table in (self._floats, self._integers)
+            if table.variables
+        ]
+        return ir.Function(name, [*self._parameters, *tables], [*self._head, *self._body])
