@@ -2,4 +2,12 @@
 
 
 class Fault(Exception):
-    """The message is a predicate, such as "is +inf". The Python layer adds which function it was, and where."""
+    """The message is a predicate, such as "returned NaN". The Python layer adds which function it was, and where."""
+
+
+class InfiniteDensity(Fault):
+    """A term of the log-density is +inf."""
+
+
+class WrongShape(Fault):
+    """The result does not fit the outputs, which therefore hold nothing worth showing."""

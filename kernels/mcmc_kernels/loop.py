@@ -31,20 +31,22 @@ class Recorder(Struct):
     row: int = 0
 
 
-class Progress(Struct):
-    """The part of a loop that a checkpoint must hold."""
+class LoopState(Struct):
+    """The part of a loop that a snapshot must hold."""
 
     step: Routine
-    density: Density  # With all the terms, so that `current` is the draw's `lp`.
-    started: bool = False  # Whether the point is a start yet.
+    density: Density  # With all the terms, so that `log_density` is the draw's `lp`.
+    placed: bool = False  # Whether the point's values are a position of the chain yet,
+    started: bool = False  # and whether the step has begun from there.
+    earlier_draws: int = 0  # Those that an earlier sampler made, before the chain tuned again.
     due: int  # The step after which the next draw is kept.
-    seen: int = -1
+    version_seen: int = -1
     moves: int = 0  # Kept draws that differ from the one before.
     watches: list[Routine]  # One if any parameter is left out of the trace.
 
 
 class Loop(Routine):
-    progress: Progress
+    state: LoopState
     derived: list[Call]
     recorder: Recorder
     thin: int
@@ -88,21 +90,23 @@ def _record(recorder: Recorder) -> None:
 @Loop.runs
 @kernel
 def advance(loop: Loop) -> None:
-    progress, point, clock = loop.progress, loop.progress.density.point, loop.progress.density.point.clock
-    outdated = True  # What `derived` wrote is no part of a checkpoint.
+    state, point = loop.state, loop.state.density.point
+    clock = point.clock
+    outdated = True  # What `derived` wrote is no part of a snapshot.
     while clock.step < loop.until and not loop.pause:
-        invoke(progress.step)
-        if clock.step + 1 == progress.due:
-            if outdated or progress.seen != point.version:
-                invoke(progress.density)
+        invoke(state.step)
+        if clock.step + 1 == state.due:
+            if outdated or state.version_seen != point.version:
+                invoke(state.density)
                 for k in range(len(loop.derived)):
                     run(point, loop.derived[k])
-                progress.moves += progress.seen != point.version
-                progress.seen, outdated = point.version, False
+                state.moves += state.version_seen != point.version
+                state.version_seen, outdated = point.version, False
             _record(loop.recorder)
-            if len(progress.watches):
-                invoke(progress.watches[0])
-            progress.due += loop.thin
+            if len(state.watches):
+                invoke(state.watches[0])
+            state.due += loop.thin
+            clock.draws += 1
         clock.step += 1
 
 

@@ -14,7 +14,7 @@ KINDS = 4
 
 
 class Obstructions(Struct):
-    """A bounded, uniform sample of each kind (Vitter 1985). It has no effect on a chain, so no checkpoint holds it."""
+    """A bounded, uniform sample of each kind (Vitter 1985). It has no effect on a chain, so no snapshot holds it."""
 
     rows: Matrix  # An equal run of them for each kind.
     offered: Indices  # How many of each kind.
@@ -22,17 +22,17 @@ class Obstructions(Struct):
 
 @kernel
 def offer(obstructions: Obstructions, kind: np.int64, values: Vector) -> None:
-    room = len(obstructions.rows) // KINDS
+    capacity = len(obstructions.rows) // KINDS
     row = count = obstructions.offered[kind]
     obstructions.offered[kind] += 1
-    if count >= room:
+    if count >= capacity:
         # A hash of the count stands in for a random number, since the chain's own stream must not be touched.
         bits = np.uint64(count) * np.uint64(0x9E3779B97F4A7C15)
         bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0xBF58476D1CE4E5B9)
         row = int(np.int64(bits >> np.uint64(11)) * 2.0**-53 * (count + 1))
-    if row < room:
+    if row < capacity:
         for i in range(values.size):
-            obstructions.rows[kind * room + row, i] = values[i]
+            obstructions.rows[kind * capacity + row, i] = values[i]
 
 
 @kernel

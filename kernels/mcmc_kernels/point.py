@@ -1,8 +1,10 @@
 """Where a chain is, and the terms of the log-density there. Every step of a sweep shares one point."""
 
+from typing import ClassVar
+
 import numpy as np
 
-from mcmc_kernels.faults import Fault
+from mcmc_kernels.faults import InfiniteDensity
 from mcmc_kernels.jit import inline, kernel
 from mcmc_kernels.native.routines import invoke
 from mcmc_kernels.obstructions import PLUNGE, ZERO_DENSITY, Obstructions, offer
@@ -17,6 +19,7 @@ class Clock(Struct):
 
     step: int = 0
     warmup: int
+    draws: int = 0  # Kept so far. A chain that tunes again counts its steps afresh, but not these.
 
 
 class Point(Struct):
@@ -24,8 +27,8 @@ class Point(Struct):
 
     values: Vector  # All the parameters, end to end, on their natural scale.
     integers: Indices  # The same memory, through which integer parameters are read and written.
-    scores: Vector  # Each term of the log-density at `values`, or NaN if it has yet to be evaluated there.
-    trial_scores: Vector
+    log_densities: Vector  # Each term of the log-density at `values`, or NaN if it has yet to be evaluated there.
+    trial_log_densities: Vector
     weights: Vector  # The power to which each term is raised: 1, unless tempered.
     version: int = 0  # Goes up whenever the values or the weights change.
     stream: Stream
@@ -41,6 +44,8 @@ class Point(Struct):
 class Call(Struct):
     """A user's function, bound to a point."""
 
+    constant: ClassVar[bool] = True
+
     routine: Routine
     label: int
 
@@ -48,18 +53,20 @@ class Call(Struct):
 class Term(Struct):
     """One summand of the log-density."""
 
+    constant: ClassVar[bool] = True
+
     call: Call
-    index: int  # Into the point's scores and weights.
+    index: int  # Into the point's `log_densities` and `weights`.
     value: Vector  # Of one element.
-    slope: Vector  # Its gradient, laid out like the values. Empty if it writes none.
+    gradient: Vector  # Its gradient, laid out like the values. Empty if it writes none.
 
 
 class Density(Routine):
-    """The terms that depend on some block. Running it brings their scores up to date, and sets `current`."""
+    """The terms that depend on some block. Running it evaluates those that are out of date, and sets `log_density`."""
 
     point: Point
     terms: list[Term]
-    current: float = 0.0
+    log_density: float = 0.0
 
 
 @inline
@@ -99,52 +106,55 @@ def _note_nan(point: Point) -> None:
 
 
 @inline
-def _score(point: Point, term: Term) -> float:
+def _evaluate_term(point: Point, term: Term) -> float:
     run(point, term.call)
-    score = term.value[0]
-    if score < np.inf:
-        return score
-    if score == np.inf:
+    log_density = term.value[0]
+    if log_density < np.inf:
+        return log_density
+    if log_density == np.inf:
         point.running = term.call.label
-        raise Fault("is +inf")
+        raise InfiniteDensity("is +inf")
     _note_nan(point)
     return -np.inf
 
 
 @inline
-def weigh(density: Density) -> float:
+def evaluate_terms(density: Density) -> float:
     """The log-density at the point's values. Terms after one that is -inf are not called: they may not be defined."""
     point, total = density.point, 0.0
     for k in range(len(density.terms)):
         term = density.terms[k]
-        score = point.trial_scores[term.index] = _score(point, term) if total > -np.inf else np.nan
-        if score < point.scores[term.index] - _STEEP_FALL and (score == -np.inf or not tuning(point)):
-            offer(point.obstructions, ZERO_DENSITY if score == -np.inf else PLUNGE, point.values)
+        log_density = _evaluate_term(point, term) if total > -np.inf else np.nan
+        point.trial_log_densities[term.index] = log_density
+        if log_density < point.log_densities[term.index] - _STEEP_FALL and (
+            log_density == -np.inf or not tuning(point)
+        ):
+            offer(point.obstructions, ZERO_DENSITY if log_density == -np.inf else PLUNGE, point.values)
         if point.weights[term.index] > 0 and total > -np.inf:
-            total += point.weights[term.index] * score
+            total += point.weights[term.index] * log_density
     return total
 
 
 @inline
-def settle(density: Density) -> None:
-    """Make the values that were last weighed the point's own."""
+def commit_terms(density: Density) -> None:
+    """Make the values that were last evaluated the point's own."""
     point = density.point
     for k in range(len(density.terms)):
         index = density.terms[k].index
-        point.scores[index] = point.trial_scores[index]
+        point.log_densities[index] = point.trial_log_densities[index]
     point.version += 1
 
 
 @Density.runs
 @kernel
-def rescore(density: Density) -> None:
+def update_density(density: Density) -> None:
     point, total = density.point, 0.0
     for k in range(len(density.terms)):
         term = density.terms[k]
         if total == -np.inf:
             break
-        if np.isnan(point.scores[term.index]):
-            point.scores[term.index] = _score(point, term)
+        if np.isnan(point.log_densities[term.index]):
+            point.log_densities[term.index] = _evaluate_term(point, term)
         if point.weights[term.index] > 0:
-            total += point.weights[term.index] * point.scores[term.index]
-    density.current = total
+            total += point.weights[term.index] * point.log_densities[term.index]
+    density.log_density = total

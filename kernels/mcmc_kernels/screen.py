@@ -8,9 +8,9 @@ CENTRED, FOLDED, LOWER_TAIL, UPPER_TAIL = range(4)
 
 
 @inline
-def _clipped(score: float) -> float:
-    score = score if score < 1.5 else 1.5
-    return score if score > -1.5 else -1.5
+def _clipped(standardised: float) -> float:
+    standardised = standardised if standardised < 1.5 else 1.5
+    return standardised if standardised > -1.5 else -1.5
 
 
 @kernel
@@ -33,13 +33,13 @@ def batch_sums(draws: np.ndarray, quantiles: np.ndarray, sums: np.ndarray, squar
             row = draws[batch // batches, batch % batches * length + draw]
             for i in range(row.size):
                 offset, rising, falling = row[i] - middle[i], above[i], below[i]
-                score = _clipped(offset * (rising if offset > 0 else falling))
-                centred[i] += score
-                centred_squares[i] += score * score
+                standardised = _clipped(offset * (rising if offset > 0 else falling))
+                centred[i] += standardised
+                centred_squares[i] += standardised * standardised
             for i in range(row.size):
-                score = _clipped(abs(row[i] - middle[i]) * steeper[i])
-                folded[i] += score
-                folded_squares[i] += score * score
+                standardised = _clipped(abs(row[i] - middle[i]) * steeper[i])
+                folded[i] += standardised
+                folded_squares[i] += standardised * standardised
             for i in range(row.size):
                 lower[i] += 1.0 if row[i] <= low[i] else 0.0
                 upper[i] += 1.0 if row[i] > high[i] else 0.0

@@ -4,12 +4,11 @@ import math
 import threading
 from collections.abc import Callable, Iterator
 from struct import pack, unpack_from
-from typing import Annotated, Any, ClassVar, Self, TypeVar, dataclass_transform, get_args, get_origin
+from typing import Annotated, Any, ClassVar, NoReturn, Self, TypeVar, dataclass_transform, get_args, get_origin
 
 import numpy as np
 from numba import types
-from numba.np.numpy_support import as_dtype
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from mcmc_kernels.jit import kernel
 from mcmc_kernels.native.layout import array_words, word_count
@@ -58,21 +57,21 @@ def zeros(shape: int | tuple[int, ...], dtype: DTypeLike = np.float64) -> np.nda
     return np.ndarray(shape, dtype, block, start)
 
 
-def own(values: Any, dtype: DTypeLike = np.float64) -> np.ndarray:
+def own(values: ArrayLike, dtype: DTypeLike = np.float64) -> np.ndarray:
     """A padded copy of `values`, for a kernel to write to."""
     array = zeros(np.shape(values), dtype)
     array[...] = values
     return array
 
 
-def fixed(values: Any, dtype: DTypeLike = np.float64) -> np.ndarray:
+def fixed(values: ArrayLike, dtype: DTypeLike = np.float64) -> np.ndarray:
     """A read-only copy of `values`: a setting or an address, which a snapshot leaves out."""
     array = np.array(values, dtype, order="C")
     array.flags.writeable = False
     return array
 
 
-def _numba_type(annotation: Any) -> Any:
+def _numba_type(annotation: Any) -> types.Type:
     if get_origin(annotation) is Annotated:
         return get_args(annotation)[1]
     if get_origin(annotation) is list:
@@ -83,12 +82,12 @@ def _numba_type(annotation: Any) -> Any:
 class Field:
     """A field's place among a struct's words, and how Python reads and writes it there."""
 
-    def __init__(self, name: str, offset: int, numba_type: Any, default: Any) -> None:
+    def __init__(self, name: str, offset: int, numba_type: types.Type, default: float | None) -> None:
         self.name, self.offset, self.numba_type, self.default = name, offset, numba_type, default
         self._rank = getattr(numba_type, "ndim", None)
         item = numba_type if self._rank is None else numba_type.dtype
         self._struct = item.struct if isinstance(item, StructType) else None
-        self.dtype = np.dtype(np.int64) if self._struct else as_dtype(item)
+        self.dtype = np.dtype(np.int64) if self._struct else np.dtype(item.name)
         self.scalar = self._rank is None and not self._struct
         self.format = self.dtype.char + "x" * (8 - self.dtype.itemsize) if self.scalar else f"{word_count(numba_type)}q"
 
@@ -127,6 +126,11 @@ class Struct(_Declared):
     while no kernel runs. A kernel should name an array before a hot loop, or each pass reloads its address.
     """
 
+    # Add one to this whenever a field keeps its name and shape but takes another meaning. A stored run then tunes
+    # again, as it does by itself after a field is added, removed or reshaped.
+    revision: ClassVar[int] = 0
+    constant: ClassVar[bool] = False  # Whether its own scalars are only wiring, which a snapshot leaves out.
+
     layout: ClassVar[dict[str, Field]] = {}
     _size: ClassVar[int] = 0
     _format: ClassVar[str] = ""
@@ -162,7 +166,7 @@ class Struct(_Declared):
         # Not `pack_into`, which clears a field first, where a running kernel could see it.
         self._block.data[self._start + offset : self._start + offset + len(content)] = content
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> NoReturn:
         raise TypeError(f"{type(self).__name__} holds addresses, so it cannot be copied or pickled")
 
     def holding(self, owner: object) -> Self:
@@ -175,22 +179,32 @@ class Struct(_Declared):
         field = self.layout[name]
         return np.ndarray((), field.dtype, self._block, self._start + 8 * field.offset)
 
-    def memory(self, prefix: str = "", seen: set[int] | None = None) -> Iterator[tuple[str, np.ndarray]]:
-        """Name a writable view of everything that can change, here and below. No address is among them."""
+    def walk(self, prefix: str = "", seen: set[int] | None = None) -> Iterator[tuple[str, "Struct"]]:
+        """This struct and each one below it, once, with its path. The order of declaration changes no path."""
         seen = set() if seen is None else seen
-        for name in self.layout:
+        if id(self) in seen:
+            return
+        seen.add(id(self))
+        yield prefix, self
+        for name in sorted(self.layout):
             value = getattr(self, name)
-            if isinstance(value, Struct | list):
-                for key, item in enumerate(value) if isinstance(value, list) else [(None, value)]:
-                    if id(item) not in seen:
-                        seen.add(id(item))
-                        yield from item.memory(f"{prefix}{name}." if key is None else f"{prefix}{name}.{key}.", seen)
-            elif not isinstance(value, np.ndarray):
-                if name != "code":
-                    yield prefix + name, self.cell(name)
-            elif value.flags.writeable and id(value) not in seen:
-                seen.add(id(value))
-                yield prefix + name, value
+            if isinstance(value, Struct):
+                yield from value.walk(f"{prefix}{name}.", seen)
+            elif isinstance(value, list):
+                for index, item in enumerate(value):
+                    yield from item.walk(f"{prefix}{name}.{index}.", seen)
+
+    def memory(self, prefix: str = "") -> Iterator[tuple[str, np.ndarray]]:
+        """Name a writable view of everything that can change, here and below. No address is among them."""
+        seen: set[int] = set()
+        for path, struct in self.walk(prefix):
+            for name, field in sorted(struct.layout.items()):
+                value = getattr(struct, name)
+                if field.scalar and name != "code" and not struct.constant:
+                    yield path + name, struct.cell(name)
+                elif isinstance(value, np.ndarray) and value.flags.writeable and id(value) not in seen:
+                    seen.add(id(value))
+                    yield path + name, value
 
 
 class Routine(Struct):

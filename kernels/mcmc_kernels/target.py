@@ -5,12 +5,12 @@ A step calls `refresh`, then `invoke(target)` for each position that it puts in 
 
 import numpy as np
 
-from mcmc_kernels.chart import Chart, constrain, pull_back
 from mcmc_kernels.jit import inline, kernel
 from mcmc_kernels.native.routines import invoke
-from mcmc_kernels.point import Density, Point, copy, settle, weigh
+from mcmc_kernels.point import Density, Point, commit_terms, copy, evaluate_terms
 from mcmc_kernels.random.stream import exponential
 from mcmc_kernels.struct import Indices, Routine, Vector
+from mcmc_kernels.transforms import Transform, constrain, pull_back
 
 
 class Target(Routine):
@@ -18,45 +18,50 @@ class Target(Routine):
 
     point: Point
     density: Density
-    chart: Chart
+    transform: Transform
     slots: Indices  # Where the block lies in the point's values,
-    held: Vector  # and what they are at `position`.
+    accepted_values: Vector  # and what they are at `position`.
     periods: Vector  # For each coordinate; inf unless it is periodic.
     plain: bool = False
-    seen: int = -1  # The version of the point that `current` belongs to.
+    version_seen: int = -1  # The version of the point that `log_density` belongs to.
 
     position: Vector
-    current: float = 0.0
-    jacobian: float = 0.0
+    log_density: float = 0.0
+    log_jacobian: float = 0.0
 
     trial: Vector
-    trial_density: float = 0.0
-    trial_jacobian: float = 0.0
+    trial_log_density: float = 0.0
+    trial_log_jacobian: float = 0.0
     trial_gradient: Vector  # Empty if the terms write no gradient.
-    slope: Vector  # The weighted sum of the terms' gradients.
-    weighing: bool = True  # If false, a run sets the values and the Jacobian alone.
+    value_gradient: Vector  # The weighted sum of the terms' gradients, in the natural values.
+    with_density: bool = True  # If false, a run sets the values and the Jacobian alone.
 
 
 class PlainTarget(Target):
-    """For one run of real numbers, which needs no chart: `trial` is a view of the values, and `held` of `position`."""
+    """For one run of real numbers, which needs no transform.
+
+    `trial` is a view of the point's values, and `accepted_values` is `position`.
+    """
 
 
 @inline
-def _add_slopes(target: Target) -> None:
-    terms, weights, total = target.density.terms, target.point.weights, target.slope
-    if len(terms) == 2 and terms[0].slope.size == terms[1].slope.size == total.size:  # A prior and a likelihood.
-        first, second, a, b = terms[0].slope, terms[1].slope, weights[terms[0].index], weights[terms[1].index]
-        if a > 0 and b > 0:
+def _add_gradients(target: Target) -> None:
+    terms, weights, total = target.density.terms, target.point.weights, target.value_gradient
+    # A prior and a likelihood, which take one pass.
+    if len(terms) == 2 and terms[0].gradient.size == terms[1].gradient.size == total.size:
+        first, second = terms[0].gradient, terms[1].gradient
+        first_weight, second_weight = weights[terms[0].index], weights[terms[1].index]
+        if first_weight > 0 and second_weight > 0:
             for i in range(total.size):
-                total[i] = a * first[i] + b * second[i]
+                total[i] = first_weight * first[i] + second_weight * second[i]
             return
     for i in range(total.size):
         total[i] = 0.0
     for k in range(len(terms)):
-        slope, weight = terms[k].slope, weights[terms[k].index]
+        gradient, weight = terms[k].gradient, weights[terms[k].index]
         if weight > 0:
-            for i in range(slope.size):
-                total[i] += weight * slope[i]
+            for i in range(gradient.size):
+                total[i] += weight * gradient[i]
 
 
 @inline
@@ -65,74 +70,75 @@ def _needs_sum(target: Target) -> bool:
     terms = target.density.terms
     if len(terms) == 1 and target.point.weights[terms[0].index] == 1:
         return False
-    _add_slopes(target)
+    _add_gradients(target)
     return True
 
 
 @Target.runs
 @kernel
 def evaluate(target: Target) -> None:
-    domain, values = target.chart.domain, target.point.values
-    total = target.trial_jacobian = constrain(domain, target.trial, values)
-    if target.weighing:
-        total = total + weigh(target.density) if total > -np.inf else -np.inf
-        target.trial_density = total
+    domain, values = target.transform.domain, target.point.values
+    total = target.trial_log_jacobian = constrain(domain, target.trial, values)
+    if target.with_density:
+        total = total + evaluate_terms(target.density) if total > -np.inf else -np.inf
+        target.trial_log_density = total
         if target.trial_gradient.size and total > -np.inf:
-            slope = target.slope if _needs_sum(target) else target.density.terms[0].slope
-            pull_back(domain, target.trial, values, slope, target.trial_gradient)
+            gradient = target.value_gradient if _needs_sum(target) else target.density.terms[0].gradient
+            pull_back(domain, target.trial, values, gradient, target.trial_gradient)
 
 
 @PlainTarget.runs
 @kernel
 def evaluate_plain(target: PlainTarget) -> None:
-    if target.weighing:
-        target.trial_density = weigh(target.density)
-        if target.trial_gradient.size and target.trial_density > -np.inf:
-            slope = target.slope if _needs_sum(target) else target.density.terms[0].slope
-            copy(slope[target.slots[0] :], target.trial_gradient)
+    if target.with_density:
+        target.trial_log_density = evaluate_terms(target.density)
+        if target.trial_gradient.size and target.trial_log_density > -np.inf:
+            gradient = target.value_gradient if _needs_sum(target) else target.density.terms[0].gradient
+            copy(gradient[target.slots[0] :], target.trial_gradient)
 
 
 @inline
 def accept(target: Target) -> None:
-    values, slots, held = target.point.values, target.slots, target.held
-    for i in range(0 if target.plain else held.size):
-        held[i] = values[np.uint64(slots[i])]
+    values, slots, accepted = target.point.values, target.slots, target.accepted_values
+    if not target.plain:
+        for i in range(accepted.size):
+            accepted[i] = values[np.uint64(slots[i])]
     copy(target.trial, target.position)
-    target.current, target.jacobian = target.trial_density, target.trial_jacobian
-    settle(target.density)
-    target.seen = target.point.version
+    target.log_density, target.log_jacobian = target.trial_log_density, target.trial_log_jacobian
+    commit_terms(target.density)
+    target.version_seen = target.point.version
 
 
 @inline
 def reject(target: Target) -> None:
-    values, slots, held = target.point.values, target.slots, target.held
+    values, slots, accepted = target.point.values, target.slots, target.accepted_values
     if target.plain:
-        copy(held, target.trial)
+        copy(accepted, target.trial)
         return
-    for i in range(held.size):
-        values[np.uint64(slots[i])] = held[i]
+    for i in range(accepted.size):
+        values[np.uint64(slots[i])] = accepted[i]
 
 
 @kernel
 def _catch_up(target: Target) -> None:
-    moved = target.seen < 0
-    for i in range(target.held.size):
-        moved |= target.held[i] != target.point.values[target.slots[i]]
+    moved = target.version_seen < 0
+    for i in range(target.accepted_values.size):
+        moved |= target.accepted_values[i] != target.point.values[target.slots[i]]
     if moved:  # Only then, since the way back from values to a position loses digits near a bound.
-        invoke(target.chart)
+        invoke(target.transform)
     if moved or target.trial_gradient.size:
         copy(target.position, target.trial)
         invoke(target)
         accept(target)
     else:
         invoke(target.density)
-        target.current, target.seen = target.density.current + target.jacobian, target.point.version
+        target.log_density, target.version_seen = target.density.log_density + target.log_jacobian, target.point.version
 
 
 @inline
 def refresh(target: Target) -> bool:
     """Take in what other steps did to the point. If they did anything, `trial_gradient` is that at `position`."""
-    stale = target.seen != target.point.version
+    stale = target.version_seen != target.point.version
     if stale:
         _catch_up(target)
     return stale
@@ -142,7 +148,7 @@ def refresh(target: Target) -> bool:
 def metropolis_test(target: Target, log_hastings: float) -> bool:
     """Evaluate `trial`, and move there with the Metropolis-Hastings probability."""
     invoke(target)
-    accepted = target.trial_density - target.current + log_hastings > -exponential(target.point.stream)
+    accepted = target.trial_log_density - target.log_density + log_hastings > -exponential(target.point.stream)
     if accepted:
         accept(target)
     else:

@@ -9,7 +9,6 @@ class Watch(Routine):
     """Row `k` is for draw `k * stride`. When the rows are full, every other one goes and the stride doubles."""
 
     clock: Clock
-    thin: int
     values: Vector  # The point's,
     slots: Indices  # and which of them to record.
     rows: Matrix
@@ -20,7 +19,7 @@ class Watch(Routine):
 @Watch.runs
 @kernel
 def observe(watch: Watch) -> None:
-    rows, values, draw = watch.rows, watch.values, (watch.clock.step - watch.clock.warmup) // watch.thin
+    rows, values, draw = watch.rows, watch.values, watch.clock.draws
     if watch.first < 0:
         watch.first = draw
     while draw >= len(rows) * watch.stride:

@@ -97,30 +97,30 @@ def check_gibbs(
             redraws.add(block)
 
     density, variables = state.density(), {name: state.arguments[name] for name in first}
-    starts, start_scores = [], []
+    starts, start_densities = [], []
     moves: dict[Names, list[Any]] = {block: [] for block in blocks}
     try:
         for _ in range(count):
             _load(state, simulate(rng), variables)
             start = state.point.values.copy()
             starts.append({name: _features(value) for name, value in variables.items()})
-            start_scores.append(density().current)
+            start_densities.append(density().log_density)
             for block, routine in steps.items():
                 outcomes = []
                 for _ in range(2 if block in redraws else 1):
                     _move_to(state, start)
                     routine()
                     outcomes.append(
-                        np.concatenate([*(_features(variables[name]) for name in block), [density().current]])
+                        np.concatenate([*(_features(variables[name]) for name in block), [density().log_density]])
                     )
                 moves[block].append(outcomes)
     except Exception as error:
-        raise state.explain(error, 0) from error.__cause__
+        raise state.explain_error(error, 0) from error.__cause__
 
     before = {name: np.array([start[name] for start in starts]) for name in variables}
     z_scores, wrong = {}, []
     for block, outcomes in moves.items():
-        old = np.column_stack([*(before[name] for name in block), start_scores])
+        old = np.column_stack([*(before[name] for name in block), start_densities])
         others = [features for name, features in before.items() if name not in block]
         z = _z_scores(old, np.array(outcomes).swapaxes(0, 1), np.column_stack([np.zeros((count, 0)), *others]))
         z_scores[", ".join(block)] = float(z.max())

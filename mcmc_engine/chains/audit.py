@@ -18,8 +18,8 @@ from mcmc_engine.compiler.functions.request import Arguments, first_line
 from mcmc_engine.errors import show
 from mcmc_engine.model.gradient_check import GradientCheck, random_signs
 from mcmc_engine.model.state import State
-from mcmc_kernels.chart import Chart, constrain_alone
 from mcmc_kernels.point import Term
+from mcmc_kernels.transforms import Transform, set_values
 
 # The points that are compared however slow Python is. Code that has passed a run needs fewer, and no gradient but at
 # an `init`: a wrong one slows a chain, and does not bias it.
@@ -31,7 +31,7 @@ _REFUSED = (Kind.ZERO_DENSITY, Kind.PLUNGE)
 _STARTS = (Kind.INIT, Kind.START)
 _IN_POSTERIOR = (Kind.END_OF_WARMUP, Kind.DRAW)
 _ABSURD = 1e100
-_NEGLIGIBLE_TERM, _NEGLIGIBLE_HEIGHT = 700.0, 25.0  # Below the lowest that the posterior has shown.
+_NEGLIGIBLE_TERM, _NEGLIGIBLE_DENSITY = 700.0, 25.0  # Below the lowest that the posterior has shown.
 
 
 def _run(term: Term) -> Outcome:
@@ -49,8 +49,8 @@ def _in_turn(sources: Iterable[Iterable[Sighting]]) -> Iterator[Sighting]:
 def _telling_draws(view: View) -> Iterator[tuple[int, int]]:
     model = view.job.model
     readers = [(support.size, partial(view.read, name, slice(None))) for name, support in model.params.items()]
-    heights = [(1, lambda _: view.statistic("lp"))] if model.terms else []
-    return telling_draws([*heights, *readers], len(view.chains), len(view.draws))
+    log_densities = [(1, lambda _: view.statistic("lp"))] if model.terms else []
+    return telling_draws([*log_densities, *readers], len(view.chains), len(view.draws))
 
 
 class Auditor:
@@ -128,8 +128,8 @@ class Auditor:
                 break
             with self._allowance.spending():
                 self._state.move_to(view.point(chain, row))
-                height = np.array(recorded[chain, row, 0])
-                if self._total() != height and (wrong := judge.difference(self._state.values, [height])):
+                log_density = np.array(recorded[chain, row, 0])
+                if self._total() != log_density and (wrong := judge.difference(self._state.values, [log_density])):
                     return f"its log-density {wrong}, at {show(self._state.values)}"
         return None
 
@@ -233,9 +233,9 @@ class Auditor:
         """Where the density is finite and its gradient is not, NUTS cannot go. That must not cut off any mass."""
         if not self._waiting[Kind.NO_GRADIENT] or (self._started and not self._typical):
             return  # Warm-up tries absurd points, and until it has ended nothing shows which they are.
-        floor = min(map(self._height, self._typical), default=-np.inf) - _NEGLIGIBLE_HEIGHT
+        floor = min(map(self._log_density, self._typical), default=-np.inf) - _NEGLIGIBLE_DENSITY
         for _, values in self._taken(Kind.NO_GRADIENT):
-            if not self._height(values) > floor:
+            if not self._log_density(values) > floor:
                 continue
             for names, check in self._gradient_checks.items():
                 # A single point, such as a cusp that `init` lies on, has no mass.
@@ -244,27 +244,27 @@ class Auditor:
                     where = f"{show(self._state.values)}, where the density is finite"
                     raise self._withdrawal(f"The gradient is not finite at {where}, from {self._blame(names)}.")
 
-    def _chart(self, values: np.ndarray) -> Chart:
+    def _transform(self, values: np.ndarray) -> Transform:
         block = self._model.space.block(self._model.space.continuous)
-        return Chart(domain=block.domain, values=values.copy(), position=np.zeros(block.size))()
+        return Transform(domain=block.domain, values=values.copy(), position=np.zeros(block.size))()
 
-    def _height(self, values: np.ndarray) -> float:
+    def _log_density(self, values: np.ndarray) -> float:
         """The log-density on the unconstrained scale."""
         self._state.move_to(values)
-        return self._total() + constrain_alone(self._chart(values))
+        return self._total() + set_values(self._transform(values))
 
     def _nudged(self, values: np.ndarray) -> np.ndarray:
-        chart = self._chart(values)
-        sizes = np.where(chart.position == 0, 1.0, np.abs(chart.position))
-        chart.position += 1e-9 * sizes * random_signs(self._rng, sizes.size)
-        constrain_alone(chart)
-        return chart.values
+        transform = self._transform(values)
+        sizes = np.where(transform.position == 0, 1.0, np.abs(transform.position))
+        transform.position += 1e-9 * sizes * random_signs(self._rng, sizes.size)
+        set_values(transform)
+        return transform.values
 
     def _blame(self, names: Sequence[str]) -> str:
         if given := self._model.given_gradient:
             return f"the function `gradient`, in {first_line(given.function)}"
         for term, forms in zip(self._model.terms, self._forms, strict=True):
-            if any(not isinstance(_run(form), Exception) and not np.isfinite(form.slope).all() for form in forms):
+            if any(not isinstance(_run(form), Exception) and not np.isfinite(form.gradient).all() for form in forms):
                 taken = [name for name in names if name in term.names]
                 return f"{term.label}, in {term.line_of_bad_slope(taken, self._state.arguments)}"
         return f"the transform of {', '.join(names)}, beyond the range of floating point"

@@ -13,7 +13,7 @@ from mcmc_engine.chains.tables import POSTERIOR, STATS, Key, Tables, Variable, r
 from mcmc_engine.errors import ModelError, show
 from mcmc_engine.model.propriety import improper_parameter
 from mcmc_engine.model.state import State
-from mcmc_kernels.loop import Loop, Progress, Recorder
+from mcmc_kernels.loop import Loop, LoopState, Recorder
 from mcmc_kernels.point import Point
 from mcmc_kernels.struct import fixed, zeros
 from mcmc_kernels.watch import Watch
@@ -27,7 +27,6 @@ def _new_watch(job: Job, point: Point) -> Watch:
     rows = int(np.clip(_WATCH_VALUES // slots.size, *_WATCH_ROWS)) // 2 * 2
     return Watch(
         clock=point.clock,
-        thin=job.thin,
         values=point.values,
         slots=fixed(slots, np.int64),
         rows=zeros((rows, slots.size)),
@@ -41,7 +40,7 @@ class Chain:
         self.step, self.clock = job.plan.start(self.state), self.state.point.clock
         density = self.state.density(gradient=job.plan.gradient)
         self.watch = _new_watch(job, self.state.point) if job.watched else None
-        self._progress = Progress(
+        self._loop_state = LoopState(
             step=self.step.routine,
             density=density,
             due=job.warmup + job.thin,
@@ -54,7 +53,7 @@ class Chain:
             outputs = model.derived.new_outputs()
             derived.append(self.state.call(model.derived, outputs))
             values |= {str(output.path[0]): array for output, array in zip(model.derived.outputs, outputs, strict=True)}
-        stats = ({"lp": density.cell("current")} if model.terms else {}) | self.step.stats
+        stats = ({"lp": density.cell("log_density")} if model.terms else {}) | self.step.stats
         self._cells = {(POSTERIOR, name): values[name] for name in job.keep}
         self._cells |= {(STATS, name): cell for name, cell in stats.items()}
         shapes = model.shapes()
@@ -63,19 +62,19 @@ class Chain:
             for (group, name), cell in self._cells.items()
         }
         idle = Recorder(columns=[], narrow=[])
-        self._loop = Loop(progress=self._progress, derived=derived, recorder=idle, thin=job.thin)
+        self._loop = Loop(state=self._loop_state, derived=derived, recorder=idle, thin=job.thin)
         self._tables: Tables | None = None
         self._pauses = sorted({*self.step.pauses, job.warmup})
         self._known_proper = set(job.plan.exact)
 
     @property
     def draws(self) -> int:
-        return (self._progress.due - self.job.warmup) // self.job.thin - 1
+        return self.clock.draws
 
     @property
     def moves(self) -> int:
         """How many of its draws differ from the one before."""
-        return max(self._progress.moves - 1, 0)
+        return max(self._loop_state.moves - 1, 0)
 
     @property
     def counts(self) -> Counter[str]:
@@ -103,13 +102,13 @@ class Chain:
             loop.recorder, self._tables = recorder(self._cells, tables), tables
         loop.recorder.row, loop.pause = self.draws - first, False
         try:
-            if not self._progress.started:
+            if not self._loop_state.started:
                 seed = np.random.SeedSequence(self.job.seed, spawn_key=(self.index, 0))
                 given = self.job.starts[self.index]
-                find_start(self.state, self._progress.density, given, seed, self.index)
+                find_start(self.state, self._loop_state.density, given, seed, self.index)
                 self._sight(Kind.INIT if len(given) == len(self.job.model.params) else Kind.START, self.state)
                 self.step.begin()
-                self._progress.started = True
+                self._loop_state.started = True
             for until in [*(pause for pause in self._pauses if self.clock.step < pause < last), last]:
                 loop.until = until
                 loop()
@@ -125,7 +124,7 @@ class Chain:
             self._refuse_runaway()
         except Exception as error:
             self._sight(Kind.FAILURE, self.state.interrupted())
-            explained = self.state.explain(error, self.index)
+            explained = self.state.explain_error(error, self.index)
             raise explained from (error.__cause__ if explained is error else None)
         finally:
             self.sightings += drain(self.state.point.obstructions)
@@ -140,11 +139,11 @@ class Chain:
             part[:] = snapshot[start : (start := start + part.size)]
 
     def layout(self) -> list[list[Any]]:
-        return [[name, array.dtype.str, list(array.shape)] for name, array in self._progress.memory()]
+        return [[name, array.dtype.str, list(array.shape)] for name, array in self._loop_state.memory()]
 
     @cached_property
     def _bytes(self) -> list[np.ndarray]:
-        return [array.reshape(-1).view(np.uint8) for _, array in self._progress.memory()]
+        return [array.reshape(-1).view(np.uint8) for _, array in self._loop_state.memory()]
 
     def _sight(self, kind: Kind, state: State) -> None:
         self.sightings.append(Sighting(kind, state.point.values.copy()))

@@ -88,15 +88,15 @@ def _stuck_chains(draws: np.ndarray, must_move: np.ndarray) -> np.ndarray:
 
 def _blocks(standard: _Standard, width: int) -> Iterator[list[tuple[str, range]]]:
     """All the elements, `width` at a time. Small variables share a block, since each block has a fixed cost."""
-    block, room = [], width
+    block, vacant = [], width
     for name in standard.names:
         rest = range(len(standard.view.elements(name)))
         while rest:
-            block.append((name, taken := rest[:room]))
-            rest, room = rest[room:], room - len(taken)
-            if not room:
+            block.append((name, taken := rest[:vacant]))
+            rest, vacant = rest[vacant:], vacant - len(taken)
+            if not vacant:
                 yield block
-                block, room = [], width
+                block, vacant = [], width
     if block:
         yield block
 

@@ -18,7 +18,7 @@ from mcmc_engine.chains.diagnostics import FEWEST_DRAWS, Finding, examine
 from mcmc_engine.chains.escapes import Escape, find_escapes
 from mcmc_engine.chains.report import faults, has_travelled, nan_remark, stranded
 from mcmc_engine.chains.sightings import Kind
-from mcmc_engine.chains.sinks import Room, Sink
+from mcmc_engine.chains.sinks import Buffer, Sink
 from mcmc_engine.chains.stopping import Stopping
 from mcmc_engine.chains.tables import STATS
 from mcmc_engine.chains.view import AUDITED_ROWS, View
@@ -26,7 +26,7 @@ from mcmc_engine.chains.witnesses import different_function
 from mcmc_engine.threads import run_jobs
 
 # Advances a chain some way toward a goal. What it changes after a wait, it must change inside the guard.
-Advance = Callable[[Chain, Room, int, "Guard"], None]
+Advance = Callable[[Chain, Buffer, int, "Guard"], None]
 
 _MOST_FINDINGS = 8
 _DIVERGENCES_KEPT = 96
@@ -56,8 +56,8 @@ class Guard:
             self._open = False
 
 
-def advance_here(chain: Chain, room: Room, goal: int, guard: Guard) -> None:
-    chain.advance(room.tables, room.first, goal)
+def advance_here(chain: Chain, buffer: Buffer, goal: int, guard: Guard) -> None:
+    chain.advance(buffer.tables, buffer.first, goal)
 
 
 class Driver:
@@ -168,15 +168,15 @@ class Driver:
             self._poll(last=True)
 
     def _slice(self, chain: Chain, goal: int) -> bool:
-        room = self._sink.room(chain)
+        buffer = self._sink.buffer(chain)
         self._busy.add(threading.get_ident())
         try:
-            self._advance(chain, room, min(goal, room.last), self._guard)
+            self._advance(chain, buffer, min(goal, buffer.last), self._guard)
         except Exception:
             self._chain_failed = True
             raise
         else:
-            self._guard.run(partial(self._sink.commit, chain, room))
+            self._guard.run(partial(self._sink.commit, chain, buffer))
         finally:
             sightings, chain.sightings = chain.sightings, []
             self._auditor.note(sightings)

@@ -28,9 +28,11 @@ class Escape(NamedTuple):
 def _series(view: View, rows: slice) -> np.ndarray:
     """The log-density, or zeros if there is none, and then some continuous elements: as (chain, draw, series)."""
     model = view.job.model
-    height = view.statistic("lp", rows) if model.terms else np.zeros((len(view.chains), len(view.draws[rows]), 1))
+    log_density = view.statistic("lp", rows) if model.terms else np.zeros((len(view.chains), len(view.draws[rows]), 1))
     spaced = {name: view_stride(len(view.elements(name)), _MOST_ELEMENTS) for name in model.space.continuous}
-    return np.concatenate([height, *(view.read(name, rows, slice(0, None, step)) for name, step in spaced.items())], 2)
+    return np.concatenate(
+        [log_density, *(view.read(name, rows, slice(0, None, step)) for name, step in spaced.items())], 2
+    )
 
 
 def _log_mass(rows: np.ndarray, varying: np.ndarray) -> float:

@@ -11,7 +11,7 @@ from mcmc_engine.chains.tables import Key, Tables, new_tables
 from mcmc_engine.chains.trace import build_groups, to_arviz
 
 
-class Room(NamedTuple):
+class Buffer(NamedTuple):
     """Tables whose rows are for draws `first` up to `last` of one chain."""
 
     tables: Tables
@@ -27,10 +27,10 @@ class Sink(Protocol):
     def reserve(self, draws: int) -> None:
         """Prepare for this many draws a chain, while none is running."""
 
-    def room(self, chain: Chain) -> Room:
+    def buffer(self, chain: Chain) -> Buffer:
         """On the chain's thread, before it advances."""
 
-    def commit(self, chain: Chain, room: Room) -> None:
+    def commit(self, chain: Chain, buffer: Buffer) -> None:
         """On the chain's thread, after it has advanced."""
 
     def tick(self, attrs: Mapping[str, Any]) -> None:
@@ -58,7 +58,7 @@ class Memory:
     def __init__(self, chains: Sequence[Chain]) -> None:
         self._chains = chains
         self._tables = new_tables(chains[0].variables, len(chains), 0)
-        self._rooms: list[Room] = []
+        self._buffers: list[Buffer] = []
         self.groups: dict[str, Any] = {}
 
     def reserve(self, draws: int) -> None:
@@ -69,18 +69,18 @@ class Memory:
             table[:, :held] = self._tables[key][:, :held]
             self._tables[key] = table
         span = (self.discarded, self.discarded + draws)
-        self._rooms = [
-            Room({key: table[chain.index] for key, table in self._tables.items()}, *span) for chain in self._chains
+        self._buffers = [
+            Buffer({key: table[chain.index] for key, table in self._tables.items()}, *span) for chain in self._chains
         ]
 
     def discard(self, count: int, attrs: Mapping[str, Any]) -> None:
         self._tables = {key: table[:, count:] for key, table in self._tables.items()}
         self.discarded += count
 
-    def room(self, chain: Chain) -> Room:
-        return self._rooms[chain.index]
+    def buffer(self, chain: Chain) -> Buffer:
+        return self._buffers[chain.index]
 
-    def commit(self, chain: Chain, room: Room) -> None:
+    def commit(self, chain: Chain, buffer: Buffer) -> None:
         pass
 
     def tick(self, attrs: Mapping[str, Any]) -> None:

@@ -8,9 +8,9 @@ from mcmc_engine.chains.job import Start
 from mcmc_engine.errors import ModelError, show
 from mcmc_engine.model.data import blame_data
 from mcmc_engine.model.state import State
-from mcmc_kernels.chart import Chart, constrain_alone
 from mcmc_kernels.obstructions import NO_GRADIENT, ZERO_DENSITY, offer
 from mcmc_kernels.point import Density
+from mcmc_kernels.transforms import Transform, set_values
 
 _CLIFF, _STEEPER_THAN_NORMAL = -1e4, 5.0
 _ATTEMPTS = 5000
@@ -20,8 +20,8 @@ _SECONDS = 20.0  # Bounds a failure only: a search that succeeds does not depend
 
 def _usable(state: State, density: Density) -> bool:
     for term in density.terms:  # The user's own gradient is among them.
-        state.point.scores[term.index] = np.nan
-    return density().current > -np.inf and all(np.isfinite(term.slope).all() for term in density.terms)
+        state.point.log_densities[term.index] = np.nan
+    return density().log_density > -np.inf and all(np.isfinite(term.gradient).all() for term in density.terms)
 
 
 def _leave_cliff(state: State, density: Density, names: list[str]) -> None:
@@ -29,15 +29,15 @@ def _leave_cliff(state: State, density: Density, names: list[str]) -> None:
 
     A gradient sampler cannot come down from there, since the right step size changes with every step.
     """
-    if density.current > _CLIFF or not names:
+    if density.log_density > _CLIFF or not names:
         return
     values, block = state.point.values, state.model.space.block(names)
-    chart = Chart(domain=block.domain, values=values, position=np.zeros(block.size))()
-    while (height := density.current) < _CLIFF:
+    transform = Transform(domain=block.domain, values=values, position=np.zeros(block.size))()
+    while (log_density := density.log_density) < _CLIFF:
         before = values.copy()
-        chart.position /= 2
-        constrain_alone(chart)
-        if not (_usable(state, density) and density.current > height / _STEEPER_THAN_NORMAL):
+        transform.position /= 2
+        set_values(transform)
+        if not (_usable(state, density) and density.log_density > log_density / _STEEPER_THAN_NORMAL):
             values[:] = before
             _usable(state, density)
             return
@@ -55,14 +55,19 @@ def find_start(state: State, density: Density, given: Start, seed: np.random.See
             _leave_cliff(state, density, [name for name in model.space.continuous if name not in given])
             point.nans, point.late_nans, point.nan_distance = 0, 0, np.inf
             return
-        finite = density.current > -np.inf
+        finite = density.log_density > -np.inf
         offer(point.obstructions, NO_GRADIENT if finite else ZERO_DENSITY, point.values)
         steep |= finite
         hopeless = attempt == _ATTEMPTS_ON_BAD_DATA and blame_data(model.data)
         if complete or hopeless or attempt == _ATTEMPTS or time.monotonic() > deadline:
             break
     failed = next(
-        (term.label for term, score in zip(model.terms, point.scores, strict=False) if score == -np.inf), None
+        (
+            term.label
+            for term, log_density in zip(model.terms, point.log_densities, strict=False)
+            if log_density == -np.inf
+        ),
+        None,
     )
     cause = f"{failed} is {'NaN' if point.nans > nans else '-inf'}" if failed else "the gradient is not finite"
     lead = "cannot start from init" if complete else f"found no finite start in {attempt} tries"

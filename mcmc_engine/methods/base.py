@@ -35,7 +35,7 @@ class Plan:
     name: str
     warmup: int  # The default number of steps.
     start: Callable[[State], Step]
-    pace: int = 1  # About how many steps do the work of one sweep.
+    steps_per_sweep: int = 1  # About how many steps do the work of one sweep.
     cap: int = 1_000_000  # Draws a chain, when none are asked for.
     gradient: bool = False  # Whether it always evaluates the whole density with its gradient.
     uses_gradient: bool = False  # Whether any of its steps needs one.

@@ -17,12 +17,12 @@ def stepping_stones(proper: bool, read: Reader) -> dict[str, Any]:
     too_few = {"no_evidence": "Too few draws reach from one temperature to the next. Run longer."}
     if not proper:
         return improper
-    scores = read("rung_log_likelihood")[..., :-1]
-    if scores.shape[1] < 2 * _BATCHES:
+    log_likelihoods = read("rung_log_likelihood")[..., :-1]
+    if log_likelihoods.shape[1] < 2 * _BATCHES:
         return too_few
-    if np.mean(np.isfinite(scores[..., 0]) & (scores[..., 0] < _RUNAWAY)) > 0.1:
+    if np.mean(np.isfinite(log_likelihoods[..., 0]) & (log_likelihoods[..., 0] < _RUNAWAY)) > 0.1:
         return improper
-    exponents = np.diff(read("inverse_temperature")[:, :1], axis=-1) * scores
+    exponents = np.diff(read("inverse_temperature")[:, :1], axis=-1) * log_likelihoods
     peaks = exponents.max(axis=1, keepdims=True)
     if not np.isfinite(peaks).all():
         return too_few

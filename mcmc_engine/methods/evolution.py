@@ -5,12 +5,12 @@ from functools import partial
 import numpy as np
 
 from mcmc_engine.methods.base import Method, Names, Plan, Step, acceptance, require_continuous
-from mcmc_engine.methods.learning import new_history, new_scout
+from mcmc_engine.methods.learning import new_history, new_scale_search
 from mcmc_engine.methods.metropolis import walk_warmup
 from mcmc_engine.model.model import Model
 from mcmc_engine.model.state import State
 from mcmc_kernels.samplers.evolution import Evolution
-from mcmc_kernels.samplers.metropolis import Stride
+from mcmc_kernels.samplers.metropolis import ProposalScale
 
 
 class DifferentialEvolution(Method):
@@ -22,7 +22,7 @@ class DifferentialEvolution(Method):
     def prepare(self, model: Model, names: Names) -> Plan:
         require_continuous(self, model, names)
         size = model.space.block(names).size
-        return Plan("DifferentialEvolution", 2 * walk_warmup(model, size), partial(_start, names), pace=size)
+        return Plan("DifferentialEvolution", 2 * walk_warmup(model, size), partial(_start, names), steps_per_sweep=size)
 
 
 def _start(names: Names, state: State) -> Step:
@@ -30,13 +30,13 @@ def _start(names: Names, state: State) -> Step:
     size, warmup = target.position.size, state.point.clock.warmup
     evolution = Evolution(
         target=target,
-        scout=new_scout(target),
+        search=new_scale_search(target),
         archive=new_history(500 + 50 * size, size),
-        stride=Stride(goal=0.234 + 0.206 / size),
+        proposal_scale=ProposalScale(goal=0.234 + 0.206 / size),
         snooker=bool(np.isinf(target.periods).all()),
     )
 
     def tune(step: int) -> None:
-        evolution.stride.updates = 0  # The archive has changed, so the stride must be free to follow.
+        evolution.proposal_scale.updates = 0  # The archive has changed, so the scale must be free to follow.
 
     return Step(evolution, acceptance(evolution), pauses={warmup // 8, warmup // 4, warmup // 2} - {0}, tune=tune)

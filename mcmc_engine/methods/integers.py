@@ -25,7 +25,7 @@ def plan_integers(model: Model, names: Names) -> Plan:
             low=low,
             high=high,
             weights=scratch(longest),
-            scores=scratch((longest, state.point.scores.size)),
+            log_densities=scratch((longest, state.point.log_densities.size)),
             scales=own(np.clip((high - low) / 10, 1, 100)),
         )
         return Step(sweep, {"acceptance_rate": sweep.cell("acceptance_rate")}, [("openings", sweep.cell("openings"))])

@@ -1,4 +1,4 @@
-"""What methods share in warm-up: a scout, a history and the covariance fitted to it."""
+"""What methods share in warm-up: a search for scales, a history and the covariance fitted to it."""
 
 import threading
 from collections.abc import Iterator
@@ -9,13 +9,13 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from mcmc_kernels.history import History
-from mcmc_kernels.samplers.scout import Scout
+from mcmc_kernels.samplers.scale_search import ScaleSearch
 from mcmc_kernels.struct import own, zeros
 from mcmc_kernels.target import Target
 
 DENSE_LIMIT = 200  # Dimensions beyond which a covariance costs more to learn and apply than it saves.
 
-_SCOUT_SWEEPS = 200
+_SEARCH_SWEEPS = 200
 _HISTORY_VALUES = 2_000_000
 _FITTING = threading.Lock()
 
@@ -32,9 +32,9 @@ def reproducible_algebra() -> Iterator[None]:
         yield
 
 
-def new_scout(target: Target) -> Scout:
-    sweeps = min(_SCOUT_SWEEPS, target.point.clock.warmup // 4)
-    return Scout(target=target, scales=own(np.minimum(1.0, target.periods)), sweeps=sweeps)
+def new_scale_search(target: Target) -> ScaleSearch:
+    sweeps = min(_SEARCH_SWEEPS, target.point.clock.warmup // 4)
+    return ScaleSearch(target=target, scales=own(np.minimum(1.0, target.periods)), sweeps=sweeps)
 
 
 def new_history(rows: int, size: int) -> History:

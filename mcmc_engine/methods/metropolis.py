@@ -15,7 +15,7 @@ from mcmc_engine.methods.learning import (
     correlated,
     growing_pauses,
     new_history,
-    new_scout,
+    new_scale_search,
     recent_rows,
     reproducible_algebra,
 )
@@ -23,7 +23,7 @@ from mcmc_engine.methods.supplied import plan_proposal
 from mcmc_engine.methods.sweep import plan_sweep
 from mcmc_engine.model.model import Model
 from mcmc_engine.model.state import State, read_only
-from mcmc_kernels.samplers.metropolis import RandomWalk, Stride
+from mcmc_kernels.samplers.metropolis import ProposalScale, RandomWalk
 from mcmc_kernels.struct import own, zeros
 
 _BEST_SCALE = 2.38  # In sds, over the root of the dimension (Roberts, Gelman and Gilks 1997).
@@ -62,7 +62,7 @@ class Metropolis(Method):
         size = model.space.block(names).size
         if self.scale is not None and self.scale.size not in (1, size):
             raise ModelError(f"scale has {self.scale.size} entries, but {', '.join(names)} have {size} coordinates.")
-        return Plan("Metropolis", walk_warmup(model, size), partial(self._start, names), pace=size)
+        return Plan("Metropolis", walk_warmup(model, size), partial(self._start, names), steps_per_sweep=size)
 
     def _start(self, names: Names, state: State) -> Step:
         target, adaptive = state.target(names), self.scale is None
@@ -72,9 +72,9 @@ class Metropolis(Method):
         walk = RandomWalk(
             target=target,
             adaptive=adaptive,
-            scout=new_scout(target),
+            search=new_scale_search(target),
             history=new_history(300 + 30 * size if adaptive else 0, size),
-            stride=Stride(goal=0.234 + 0.206 / size),
+            proposal_scale=ProposalScale(goal=0.234 + 0.206 / size),
             scales=own(
                 np.broadcast_to(_BEST_SCALE / np.sqrt(size) if self.scale is None else self.scale.ravel(), size)
             ),
@@ -82,9 +82,9 @@ class Metropolis(Method):
             variates=variates,
             noise=read_only(variates.reshape(-1, size)),
         )
-        scouted = walk.scout.sweeps
-        fits = [scouted + n for n in growing_pauses(40 * size, int(0.9 * warmup) - scouted, 1.25)]
-        pauses = [scouted, *fits] if adaptive and scouted else []
+        searched = walk.search.sweeps
+        fits = [searched + n for n in growing_pauses(40 * size, int(0.9 * warmup) - searched, 1.25)]
+        pauses = [searched, *fits] if adaptive and searched else []
         return Step(walk, acceptance(walk), pauses=pauses, tune=lambda step: _tune(walk, step))
 
 
@@ -97,8 +97,8 @@ def walk_warmup(model: Model, size: int) -> int:
 @reproducible_algebra()
 def _tune(walk: RandomWalk, step: int) -> None:
     size, best = walk.scales.size, _BEST_SCALE / np.sqrt(walk.scales.size)
-    if step == walk.scout.sweeps:
-        walk.scales[:] = walk.scout.scales / np.sqrt(size)
+    if step == walk.search.sweeps:
+        walk.scales[:] = walk.search.scales / np.sqrt(size)
         return
     rows = recent_rows(walk.history, walk.target.periods)
     effective = min(len(rows), 0.25 * walk.history.offered / size)
@@ -106,7 +106,7 @@ def _tune(walk: RandomWalk, step: int) -> None:
         return
     # The present proposal counts as a few rows, so that directions not yet explored keep their size.
     trust = effective / (effective + (0.25 * size + 1 if walk.root.size else 5))
-    centred, factor = (rows - rows.mean(axis=0)) * best / np.sqrt(len(rows) - 1), walk.stride.factor
+    centred, factor = (rows - rows.mean(axis=0)) * best / np.sqrt(len(rows) - 1), walk.proposal_scale.factor
     if walk.root.size:
         # A QR of the stacked roots keeps the small directions, which a covariance would lose to rounding.
         old = factor * (walk.root.T if walk.dense else np.diag(walk.scales))
@@ -115,4 +115,4 @@ def _tune(walk: RandomWalk, step: int) -> None:
         walk.dense = correlated(root @ root.T, effective)
     else:
         walk.scales[:] = np.sqrt(trust * (centred**2).sum(axis=0) + (1 - trust) * (factor * walk.scales) ** 2)
-    walk.stride.factor, walk.stride.updates = 1.0, 0
+    walk.proposal_scale.factor, walk.proposal_scale.updates = 1.0, 0

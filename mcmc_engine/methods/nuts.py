@@ -13,7 +13,7 @@ from mcmc_engine.methods.metropolis import Metropolis
 from mcmc_engine.methods.substitute import Substitute
 from mcmc_engine.model.model import Model
 from mcmc_engine.model.state import State, scratch
-from mcmc_kernels.samplers.leapfrog import Leapfrog, Phase, Refiner
+from mcmc_kernels.samplers.leapfrog import Leapfrog, PhasePoint, Refiner
 from mcmc_kernels.samplers.metric import Metric, ScaleFit, StepSize
 from mcmc_kernels.samplers.nuts import Leaf, NoUTurn, Tree
 from mcmc_kernels.struct import own, zeros
@@ -59,10 +59,10 @@ class NUTS(Method):
 
     def _start(self, names: Names, state: State) -> Step:
         target, warmup = state.target(names, gradient=True), state.point.clock.warmup
-        size, scores = target.position.size, state.point.scores.size
+        size, term_count = target.position.size, state.point.log_densities.size
         rank = min(size, max(_AXES_VALUES // size, 10))
         metric = Metric(scales=own(np.ones(size)), axes=zeros((rank, size)), stretch=zeros(rank))
-        probe, *phases = (Phase(position=x, momentum=p, force=f) for x, p, f in scratch((5, 3, size)))
+        probe, *phases = (PhasePoint(position=x, momentum=p, force=f) for x, p, f in scratch((5, 3, size)))
         phases[0].position = target.position
         leapfrog = Leapfrog(target=target, metric=metric, old=probe, new=probe)
         tree = Tree(
@@ -71,8 +71,8 @@ class NUTS(Method):
             refiner=Refiner(leapfrog=leapfrog, probe=probe),
             circular=bool(np.isfinite(target.periods).any()),
             phases=phases,
-            chosen=Leaf(position=scratch(size), gradient=zeros(size), scores=scratch(scores)),
-            candidate=Leaf(position=scratch(size), gradient=scratch(size), scores=scratch(scores)),
+            chosen=Leaf(position=scratch(size), gradient=zeros(size), log_densities=scratch(term_count)),
+            candidate=Leaf(position=scratch(size), gradient=scratch(size), log_densities=scratch(term_count)),
             totals=scratch((self.max_depth + 1, size)),
             firsts=scratch((self.max_depth + 1, size)),
             lasts=scratch((self.max_depth + 1, size)),
@@ -93,7 +93,7 @@ class NUTS(Method):
             last_fit=max(pauses, default=0),
         )
         if self.step_size is not None:
-            nuts.size.settled, nuts.jitter = self.step_size, 0.0
+            nuts.size.averaged, nuts.jitter = self.step_size, 0.0
         stats = {name: tree.cell(name) for name in _STATS} | {"energy": tree.chosen.cell("energy")}
         stats |= {"n_steps": leapfrog.cell("gradients"), "diverging": tree.refiner.cell("diverging")}
         counts = [(name, nuts.cell(name)) for name in ("divergences", "too_deep")]

@@ -56,8 +56,8 @@ def plan_proposal(model: Model, names: Names, function: Callable[..., Any]) -> P
             supplier=_supplier(state, names, compiled, correction.reshape(())),
             density=state.density(names),
             correction=read_only(correction),
-            held=read_only(zeros(size, np.int64)),
+            old_values=read_only(zeros(size, np.int64)),
         )
         return Step(hastings, acceptance(hastings))
 
-    return Plan("Metropolis", 2 * _WARMUP * size, start, pace=size)
+    return Plan("Metropolis", 2 * _WARMUP * size, start, steps_per_sweep=size)

@@ -56,7 +56,7 @@ def plan_sweep(plans: Mapping[Names, Plan], at_random: bool = False) -> Plan:
         f"Gibbs({'; '.join(', '.join(names) + ': ' + plan.name for names, plan in plans.items())})",
         max(1000, *(plan.warmup for plan in plans.values())),
         start,
-        pace=max(plan.pace for plan in plans.values()),
+        steps_per_sweep=max(plan.steps_per_sweep for plan in plans.values()),
         uses_gradient=any(plan.uses_gradient for plan in plans.values()),
         notices=tuple(notice for plan in plans.values() for notice in plan.notices),
         exact=tuple(name for plan in plans.values() for name in plan.exact),

@@ -63,8 +63,11 @@ class Tempering(Method):
                 "Tempering needs the prior's and the likelihood's gradients apart, but the model's own gradient is of "
                 "their sum. Leave it out of the model, or temper Slice() or Metropolis()."
             )
-        count, repeats = self.rungs or round(10 + 5 * np.sqrt(model.space.size)), min(3 * inner.pace, _MOST_REPEATS)
-        repeats = 1 if inner.pace == 1 and inner.name != "Metropolis" else repeats
+        count, repeats = (
+            self.rungs or round(10 + 5 * np.sqrt(model.space.size)),
+            min(3 * inner.steps_per_sweep, _MOST_REPEATS),
+        )
+        repeats = 1 if inner.steps_per_sweep == 1 and inner.name != "Metropolis" else repeats
         return Plan(
             f"Tempering({inner.name})",
             max(1500, 2 * inner.warmup // repeats),
@@ -89,10 +92,14 @@ def _has_proper_prior(model: Model) -> bool:
 
 
 def _attach_reference(state: State, centre: np.ndarray, precision: np.ndarray) -> None:
-    space, value, slope = state.model.space, scratch(1), scratch(state.model.space.size)
+    space, value, gradient = state.model.space, scratch(1), scratch(state.model.space.size)
     whole = fixed(np.isin(np.arange(space.size), space.block(space.integers).slots), np.int64)
-    routine = Reference(point=state.point, whole=whole, centre=centre, precision=precision, value=value, slope=slope)
-    state.reference = Term(call=Call(routine=routine, label=-1), index=state.reference_index, value=value, slope=slope)
+    routine = Reference(
+        point=state.point, whole=whole, centre=centre, precision=precision, value=value, gradient=gradient
+    )
+    state.reference = Term(
+        call=Call(routine=routine, label=-1), index=state.reference_index, value=value, gradient=gradient
+    )
 
 
 def _start(inner: Plan, count: int, repeats: int, proper: bool, state: State) -> Step:
@@ -125,12 +132,15 @@ def _start(inner: Plan, count: int, repeats: int, proper: bool, state: State) ->
         for rung, beta in zip(states, betas, strict=True):
             rung.point.weights[[*tempered, rung.gradient_index]] = beta
             if not proper:
-                rung.point.weights[rung.reference_index], rung.point.scores[rung.reference_index] = 1 - beta, np.nan
+                rung.point.weights[rung.reference_index], rung.point.log_densities[rung.reference_index] = (
+                    1 - beta,
+                    np.nan,
+                )
             rung.point.version += 1
 
     def begin() -> None:
         for rung in states:
-            rung.point.values[:], rung.point.scores[:] = state.point.values, state.point.scores
+            rung.point.values[:], rung.point.log_densities[:] = state.point.values, state.point.log_densities
         set_temperatures(np.ones(count) if pilot else first_ladder)
 
     def tune(step: int) -> None:

@@ -37,18 +37,21 @@ class GradientCheck:
         """Evaluate at these values, and say whether the density is finite there."""
         target = self._target
         self._state.move_to(values)
-        target.chart()
+        target.transform()
         target.trial[:] = target.position
-        if not np.isfinite(target().trial_density):
+        if not np.isfinite(target().trial_log_density):
             return False
-        self._height, self.values = target.trial_density - target.trial_jacobian, self._state.point.values.copy()
+        self._log_density, self.values = (
+            target.trial_log_density - target.trial_log_jacobian,
+            self._state.point.values.copy(),
+        )
         self.gradient = target.trial_gradient.copy()
-        self._slope = np.sum([term.slope for term in target.density.terms if term.slope.size], axis=0)
+        self._value_gradient = np.sum([term.gradient for term in target.density.terms if term.gradient.size], axis=0)
         return True
 
     def error(self, signs: np.ndarray, tolerance: float) -> str | None:
         """How the gradient is wrong along a direction, in which each coordinate moves up, down or not at all."""
-        # The inverse of a slope is about the posterior's sd, so that each coordinate counts alike.
+        # The inverse of a gradient is about the posterior's sd, so that each coordinate counts alike.
         direction = signs / (np.abs(self.gradient) + 1 / (1 + np.abs(self._target.position)))
         size, differences = np.sqrt(np.sum((self.gradient * direction) ** 2)), []
         for step in _STEPS:
@@ -65,20 +68,20 @@ class GradientCheck:
         return None
 
     def _difference(self, direction: np.ndarray, step: float) -> _Difference | None:
-        stepper, slots, heights, places = self._stepper, self._block.slots, [], []
+        stepper, slots, log_densities, places = self._stepper, self._block.slots, [], []
         for sign in (1, -1):
             stepper.trial[:] = self._target.position + sign * step * direction
             try:
-                heights.append(stepper().trial_density - stepper.trial_jacobian)
+                log_densities.append(stepper().trial_log_density - stepper.trial_log_jacobian)
             except Exception:  # The chain has not been there, and the function need not be defined.
                 return None
             places.append(self._state.point.values[slots])
-        if not np.isfinite(heights).all():
+        if not np.isfinite(log_densities).all():
             return None
         # By the move that the values really made, which rounding near a bound makes differ from the one asked for.
-        claimed = self._slope[slots] @ (places[0] - places[1]) if self._slope.ndim else 0.0
-        doubt = abs(sum(heights) - 2 * self._height) + 1e-15 * (abs(self._height) + 1)
-        return _Difference(claimed / (2 * step), (heights[0] - heights[1]) / (2 * step), doubt / step)
+        claimed = self._value_gradient[slots] @ (places[0] - places[1]) if self._value_gradient.ndim else 0.0
+        doubt = abs(sum(log_densities) - 2 * self._log_density) + 1e-15 * (abs(self._log_density) + 1)
+        return _Difference(claimed / (2 * step), (log_densities[0] - log_densities[1]) / (2 * step), doubt / step)
 
     def refuse_if_wrong(self, directions: Iterator[tuple[str, np.ndarray]], tolerance: float) -> None:
         """For the user's own gradient, along directions that each move one named parameter."""

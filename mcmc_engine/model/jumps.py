@@ -6,23 +6,23 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mcmc_engine.model.state import State
-from mcmc_kernels import chart
+from mcmc_kernels import transforms
 from mcmc_kernels.point import Density
 
 if TYPE_CHECKING:
     from mcmc_engine.model.model import Model
 
-Sample = tuple[float, float, float]  # A place along a line, and the density and its slope there.
+Sample = tuple[float, float, float]  # A place along a line, and the density and its derivative there.
 
 _HALVINGS = 30
 _SMALLEST_JUMP = 0.02
 _EXAMPLES = 6
 
 
-def _score(state: State, density: Density, values: np.ndarray) -> float:
+def _log_density(state: State, density: Density, values: np.ndarray) -> float:
     state.move_to(values)
     try:
-        return density().current
+        return density().log_density
     except Exception:  # The run will report it, with its chain, if it ever comes here.
         return -np.inf
 
@@ -37,7 +37,7 @@ def staircases(model: "Model") -> tuple[str, ...]:
     state, space = State(model, np.random.SeedSequence(0)), model.space
     points = np.array(list(islice(space.scatter(np.random.default_rng(0)), _EXAMPLES)))
     density = state.density(gradient=True)
-    if (base := next((point for point in points if _score(state, density, point) > -np.inf), None)) is None:
+    if (base := next((point for point in points if _log_density(state, density, point) > -np.inf), None)) is None:
         return ()
 
     def is_staircase(place: slice) -> bool:
@@ -46,8 +46,12 @@ def staircases(model: "Model") -> tuple[str, ...]:
         def at(t: float) -> Sample:
             values = base.copy()
             values[place] = first + t * (last - first)
-            score = _score(state, density, values)
-            return t, score, sum(term.slope[place] @ (last - first) for term in density.terms if term.slope.size)
+            log_density = _log_density(state, density, values)
+            return (
+                t,
+                log_density,
+                sum(term.gradient[place] @ (last - first) for term in density.terms if term.gradient.size),
+            )
 
         def jump(a: Sample, b: Sample) -> tuple[Sample, Sample] | None:
             """The two sides of a jump, which stays as the interval around it shrinks."""
@@ -61,6 +65,6 @@ def staircases(model: "Model") -> tuple[str, ...]:
         start, end = at(0.0), at(1.0)
         return bool((sides := jump(start, end)) and (jump(start, sides[0]) or jump(sides[1], end)))
 
-    convex = (name for name in space.continuous if space.params[name].kind != chart.CORRELATION)
+    convex = (name for name in space.continuous if space.params[name].kind != transforms.CORRELATION)
     with np.errstate(all="ignore"):
         return tuple(name for name in convex if is_staircase(space.places[name]))

@@ -149,8 +149,8 @@ class Model:
 
     def gradient(self, /, **values: Any) -> dict[str, Any]:
         """The gradient of `log_density` in each continuous parameter, on the natural scale."""
-        slopes = self.space.views(self._evaluate(values, gradient=True)[1])
-        return {name: slopes[name][()] for name in self.space.continuous}
+        gradients = self.space.views(self._evaluate(values, gradient=True)[1])
+        return {name: gradients[name][()] for name in self.space.continuous}
 
     def with_data(self, /, **arrays: Any) -> Self:
         """A new model with some of the data replaced, by arrays of any length. It reuses the compiled code.

@@ -6,7 +6,7 @@ import numpy as np
 
 from mcmc_engine.model.state import State
 from mcmc_engine.model.supports import LARGEST_INTEGER
-from mcmc_kernels import chart
+from mcmc_kernels import transforms
 from mcmc_kernels.point import Density
 
 _MOST_AXES = 500  # Of each parameter.
@@ -34,22 +34,24 @@ def improper_parameter(state: State, terms: Sequence[int], names: Sequence[str],
     def log_mass(name: str, direction: np.ndarray, far: bool) -> float:
         support = space.params[name]
         trial.move_to(start)
-        if support.kind == chart.INTEGER:
+        if support.kind == transforms.INTEGER:
             bound = np.where(direction > 0, support.high.ravel(), -support.low.ravel())[direction != 0]
             trial.values[name].reshape(-1)[direction != 0] = direction[direction != 0] * _WHOLE[far]
-            return density().current + np.log(_WHOLE[far]) if np.all(bound == LARGEST_INTEGER) else -np.inf
-        linear = np.isinf(support.low) & np.isinf(support.high) & (support.kind != chart.CORRELATION)
-        if support.kind == chart.ORDERED:
+            return density().log_density + np.log(_WHOLE[far]) if np.all(bound == LARGEST_INTEGER) else -np.inf
+        linear = np.isinf(support.low) & np.isinf(support.high) & (support.kind != transforms.CORRELATION)
+        if support.kind == transforms.ORDERED:
             linear[..., 1:] = False
-        distance = np.where(linear.ravel()[: support.freedom], _LINEAR[far], _LOGARITHMIC[far])
+        distance = np.where(linear.ravel()[: support.unconstrained_size], _LINEAR[far], _LOGARITHMIC[far])
         target = trial.target([name], density=density)
-        target.chart()
+        target.transform()
         target.trial[:] = np.where(direction != 0, direction * distance, target.position)
-        return target().trial_density + np.log(distance[direction != 0].min())
+        return target().trial_log_density + np.log(distance[direction != 0].min())
 
     for name in names:
         support = space.params[name]
-        for direction in () if support.kind == chart.PERIODIC else _directions(support.freedom or support.size):
+        for direction in (
+            () if support.kind == transforms.PERIODIC else _directions(support.unconstrained_size or support.size)
+        ):
             try:
                 near, far = log_mass(name, direction, False), log_mass(name, direction, True)
             except Exception:  # A function may refuse values so absurd, which is no sign that it is flat.

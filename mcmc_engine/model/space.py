@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mcmc_engine.errors import ModelError
 from mcmc_engine.model.data import check_names, unknown_name
 from mcmc_engine.model.supports import LARGEST_INTEGER, Support
-from mcmc_kernels import chart
-from mcmc_kernels.chart import Chart, Domain, admit, constrain_alone
+from mcmc_kernels import transforms
 from mcmc_kernels.struct import fixed
+from mcmc_kernels.transforms import Domain, Segment, Transform, admit, set_values
 
 _PLAIN_ATTEMPTS = 20
 
@@ -30,6 +31,12 @@ class Block(NamedTuple):
         return self.periods.size
 
 
+def _can_extend(segment: Segment, support: Support, place: slice) -> bool:
+    """Neighbours of one kind share a segment, if their elements are transformed one by one."""
+    elementwise = support.kind in (transforms.REAL, transforms.BOUNDED)
+    return elementwise and segment.kind == support.kind and segment.value_stop == place.start
+
+
 class Space:
     """The values are floats, except that an integer parameter's hold the bits of int64s."""
 
@@ -45,7 +52,7 @@ class Space:
             self.size += support.size
         self.low = fixed(np.concatenate([support.low.ravel() for support in params.values()]))
         self.high = fixed(np.concatenate([support.high.ravel() for support in params.values()]))
-        self.integers = tuple(name for name, support in params.items() if support.kind == chart.INTEGER)
+        self.integers = tuple(name for name, support in params.items() if support.kind == transforms.INTEGER)
         self.continuous = tuple(name for name in params if name not in self.integers)
         self._blocks: dict[tuple[str, ...], Block] = {}
 
@@ -55,36 +62,43 @@ class Space:
         return self._blocks[names]
 
     def _lay_out(self, names: tuple[str, ...]) -> Block:
-        pieces: list[list[int]] = []
+        segments: list[Segment] = []
         coordinates, periods, size = {}, [np.empty(0)], 0
         for name in names:
             support, place = self.params[name], self.places[name]
-            free = coordinates[name] = slice(size, size := size + support.freedom)
-            periodic = support.kind == chart.PERIODIC
-            periods.append(np.ravel(support.high - support.low) if periodic else np.full(support.freedom, np.inf))
-            last = pieces[-1] if pieces else None
-            if (
-                last
-                and support.kind in (chart.REAL, chart.BOUNDED)
-                and (last[0], last[2]) == (support.kind, place.start)
-            ):
-                last[2], last[4] = place.stop, free.stop
+            free = coordinates[name] = slice(size, size + support.unconstrained_size)
+            size = free.stop
+            if support.kind == transforms.PERIODIC:
+                periods.append(np.ravel(support.high - support.low))
             else:
-                pieces.append([support.kind, place.start, place.stop, free.start, free.stop, (1, *support.shape)[-1]])
-        domain = Domain(pieces=fixed(np.reshape(pieces, (-1, 6)), np.int64), low=self.low, high=self.high)
+                periods.append(np.full(support.unconstrained_size, np.inf))
+            if segments and _can_extend(segments[-1], support, place):
+                segments[-1].value_stop, segments[-1].position_stop = place.stop, free.stop
+            else:
+                segment = Segment(
+                    kind=support.kind,
+                    value_start=place.start,
+                    value_stop=place.stop,
+                    position_start=free.start,
+                    position_stop=free.stop,
+                    width=support.shape[-1] if support.shape else 1,
+                )
+                segments.append(segment)
+        domain = Domain(segments=segments, low=self.low, high=self.high)
         slots = [np.arange(0), *(np.arange(self.size)[self.places[name]] for name in names)]
         return Block(names, domain, fixed(np.concatenate(slots), np.int64), coordinates, fixed(np.concatenate(periods)))
 
     def views(self, values: np.ndarray, *, floats: bool = False) -> dict[str, np.ndarray]:
         """Each parameter's part of a vector, in its shape."""
-        return {
-            name: (values[place] if floats or name not in self.integers else values[place].view(np.int64)).reshape(
-                self.params[name].shape
-            )
-            for name, place in self.places.items()
-        }
+        views = {}
+        for name, place in self.places.items():
+            part = values[place]
+            if name in self.integers and not floats:
+                part = part.view(np.int64)
+            views[name] = part.reshape(self.params[name].shape)
+        return views
 
-    def conform(self, name: str, value: Any, role: str) -> np.ndarray:
+    def conform(self, name: str, value: ArrayLike, role: str) -> np.ndarray:
         """A user's value for a parameter, as floats of its shape."""
         if name not in self.params:
             raise ModelError(f"{role} has {unknown_name(name, self.params, 'parameter')}")
@@ -111,19 +125,20 @@ class Space:
                 position = np.abs(position) * (1 if attempt % 3 == 1 else rng.choice([-1, 1]))
             for name, free in block.coordinates.items():
                 support = self.params[name]
-                if support.kind == chart.PERIODIC:
+                if support.kind == transforms.PERIODIC:
                     position[free] = rng.uniform(support.low.ravel(), support.high.ravel())
                 else:
-                    position[free] *= spread if support.kind == chart.REAL else min(spread, 5.0)
-            constrain_alone(Chart(domain=block.domain, values=values, position=position))
+                    position[free] *= spread if support.kind == transforms.REAL else min(spread, 5.0)
+            set_values(Transform(domain=block.domain, values=values, position=position))
             for name in self.integers:
                 low, high = self.low[self.places[name]], self.high[self.places[name]]
-                centre, reach = (
-                    np.clip(0, low, high),
-                    np.where(high - low < LARGEST_INTEGER / 2, np.inf, 10 * spread**2),
-                )
+                centre = np.clip(0, low, high)
+                reach = np.where(high - low < LARGEST_INTEGER / 2, np.inf, 10 * spread**2)
                 first, last = np.maximum(low, centre - reach), np.minimum(high, centre + reach)
                 # Latent counts and indicators are often possible only if they are all large, or all small.
-                ends = {3: (last, last), 4: (first, first)}.get(attempt % 5, (first, last))
-                values[self.places[name]].view(np.int64)[:] = rng.integers(ends[0].astype(int), ends[1].astype(int) + 1)
+                if attempt % 5 == 3:
+                    first = last
+                elif attempt % 5 == 4:
+                    last = first
+                values[self.places[name]].view(np.int64)[:] = rng.integers(first.astype(int), last.astype(int) + 1)
             yield values

@@ -8,18 +8,18 @@ import numpy as np
 from mcmc_engine.compiler.compiled import Compiled
 from mcmc_engine.distributions.rng import Rng
 from mcmc_engine.errors import ModelError, show
-from mcmc_kernels.chart import REAL, Chart
-from mcmc_kernels.faults import Fault
+from mcmc_kernels.faults import Fault, InfiniteDensity, WrongShape
 from mcmc_kernels.obstructions import KINDS, Obstructions
 from mcmc_kernels.point import Call, Clock, Density, Point, Term
 from mcmc_kernels.random.stream import Stream
 from mcmc_kernels.struct import Routine, fixed, own, zeros
 from mcmc_kernels.target import PlainTarget, Target
+from mcmc_kernels.transforms import REAL, Transform
 
 if TYPE_CHECKING:
     from mcmc_engine.model.model import Model
 
-_NO_SLOPE = fixed([])
+_NO_GRADIENT = fixed([])
 _RESERVOIR_ROWS, _RESERVOIR_VALUES = 24, 100_000
 
 
@@ -31,7 +31,7 @@ def read_only(array: np.ndarray) -> np.ndarray:
 
 
 def scratch(shape: int | tuple[int, ...]) -> np.ndarray:
-    """Room for a kernel to work in, which carries nothing from one step to the next."""
+    """An array for a kernel to work in, which carries nothing from one step to the next."""
     return read_only(zeros(shape))
 
 
@@ -41,7 +41,7 @@ def _new_obstructions(size: int) -> Obstructions:
 
 
 class State:
-    """The point has a score for each of the model's terms, then one for a given gradient and one for a reference."""
+    """The point's terms are the model's, then one for a given gradient and one for a reference."""
 
     def __init__(self, model: "Model", seed: "np.random.SeedSequence | State", warmup: int = 0) -> None:
         """A seed starts a chain of its own. Another state shares its stream and clock with this one."""
@@ -51,8 +51,8 @@ class State:
         self.point: Point = Point(
             values=values,
             integers=read_only(values.view(np.int64)),
-            scores=own([*[np.nan] * count, 0.0, 0.0]),
-            trial_scores=scratch(count + 2),
+            log_densities=own([*[np.nan] * count, 0.0, 0.0]),
+            trial_log_densities=scratch(count + 2),
             weights=own([1.0] * (count + 1) + [0.0]),
             stream=seed.point.stream if isinstance(seed, State) else Stream.seeded(seed),
             clock=seed.point.clock if isinstance(seed, State) else Clock(warmup=warmup),
@@ -79,7 +79,7 @@ class State:
 
     def move_to(self, values: np.ndarray) -> None:
         """Put the point at these values, where none of the model's terms has been evaluated."""
-        self.point.values[:], self.point.scores[: len(self.model.terms)] = values, np.nan
+        self.point.values[:], self.point.log_densities[: len(self.model.terms)] = values, np.nan
 
     def call(
         self, function: Compiled, outputs: Sequence[np.ndarray], shown: Mapping[str, np.ndarray] | None = None
@@ -103,38 +103,40 @@ class State:
         block = self.model.space.block(names)
         if gradient:
             self.gradient_blocks[block.names] = None
-        position, (kind, first, last, *_) = zeros(block.size), block.domain.pieces[0].tolist()
-        plain = len(block.domain.pieces) == 1 and kind == REAL
-        return (PlainTarget if plain else Target)(
+        position, segment = zeros(block.size), block.domain.segments[0]
+        plain = len(block.domain.segments) == 1 and segment.kind == REAL
+        target_class = PlainTarget if plain else Target
+        return target_class(
             plain=plain,
             point=self.point,
             density=density or self.density(names, gradient=gradient),
-            chart=Chart(domain=block.domain, values=self.point.values, position=position),
+            transform=Transform(domain=block.domain, values=self.point.values, position=position),
             slots=block.slots,
-            held=position if plain else zeros(block.slots.size),
+            accepted_values=position if plain else zeros(block.slots.size),
             periods=block.periods,
             position=position,
-            trial=self.point.values[first:last] if plain else zeros(block.size),
+            trial=self.point.values[segment.value_start : segment.value_stop] if plain else zeros(block.size),
             trial_gradient=scratch(block.size if gradient else 0),
-            slope=scratch(self.model.space.size if gradient else 0),
+            value_gradient=scratch(self.model.space.size if gradient else 0),
         )
 
     def evaluate(self, gradient: bool) -> tuple[float, np.ndarray]:
         """The density at the values as its functions give it, NaN and all, and its gradient if that is asked for."""
-        total, slope = 0.0, np.zeros(self.model.space.size)
+        total, total_gradient = 0.0, np.zeros(self.model.space.size)
         for term in self.density(gradient=gradient).terms:
             term.call.routine()
             total += term.value[0]
             if total == -np.inf:
-                return total, slope + np.nan
-            slope += term.slope if term.slope.size else 0.0
-        return float(total), slope
+                return total, np.full_like(total_gradient, np.nan)
+            if term.gradient.size:
+                total_gradient += term.gradient
+        return float(total), total_gradient
 
     def interrupted(self) -> "State":
         """The relative on which a function has raised, or else this state."""
         return next((state for state in self.relatives if state.point.running >= 0), self)
 
-    def explain(self, error: Exception, chain: int) -> Exception:
+    def explain_error(self, error: Exception, chain: int) -> Exception:
         """The exception to give the user for one that a kernel raised: it says which function, chain and point."""
         if (state := self.interrupted()).point.running < 0:
             return error
@@ -142,9 +144,12 @@ class State:
         given = {name: value for name, value in state.values.items() if name in function.names}
         place = f"in chain {chain}" + (f", given {show(given)}" if given else "")
         if isinstance(error, Fault):
-            returned = f" It returned {show(shown)}." if shown and "shape" not in str(error) else ""
-            advice = " A density must be finite: leave that point out of the support." * (str(error) == "is +inf")
-            return ModelError(f"{function.label} {error} {place}.{returned}{advice}")
+            message = f"{function.label} {error} {place}."
+            if shown and not isinstance(error, WrongShape):
+                message += f" It returned {show(shown)}."
+            if isinstance(error, InfiniteDensity):
+                message += " A density must be finite: leave that point out of the support."
+            return ModelError(message)
         error.add_note(f"Raised by {function.label} {place}.")
         return error
 
@@ -156,20 +161,26 @@ class State:
         function = self.model.terms[index]
         names = tuple(name for name in block if name in function.names)
         if (index, names) not in self._terms:
-            value, slope = zeros(1), zeros(self.model.space.size) if names else _NO_SLOPE
+            value = zeros(1)
+            gradient = zeros(self.model.space.size) if names else _NO_GRADIENT
             if names:
-                slopes = self.model.space.views(slope)
-                outputs = [value.reshape(()), *(slopes[name] for name in names)]
+                gradients = self.model.space.views(gradient)
+                outputs = [value.reshape(()), *(gradients[name] for name in names)]
                 call = self._labelled(function, function.bind_gradient(names, self.arguments, outputs))
             else:
                 call = self.call(function, [value.reshape(())])
-            self._terms[index, names] = Term(call=call, index=index, value=read_only(value), slope=read_only(slope))
+            self._terms[index, names] = Term(
+                call=call, index=index, value=read_only(value), gradient=read_only(gradient)
+            )
         return self._terms[index, names]
 
     def _given_gradient(self, function: Compiled) -> Term:
         """A term that is zero, but writes the gradient of all the others."""
-        if (key := (self.gradient_index, ())) not in self._terms:
-            slope = zeros(self.model.space.size)
-            call = self.call(function, [self.model.space.views(slope)[name] for name in self.model.space.continuous])
-            self._terms[key] = Term(call=call, index=self.gradient_index, value=fixed([0.0]), slope=read_only(slope))
+        key = (self.gradient_index, ())
+        if key not in self._terms:
+            gradient = zeros(self.model.space.size)
+            call = self.call(function, [self.model.space.views(gradient)[name] for name in self.model.space.continuous])
+            self._terms[key] = Term(
+                call=call, index=self.gradient_index, value=fixed([0.0]), gradient=read_only(gradient)
+            )
         return self._terms[key]

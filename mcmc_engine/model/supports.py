@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from mcmc_engine.arguments import whole_number
 from mcmc_engine.errors import ModelError
-from mcmc_kernels import chart
+from mcmc_kernels import transforms
 
 Shape = int | tuple[int, ...]
 
@@ -35,7 +35,7 @@ class Support:
             self.low, self.high = (np.broadcast_to(bound, self.shape) for bound in bounds)
         except (TypeError, ValueError):
             raise ModelError(f"The bounds {low!r} and {high!r} must be numbers that fit the shape {given}.") from None
-        if not np.all(self.low <= self.high if self.kind == chart.INTEGER else self.low < self.high):
+        if not np.all(self.low <= self.high if self.kind == transforms.INTEGER else self.low < self.high):
             raise ModelError(f"{type(self).__name__} needs low below high; got {low!r} and {high!r}.")
 
     @property
@@ -43,7 +43,7 @@ class Support:
         return math.prod(self.shape)
 
     @property
-    def freedom(self) -> int:
+    def unconstrained_size(self) -> int:
         """The number of unconstrained coordinates."""
         return self.size
 
@@ -76,7 +76,7 @@ class _Bounded(Support):
 class Real(Support):
     """Any real numbers."""
 
-    kind = chart.REAL
+    kind = transforms.REAL
 
     def __init__(self, shape: Shape = ()) -> None:
         super().__init__(shape)
@@ -85,7 +85,7 @@ class Real(Support):
 class Positive(Support):
     """Numbers above zero."""
 
-    kind = chart.BOUNDED
+    kind = transforms.BOUNDED
 
     def __init__(self, shape: Shape = ()) -> None:
         super().__init__(shape, low=0.0)
@@ -94,13 +94,13 @@ class Positive(Support):
 class Interval(_Bounded):
     """Numbers strictly between `low` and `high`, which may be arrays, and may be infinite."""
 
-    kind = chart.BOUNDED
+    kind = transforms.BOUNDED
 
 
 class Periodic(_Bounded):
     """Numbers on a circle, such as angles: `high` is the same point as `low`."""
 
-    kind = chart.PERIODIC
+    kind = transforms.PERIODIC
 
     def __init__(self, low: ArrayLike, high: ArrayLike, shape: Shape = ()) -> None:
         super().__init__(low, high, shape)
@@ -111,7 +111,7 @@ class Periodic(_Bounded):
 class Integer(_Bounded):
     """Whole numbers from `low` to `high`, both included. A bound may be infinite."""
 
-    kind = chart.INTEGER
+    kind = transforms.INTEGER
 
     def __init__(self, low: ArrayLike, high: ArrayLike, shape: Shape = ()) -> None:
         super().__init__(low, high, shape)
@@ -120,7 +120,7 @@ class Integer(_Bounded):
             raise ModelError(f"Integer needs whole numbers as bounds; got {low!r} and {high!r}.")
 
     @property
-    def freedom(self) -> int:
+    def unconstrained_size(self) -> int:
         return 0
 
     @property
@@ -133,7 +133,7 @@ class Integer(_Bounded):
 class Simplex(Support):
     """Positive numbers that sum to 1 along the last axis."""
 
-    kind = chart.SIMPLEX
+    kind = transforms.SIMPLEX
 
     def __init__(self, shape: Shape) -> None:
         super().__init__(shape, low=0.0)
@@ -141,14 +141,14 @@ class Simplex(Support):
             raise ModelError(f"A Simplex needs at least 2 parts on its last axis; got shape {shape!r}.")
 
     @property
-    def freedom(self) -> int:
+    def unconstrained_size(self) -> int:
         return self.size - self.size // self.shape[-1]
 
 
 class Ordered(Support):
     """Real numbers that increase along the last axis."""
 
-    kind = chart.ORDERED
+    kind = transforms.ORDERED
 
     def __init__(self, shape: Shape) -> None:
         super().__init__(shape)
@@ -159,7 +159,7 @@ class Ordered(Support):
 class CholeskyCorr(Support):
     """The lower Cholesky factor L of an n by n correlation matrix `L @ L.T`. Its prior is `logpdf.lkj_cholesky`."""
 
-    kind = chart.CORRELATION
+    kind = transforms.CORRELATION
 
     def __init__(self, n: int) -> None:
         super().__init__((n, n))
@@ -167,7 +167,7 @@ class CholeskyCorr(Support):
             raise ModelError(f"CholeskyCorr needs n of 2 or more; got {n!r}.")
 
     @property
-    def freedom(self) -> int:
+    def unconstrained_size(self) -> int:
         return self.shape[0] * (self.shape[0] - 1) // 2
 
     @property

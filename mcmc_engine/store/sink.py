@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from mcmc_engine.chains.chain import Chain
-from mcmc_engine.chains.sinks import Room
+from mcmc_engine.chains.sinks import Buffer
 from mcmc_engine.chains.tables import POSTERIOR, STATS, WARMUP, Key, new_tables, row_bytes
 from mcmc_engine.chains.trace import to_arviz
 from mcmc_engine.errors import StoreError
@@ -63,21 +63,21 @@ class Store:
         ended = self._nodes[POSTERIOR]["attributes"]["stop_reason"] in ("draws", "ess", "cap", "stalled")
         self.settled = ended and {chain.draws - self.discarded for chain in chains} == {self._length(POSTERIOR)}
         self._rows = max(max(_BUFFER_BYTES, self._saved[0][1].size) // row_bytes(self._variables), 1)
-        self._buffers = [new_tables(self._variables, self._rows) for _ in chains]
+        self._tables = [new_tables(self._variables, self._rows) for _ in chains]
 
     def reserve(self, draws: int) -> None:
         if self._listed_too_much:  # A crash came before the checkpoint, so those rows will be written again.
             self._write_checksums(self._checksums)
             self._listed_too_much = False
 
-    def room(self, chain: Chain) -> Room:
-        return Room(self._buffers[chain.index], chain.draws, chain.draws + self._rows)
+    def buffer(self, chain: Chain) -> Buffer:
+        return Buffer(self._tables[chain.index], chain.draws, chain.draws + self._rows)
 
-    def commit(self, chain: Chain, room: Room) -> None:
+    def commit(self, chain: Chain, buffer: Buffer) -> None:
         written: Checksums = {}
-        for key, table in room.tables.items():
-            rows = table[: chain.draws - room.first]
-            written |= self._chunks.write(key, chain.index, room.first - self.discarded, rows)
+        for key, table in buffer.tables.items():
+            rows = table[: chain.draws - buffer.first]
+            written |= self._chunks.write(key, chain.index, buffer.first - self.discarded, rows)
         snapshot = chain.snapshot()
         with self._lock:
             self._note(written)

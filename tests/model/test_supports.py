@@ -6,7 +6,7 @@ from hypothesis.extra.numpy import arrays
 
 import mcmc_engine as mc
 from mcmc_engine.model.state import State
-from mcmc_kernels.chart import admit
+from mcmc_kernels.transforms import admit
 
 PARAMS = {
     "real": mc.Real(2),
@@ -16,7 +16,7 @@ PARAMS = {
     "ordered": mc.Ordered((2, 3)),
     "factor": mc.CholeskyCorr(4),
 }
-SIZE = sum(support.freedom for support in PARAMS.values())
+SIZE = sum(support.unconstrained_size for support in PARAMS.values())
 # The natural coordinates that a density is taken with respect to.
 FREE = {"simplex": np.s_[:, :-1], "factor": np.tril_indices(4, -1)}
 
@@ -55,28 +55,28 @@ def test_the_jacobian_is_the_log_determinant(place, position):
         return np.concatenate([np.ravel(value[FREE.get(name, ...)]) for name, value in place(at)[1].values.items()])
 
     def gap(at):
-        return np.linalg.slogdet(differences(free_values, at))[1] - place(at)[0].trial_jacobian
+        return np.linalg.slogdet(differences(free_values, at))[1] - place(at)[0].trial_log_jacobian
 
     assert gap(position) == pytest.approx(gap(np.zeros(SIZE)), abs=1e-4)
 
 
 @given(position=positions(3))
 def test_gradients_are_pulled_back(place, position):
-    expected = differences(lambda at: place(at)[0].trial_density, position)
+    expected = differences(lambda at: place(at)[0].trial_log_density, position)
     np.testing.assert_allclose(place(position)[0].trial_gradient, expected, atol=1e-5)
 
 
 @given(position=positions(5))
 def test_values_lead_back_to_their_position(place, position):
     target, _ = place(position)
-    np.testing.assert_allclose(target.chart().position, position, atol=1e-9)
+    np.testing.assert_allclose(target.transform().position, position, atol=1e-9)
 
 
 @given(position=positions(700))
 def test_no_value_rounds_onto_a_bound(place, position):
     target, state = place(position)
-    assert admit(target.chart.domain, state.point.values)
-    assert np.isfinite(target.chart().position).all()
+    assert admit(target.transform.domain, state.point.values)
+    assert np.isfinite(target.transform().position).all()
 
 
 @pytest.mark.parametrize(

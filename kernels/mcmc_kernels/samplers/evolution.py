@@ -10,8 +10,8 @@ from mcmc_kernels.jit import inline, kernel
 from mcmc_kernels.native.routines import invoke
 from mcmc_kernels.point import tuning
 from mcmc_kernels.random.stream import below, uniform
-from mcmc_kernels.samplers.metropolis import Stride, steer
-from mcmc_kernels.samplers.scout import LARGEST_SCALE, Scout, move_one
+from mcmc_kernels.samplers.metropolis import ProposalScale, adapt_scale
+from mcmc_kernels.samplers.scale_search import LARGEST_SCALE, ScaleSearch, move_one
 from mcmc_kernels.struct import Routine, Vector
 from mcmc_kernels.target import Target, metropolis_test, refresh
 
@@ -22,9 +22,9 @@ _WHOLE_DIFFERENCE = 0.05  # These jump between modes that the archive holds.
 
 class Evolution(Routine):
     target: Target
-    scout: Scout
+    search: ScaleSearch
     archive: History
-    stride: Stride
+    proposal_scale: ProposalScale
     snooker: bool  # Off if a coordinate is periodic, where the line through two points is not unique.
     accepted: bool = False
 
@@ -32,7 +32,7 @@ class Evolution(Routine):
 @inline
 def _snooker(evolution: Evolution, first: Vector, second: Vector, anchor: Vector) -> bool:
     """Move along the line through the anchor, by the difference projected on that line."""
-    target, scales = evolution.target, evolution.scout.scales
+    target, scales = evolution.target, evolution.search.scales
     position, along, length = target.position, 0.0, 0.0
     for i in range(position.size):
         direction = (position[i] - anchor[i]) / scales[i]
@@ -53,10 +53,10 @@ def step(evolution: Evolution) -> None:
     refresh(target)
     position, adapting = target.position, tuning(target.point)
     size, choice = recent_count(archive), uniform(stream)
-    if adapting and target.point.clock.step < evolution.scout.sweeps:
-        invoke(evolution.scout)
+    if adapting and target.point.clock.step < evolution.search.sweeps:
+        invoke(evolution.search)
     elif size < 3 or choice < _ONE_COORDINATE:
-        evolution.accepted = move_one(evolution.scout, below(stream, position.size))
+        evolution.accepted = move_one(evolution.search, below(stream, position.size))
     else:
         age = below(stream, size)
         first = archive.rows[row_of(archive, age)]
@@ -66,7 +66,7 @@ def step(evolution: Evolution) -> None:
             evolution.accepted = _snooker(evolution, first, second, anchor)
         else:
             whole = choice > 1 - _WHOLE_DIFFERENCE
-            usual = evolution.stride.factor * 2.38 / math.sqrt(2 * position.size)
+            usual = evolution.proposal_scale.factor * 2.38 / math.sqrt(2 * position.size)
             share = (1.0 if whole else usual) * (0.98 + 0.04 * uniform(stream))
             for i in range(position.size):
                 move = share * (first[i] - second[i])
@@ -74,6 +74,6 @@ def step(evolution: Evolution) -> None:
             accepted = metropolis_test(target, 0.0)
             evolution.accepted = accepted
             if adapting and not whole:
-                steer(evolution.stride, accepted)
+                adapt_scale(evolution.proposal_scale, accepted)
     if adapting:
         remember(archive, position)

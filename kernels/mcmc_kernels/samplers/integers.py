@@ -6,7 +6,7 @@ import numpy as np
 
 from mcmc_kernels.jit import inline, kernel
 from mcmc_kernels.native.routines import invoke
-from mcmc_kernels.point import Density, copy, settle, tuning, weigh
+from mcmc_kernels.point import Density, commit_terms, copy, evaluate_terms, tuning
 from mcmc_kernels.random.stream import exponential, normal, uniform
 from mcmc_kernels.struct import Indices, Matrix, Routine, Vector
 
@@ -19,7 +19,7 @@ class IntegerSweep(Routine):
     low: Indices
     high: Indices
     weights: Vector  # One for each value of a range. A range that does not fit is walked.
-    scores: Matrix  # The terms at each of those values.
+    log_densities: Matrix  # The terms at each of those values.
     scales: Vector
     acceptance_rate: float = 0.0
     openings: int = 0  # Other values that were tried and had any density at all.
@@ -29,15 +29,15 @@ class IntegerSweep(Routine):
 def _enumerate(sweep: IntegerSweep, i: int) -> None:
     density, point, weights = sweep.density, sweep.density.point, sweep.weights
     slot, low, count = sweep.slots[i], sweep.low[i], sweep.high[i] - sweep.low[i] + 1
-    old, peak = point.integers[slot] - low, density.current
+    old, peak = point.integers[slot] - low, density.log_density
     for k in range(count):
         if k != old:
             point.integers[slot] = low + k
-            weights[k] = weigh(density)
-            copy(point.trial_scores, sweep.scores[k])
+            weights[k] = evaluate_terms(density)
+            copy(point.trial_log_densities, sweep.log_densities[k])
             peak = max(peak, weights[k])
             sweep.openings += weights[k] > -np.inf
-    weights[old], total = density.current, 0.0
+    weights[old], total = density.log_density, 0.0
     for k in range(count):
         total += math.exp(weights[k] - peak)
     chosen, left = old, total * uniform(point.stream)
@@ -48,9 +48,9 @@ def _enumerate(sweep: IntegerSweep, i: int) -> None:
             break
     point.integers[slot] = low + chosen
     if chosen != old:
-        copy(sweep.scores[chosen], point.trial_scores)
-        settle(density)
-        density.current = weights[chosen]
+        copy(sweep.log_densities[chosen], point.trial_log_densities)
+        commit_terms(density)
+        density.log_density = weights[chosen]
 
 
 @inline
@@ -61,12 +61,12 @@ def _walk(sweep: IntegerSweep, i: int) -> bool:
     accepted = False
     if sweep.low[i] <= new <= sweep.high[i]:
         point.integers[slot] = new
-        trial = weigh(density)
+        trial = evaluate_terms(density)
         sweep.openings += trial > -np.inf
-        accepted = trial - density.current > -exponential(point.stream)
+        accepted = trial - density.log_density > -exponential(point.stream)
         if accepted:
-            settle(density)
-            density.current = trial
+            commit_terms(density)
+            density.log_density = trial
         else:
             point.integers[slot] = old
     if tuning(point):

@@ -41,17 +41,17 @@ class Reference(Routine):
     centre: Vector
     precision: Vector
     value: Vector
-    slope: Vector
+    gradient: Vector
 
 
 @Reference.runs
 @kernel
-def weigh_reference(reference: Reference) -> None:
+def evaluate_reference(reference: Reference) -> None:
     point, total = reference.point, 0.0
     for i in range(point.values.size):
         offset = (point.integers[i] if reference.whole[i] else point.values[i]) - reference.centre[i]
-        reference.slope[i] = -reference.precision[i] * offset
-        total += 0.5 * reference.slope[i] * offset
+        reference.gradient[i] = -reference.precision[i] * offset
+        total += 0.5 * reference.gradient[i] * offset
     reference.value[0] = total
 
 
@@ -64,9 +64,9 @@ def _exchange(first: np.ndarray, second: np.ndarray) -> None:
 @inline
 def _swap_chance(hotter: Point, colder: Point) -> float:
     log_ratio = 0.0
-    for k in range(hotter.scores.size):
+    for k in range(hotter.log_densities.size):
         if hotter.weights[k] != colder.weights[k]:
-            log_ratio += (colder.weights[k] - hotter.weights[k]) * (hotter.scores[k] - colder.scores[k])
+            log_ratio += (colder.weights[k] - hotter.weights[k]) * (hotter.log_densities[k] - colder.log_densities[k])
     return 0.0 if np.isnan(log_ratio) else math.exp(min(log_ratio, 0.0))
 
 
@@ -80,7 +80,7 @@ def step(ladder: Ladder) -> None:
         invoke(rungs[i].density)
         ladder.log_likelihood[i] = 0.0
         for k in ladder.tempered:
-            ladder.log_likelihood[i] += rungs[i].density.point.scores[k]
+            ladder.log_likelihood[i] += rungs[i].density.point.log_densities[k]
     for i in range(len(rungs) - 1):
         ladder.swap_rate[i] = _swap_chance(rungs[i].density.point, rungs[i + 1].density.point)
         ladder.rejections[i] += 1 - ladder.swap_rate[i]
@@ -89,7 +89,7 @@ def step(ladder: Ladder) -> None:
         if uniform(target.stream) < ladder.swap_rate[i]:
             hotter, colder = rungs[i].density.point, rungs[i + 1].density.point
             _exchange(hotter.integers, colder.integers)
-            _exchange(hotter.scores, colder.scores)
+            _exchange(hotter.log_densities, colder.log_densities)
             hotter.version += 1
             colder.version += 1
             journeys[i], journeys[i + 1] = journeys[i + 1], journeys[i]

@@ -21,7 +21,7 @@ _TOLERANCE = 4.0  # A tuned step changes the energy by about 0.5, in any dimensi
 _MOST_HALVINGS = 2  # A target that needs more is a funnel, whose neck a chain visits too rarely. That must be reported.
 
 
-class Phase(Struct):
+class PhasePoint(Struct):
     """A point of a trajectory. The momentum and the force, which is the gradient, are on the whitened scale."""
 
     position: Vector
@@ -35,8 +35,8 @@ class Leapfrog(Routine):
 
     target: Target
     metric: Metric
-    old: Phase
-    new: Phase
+    old: PhasePoint
+    new: PhasePoint
     size: float = 0.0
     gradients: int = 0
 
@@ -46,7 +46,7 @@ class Refiner(Routine):
 
     leapfrog: Leapfrog
     active: bool = False
-    probe: Phase  # For the way back.
+    probe: PhasePoint  # For the way back.
     outcome: int = TAKEN
     diverging: bool = False  # Set when even the most parts are too few.
 
@@ -88,14 +88,14 @@ def leap(leapfrog: Leapfrog) -> None:
             force[i] = pull = scales[i] * gradient[i]
             momentum[i] = kicked = momentum[i] + 0.5 * size * pull
             kinetic += kicked * kicked
-    new.energy = 0.5 * kinetic - target.trial_density
+    new.energy = 0.5 * kinetic - target.trial_log_density
     leapfrog.gradients += 1
-    if not kinetic < np.inf and target.trial_density > -np.inf:
+    if not kinetic < np.inf and target.trial_log_density > -np.inf:
         offer(target.point.obstructions, NO_GRADIENT, target.point.values)
 
 
 @inline
-def _in_parts(refiner: Refiner, old: Phase, new: Phase, size: float, halvings: int) -> int:
+def _in_parts(refiner: Refiner, old: PhasePoint, new: PhasePoint, size: float, halvings: int) -> int:
     leapfrog = refiner.leapfrog
     leapfrog.old, leapfrog.new, leapfrog.size = old, new, size / (1 << halvings)
     for _ in range(1 << halvings):
@@ -103,18 +103,18 @@ def _in_parts(refiner: Refiner, old: Phase, new: Phase, size: float, halvings: i
         if not new.energy < np.inf:
             break
         leapfrog.old = new
-    if leapfrog.target.trial_density == -np.inf:
+    if leapfrog.target.trial_log_density == -np.inf:
         return BLOCKED
     return TAKEN if abs(new.energy - old.energy) < _TOLERANCE else UNSTABLE
 
 
 @inline
-def _note_divergence(target: Target, start: Phase) -> None:
+def _note_divergence(target: Target, start: PhasePoint) -> None:
     if not tuning(target.point) and not is_tempered(target.point):
         copy(start.position, target.trial)
-        target.weighing = False
+        target.with_density = False
         invoke(target)
-        target.weighing = True
+        target.with_density = True
         offer(target.point.obstructions, DIVERGENCE, target.point.values)
 
 
@@ -125,7 +125,8 @@ def refine(refiner: Refiner) -> None:
     for halvings in range(1, _MOST_HALVINGS + 1):
         refiner.outcome = _in_parts(refiner, old, new, size, halvings)
         if refiner.outcome == UNSTABLE and halvings == _MOST_HALVINGS:
-            refiner.diverging, refiner.outcome = True, TAKEN if new.energy < np.inf else BLOCKED
+            refiner.diverging = True
+            refiner.outcome = TAKEN if new.energy < np.inf else BLOCKED
             _note_divergence(target, old)
         if refiner.outcome == TAKEN:
             for fewer in range(halvings):
@@ -139,12 +140,12 @@ def refine(refiner: Refiner) -> None:
 
 
 @inline
-def integrate(refiner: Refiner, old: Phase, new: Phase, size: float) -> int:
+def integrate(refiner: Refiner, old: PhasePoint, new: PhasePoint, size: float) -> int:
     """Take one step. If it is taken, the target is left evaluated at the new position."""
     leapfrog = refiner.leapfrog
     leapfrog.old, leapfrog.new, leapfrog.size = old, new, size
     invoke(leapfrog)
-    if leapfrog.target.trial_density == -np.inf:
+    if leapfrog.target.trial_log_density == -np.inf:
         return BLOCKED
     if abs(new.energy - old.energy) < _TOLERANCE or not refiner.active:
         return TAKEN

@@ -64,8 +64,11 @@ def fit_scales(fit: ScaleFit) -> None:
             gg[i] += (g[i] - g_last[i]) ** 2
         for i in range(out.size):
             xg[i] += (x[i] - x_last[i]) * (g[i] - g_last[i])
+    if count <= 2:
+        fit.independence = 1.0
+        return
     least = 1.0
-    for i in range(out.size if count > 2 else 0):
+    for i in range(out.size):
         x_spread, g_spread = xx[i] - x_sum[i] ** 2 / count, gg[i] - g_sum[i] ** 2 / count
         scale = math.sqrt(math.sqrt(x_spread) / math.sqrt(g_spread))
         if 0 < scale < np.inf:
@@ -81,7 +84,7 @@ class StepSize(Struct):
 
     goal: float
     value: float = 0.25
-    settled: float = 0.25  # The average, which serves after warm-up.
+    averaged: float = 0.25  # Which serves after warm-up.
     anchor: float = 0.0
     error: float = 0.0
     updates: int = 0
@@ -96,4 +99,4 @@ def learn_step_size(size: StepSize, acceptance: float) -> None:
     log_value = min(max(size.anchor - math.sqrt(size.updates) * size.error / 0.1, -200.0), 100.0)
     weight = size.updates**-0.75
     size.value = math.exp(log_value)
-    size.settled = math.exp(weight * log_value + (1 - weight) * math.log(size.settled))
+    size.averaged = math.exp(weight * log_value + (1 - weight) * math.log(size.averaged))

@@ -9,14 +9,14 @@ from mcmc_kernels.jit import inline, kernel, vector_kernel
 from mcmc_kernels.native.routines import invoke
 from mcmc_kernels.point import tuning
 from mcmc_kernels.random.stream import Stream, fill_normal, sfc64
-from mcmc_kernels.samplers.scout import Scout
+from mcmc_kernels.samplers.scale_search import ScaleSearch
 from mcmc_kernels.struct import Matrix, Routine, Struct, Vector
 from mcmc_kernels.target import Target, metropolis_test, refresh
 
 _UNIFORM_UNIT = math.sqrt(3) / 2**31
 
 
-class Stride(Struct):
+class ProposalScale(Struct):
     """A factor on the size of moves, steered to an acceptance rate by Robbins-Monro updates."""
 
     goal: float
@@ -25,18 +25,18 @@ class Stride(Struct):
 
 
 @inline
-def steer(stride: Stride, accepted: bool) -> None:
-    stride.updates += 1
-    stride.factor *= math.exp((accepted - stride.goal) * 2 / (stride.updates + 10) ** 0.7)
-    stride.factor = min(max(stride.factor, 1e-30), 1e30)
+def adapt_scale(scale: ProposalScale, accepted: bool) -> None:
+    scale.updates += 1
+    scale.factor *= math.exp((accepted - scale.goal) * 2 / (scale.updates + 10) ** 0.7)
+    scale.factor = min(max(scale.factor, 1e-30), 1e30)
 
 
 class RandomWalk(Routine):
     target: Target
     adaptive: bool
-    scout: Scout
+    search: ScaleSearch
     history: History
-    stride: Stride
+    proposal_scale: ProposalScale
     dense: bool = False
     scales: Vector  # The sds of a move, if it is not dense.
     root: Matrix  # Otherwise the lower Cholesky factor of its covariance.
@@ -66,8 +66,8 @@ def step(walk: RandomWalk) -> None:
     target = walk.target
     refresh(target)
     adapting = walk.adaptive and tuning(target.point)
-    if adapting and target.point.clock.step < walk.scout.sweeps:
-        invoke(walk.scout)
+    if adapting and target.point.clock.step < walk.search.sweeps:
+        invoke(walk.search)
         return
     if walk.unused == 0:
         if walk.adaptive:
@@ -76,7 +76,7 @@ def step(walk: RandomWalk) -> None:
             fill_normal(target.point.stream, walk.variates)
         walk.unused = len(walk.noise)
     walk.unused -= 1
-    noise, trial, position, factor = walk.noise[walk.unused], target.trial, target.position, walk.stride.factor
+    noise, trial, position, factor = walk.noise[walk.unused], target.trial, target.position, walk.proposal_scale.factor
     if walk.dense:
         root = walk.root
         for i in range(noise.size):
@@ -91,5 +91,5 @@ def step(walk: RandomWalk) -> None:
     accepted = metropolis_test(target, 0.0)
     walk.accepted = accepted
     if adapting:
-        steer(walk.stride, accepted)
+        adapt_scale(walk.proposal_scale, accepted)
         remember(walk.history, position)

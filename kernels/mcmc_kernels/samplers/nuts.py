@@ -4,7 +4,7 @@ The tree is built leaf by leaf. Finished subtrees wait on a stack and merge like
 """
 
 import math
-from typing import Any
+from typing import cast
 
 import numpy as np
 
@@ -13,14 +13,15 @@ from mcmc_kernels.jit import inline, kernel, vector_kernel
 from mcmc_kernels.native.routines import invoke
 from mcmc_kernels.point import copy, tuning
 from mcmc_kernels.random.stream import fill_normal, uniform
-from mcmc_kernels.samplers.leapfrog import TAKEN, Phase, Refiner, integrate, whiten
+from mcmc_kernels.samplers.leapfrog import TAKEN, PhasePoint, Refiner, integrate, whiten
 from mcmc_kernels.samplers.metric import Metric, ScaleFit, StepSize, learn_step_size
 from mcmc_kernels.struct import Matrix, Routine, Struct, Vector
 from mcmc_kernels.target import Target, accept, refresh, reject
 
 _DIVERGENCE = 1000.0  # An energy error that no stable trajectory reaches.
 _JITTER = 0.1  # Keeps a trajectory's length from resonating with the target.
-_GROUND: Any = np.int64(0)  # The lowest level of the stack. For a plain 0, Numba would compile each callee again.
+# The lowest level of the stack. For a plain 0, Numba would compile each callee again.
+_GROUND = cast(int, np.int64(0))
 _EARLY_DEPTH = 7  # Long trajectories are wasted before there is a metric.
 
 
@@ -29,8 +30,8 @@ class Leaf(Struct):
 
     position: Vector
     gradient: Vector
-    scores: Vector
-    density: float = 0.0
+    log_densities: Vector
+    log_density: float = 0.0
     energy: float = 0.0
 
 
@@ -44,7 +45,7 @@ class Tree(Routine):
     depth_limit: int = 0
     step_size: float = 0.0
 
-    phases: list[Phase]  # The start, then room for both ends and for the next step.
+    phases: list[PhasePoint]  # The start, then one each for both ends and for the next step.
     chosen: Leaf
     candidate: Leaf  # Of the subtree that is being built.
     # For each waiting subtree, the whole tree being the lowest: the sum of its momenta, and its first and last.
@@ -76,7 +77,9 @@ class NoUTurn(Routine):
 @inline
 def _went_round(tree: Tree, total: Vector) -> bool:
     """On a circle a trajectory may never turn, so a full revolution ends it too."""
-    for i in range(total.size if tree.circular else 0):
+    if not tree.circular:
+        return False
+    for i in range(total.size):
         if abs(total[i]) * tree.step_size * tree.metric.scales[i] > tree.target.periods[i]:
             return True
     return False
@@ -118,15 +121,19 @@ def _merge(
 
 
 @inline
-def _keep(leaf: Leaf, position: Vector, gradient: Vector, scores: Vector, density: float, energy: float) -> None:
+def _keep(
+    leaf: Leaf, position: Vector, gradient: Vector, log_densities: Vector, log_density: float, energy: float
+) -> None:
     copy(position, leaf.position)
     copy(gradient, leaf.gradient)
-    copy(scores, leaf.scores)
-    leaf.density, leaf.energy = density, energy
+    copy(log_densities, leaf.log_densities)
+    leaf.log_density, leaf.energy = log_density, energy
 
 
 @inline
-def _grow(tree: Tree, end: Phase, spare: Phase, other_spare: Phase, size: float) -> tuple[float, Phase, Phase]:
+def _grow(
+    tree: Tree, end: PhasePoint, spare: PhasePoint, other_spare: PhasePoint, size: float
+) -> tuple[float, PhasePoint, PhasePoint]:
     """Build a subtree as deep as the tree, at stack level 1, stepping to each spare in turn.
 
     Returns its weight, or -1 if it must be thrown away, then its end and the phase that is left over.
@@ -141,11 +148,18 @@ def _grow(tree: Tree, end: Phase, spare: Phase, other_spare: Phase, size: float)
         if outcome != TAKEN or not energy - start_energy < _DIVERGENCE:
             tree.refiner.diverging |= outcome == TAKEN
             return -1.0, end, spare
-        own = math.exp(min(start_energy - energy, 600.0))
-        tree.acceptance_rate += min(own, 1.0)
-        weight += own
-        if leaf == 0 or uniform(point.stream) * weight < own:
-            _keep(tree.candidate, target.trial, target.trial_gradient, point.trial_scores, target.trial_density, energy)
+        leaf_weight = math.exp(min(start_energy - energy, 600.0))
+        tree.acceptance_rate += min(leaf_weight, 1.0)
+        weight += leaf_weight
+        if leaf == 0 or uniform(point.stream) * weight < leaf_weight:
+            _keep(
+                tree.candidate,
+                target.trial,
+                target.trial_gradient,
+                point.trial_log_densities,
+                target.trial_log_density,
+                energy,
+            )
         if leaf % 2 == 0:
             level += 1
             copy(momentum, tree.firsts[level])
@@ -166,44 +180,62 @@ def _grow(tree: Tree, end: Phase, spare: Phase, other_spare: Phase, size: float)
 @vector_kernel
 def transition(tree: Tree) -> None:
     target, point, chosen, candidate = tree.target, tree.target.point, tree.chosen, tree.candidate
-    start, spare, length = tree.phases[0], tree.phases[3], 0.0
+    start, spare = tree.phases[0], tree.phases[3]
     momentum = start.momentum
     fill_normal(point.stream, momentum)
     whiten(tree.metric, chosen.gradient, start.force)
     copy(momentum, tree.totals[0])
+    squared_length = 0.0
     for i in range(momentum.size):
-        length += momentum[i] * momentum[i]
-    chosen.energy = start.energy = 0.5 * length - target.current
-    tree.tree_depth, tree.leaves, tree.acceptance_rate, tree.refiner.diverging = 0, 0, 0.0, False
-    tree.refiner.leapfrog.gradients, weight, moved, done, size = 0, 1.0, False, False, tree.step_size
-    # Each side has a phase of its own, which is its end once it has left the start.
-    end, owned, other, others = start, tree.phases[1], start, tree.phases[2]
+        squared_length += momentum[i] * momentum[i]
+    chosen.energy = start.energy = 0.5 * squared_length - target.log_density
+    tree.tree_depth = tree.leaves = tree.refiner.leapfrog.gradients = 0
+    tree.acceptance_rate, tree.refiner.diverging = 0.0, False
+    weight, moved, done = 1.0, False, False
+    left = right = start
+    # The start must not be overwritten, so each side has a phase point of its own, which is its end once it has grown.
+    right_storage, left_storage = tree.phases[1], tree.phases[2]
+    rightward = True
 
     while not done and tree.tree_depth < tree.depth_limit:
         if uniform(point.stream) < 0.5:
-            end, owned, other, others, size = other, others, end, owned, -size
+            rightward = not rightward
+        if rightward:
+            end, far_end, storage, size = right, left, right_storage, tree.step_size
+        else:
+            end, far_end, storage, size = left, right, left_storage, -tree.step_size
         copy(end.momentum, tree.lasts[0])
-        added, end, spare = _grow(tree, end, spare, owned, size)
-        owned = end
+        added, end, spare = _grow(tree, end, spare, storage, size)
+        if rightward:
+            right = right_storage = end
+        else:
+            left = left_storage = end
         if added < 0:
             done = True
             break
         if uniform(point.stream) * weight < added:  # Biased toward the new half, to move further.
-            _keep(chosen, candidate.position, candidate.gradient, candidate.scores, candidate.density, candidate.energy)
+            _keep(
+                chosen,
+                candidate.position,
+                candidate.gradient,
+                candidate.log_densities,
+                candidate.log_density,
+                candidate.energy,
+            )
             moved = True
         weight += added
         new_total = tree.totals[1] if tree.tree_depth else end.momentum
-        done = _merge(tree, _GROUND, other.momentum, tree.lasts[0], new_total, tree.firsts[1], end.momentum)
+        done = _merge(tree, _GROUND, far_end.momentum, tree.lasts[0], new_total, tree.firsts[1], end.momentum)
         tree.tree_depth += 1
 
     tree.reached_max_treedepth = not done
     tree.acceptance_rate /= tree.leaves
     if moved:
         copy(chosen.position, target.trial)
-        copy(chosen.scores, point.trial_scores)
-        target.weighing, target.trial_density = False, chosen.density
+        copy(chosen.log_densities, point.trial_log_densities)
+        target.with_density, target.trial_log_density = False, chosen.log_density
         invoke(target)
-        target.weighing = True
+        target.with_density = True
         accept(target)
     else:
         reject(target)
@@ -238,7 +270,7 @@ def step(nuts: NoUTurn) -> None:
                 tree.metric.scales[i] = min(abs(tree.chosen.gradient[i]) ** -0.5, target.periods[i] / 4)
     early = adapting and 5 * point.clock.step < point.clock.warmup
     tree.depth_limit = min(nuts.max_depth, _EARLY_DEPTH) if early else nuts.max_depth
-    size = nuts.size.value if adapting else nuts.size.settled
+    size = nuts.size.value if adapting else nuts.size.averaged
     tree.step_size = size * (1 + nuts.jitter * (2 * uniform(point.stream) - 1))
     tree.refiner.active = not adapting  # Tuning must see what its step size does.
     invoke(tree)

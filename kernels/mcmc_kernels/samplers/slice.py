@@ -5,7 +5,7 @@ from mcmc_kernels.jit import inline, kernel
 from mcmc_kernels.native.routines import invoke
 from mcmc_kernels.point import copy, tuning
 from mcmc_kernels.random.stream import exponential, uniform
-from mcmc_kernels.samplers.scout import LARGEST_SCALE, SMALLEST_SCALE
+from mcmc_kernels.samplers.scale_search import LARGEST_SCALE, SMALLEST_SCALE
 from mcmc_kernels.struct import Matrix, Routine, Vector
 from mcmc_kernels.target import Target, accept, refresh, reject
 
@@ -38,14 +38,14 @@ def _density_at(slicer: Slicer, k: int, distance: float) -> float:
         trial[k] = position[k] + distance
     slicer.evaluations += 1
     invoke(target)
-    return target.trial_density
+    return target.trial_log_density
 
 
 @inline
 def _slice(slicer: Slicer, k: int, width: float, most: int) -> float:
     """Move along one direction, with a bracket of at most `most` widths, and return the length of the last bracket."""
     target, stream = slicer.target, slicer.target.point.stream
-    level = target.current - exponential(stream)
+    level = target.log_density - exponential(stream)
     left = -width * uniform(stream)
     right = left + width
     leftward = int(most * uniform(stream))
@@ -62,7 +62,10 @@ def _slice(slicer: Slicer, k: int, width: float, most: int) -> float:
         if _density_at(slicer, k, distance) > level:
             accept(target)
             return right - left
-        left, right = (distance, right) if distance < 0 else (left, distance)
+        if distance < 0:
+            left = distance
+        else:
+            right = distance
     reject(target)
     copy(target.position, target.trial)
     return right - left

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from mcmc_kernels.chart import INTEGER, Domain, admit, piece
 from mcmc_kernels.faults import Fault
 from mcmc_kernels.jit import inline, kernel
 from mcmc_kernels.native.routines import invoke
-from mcmc_kernels.point import Call, Density, Point, run, settle, weigh
+from mcmc_kernels.point import Call, Density, Point, commit_terms, evaluate_terms, run
 from mcmc_kernels.random.stream import exponential
 from mcmc_kernels.struct import Indices, Routine, Struct, Vector
+from mcmc_kernels.transforms import INTEGER, Domain, admit, value_slice
 
 
 class Supplier(Struct):
@@ -28,7 +28,7 @@ class Hastings(Routine):
     supplier: Supplier
     density: Density
     correction: Vector  # log q(old | new) - log q(new | old), which the call writes too.
-    held: Indices
+    old_values: Indices  # Their bits, whether they are floats or integers.
     accepted: bool = False
 
 
@@ -47,14 +47,11 @@ def _draw(supplier: Supplier) -> bool:
 
 @inline
 def _install(supplier: Supplier) -> None:
-    for k in range(len(supplier.domain.pieces)):
-        kind, natural, _, _ = piece(supplier.domain, k)
-        drawn, values, integers = (
-            supplier.drawn[natural],
-            supplier.point.values[natural],
-            supplier.point.integers[natural],
-        )
-        if kind == INTEGER:
+    for k in range(len(supplier.domain.segments)):
+        segment = supplier.domain.segments[k]
+        place = value_slice(segment)
+        drawn, values, integers = supplier.drawn[place], supplier.point.values[place], supplier.point.integers[place]
+        if segment.kind == INTEGER:
             for i in range(drawn.size):
                 integers[i] = int(drawn[i])
         else:
@@ -71,7 +68,7 @@ def draw_exactly(conditional: Conditional) -> None:
         raise Fault("returned a value outside the support")
     _install(supplier)
     for index in conditional.affected:
-        point.scores[index] = np.nan
+        point.log_densities[index] = np.nan
     point.version += 1
 
 
@@ -79,21 +76,21 @@ def draw_exactly(conditional: Conditional) -> None:
 @kernel
 def propose(hastings: Hastings) -> None:
     supplier, density, point = hastings.supplier, hastings.density, hastings.density.point
-    slots, held = supplier.slots, hastings.held
+    slots, old_values = supplier.slots, hastings.old_values
     invoke(density)
     hastings.accepted = False
     if not _draw(supplier):
         return
     for i in range(slots.size):
-        held[i] = point.integers[slots[i]]
+        old_values[i] = point.integers[slots[i]]
     _install(supplier)
-    trial, correction = weigh(density), hastings.correction[0]
-    if trial - density.current + correction > -exponential(point.stream):
-        settle(density)
+    trial, correction = evaluate_terms(density), hastings.correction[0]
+    if trial - density.log_density + correction > -exponential(point.stream):
+        commit_terms(density)
         hastings.accepted = True
         return
     for i in range(slots.size):
-        point.integers[slots[i]] = held[i]
+        point.integers[slots[i]] = old_values[i]
     if np.isnan(correction) and trial > -np.inf:
         point.running = supplier.call.label
         raise Fault("returned NaN as its correction")

@@ -7,7 +7,7 @@ import numpy as np
 from mcmc_engine.compiler.functions.request import WRONG_SHAPE, Arguments, Request, as_passed, part
 from mcmc_engine.inputs import huge_as_float, nan_where_masked
 from mcmc_kernels.calls import PythonCall
-from mcmc_kernels.faults import Fault
+from mcmc_kernels.faults import Fault, WrongShape
 from mcmc_kernels.struct import Routine, fixed
 
 
@@ -52,7 +52,7 @@ class PythonCode:
 
 def _checked(value: np.ndarray, array: np.ndarray) -> np.ndarray:
     if value.shape != array.shape:
-        raise Fault(f"{WRONG_SHAPE}: {value.shape}, not {array.shape}")
+        raise WrongShape(f"{WRONG_SHAPE}: {value.shape}, not {array.shape}")
     if value.dtype.kind not in "biuf":
         raise Fault(f"returned {value}, which is not a real number")
     if array.dtype != np.float64 and not np.array_equal(value, value.astype(array.dtype)):

@@ -32,7 +32,7 @@ from mcmc_engine.compiler.functions.request import (
 )
 from mcmc_kernels.calls import CompiledCall, argument_type, bind_table
 from mcmc_kernels.fallback import Undecided
-from mcmc_kernels.faults import Fault
+from mcmc_kernels.faults import WrongShape
 from mcmc_kernels.jit import user_code
 from mcmc_kernels.native.codegen import Type
 from mcmc_kernels.native.layout import table_reader
@@ -51,13 +51,13 @@ def _store(out: Type, value: Type) -> Callable[..., None]:
 
     def sequence(out: np.ndarray, value: np.ndarray) -> None:
         if len(value) != len(out):
-            raise Fault(WRONG_SHAPE)
+            raise WrongShape(WRONG_SHAPE)
         for i in range(len(out)):
             out[i] = value[i]
 
     def array(out: np.ndarray, value: np.ndarray) -> None:
         if value.shape != out.shape:
-            raise Fault(WRONG_SHAPE)
+            raise WrongShape(WRONG_SHAPE)
         for index in np.ndindex(out.shape):
             out[index] = value[index]
 

@@ -12,7 +12,7 @@ LARGEST_SCALE = 1e100  # Reached only on a flat density. Its square is finite.
 SMALLEST_SCALE = 1e-100
 
 
-class Scout(Routine):
+class ScaleSearch(Routine):
     """Running it sweeps the coordinates once. Each scale settles near 2.4 conditional sds, where 44% of moves pass."""
 
     target: Target
@@ -21,18 +21,18 @@ class Scout(Routine):
 
 
 @inline
-def move_one(scout: Scout, i: int) -> bool:
-    target = scout.target
+def move_one(search: ScaleSearch, i: int) -> bool:
+    target = search.target
     copy(target.position, target.trial)
-    target.trial[i] += scout.scales[i] * normal(target.point.stream)
+    target.trial[i] += search.scales[i] * normal(target.point.stream)
     return metropolis_test(target, 0.0)
 
 
-@Scout.runs
+@ScaleSearch.runs
 @kernel
-def sweep(scout: Scout) -> None:
-    target = scout.target
-    gain = 2.0 if 4 * target.point.clock.step < 3 * scout.sweeps else 0.4
-    for i in range(scout.scales.size):
-        scale = scout.scales[i] * math.exp(gain * (move_one(scout, i) - 0.44))
-        scout.scales[i] = min(max(scale, SMALLEST_SCALE), LARGEST_SCALE, target.periods[i])
+def sweep(search: ScaleSearch) -> None:
+    target = search.target
+    gain = 2.0 if 4 * target.point.clock.step < 3 * search.sweeps else 0.4
+    for i in range(search.scales.size):
+        scale = search.scales[i] * math.exp(gain * (move_one(search, i) - 0.44))
+        search.scales[i] = min(max(scale, SMALLEST_SCALE), LARGEST_SCALE, target.periods[i])
