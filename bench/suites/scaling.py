@@ -13,6 +13,7 @@ from bench.harness import Row
 from bench.suites.nuts import NAMES
 from mcmc_engine.model.state import State
 from mcmc_kernels.samplers.sweep import Sweep
+from mcmc_kernels.struct import zeros
 
 
 def gradient_microseconds(model: mc.Model) -> float:
@@ -20,7 +21,10 @@ def gradient_microseconds(model: mc.Model) -> float:
     for name, value in state.values.items():
         value[...] = next(model.examples())[name]
     calls = [term.call.routine for term in state.density(gradient=True).terms]
-    sweep, times = Sweep(steps=calls * 500, stream=state.point.stream, at_random=False), []
+    sweep = Sweep(
+        steps=calls * 500, stream=state.point.stream, at_random=False, divergences=[], diverging=zeros(1, np.uint8)
+    )
+    times = []
     for _ in range(5):
         start = time.perf_counter()
         sweep()

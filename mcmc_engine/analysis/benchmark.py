@@ -1,16 +1,15 @@
 """Compares methods on the user's own model."""
 
-import warnings
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mcmc_engine.api import sample
 from mcmc_engine.arguments import Seed
 from mcmc_engine.chains.job import given_starts
+from mcmc_engine.chains.options import DEFAULT_CHAINS, Options
+from mcmc_engine.chains.trace import Dataset
 from mcmc_engine.chains.view import view_stride
-from mcmc_engine.errors import ConvergenceWarning
 from mcmc_engine.methods.base import Method, require_method
 from mcmc_engine.methods.evolution import DifferentialEvolution
 from mcmc_engine.methods.gibbs import Gibbs
@@ -18,12 +17,16 @@ from mcmc_engine.methods.metropolis import Metropolis
 from mcmc_engine.methods.nuts import NUTS
 from mcmc_engine.methods.slice import Slice
 from mcmc_engine.model.model import Model
+from mcmc_engine.store.run import run_chains
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _ESS = 2000
 _MOST_ELEMENTS = 200  # Of each variable, evenly spaced.
 
 
-def least_ess(posterior: Any) -> float:
+def least_ess(posterior: Dataset) -> float:
     """The least bulk ESS of any element that varies."""
     from arviz_stats.base import array_stats
 
@@ -55,7 +58,7 @@ def benchmark(
     max_time: float = 10.0,
     seed: Seed = 0,
     **options: Any,
-) -> Any:
+) -> "pd.DataFrame":
     """Run each method until it converges or `max_time` is up, and return a pandas table with a row for each.
 
     The columns are `compile_time`, `sampling_time`, `steps_per_second`, `ess` (the least bulk ESS), `ess_per_second`
@@ -64,16 +67,21 @@ def benchmark(
     """
     import pandas as pd
 
-    model.start_from(given_starts(model, options.get("init"), options.get("chains", 4)))
-    chosen = _usual_methods(model) if methods is None else [methods] if isinstance(methods, Method) else methods
+    model.start_from(given_starts(model, options.get("init"), options.get("chains", DEFAULT_CHAINS)))
+    store = options.pop("store", None)
+    if "draws" not in options:
+        options.setdefault("ess", _ESS)
+    options.setdefault("progress", False)
+    run_options = Options(max_time=max_time, seed=seed, **options)
+    chosen = _usual_methods(model) if methods is None else methods
+    if isinstance(chosen, Method):
+        chosen = [chosen]
     pairs = chosen.items() if isinstance(chosen, Mapping) else [(type(method).__name__, method) for method in chosen]
     rows, names, shared = [], list[str](), model.compile_time
     for name, method in pairs:
         require_method(method)
         earlier = model.compile_time
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            settings = {"progress": False, **({} if "draws" in options else {"ess": _ESS}), **options}
-            posterior = sample(model, method, max_time=max_time, seed=seed, **settings).posterior
+        posterior = run_chains(model, method, run_options, store).sink.trace().posterior
         attrs, sizes = posterior.attrs, posterior.sizes
         steps = sizes["chain"] * (attrs["warmup"] + sizes["draw"] * attrs["thin"]) if sizes["draw"] else np.nan
         ess = least_ess(posterior) if sizes["draw"] >= 8 else np.nan

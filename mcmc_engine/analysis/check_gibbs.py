@@ -4,11 +4,12 @@ A right step leaves the joint distribution of parameters and data as it is. Each
 that distribution, so replicates are independent, a slow sweep needs no longer, and a failure points to its step.
 """
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mcmc_engine.arguments import Seed, resolve_seed, whole_number
 from mcmc_engine.distributions.rng import Rng
@@ -51,7 +52,7 @@ class GibbsCheck:
 class _Resimulated(Model):
     """A model some of whose data are overwritten in place, so that no compiler may fold them."""
 
-    def __init__(self, model: Model, changing: Mapping[str, Any]) -> None:
+    def __init__(self, model: Model, changing: Mapping[str, ArrayLike]) -> None:
         self._changing = set(changing)
         arguments = model.arguments()
         arguments.update(data=model.data | model.conformed_data(changing), derived=None, dims=None, coords=None)
@@ -67,7 +68,7 @@ class _Resimulated(Model):
 def check_gibbs(
     model: Model,
     method: Method,
-    simulate: Callable[[Any], Mapping[str, Any]],
+    simulate: Callable[[Rng], Mapping[str, ArrayLike]],
     *,
     replicates: int = 5000,
     seed: Seed = 0,
@@ -83,7 +84,8 @@ def check_gibbs(
     blocks = method.blocks(model, names) if isinstance(method, Gibbs) else {names: require_method(method)}
     streams = np.random.SeedSequence(resolve_seed(seed)).spawn(2)
     rng = Rng.seeded(streams[0])
-    if not isinstance(first := simulate(rng), Mapping) or not first.keys() >= set(names):
+    first = simulate(rng)
+    if not isinstance(first, Mapping) or not first.keys() >= set(names):
         raise ModelError(
             f"simulate must return a dict with every parameter ({', '.join(names)}) and the observed data."
         )
@@ -98,7 +100,7 @@ def check_gibbs(
 
     density, variables = state.density(), {name: state.arguments[name] for name in first}
     starts, start_densities = [], []
-    moves: dict[Names, list[Any]] = {block: [] for block in blocks}
+    moves: dict[Names, list[list[np.ndarray]]] = {block: [] for block in blocks}
     try:
         for _ in range(count):
             _load(state, simulate(rng), variables)
@@ -119,14 +121,15 @@ def check_gibbs(
 
     before = {name: np.array([start[name] for start in starts]) for name in variables}
     z_scores, wrong = {}, []
-    for block, outcomes in moves.items():
+    for block, replicated in moves.items():
         old = np.column_stack([*(before[name] for name in block), start_densities])
         others = [features for name, features in before.items() if name not in block]
-        z = _z_scores(old, np.array(outcomes).swapaxes(0, 1), np.column_stack([np.zeros((count, 0)), *others]))
+        z = _z_scores(old, np.array(replicated).swapaxes(0, 1), np.column_stack([np.zeros((count, 0)), *others]))
         z_scores[", ".join(block)] = float(z.max())
         if z.max() > -ndtri(_FALSE_ALARMS / (2 * z.size * len(blocks))):
             wrong.append(", ".join(block))
-    if not (result := GibbsCheck(z_scores, wrong)):
+    result = GibbsCheck(z_scores, wrong)
+    if not result.passed:
         warn(repr(result), ConvergenceWarning)
     return result
 
@@ -136,22 +139,26 @@ def _move_to(state: State, values: np.ndarray) -> None:
     state.point.version += 1
 
 
-def _load(state: State, drawn: Mapping[str, Any], variables: Mapping[str, np.ndarray]) -> None:
+def _load(state: State, drawn: Mapping[str, ArrayLike], variables: Mapping[str, np.ndarray]) -> None:
     space = state.model.space
     for name, array in variables.items():
         if name in space.params:
             value = space.admitted(name, space.conform(name, drawn[name], "simulate"))
             if value is None:
-                raise ModelError(f"simulate gave {show({name: drawn[name]})}, outside {space.params[name]}.")
-        elif (value := clean_data({name: drawn[name]})[name]).shape != array.shape:
-            raise ModelError(f"simulate must give `{name}` one shape; it gave {array.shape}, then {value.shape}.")
+                raise ModelError(
+                    f"simulate gave {show({name: np.asarray(drawn[name])})}, outside {space.params[name]}."
+                )
+        else:
+            value = clean_data({name: drawn[name]})[name]
+            if value.shape != array.shape:
+                raise ModelError(f"simulate must give `{name}` one shape; it gave {array.shape}, then {value.shape}.")
         array[...] = value
     _move_to(state, state.point.values)
 
 
 def _features(value: np.ndarray) -> np.ndarray:
     flat = value.ravel().astype(float)
-    return flat if flat.size == 1 else np.append(flat[:: -(-flat.size // _MOST_ELEMENTS)], flat.mean())
+    return flat if flat.size == 1 else np.append(flat[:: math.ceil(flat.size / _MOST_ELEMENTS)], flat.mean())
 
 
 def _centred_ranks(rows: np.ndarray) -> np.ndarray:
@@ -163,7 +170,8 @@ def _centred_ranks(rows: np.ndarray) -> np.ndarray:
 
 def _z_scores(old: np.ndarray, draws: np.ndarray, others: np.ndarray) -> np.ndarray:
     """Differences whose mean is zero if the step is right, alone and times the variables that it is given."""
-    new, (old_ranks, new_ranks) = draws[0], np.split(_centred_ranks(np.vstack([old, draws[0]])), 2)
+    new = draws[0]
+    old_ranks, new_ranks = np.split(_centred_ranks(np.vstack([old, new])), 2)
     differences = [new_ranks - old_ranks, new_ranks**2 - old_ranks**2]
     if len(draws) == 2:  # An exact draw ignores the old value, so the three are exchangeable, given all the rest.
         with np.errstate(invalid="ignore"):

@@ -1,27 +1,26 @@
 """Predictions from each draw, at the data that were fitted or at new ones."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
-from typing import Any
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
 from mcmc_engine.analysis.replay import draws_of, group_like, replay, start_from_trace
 from mcmc_engine.arguments import Seed, resolve_seed
 from mcmc_engine.chains.tables import POSTERIOR
-from mcmc_engine.chains.trace import dataset, groups_of, to_arviz
+from mcmc_engine.chains.trace import Dataset, Groups, Trace, dataset, groups_of, to_arviz
 from mcmc_engine.compiler.compiled import Compiled, warn_if_slow
 from mcmc_engine.compiler.functions.probing import argument_names
 from mcmc_engine.compiler.functions.request import Arguments
 from mcmc_engine.compiler.policy import for_jit
 from mcmc_engine.distributions.rng import Rng
 from mcmc_engine.model import results
-from mcmc_engine.model.model import Model
+from mcmc_engine.model.model import Function, Model
 
 _LABEL = "The prediction"
 _EXAMPLES = 10
 
 
-def predict(trace: Any, model: Model, function: Callable[..., Any], *, seed: Seed = None) -> Any:
+def predict(trace: Trace, model: Model, function: Function, *, seed: Seed = None) -> Trace:
     """The trace with a group of predictions, from calling `function` at each draw.
 
     The function takes `rng`, the trace's variables and the model's data by name, and returns a dict. At the data that
@@ -48,18 +47,19 @@ def predict(trace: Any, model: Model, function: Callable[..., Any], *, seed: See
     return to_arviz(groups)
 
 
-def _has_new_data(groups: Mapping[str, Any], model: Model, taken: Collection[str]) -> bool:
+def _has_new_data(groups: Groups, model: Model, taken: Collection[str]) -> bool:
     held = [groups[name].variables for name in ("observed_data", "constant_data") if name in groups]
     fitted = {name: variable for variables in held for name, variable in variables.items()}
-    return any(
-        not np.array_equal(fitted[name].values, array, equal_nan=True)
-        if name in fitted
-        else bool(held) and name in taken
-        for name, array in model.data.items()
-    )
+    for name, array in model.data.items():
+        if name in fitted:
+            if not np.array_equal(fitted[name].values, array, equal_nan=True):
+                return True
+        elif held and name in taken:
+            return True
+    return False
 
 
-def _with_derived(posterior: Any, model: Model, taken: Collection[str], new_data: bool) -> Any:
+def _with_derived(posterior: Dataset, model: Model, taken: Collection[str], new_data: bool) -> Dataset:
     """The draws, with the derived values that are taken computed afresh."""
     if not (derived := model.derived):
         return posterior
@@ -76,7 +76,7 @@ def _with_derived(posterior: Any, model: Model, taken: Collection[str], new_data
     return inputs
 
 
-def _examples(inputs: Any, model: Model, taken: Collection[str]) -> Iterator[Arguments]:
+def _examples(inputs: Dataset, model: Model, taken: Collection[str]) -> Iterator[Arguments]:
     for draw in range(min(inputs.sizes["draw"], _EXAMPLES)):
         values = {name: draws_of(inputs, name, (0, draw)) for name in inputs.data_vars if name in taken}
         yield values | model.data | {"rng": Rng.seeded(0)}

@@ -3,11 +3,14 @@
 import math
 import time
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from functools import cache, partial
-from typing import Any
 
 import numpy as np
 
+from mcmc_engine.chains.run import Finished
+from mcmc_engine.chains.sinks import Memory
+from mcmc_engine.chains.stopping import StopReason
 from mcmc_engine.chains.tables import (
     POSTERIOR,
     Variable,
@@ -18,12 +21,13 @@ from mcmc_engine.chains.tables import (
     recorder,
     row_bytes,
 )
-from mcmc_engine.chains.trace import dataset, groups_of, to_arviz
+from mcmc_engine.chains.trace import Dataset, Trace, dataset, groups_of, to_arviz
 from mcmc_engine.chains.view import AUDITED_ROWS, telling_draws, view_stride
 from mcmc_engine.compiler.audit import Allowance, Comparison, audited
 from mcmc_engine.compiler.compiled import Compiled
 from mcmc_engine.distributions.rng import Rng
 from mcmc_engine.errors import ModelError, show
+from mcmc_engine.methods.base import Attributes
 from mcmc_engine.model.data import stored_type
 from mcmc_engine.model.model import Model
 from mcmc_engine.threads import run_jobs
@@ -33,9 +37,11 @@ from mcmc_kernels.struct import own
 
 _SMALL_BYTES = 2**21
 _REQUIRED_DRAWS = 6
+_SMALL_LIKELIHOOD = 2_000_000  # Values, up to which `sample` adds the pointwise log-likelihood unasked,
+_LIKELIHOOD_SECONDS = 2.0  # if that takes no longer than this, or than a tenth of the run.
 
 
-def log_likelihood(trace: Any, model: Model) -> Any:
+def log_likelihood(trace: Trace, model: Model) -> Trace:
     """The trace with a `log_likelihood` group: each observation's term at each draw, for `az.loo` and `az.compare`."""
     if not model.likelihoods:
         raise ModelError("The model has no pointwise likelihood. Give it log_prior and log_likelihood.")
@@ -44,7 +50,23 @@ def log_likelihood(trace: Any, model: Model) -> Any:
     return to_arviz(groups | {"log_likelihood": likelihood_group(groups[POSTERIOR], model)})
 
 
-def likelihood_group(posterior: Any, model: Model, threads: int | None = None, seconds: float = math.inf) -> Any:
+def add_small_likelihood(finished: Finished, threads: int | None) -> None:
+    """Give a run in memory its `log_likelihood` group, if that costs little."""
+    job, sink, model = finished.job, finished.sink, finished.job.model
+    if not isinstance(sink, Memory) or finished.reason is StopReason.INTERRUPTED:
+        return
+    needed = {name for term in model.likelihoods.values() for name in term.names if name in model.params}
+    values = sum(map(math.prod, model.observation_shapes().values())) * len(job.starts) * sink.count()
+    if 0 < values <= _SMALL_LIKELIHOOD and needed <= set(job.keep):
+        seconds = max(_LIKELIHOOD_SECONDS, finished.seconds / 10)
+        # An extra must not cost the draws. If it is asked for, whatever went wrong will be raised then.
+        with suppress(Exception, KeyboardInterrupt):
+            sink.groups["log_likelihood"] = likelihood_group(sink.groups[POSTERIOR], model, threads, seconds)
+
+
+def likelihood_group(
+    posterior: Dataset, model: Model, threads: int | None = None, seconds: float = math.inf
+) -> Dataset:
     """Raises `TimeoutError` if a likelihood takes longer than `seconds`, not counting compilation."""
     arrays = {
         name: replay(posterior, model, model.pointwise(name), log_density=True, threads=threads, seconds=seconds)[0]
@@ -53,18 +75,18 @@ def likelihood_group(posterior: Any, model: Model, threads: int | None = None, s
     return group_like(posterior, model, arrays, {})
 
 
-def start_from_trace(model: Model, posterior: Any) -> None:
+def start_from_trace(model: Model, posterior: Dataset) -> None:
     if not posterior.sizes.get("draw"):
         raise ValueError("The trace has no draws.")
     if any(function.undefined for function in model.functions):
         model.start_from([{name: draws_of(posterior, name, (0, 0)) for name in model.params if name in posterior}])
 
 
-def group_like(posterior: Any, model: Model, arrays: Mapping[str, np.ndarray], attrs: Mapping[str, Any]) -> Any:
+def group_like(posterior: Dataset, model: Model, arrays: Mapping[str, np.ndarray], attrs: Attributes) -> Dataset:
     return dataset(model.labels, arrays, {axis: posterior.get_index(axis) for axis in ("chain", "draw")}, attrs)
 
 
-def draws_of(posterior: Any, name: str, index: Any) -> np.ndarray:
+def draws_of(posterior: Dataset, name: str, index: slice | tuple[int | slice, ...]) -> np.ndarray:
     variable = posterior.variables[name]
     ordered = variable if variable.dims[:2] == ("chain", "draw") else variable.transpose("chain", "draw", ...)
     values = ordered[index].values
@@ -72,7 +94,7 @@ def draws_of(posterior: Any, name: str, index: Any) -> np.ndarray:
 
 
 def replay(
-    posterior: Any,
+    posterior: Dataset,
     model: Model,
     function: Compiled,
     *,
@@ -107,7 +129,7 @@ def replay(
 
 
 def _audit(
-    posterior: Any,
+    posterior: Dataset,
     names: Sequence[str],
     tables: Sequence[np.ndarray],
     whole: bool,
@@ -143,7 +165,7 @@ def _audit(
 
 
 def _replay(
-    posterior: Any,
+    posterior: Dataset,
     model: Model,
     function: Compiled,
     names: Sequence[str],
@@ -189,9 +211,8 @@ def _replay(
         except Exception as error:
             if function.compiled and "rng" not in function.names:
                 comparison.check(cells, error)
-            place = (
-                f"at draw {job.recorder.row % draws} of chain {chain + job.recorder.row // draws}, given {show(cells)}."
-            )
+            later_chains, draw = divmod(job.recorder.row, draws)
+            place = f"at draw {draw} of chain {chain + later_chains}, given {show(cells)}."
             if isinstance(error, Fault):
                 raise ModelError(f"{function.label} {error} {place}") from None
             error.add_note(f"Raised by {function.label} {place}")

@@ -150,10 +150,11 @@ class Auditor:
     @np.errstate(all="ignore")
     def _compare(self, sources: dict[Kind, Iterator[Sighting]], at_least: bool) -> None:
         """The points that are required, if `at_least`, and then one of each kind in turn while the allowance lasts."""
-        for kind, source in sources.items() if at_least else ():
-            for sighting in islice(source, max(self._required.get(kind, 0), 0)):
-                with self._allowance.spending():
-                    self._check(sighting, gradients=self._new or kind is Kind.INIT)
+        if at_least:
+            for kind, source in sources.items():
+                for sighting in islice(source, max(self._required.get(kind, 0), 0)):
+                    with self._allowance.spending():
+                        self._check(sighting, gradients=self._new or kind is Kind.INIT)
         sources = dict(sorted(sources.items(), key=lambda item: item[0] is not Kind.DRAW))
         while sources:
             for kind, source in list(sources.items()):
@@ -177,8 +178,9 @@ class Auditor:
             return
         for comparison in self._steps:
             comparison.check(state.values, incidental=incidental)
-        for comparison in self._derived if kind in (Kind.DRAW, Kind.FAILURE) else ():
-            comparison.check(state.values, incidental=incidental)
+        if kind in (Kind.DRAW, Kind.FAILURE):
+            for comparison in self._derived:
+                comparison.check(state.values, incidental=incidental)
         if kind in _IN_POSTERIOR:
             self._typical.append(sighting.values)
         if gradients and kind in (*_STARTS, *_IN_POSTERIOR):
@@ -200,7 +202,8 @@ class Auditor:
                 if term.compiled and found not in compared:
                     comparison.check(self._state.values, found, incidental=incidental, negligible=negligible)
                 compared.append(found)
-            if isinstance(found := compared[0], Exception) or not found[0] > -np.inf:
+            found = compared[0]
+            if isinstance(found, Exception) or not found[0] > -np.inf:
                 return False
             if kind in _IN_POSTERIOR:
                 self._lowest[k] = min(self._lowest[k], float(found[0]))

@@ -1,8 +1,7 @@
 """One chain: its state, and how to advance it. Threads, stores and workers all go through this."""
 
-from collections import Counter
+from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -15,11 +14,13 @@ from mcmc_engine.model.propriety import improper_parameter
 from mcmc_engine.model.state import State
 from mcmc_kernels.loop import Loop, LoopState, Recorder
 from mcmc_kernels.point import Point
+from mcmc_kernels.random.stream import Stream
 from mcmc_kernels.struct import fixed, zeros
 from mcmc_kernels.watch import Watch
 
 _FAR, _NEAR_ZERO = 1e12, 1e-100  # Values that make it worth asking whether the density is proper.
 _WATCH_VALUES, _WATCH_ROWS = 2**19, (64, 4096)
+_START_STREAM, _RETUNING_STREAM = 0, 2  # Keys of a chain's other random streams. Predictions have 1.
 
 
 def _new_watch(job: Job, point: Point) -> Watch:
@@ -36,7 +37,7 @@ def _new_watch(job: Job, point: Point) -> Watch:
 class Chain:
     def __init__(self, job: Job, index: int) -> None:
         self.job, self.index, model = job, index, job.model
-        self.state = State(model, np.random.SeedSequence(job.seed, spawn_key=(index,)), job.warmup)
+        self.state = State(model, self._seed(), job.warmup)
         self.step, self.clock = job.plan.start(self.state), self.state.point.clock
         density = self.state.density(gradient=job.plan.gradient)
         self.watch = _new_watch(job, self.state.point) if job.watched else None
@@ -53,7 +54,8 @@ class Chain:
             outputs = model.derived.new_outputs()
             derived.append(self.state.call(model.derived, outputs))
             values |= {str(output.path[0]): array for output, array in zip(model.derived.outputs, outputs, strict=True)}
-        stats = ({"lp": density.cell("log_density")} if model.terms else {}) | self.step.stats
+        stats = {"lp": density.cell("log_density")} if model.terms else {}
+        stats |= self.step.stats
         self._cells = {(POSTERIOR, name): values[name] for name in job.keep}
         self._cells |= {(STATS, name): cell for name, cell in stats.items()}
         shapes = model.shapes()
@@ -77,19 +79,13 @@ class Chain:
         return max(self._loop_state.moves - 1, 0)
 
     @property
-    def counts(self) -> Counter[str]:
-        counts = Counter[str]()
-        for name, cell in self.step.counts:
-            counts[name] += int(cell)
-        return counts
+    def earlier_draws(self) -> int:
+        """How many of its draws are from before it last tuned again."""
+        return self._loop_state.earlier_draws
 
-    def forget(self, name: str, count: int) -> None:
-        """Take some events off one of the counts."""
-        for own, cell in self.step.counts:
-            if own == name:
-                taken = min(count, int(cell))
-                cell -= taken
-                count -= taken
+    def steps_for(self, draws: int) -> int:
+        """The step count at which it will have so many draws."""
+        return min(self.job.warmup + (draws - self.earlier_draws) * self.job.thin, 2**62)
 
     def pause(self) -> None:
         """From another thread, ask `advance` to return after the step that it is on."""
@@ -97,18 +93,13 @@ class Chain:
 
     def advance(self, tables: Tables, first: int, goal: int) -> None:
         """Step until there are `goal` draws, or until paused. Row 0 of the tables is for draw number `first`."""
-        loop, last = self._loop, min(self.job.warmup + goal * self.job.thin, 2**62)
+        loop, last = self._loop, self.steps_for(goal)
         if tables is not self._tables:
             loop.recorder, self._tables = recorder(self._cells, tables), tables
         loop.recorder.row, loop.pause = self.draws - first, False
         try:
             if not self._loop_state.started:
-                seed = np.random.SeedSequence(self.job.seed, spawn_key=(self.index, 0))
-                given = self.job.starts[self.index]
-                find_start(self.state, self._loop_state.density, given, seed, self.index)
-                self._sight(Kind.INIT if len(given) == len(self.job.model.params) else Kind.START, self.state)
-                self.step.begin()
-                self._loop_state.started = True
+                self._start()
             for until in [*(pause for pause in self._pauses if self.clock.step < pause < last), last]:
                 loop.until = until
                 loop()
@@ -118,7 +109,7 @@ class Chain:
                     self.step.tune(until)
                 if until == self.job.warmup:
                     self._sight(Kind.END_OF_WARMUP, self.state)
-            self._sight(Kind.DRAW if self.draws else Kind.IN_WARMUP, self.state)
+            self._sight(Kind.DRAW if self.draws > self.earlier_draws else Kind.IN_WARMUP, self.state)
             for rung in self.state.relatives[1:2]:
                 self._sight(Kind.IN_WARMUP, rung)
             self._refuse_runaway()
@@ -129,21 +120,69 @@ class Chain:
         finally:
             self.sightings += drain(self.state.point.obstructions)
 
+    @cached_property
+    def memory(self) -> dict[str, np.ndarray]:
+        """A view of everything that changes as it runs, by name."""
+        return self._lasting | dict(self._loop_state.memory("sampler."))
+
+    @property
+    def revisions(self) -> dict[str, int]:
+        """Those that its structs declare, by their paths."""
+        return {path: struct.revision for path, struct in self._loop_state.walk("sampler.") if struct.revision}
+
     def snapshot(self) -> np.ndarray:
-        """The whole state as bytes, laid out as `layout` says."""
+        """The bytes of `memory`, end to end."""
         return np.concatenate(self._bytes)
 
     def restore(self, snapshot: np.ndarray) -> None:
         start = 0
         for part in self._bytes:
-            part[:] = snapshot[start : (start := start + part.size)]
+            part[:] = snapshot[start : start + part.size]
+            start += part.size
 
-    def layout(self) -> list[list[Any]]:
-        return [[name, array.dtype.str, list(array.shape)] for name, array in self._loop_state.memory()]
+    def tune_again(self, stored: Mapping[str, np.ndarray], times: int) -> None:
+        """Take over from another sampler's chain, before any step. This is the `times`th time that the run does so.
+
+        The chain will warm up from the stored position, on a stream that it has never used, and then add to its draws.
+        """
+        for name, array in self._lasting.items():
+            array[...] = stored[name]
+        self._loop_state.earlier_draws = self.draws
+        self._loop_state.moves = self.moves  # The next draw will count as one, as a chain's first does.
+        fresh = dict(Stream.seeded(self._seed(_RETUNING_STREAM, times)).memory())
+        for name, cell in self.state.point.stream.memory():
+            cell[...] = fresh[name]
+
+    @cached_property
+    def _lasting(self) -> dict[str, np.ndarray]:
+        """What outlives a change of sampler. These names and their meanings are part of the store's format."""
+        point = self.state.point
+        return {
+            "position": point.values,
+            "placed": self._loop_state.cell("placed"),
+            "draws": self.clock.cell("draws"),
+            "moves": self._loop_state.cell("moves"),
+            "nans": point.cell("nans"),
+            "late_nans": point.cell("late_nans"),
+            "nan_example": point.nan_example,
+            "nan_distance": point.cell("nan_distance"),
+        }
 
     @cached_property
     def _bytes(self) -> list[np.ndarray]:
-        return [array.reshape(-1).view(np.uint8) for _, array in self._loop_state.memory()]
+        return [array.reshape(-1).view(np.uint8) for array in self.memory.values()]
+
+    def _seed(self, *purpose: int) -> np.random.SeedSequence:
+        return np.random.SeedSequence(self.job.seed, spawn_key=(self.index, *purpose))
+
+    def _start(self) -> None:
+        given = self.job.starts[self.index]
+        if self._loop_state.placed:
+            given = {name: value.copy() for name, value in self.state.values.items()}
+        find_start(self.state, self._loop_state.density, given, self._seed(_START_STREAM), self.index)
+        self._sight(Kind.INIT if len(given) == len(self.job.model.params) else Kind.START, self.state)
+        self.step.begin()
+        self._loop_state.placed = self._loop_state.started = True
 
     def _sight(self, kind: Kind, state: State) -> None:
         self.sightings.append(Sighting(kind, state.point.values.copy()))

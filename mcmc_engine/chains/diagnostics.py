@@ -79,7 +79,8 @@ def _screen(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _stuck_chains(draws: np.ndarray, must_move: np.ndarray) -> np.ndarray:
     """For each element, a chain in which it wrongly never changes, or -1. ArviZ gives such a chain a large ESS."""
     stuck = np.full(draws.shape[2], -1)
-    if (still := draws[:, 0] == draws[:, -1]).any():
+    still = draws[:, 0] == draws[:, -1]
+    if still.any():
         still &= (draws == draws[:, :1]).all(axis=1)
         apart = still.all(axis=0) & (draws[:, 0] != draws[0, 0]).any(axis=0)
         stuck = np.where(apart | (must_move & still.any(axis=0)), still.argmax(axis=0), -1)
@@ -92,7 +93,8 @@ def _blocks(standard: _Standard, width: int) -> Iterator[list[tuple[str, range]]
     for name in standard.names:
         rest = range(len(standard.view.elements(name)))
         while rest:
-            block.append((name, taken := rest[:vacant]))
+            taken = rest[:vacant]
+            block.append((name, taken))
             rest, vacant = rest[vacant:], vacant - len(taken)
             if not vacant:
                 yield block
@@ -134,7 +136,9 @@ def _judge(suspect: _Suspect) -> Iterator[Finding]:
     margin = _THINNED_MARGIN if view.draws.step > 1 else 1.0
     halves = draws if len(draws) > 1 else draws[0, : draws.size // 2 * 2].reshape(2, -1)
     rhat = float(array_stats.rhat(halves)) if suspect.rhat > 1 + _RHAT_MARGIN / 2 else suspect.rhat
-    if (rhat := rhat if np.isfinite(rhat) else suspect.rhat) > 1 + leniency * (RHAT_LIMIT - 1) / margin:
+    if not np.isfinite(rhat):
+        rhat = suspect.rhat
+    if rhat > 1 + leniency * (RHAT_LIMIT - 1) / margin:
         yield Finding("rhat", _label(suspect), rhat)
     if suspect.ess < 2 * _ESS_MARGIN * goal or suspect.rhat > 1 + 15 / goal:
         ess = float(np.fmin(array_stats.ess(draws, method="bulk"), array_stats.ess(draws, method="tail", prob=_TAILS)))
@@ -145,7 +149,10 @@ def _judge(suspect: _Suspect) -> Iterator[Finding]:
 def _standards(chains: Sequence[Chain], sink: Sink, goal: float) -> Iterator[_Standard]:
     job, rows = chains[0].job, max(_VIEW_ROWS, int(8 * goal / len(chains)))
     yield _Standard(View(chains, sink, rows, whole=False), job.keep, goal)
-    if job.watched and len((view := View(chains, sink, rows)).draws) >= FEWEST_DRAWS:
+    if not job.watched:
+        return
+    view = View(chains, sink, rows)
+    if len(view.draws) >= FEWEST_DRAWS:
         if len(view.draws) == sink.count():
             yield _Standard(view, list(job.watched), goal)
         else:  # Fewer draws can show only a smaller ESS, and their R-hat is noisier.

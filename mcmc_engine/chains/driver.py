@@ -4,32 +4,28 @@ import ctypes
 import sys
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
-import numpy as np
 from tqdm import tqdm
 
 from mcmc_engine.chains.audit import Auditor
 from mcmc_engine.chains.chain import Chain
 from mcmc_engine.chains.diagnostics import FEWEST_DRAWS, Finding, examine
 from mcmc_engine.chains.escapes import Escape, find_escapes
-from mcmc_engine.chains.report import faults, has_travelled, nan_remark, stranded
-from mcmc_engine.chains.sightings import Kind
+from mcmc_engine.chains.report import convergence_warnings, earlier_bias, nan_remark, stranded
 from mcmc_engine.chains.sinks import Buffer, Sink
-from mcmc_engine.chains.stopping import Stopping
-from mcmc_engine.chains.tables import STATS
+from mcmc_engine.chains.stopping import Stopping, StopReason
+from mcmc_engine.chains.tallies import Tallies
 from mcmc_engine.chains.view import AUDITED_ROWS, View
 from mcmc_engine.chains.witnesses import different_function
+from mcmc_engine.methods.base import Attributes
 from mcmc_engine.threads import run_jobs
 
 # Advances a chain some way toward a goal. What it changes after a wait, it must change inside the guard.
 Advance = Callable[[Chain, Buffer, int, "Guard"], None]
 
 _MOST_FINDINGS = 8
-_DIVERGENCES_KEPT = 96
 _SHORT_RUN_SECONDS = 0.5  # Until then the audit waits for the end, where it knows the extremes.
 _SUMMARY_ROWS = 20_000
 _SETTLING_DRAWS = 100  # After an escape, these and a tenth as many as went before it count as warm-up too.
@@ -69,7 +65,7 @@ class Driver:
         advance: Advance,
         auditor: Auditor,
         threads: int,
-        attrs: dict[str, Any],
+        attrs: Attributes,
     ) -> None:
         self._chains, self._sink, self._stopping = chains, sink, stopping
         self._advance, self._auditor, self._threads = advance, auditor, threads
@@ -78,16 +74,23 @@ class Driver:
         self._busy: set[int] = set()
         self._began = time.perf_counter()
         self._earlier_steps = self._steps()
-        self._divergences: deque[np.ndarray] = deque(maxlen=_DIVERGENCES_KEPT)
-        self._bar: Any = None
+        self._tallies = Tallies(chains, sink)
+        self._bar: tqdm | None = None
         self._chain_failed = False
-        self.attrs: dict[str, Any] = attrs | {
-            "warmup": self._job.warmup + sink.discarded * self._job.thin,
-            "sampling_time": sink.earlier_seconds,
-            "stop_reason": "unfinished",
-            "converged": 0,
-        }
+        self._attrs = dict(attrs)
+        self.reason, self.converged = StopReason.UNFINISHED, False
+        self.seconds = sink.earlier_seconds
         self.warnings: list[str] = []
+
+    @property
+    def attrs(self) -> Attributes:
+        """The trace's, as things stand."""
+        return self._attrs | {
+            "warmup": self._job.warmup + self._sink.discarded * self._job.thin,
+            "sampling_time": self.seconds,
+            "stop_reason": self.reason.value,
+            "converged": int(self.converged),
+        }
 
     def run(self, cap: int, progress: bool) -> None:
         """Whatever ends the run, the sink is finished with the draws so far. Ctrl-C is not passed on."""
@@ -99,44 +102,43 @@ class Driver:
             finally:
                 self._end()
             self._audit()
-            self.attrs["stop_reason"] = reason
-            self._assess(reason)
+            self.reason = reason
+            self._assess()
         except KeyboardInterrupt:
-            self.attrs["stop_reason"] = "interrupted"
+            self.reason = StopReason.INTERRUPTED
             self.warnings = [f"Interrupted after {self._sink.count()} draws a chain, which have not been checked."]
         except Exception:
-            self.attrs["stop_reason"] = "error"
+            self.reason = StopReason.ERROR
             if self._chain_failed:
                 self._auditor.inquire()
             raise
         finally:
             self._sink.finish(self.attrs)
 
-    def _until_stopped(self, cap: int) -> str:
-        settled, reason = self._sink.settled, None
+    def _until_stopped(self, cap: int) -> StopReason:
+        ended, reason = self._sink.ended, None
         try:
             while reason is None:
-                reason, settled = self._until_stopped_or_escaped(cap, settled), False
+                reason, ended = self._until_stopped_or_escaped(cap, ended), False
         except _OutOfTime:
             self._discard_before_escapes(cap)
-            return "max_time"
+            return StopReason.MAX_TIME
         return reason
 
-    def _until_stopped_or_escaped(self, cap: int, settled: bool) -> str | None:
+    def _until_stopped_or_escaped(self, cap: int, ended: bool) -> StopReason | None:
         stopping, done = self._stopping, max(chain.draws for chain in self._chains) - self._sink.discarded
-        for goal in stopping.checks(cap, done, settled):
+        for goal in stopping.checks(cap, done, ended):
             self._reach(goal)
             if self._discard_before_escapes(cap):
                 return None
             if stopping.fixed or goal < FEWEST_DRAWS:
                 break
             findings = examine(self._chains, self._sink, stopping.goal, most=1, rough=True)
-            if not findings and all(map(has_travelled, self._chains)):
-                return "ess"
-            divergent = max(chain.counts["divergences"] for chain in self._chains) / (goal * self._job.thin)
-            if stopping.hopeless(findings, goal, cap, divergent):
-                return "stalled"
-        return "cap" if stopping.draws is None or cap < stopping.draws else "draws"
+            if not findings and self._tallies.allow_stop():
+                return StopReason.ESS
+            if stopping.may_give_up and (stopping.out_of_reach(findings, goal, cap) or self._tallies.are_hopeless()):
+                return StopReason.STALLED
+        return StopReason.CAP if stopping.draws is None or cap < stopping.draws else StopReason.DRAWS
 
     def _discard_before_escapes(self, cap: int) -> bool:
         """Make warm-up last until every chain has left any faint mode. With no warm-up, the user asked to see that."""
@@ -149,20 +151,19 @@ class Driver:
             return False
         if not all(escape.faint for escape in self._escapes):  # Its draws are the only sign of another mode.
             return False
-        if (STATS, "diverging") in self._chains[0].variables:
-            for chain, flags in zip(self._chains, sink.read((STATS, "diverging"), range(count)), strict=True):
-                chain.forget("divergences", int(flags.sum()))
-        self.attrs["warmup"] += count * job.thin
-        sink.discard(count, self.attrs)
+        self._tallies.forget(count)
+        sink.discard(count, self.attrs | {"warmup": job.warmup + (sink.discarded + count) * job.thin})
         self._escapes = []
         return True
 
     def _reach(self, goal: int) -> None:
         last = self._sink.discarded + goal
         if behind := [chain for chain in self._chains if chain.draws < last]:
-            self._sink.reserve(goal)
+            self._sink.reserve(goal, self.attrs)
             if self._bar is not None:
-                self._bar.total = len(self._chains) * (self._job.warmup + last * self._job.thin)
+                self._bar.total = sum(
+                    chain.steps_for(last) if chain.draws < last else chain.clock.step for chain in self._chains
+                )
             jobs = [partial(self._slice, chain, last) for chain in behind]
             run_jobs(jobs, self._threads, poll=self._poll, halt=self._halt)
             self._poll(last=True)
@@ -180,7 +181,7 @@ class Driver:
         finally:
             sightings, chain.sightings = chain.sightings, []
             self._auditor.note(sightings)
-            self._divergences += [values for kind, values in sightings if kind is Kind.DIVERGENCE]
+            self._tallies.note(sightings)
             self._busy.discard(threading.get_ident())
         return chain.draws < goal
 
@@ -195,7 +196,7 @@ class Driver:
 
     def _poll(self, last: bool = False) -> None:
         elapsed = time.perf_counter() - self._began
-        self.attrs["sampling_time"] = self._sink.earlier_seconds + elapsed
+        self.seconds = self._sink.earlier_seconds + elapsed
         if self._bar is not None:
             warming = any(chain.clock.step < self._job.warmup for chain in self._chains)
             self._bar.set_description("warm-up" if warming else "sampling", refresh=False)
@@ -218,22 +219,29 @@ class Driver:
         for thread in list(self._busy):  # Python code that is still running can be stopped. Compiled code cannot.
             ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(SystemExit))
         if self._steps() > self._earlier_steps:
-            self.attrs["sampling_time"] = self._sink.earlier_seconds + time.perf_counter() - self._began
+            self.seconds = self._sink.earlier_seconds + time.perf_counter() - self._began
         if self._bar is not None:
             self._bar.close()
 
-    def _assess(self, reason: str) -> None:
+    def _assess(self) -> None:
+        reason = self.reason
         count, goal, findings = self._sink.count(), self._stopping.goal, list[Finding]()
         if count < FEWEST_DRAWS:
-            remedy = "Allow more max_time, or shorten warmup." if reason == "max_time" else "Ask for more."
+            remedy = "Allow more max_time, or shorten warmup." if reason is StopReason.MAX_TIME else "Ask for more."
             self.warnings.append(f"{count} draws a chain are too few to check for convergence. {remedy}")
-        elif reason != "ess":
+        elif reason is not StopReason.ESS:
             findings = examine(self._chains, self._sink, goal, most=_MOST_FINDINGS)
         if count and (idle := [str(chain.index) for chain in self._chains if not chain.draws]):
             self.warnings.append(f"Chain {', '.join(idle)} had no draws yet, and is left out. Allow more max_time.")
-        self.warnings += faults(self._chains, self._sink, findings, list(self._divergences), goal, reason)
+        self.warnings += convergence_warnings(self._chains, findings, goal, reason)
+        self.warnings += self._tallies.warnings(falls_short=bool(findings))
+        self.warnings += earlier_bias(self._chains, self._sink)
         self.warnings += stranded(self._escapes)
-        self.attrs["converged"] = int(not self.warnings)
-        self.attrs["nan_count"] = sum(chain.state.point.nans for chain in self._chains)
-        self.attrs |= self._job.plan.summarise(View(self._chains, self._sink, _SUMMARY_ROWS, whole=False).statistic)
+        self.converged = not self.warnings
+        self._attrs["nan_count"] = sum(chain.state.point.nans for chain in self._chains)
+        if not self._sink.outdated:
+            # A summary may rest on the tuning, as the evidence does on the temperatures, so it sees only the latest.
+            since = max(chain.earlier_draws for chain in self._chains)
+            view = View(self._chains, self._sink, _SUMMARY_ROWS, whole=False, since=since)
+            self._attrs |= self._job.plan.summarise(view.statistic)
         self.warnings += nan_remark(self._chains, self._sink)

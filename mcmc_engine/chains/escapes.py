@@ -65,7 +65,8 @@ def _escapes(view: View, late: np.ndarray) -> Iterator[Escape]:
 
 def find_escapes(chains: Sequence[Chain], sink: Sink) -> list[Escape]:
     view = View(chains, sink, _ROWS)
-    if (eighth := len(view.draws) // 8) < 4:
+    eighth = len(view.draws) // 8
+    if eighth < 4:
         return []
     with np.errstate(all="ignore"):
         late = _series(view, slice(-eighth, None, view_stride(eighth, _LATE_ROWS)))

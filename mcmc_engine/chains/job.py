@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mcmc_engine.errors import ModelError, show
 from mcmc_engine.methods.base import Method, Plan
@@ -14,6 +14,7 @@ from mcmc_engine.model.data import unknown_name
 from mcmc_engine.model.model import Model, Verdicts
 
 Start = dict[str, np.ndarray]
+Init = Mapping[str, ArrayLike] | Sequence[Mapping[str, ArrayLike]] | None
 
 _MOST_WATCHED, _FEWEST_WATCHED = 8192, 256  # Elements in all, and of any one parameter.
 
@@ -54,15 +55,16 @@ class Job:
     def warmup(self) -> int:
         return self.plan.warmup if self.given_warmup is None else self.given_warmup
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "plan"} | {
-            "verdicts": self.model.verdicts()
-        }
+    def __getstate__(self) -> dict[str, object]:
+        fields = {name: value for name, value in vars(self).items() if name != "plan"}
+        return fields | {"verdicts": self.model.verdicts()}
 
 
 def kept_names(model: Model, keep: str | Iterable[str] | None) -> tuple[str, ...]:
     names = model.shapes()
-    wanted = list(names) if keep is None else [keep] if isinstance(keep, str) else list(keep)
+    if keep is None:
+        return tuple(names)
+    wanted = [keep] if isinstance(keep, str) else list(keep)
     for name in wanted:
         if name not in names:
             raise ModelError(f"keep has {unknown_name(name, names, 'parameter or derived variable')}")
@@ -71,10 +73,8 @@ def kept_names(model: Model, keep: str | Iterable[str] | None) -> tuple[str, ...
     return tuple(name for name in names if name in wanted)
 
 
-def given_starts(
-    model: Model, init: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None, chains: int
-) -> list[Start]:
-    each: Any = [init or {}] * chains if init is None or isinstance(init, Mapping) else init
+def given_starts(model: Model, init: Init, chains: int) -> list[Start]:
+    each = [init or {}] * chains if init is None or isinstance(init, Mapping) else init
     if not isinstance(each, Sequence) or not all(isinstance(start, Mapping) for start in each):
         raise ModelError('init must be a dict of values, such as {"mu": 0.0}, or a list with one dict for each chain.')
     if len(each) != chains:

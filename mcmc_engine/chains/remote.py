@@ -3,11 +3,12 @@
 A task depends on nothing else but the job, so the executor may run it anywhere, or run it again.
 """
 
+import concurrent.futures
 import threading
 import time
 import uuid
 import warnings
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import cloudpickle
 import numpy as np
@@ -20,6 +21,11 @@ from mcmc_engine.chains.sinks import Buffer
 from mcmc_engine.chains.tables import Tables, new_tables, row_bytes
 from mcmc_engine.chains.witnesses import require_same_functions, witnesses
 from mcmc_engine.errors import ModelError, PerformanceWarning
+
+if TYPE_CHECKING:
+    import distributed
+
+Executor: TypeAlias = "concurrent.futures.Executor | distributed.Client"
 
 _FIRST_SECONDS, _LONGEST_SECONDS = 0.1, 1.0  # Of a task. A round trip takes about a hundredth of the longest.
 _SECONDS_IN_LOADS = 4  # If a task had to load the job, as on a worker that is replaced after each, the next is longer.
@@ -44,7 +50,8 @@ def _receive(key: str, pickled: bytes) -> None:
 
 def _load(key: str, index: int) -> Chain | None:
     with _loading, warnings.catch_warnings(action="ignore", category=PerformanceWarning):
-        if not isinstance(held := _jobs.get(key), bytes):
+        held = _jobs.get(key)
+        if not isinstance(held, bytes):
             return None if held is None else Chain(held, index)
         job, expected = cloudpickle.loads(held)
         chain = Chain(job, index)
@@ -76,10 +83,11 @@ def _advance(key: str, index: int, state: np.ndarray, goal: int, seconds: float,
 
 
 class Remote:
-    def __init__(self, executor: Any, chain: Chain) -> None:
+    def __init__(self, executor: Executor, chain: Chain) -> None:
         """`chain` is any of the run's."""
         if hasattr(executor, "get_executor"):  # Dask, which can reach every worker at once.
-            self._submit, deliver = executor.get_executor(pure=False).submit, executor.run
+            client: distributed.Client = executor
+            self._submit, deliver = client.get_executor(pure=False).submit, client.run
         elif hasattr(executor, "submit"):
             self._submit, deliver = executor.submit, lambda *call: executor.submit(*call).result()
         else:

@@ -1,6 +1,5 @@
 """Says in plain words what is wrong with a run, and what to do about it."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -9,55 +8,17 @@ from mcmc_engine.chains.chain import Chain
 from mcmc_engine.chains.diagnostics import RHAT_LIMIT, Finding
 from mcmc_engine.chains.escapes import Escape
 from mcmc_engine.chains.sinks import Sink
-from mcmc_engine.chains.view import View, view_stride
+from mcmc_engine.chains.stopping import StopReason
+from mcmc_engine.chains.tables import STATS
+from mcmc_engine.chains.view import View
 from mcmc_engine.errors import show
+from mcmc_engine.methods.events import DIVERGING
 
-_RARE_DEPTH = 0.05
-_FEWEST_TRIPS = 10
 _NEAR = 10.0  # In sds.
-_LOCATING_ROWS, _LOCATED_ELEMENTS = 100, 32
-_APART = 0.15  # From the median, as a share of the draws.
 
 
 def _listed(findings: Sequence[Finding], kind: str, form: str) -> str:
     return ", ".join(f"{item.element} ({form.format(item.value)})" for item in findings if item.kind == kind)
-
-
-def has_travelled(chain: Chain) -> bool:
-    """False for a ladder of temperatures that too few states have been up and down."""
-    return chain.counts.get("round_trips", _FEWEST_TRIPS) >= _FEWEST_TRIPS
-
-
-def _where_divergent(view: View, points: Sequence[np.ndarray]) -> str:
-    """The element in which these points stand furthest from the draws."""
-    if not points or not view.draws:
-        return "az.plot_pair shows where they lie."
-    space, found, rows = view.job.model.space, [], np.array(points)
-    for name in space.continuous:
-        spaced = slice(0, None, view_stride(len(view.elements(name)), _LOCATED_ELEMENTS))
-        draws = view.read(name, elements=spaced)
-        middles = np.sort(rows[:, space.places[name]][:, view.elements(name)[spaced]], axis=0)[len(rows) // 2]
-        shares = ((draws < middles).mean(axis=(0, 1)) + (draws <= middles).mean(axis=(0, 1))) / 2
-        k = int(np.abs(shares - 0.5).argmax())
-        found.append((shares[k], middles[k], name, k * spaced.step))
-    share, middle, name, element = max(found, key=lambda item: abs(item[0] - 0.5))
-    if abs(share - 0.5) < _APART:
-        return f"No one parameter sets them apart; one began at {show(space.views(points[-1]))}."
-    side, beyond = ("below", share) if share < 0.5 else ("above", 1 - share)
-    amount = f"{beyond:.0%}" if beyond >= 0.01 else "under 1%"
-    return f"They begin around {view.label(name, element)}={middle:.3g}, with {amount} of the draws {side} that."
-
-
-def _divergences(chains: Sequence[Chain], sink: Sink, points: Sequence[np.ndarray], count: int, steps: int) -> str:
-    if chains[0].job.model.has_hierarchy():
-        remedy = "Write the hierarchical effects in non-centred form (theta = mu + tau * z)"
-    else:
-        remedy = "Look there for a jump, a cusp or a sharp bend in the density"
-    where = _where_divergent(View(chains, sink, _LOCATING_ROWS), points)
-    return (
-        f"{count} of {steps} transitions were divergent, so the draws may be biased. {where} "
-        f"{remedy}, or use mc.NUTS(target_accept=0.95) or higher."
-    )
 
 
 def stranded(escapes: Sequence[Escape]) -> Iterator[str]:
@@ -67,15 +28,10 @@ def stranded(escapes: Sequence[Escape]) -> Iterator[str]:
         yield f"Chain {chain} spent its first {draw} draws in a region that no chain came back to. {remedy}"
 
 
-def faults(
-    chains: Sequence[Chain],
-    sink: Sink,
-    findings: Sequence[Finding],
-    divergences: Sequence[np.ndarray],
-    goal: float,
-    reason: str,
+def convergence_warnings(
+    chains: Sequence[Chain], findings: Sequence[Finding], goal: float, reason: StopReason
 ) -> Iterator[str]:
-    """Reasons not to trust the draws."""
+    """Reasons not to trust the draws, whatever the method."""
     job = chains[0].job
     walked = set(job.model.space.continuous) - set(job.plan.exact)
     frozen = [f"chain {chain.index}" for chain in chains if walked and chain.draws > 1 and not chain.moves]
@@ -85,41 +41,29 @@ def faults(
             "that a proposal or scale of your own suits the parameter."
         )
     if disagree := _listed(findings, "rhat", "{:.3f}"):
-        modes = (
-            "" if job.plan.name.startswith("Tempering") else " If the posterior has several modes, use mc.Tempering()."
-        )
+        modes = "" if job.plan.crosses_modes else " If the posterior has several modes, use mc.Tempering()."
         yield (
             f"The chains disagree, with R-hat above {RHAT_LIMIT} for {disagree}. Run longer, with more warmup.{modes} "
             "If they drift apart, the density may be improper: give every parameter a proper prior."
         )
     if few := _listed(findings, "ess", "{:.0f}"):
         remedy = {
-            "max_time": "Allow more max_time.",
-            "draws": "Ask for more draws, or leave draws out to run until there are enough.",
+            StopReason.MAX_TIME: "Allow more max_time.",
+            StopReason.DRAWS: "Ask for more draws, or leave draws out to run until there are enough.",
         }.get(reason, "Pass a larger draws with thin, or reparameterise so that the chains mix faster.")
         yield f"The effective sample size (ESS) is short of {goal:.0f} for {few}. {remedy}"
 
-    counts = Counter[str]()
-    for chain in chains:
-        counts.update(chain.counts)
-    steps = sum(chain.draws - sink.discarded for chain in chains) * job.thin
-    if counts["divergences"]:
-        yield _divergences(chains, sink, divergences, counts["divergences"], steps)
-    if findings and counts["too_deep"] > _RARE_DEPTH * steps:
+
+def earlier_bias(chains: Sequence[Chain], sink: Sink) -> Iterator[str]:
+    """The counts of a sampler that has been replaced are gone, but the draws that it marked are still there."""
+    earlier = [max(chain.earlier_draws - sink.discarded, 0) for chain in chains]
+    if not any(earlier) or (STATS, DIVERGING) not in sink.variables:
+        return
+    marks = sink.read((STATS, DIVERGING), range(min(max(earlier), sink.count())))
+    if count := sum(int(own[:draws].sum()) for own, draws in zip(marks, earlier, strict=True)):
         yield (
-            f"{counts['too_deep']} of {steps} trajectories were cut at the maximum tree depth. Look for parameters "
-            "that the data do not identify, or raise mc.NUTS(max_depth=...). If the density has jumps, use mc.Slice()."
-        )
-    integers = job.model.space.integers
-    if "openings" in counts and not counts["openings"] and job.model.space.block(integers).slots.size > 1:
-        yield (
-            f"Stuck: no element of {', '.join(integers)} can change alone without making the density zero. Move them "
-            "together with mc.Metropolis(proposal=...), or remove the constraint that ties them."
-        )
-    if not all(map(has_travelled, chains)):
-        yield (
-            f"Some chain made under {_FEWEST_TRIPS} round trips of its ladder of temperatures, so modes may be missing "
-            "or wrongly weighted. Run longer, or raise mc.Tempering(rungs=...)."
+            f"{count} of the draws from before the chains tuned again were divergent, so those may be biased. Use the "
+            "draws from the attribute `retuned_at` on, or give the run a new folder."
         )
 
 

@@ -22,7 +22,7 @@ class Kind(Enum):
     DIVERGENCE = auto()
 
 
-_OBSTRUCTIONS = {
+OBSTRUCTION_KINDS = {
     ZERO_DENSITY: Kind.ZERO_DENSITY,
     PLUNGE: Kind.PLUNGE,
     NO_GRADIENT: Kind.NO_GRADIENT,
@@ -38,6 +38,6 @@ class Sighting(NamedTuple):
 def drain(obstructions: Obstructions) -> Iterator[Sighting]:
     """The points that have been sampled since the last call."""
     rows = obstructions.rows.reshape(KINDS, -1, obstructions.rows.shape[1])
-    for number, kind in _OBSTRUCTIONS.items():
+    for number, kind in OBSTRUCTION_KINDS.items():
         yield from (Sighting(kind, row) for row in rows[number, : obstructions.offered[number]].copy())
     empty(obstructions)

@@ -1,14 +1,15 @@
 """Where draws go. This one keeps them in memory; `store` has the other."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from mcmc_engine.chains.chain import Chain
-from mcmc_engine.chains.tables import Key, Tables, new_tables
-from mcmc_engine.chains.trace import build_groups, to_arviz
+from mcmc_engine.chains.tables import Key, Tables, Variable, new_tables
+from mcmc_engine.chains.trace import Groups, Trace, build_groups, to_arviz
+from mcmc_engine.methods.base import Attributes
 
 
 class Buffer(NamedTuple):
@@ -21,10 +22,12 @@ class Buffer(NamedTuple):
 
 class Sink(Protocol):
     earlier_seconds: float  # Spent by the calls that this one continues,
-    settled: bool  # and whether the last of them ran to its end.
+    ended: bool  # and whether the last of them ran to its end.
     discarded: int  # The first draws of each chain, which turned out to be warm-up. `count` and `read` leave them out.
+    outdated: bool  # Whether it is still just as another sampler left it.
+    variables: dict[Key, Variable]  # Those that `read` can give.
 
-    def reserve(self, draws: int) -> None:
+    def reserve(self, draws: int, attrs: Attributes) -> None:
         """Prepare for this many draws a chain, while none is running."""
 
     def buffer(self, chain: Chain) -> Buffer:
@@ -33,7 +36,7 @@ class Sink(Protocol):
     def commit(self, chain: Chain, buffer: Buffer) -> None:
         """On the chain's thread, after it has advanced."""
 
-    def tick(self, attrs: Mapping[str, Any]) -> None:
+    def tick(self, attrs: Attributes) -> None:
         """On the main thread, many times a second."""
 
     def count(self) -> int:
@@ -42,29 +45,30 @@ class Sink(Protocol):
     def read(self, key: Key, draws: range, elements: slice = ...) -> np.ndarray:
         """Some of those draws, as (chain, draw, element)."""
 
-    def discard(self, count: int, attrs: Mapping[str, Any]) -> None:
+    def discard(self, count: int, attrs: Attributes) -> None:
         """Take the first of those draws out of the posterior, while no chain is running."""
 
-    def finish(self, attrs: Mapping[str, Any]) -> None:
+    def finish(self, attrs: Attributes) -> None:
         """The run is over, for whatever reason."""
 
-    def trace(self) -> Any:
+    def trace(self) -> Trace:
         """The result, for ArviZ."""
 
 
 class Memory:
-    earlier_seconds, settled, discarded = 0.0, False, 0
+    earlier_seconds, discarded = 0.0, 0
+    ended = outdated = False
 
     def __init__(self, chains: Sequence[Chain]) -> None:
-        self._chains = chains
-        self._tables = new_tables(chains[0].variables, len(chains), 0)
+        self._chains, self.variables = chains, chains[0].variables
+        self._tables = new_tables(self.variables, len(chains), 0)
         self._buffers: list[Buffer] = []
-        self.groups: dict[str, Any] = {}
+        self.groups: Groups = {}
 
-    def reserve(self, draws: int) -> None:
+    def reserve(self, draws: int, attrs: Attributes) -> None:
         held = max(chain.draws for chain in self._chains) - self.discarded
         # One variable at a time, and new memory is not taken until it is written, so growth costs little.
-        for key, variable in self._chains[0].variables.items():
+        for key, variable in self.variables.items():
             table = np.empty((len(self._chains), draws, *variable.shape), variable.dtype)
             table[:, :held] = self._tables[key][:, :held]
             self._tables[key] = table
@@ -73,7 +77,7 @@ class Memory:
             Buffer({key: table[chain.index] for key, table in self._tables.items()}, *span) for chain in self._chains
         ]
 
-    def discard(self, count: int, attrs: Mapping[str, Any]) -> None:
+    def discard(self, count: int, attrs: Attributes) -> None:
         self._tables = {key: table[:, count:] for key, table in self._tables.items()}
         self.discarded += count
 
@@ -83,7 +87,7 @@ class Memory:
     def commit(self, chain: Chain, buffer: Buffer) -> None:
         pass
 
-    def tick(self, attrs: Mapping[str, Any]) -> None:
+    def tick(self, attrs: Attributes) -> None:
         pass
 
     def _begun(self) -> list[int]:
@@ -101,11 +105,11 @@ class Memory:
         rows = self._rows(key, slice(draws.start, draws.stop, draws.step))
         return rows.reshape(*rows.shape[:2], math.prod(rows.shape[2:]))[..., elements]
 
-    def finish(self, attrs: Mapping[str, Any]) -> None:
+    def finish(self, attrs: Attributes) -> None:
         rows = slice(self.count())
         self.groups = build_groups(
             self._chains[0].job.model, {key: self._rows(key, rows) for key in self._tables}, attrs
         )
 
-    def trace(self) -> Any:
+    def trace(self) -> Trace:
         return to_arviz(self.groups)

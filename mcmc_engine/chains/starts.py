@@ -33,8 +33,8 @@ def _leave_cliff(state: State, density: Density, names: list[str]) -> None:
         return
     values, block = state.point.values, state.model.space.block(names)
     transform = Transform(domain=block.domain, values=values, position=np.zeros(block.size))()
-    while (log_density := density.log_density) < _CLIFF:
-        before = values.copy()
+    while density.log_density < _CLIFF:
+        before, log_density = values.copy(), density.log_density
         transform.position /= 2
         set_values(transform)
         if not (_usable(state, density) and density.log_density > log_density / _STEEPER_THAN_NORMAL):
@@ -46,6 +46,7 @@ def _leave_cliff(state: State, density: Density, names: list[str]) -> None:
 def find_start(state: State, density: Density, given: Start, seed: np.random.SeedSequence, chain: int) -> None:
     model, point, deadline = state.model, state.point, time.monotonic() + _SECONDS
     complete, steep = len(given) == len(model.params), False
+    nans_before = point.nans, point.late_nans, point.nan_distance  # Those that the search meets do not count.
     for attempt, values in enumerate(model.space.scatter(np.random.default_rng(seed)), 1):
         point.values[:] = values
         for name, value in given.items():
@@ -53,7 +54,7 @@ def find_start(state: State, density: Density, given: Start, seed: np.random.See
         nans = point.nans
         if _usable(state, density):
             _leave_cliff(state, density, [name for name in model.space.continuous if name not in given])
-            point.nans, point.late_nans, point.nan_distance = 0, 0, np.inf
+            point.nans, point.late_nans, point.nan_distance = nans_before
             return
         finite = density.log_density > -np.inf
         offer(point.obstructions, NO_GRADIENT if finite else ZERO_DENSITY, point.values)
@@ -61,19 +62,14 @@ def find_start(state: State, density: Density, given: Start, seed: np.random.See
         hopeless = attempt == _ATTEMPTS_ON_BAD_DATA and blame_data(model.data)
         if complete or hopeless or attempt == _ATTEMPTS or time.monotonic() > deadline:
             break
-    failed = next(
-        (
-            term.label
-            for term, log_density in zip(model.terms, point.log_densities, strict=False)
-            if log_density == -np.inf
-        ),
-        None,
-    )
-    cause = f"{failed} is {'NaN' if point.nans > nans else '-inf'}" if failed else "the gradient is not finite"
+    cause = "the gradient is not finite"
+    for term, log_density in zip(model.terms, point.log_densities, strict=False):
+        if log_density == -np.inf:
+            cause = f"{term.label} is {'NaN' if point.nans > nans else '-inf'}"
+            break
     lead = "cannot start from init" if complete else f"found no finite start in {attempt} tries"
-    remedy = (
-        "Move init off that point, or use a method with no gradient."
-        if steep
-        else ("Pass an init where the density is finite, or declare each parameter's range in params.")
-    )
+    if steep:
+        remedy = "Move init off that point, or use a method with no gradient."
+    else:
+        remedy = "Pass an init where the density is finite, or declare each parameter's range in params."
     raise ModelError(f"Chain {chain} {lead}: {cause} at {show(state.values)}. {blame_data(model.data) or remedy}")

@@ -3,16 +3,27 @@
 from collections.abc import Callable, Mapping
 from functools import cache, lru_cache
 from importlib import import_module, metadata
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
 from mcmc_engine.chains.tables import POSTERIOR, STATS, Tables
+from mcmc_engine.methods.base import Attributes
 from mcmc_engine.model.labels import Labels
 from mcmc_engine.model.model import Model
 
+if TYPE_CHECKING:
+    import arviz as az
+    import pandas as pd
+    import xarray as xr
 
-def _as_tree(groups: Mapping[str, Any]) -> Any:
+Dataset: TypeAlias = "xr.Dataset"
+Groups = dict[str, Dataset]
+Trace: TypeAlias = "xr.DataTree | az.InferenceData"  # With ArviZ 1 and 0.23.
+_Axis: TypeAlias = "range | np.ndarray | pd.Index"  # The labels along it.
+
+
+def _as_tree(groups: Groups) -> Trace:
     import xarray as xr
 
     tree = xr.DataTree()  # Given the children, its constructor would copy each.
@@ -21,7 +32,7 @@ def _as_tree(groups: Mapping[str, Any]) -> Any:
 
 
 @cache
-def converter() -> Callable[[Mapping[str, Any]], Any]:
+def converter() -> Callable[[Groups], Trace]:
     """From datasets to ArviZ's own type. A run calls this first, so that Ctrl-C does not wait for an import."""
     import_module("xarray")
     if not metadata.version("arviz").startswith("0."):
@@ -31,11 +42,11 @@ def converter() -> Callable[[Mapping[str, Any]], Any]:
 
 
 @cache
-def _library() -> dict[str, str]:
+def library_attrs() -> dict[str, str]:
     return {"inference_library": "mcmc_engine", "inference_library_version": metadata.version("mcmc-engine")}
 
 
-def _coordinates(*axes: tuple[str, Any]) -> Any:
+def _coordinates(*axes: tuple[str, _Axis]) -> "xr.Coordinates":
     import pandas as pd
     import xarray as xr
 
@@ -46,7 +57,7 @@ def _coordinates(*axes: tuple[str, Any]) -> Any:
 _remembered_coordinates = lru_cache(maxsize=64)(_coordinates)  # They take as long to build as the rest of a dataset.
 
 
-def dataset(labels: Labels, arrays: Mapping[str, np.ndarray], lead: Mapping[str, Any], attrs: Mapping[str, Any]) -> Any:
+def dataset(labels: Labels, arrays: Mapping[str, np.ndarray], lead: Mapping[str, _Axis], attrs: Attributes) -> Dataset:
     """`lead` has the labels along the axes that all the arrays begin with."""
     import xarray as xr
 
@@ -57,11 +68,11 @@ def dataset(labels: Labels, arrays: Mapping[str, np.ndarray], lead: Mapping[str,
         variables[name] = xr.Variable((*lead, *axes), array, fastpath=True)
         coords |= {axis: labels.coords.get(axis, range(n)) for axis, n in zip(axes, shape, strict=True)}
     numbered = all(isinstance(along, range) for along in coords.values())
-    coordinates = _remembered_coordinates if numbered else _coordinates
-    return xr.Dataset(variables, coordinates(*coords.items()), {**attrs, **_library()})
+    coordinates: Callable[..., xr.Coordinates] = _remembered_coordinates if numbered else _coordinates
+    return xr.Dataset(variables, coordinates(*coords.items()), {**attrs, **library_attrs()})
 
 
-def build_groups(model: Model, tables: Tables, attrs: Mapping[str, Any]) -> dict[str, Any]:
+def build_groups(model: Model, tables: Tables, attrs: Attributes) -> Groups:
     chains, draws = next(iter(tables.values())).shape[:2]
     lead, groups = {"chain": range(chains), "draw": range(draws)}, {}
     for group in dict.fromkeys([POSTERIOR, STATS, *(group for group, _ in tables)]):
@@ -75,13 +86,13 @@ def build_groups(model: Model, tables: Tables, attrs: Mapping[str, Any]) -> dict
     return groups
 
 
-def groups_of(trace: Any) -> dict[str, Any]:
+def groups_of(trace: Trace) -> Groups:
     import xarray as xr
 
     return {name: xr.Dataset(dict(group.data_vars), group.coords, group.attrs) for name, group in trace.items()}
 
 
-def to_arviz(groups: Mapping[str, Any]) -> Any:
-    from mcmc_engine.chains.widening import widened
+def to_arviz(groups: Groups) -> Trace:
+    from mcmc_engine.chains.widening import widened  # It subclasses xarray's arrays.
 
     return converter()({name: widened(group) for name, group in groups.items()})

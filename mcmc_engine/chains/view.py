@@ -16,7 +16,7 @@ _STEP_BETWEEN_ELEMENTS = 2**31 - 1  # A prime, so that the turns spread over a v
 
 
 def view_stride(draws: int, rows: int) -> int:
-    return max(-(-draws // rows), 1)
+    return max(math.ceil(draws / rows), 1)
 
 
 def telling_draws(
@@ -44,14 +44,18 @@ def telling_draws(
 
 
 class View:
-    """At most `rows` draws a chain. If `whole`, only those at which the parameters left out by `keep` were watched."""
+    """At most `rows` draws a chain, from a chain's draw number `since` on.
 
-    def __init__(self, chains: Sequence[Chain], sink: Sink, rows: int, *, whole: bool = True) -> None:
+    If `whole`, only those at which the parameters left out by `keep` were watched.
+    """
+
+    def __init__(self, chains: Sequence[Chain], sink: Sink, rows: int, *, whole: bool = True, since: int = 0) -> None:
         self.job, self._sink = chains[0].job, sink
         self.chains = [chain for chain in chains if chain.draws] or list(chains)
         watches = [chain.watch for chain in self.chains if chain.watch] if whole else []
         unit = max((watch.stride for watch in watches), default=1)
-        first = unit * math.ceil(max([sink.discarded, *(watch.first for watch in watches)]) / unit) - sink.discarded
+        earliest = max(since, sink.discarded, *(watch.first for watch in watches))
+        first = unit * math.ceil(earliest / unit) - sink.discarded
         count = 0 if any(watch.first < 0 for watch in watches) else sink.count()
         self.draws = range(first, count, unit * view_stride((count - first) // unit, rows))
 

@@ -1,7 +1,5 @@
 """Integers are held in the narrowest type that fits, and always read as int64, in which arithmetic does not wrap."""
 
-from typing import Any
-
 import numpy as np
 import xarray as xr
 from xarray.backends import BackendArray
@@ -9,17 +7,17 @@ from xarray.core import indexing
 
 
 class _Widened(BackendArray):
-    def __init__(self, narrow: Any) -> None:
+    def __init__(self, narrow: xr.Variable) -> None:
         self._narrow, self.shape, self.dtype = narrow, narrow.shape, np.dtype(np.int64)
 
-    def __getitem__(self, key: Any) -> np.ndarray:
+    def __getitem__(self, key: indexing.ExplicitIndexer) -> np.ndarray:
         return indexing.explicit_indexing_adapter(key, self.shape, indexing.IndexingSupport.OUTER, self._read)
 
-    def _read(self, key: tuple[Any, ...]) -> np.ndarray:
+    def _read(self, key: tuple[int | slice | np.ndarray, ...]) -> np.ndarray:
         return self._narrow[key].values.astype(np.int64)
 
 
-def widened(group: Any) -> Any:
+def widened(group: xr.Dataset) -> xr.Dataset:
     """The wide array is made when it is first used, as xarray does with a variable that it opens from a file."""
     wide = {}
     for name, variable in group.variables.items():

@@ -1,19 +1,20 @@
 """The contract between a method and the driver: settings become a plan for a block, and a plan starts steps."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from mcmc_engine.errors import ModelError
+from mcmc_engine.methods.events import Counter
 from mcmc_engine.model.model import Model
 from mcmc_engine.model.state import State
 from mcmc_kernels.struct import Routine
 
 Names = tuple[str, ...]
 Reader = Callable[[str], np.ndarray]  # Gives a bounded sample of a statistic, by chain and draw.
+Attributes = dict[str, str | float | list[int] | list[str]]  # Of a trace: what both JSON and netCDF can hold.
 
 
 @dataclass
@@ -22,7 +23,7 @@ class Step:
 
     routine: Routine
     stats: dict[str, np.ndarray] = field(default_factory=dict)  # Cells that are recorded with each draw.
-    counts: list[tuple[str, np.ndarray]] = field(default_factory=list)  # Events since warm-up, for the warnings.
+    counters: list[Counter] = field(default_factory=list)
     pauses: Collection[int] = ()  # The step counts, all in warm-up, at which `tune` is called.
     tune: Callable[[int], None] = lambda step: None
     begin: Callable[[], None] = lambda: None  # Called once the chain has its starting point.
@@ -32,16 +33,19 @@ class Step:
 class Plan:
     """A method made ready for one block of one model."""
 
-    name: str
+    name: str  # For users to read. Nothing depends on its wording.
     warmup: int  # The default number of steps.
     start: Callable[[State], Step]
     steps_per_sweep: int = 1  # About how many steps do the work of one sweep.
     cap: int = 1_000_000  # Draws a chain, when none are asked for.
     gradient: bool = False  # Whether it always evaluates the whole density with its gradient.
     uses_gradient: bool = False  # Whether any of its steps needs one.
+    single_proposal: bool = False  # Whether a step is plain Metropolis-Hastings, which most often stays put.
+    crosses_modes: bool = False  # Whether it is made to move between modes.
+    blocks: tuple[Names, ...] = ()  # Those of a sweep, in order.
     notices: tuple[str, ...] = ()  # Why it is slower than it might be, for a warning.
     exact: Names = ()  # Parameters that come from the user's conditionals.
-    summarise: Callable[[Reader], Mapping[str, Any]] = lambda read: {}  # Attributes for the trace.
+    summarise: Callable[[Reader], Attributes] = lambda read: {}
 
 
 class Method(ABC):
@@ -61,10 +65,11 @@ def acceptance(routine: Routine) -> dict[str, np.ndarray]:
     return {"acceptance_rate": routine.cell("accepted").view(np.int8)}
 
 
-def require_method(method: Any) -> Method:
+def require_method(method: object) -> Method:
     if not isinstance(method, Method):
-        called = isinstance(method, type) and issubclass(method, Method)
-        advice = f"Call it: {method.__name__}()." if called else "Pass one such as mc.NUTS() or mc.Metropolis()."
+        advice = "Pass one such as mc.NUTS() or mc.Metropolis()."
+        if isinstance(method, type) and issubclass(method, Method):
+            advice = f"Call it: {method.__name__}()."
         raise TypeError(f"{method!r} is not a method. {advice}")
     return method
 

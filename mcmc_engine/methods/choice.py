@@ -1,4 +1,6 @@
-"""Picks methods for parameters that the user gave none."""
+"""Builds the methods that `model.default` picks for parameters that the user gave none."""
+
+from collections.abc import Iterable
 
 from mcmc_engine.methods.base import Method, Names, Plan, require_density
 from mcmc_engine.methods.metropolis import Metropolis
@@ -6,22 +8,22 @@ from mcmc_engine.methods.nuts import NUTS
 from mcmc_engine.methods.slice import Slice
 from mcmc_engine.methods.substitute import Substitute
 from mcmc_engine.methods.sweep import plan_sweep
+from mcmc_engine.model.default import BlockChoice, MethodKind
 from mcmc_engine.model.model import Model
 
-_FEW = 32  # Up to this many coordinates a sweep uses Slice, which minds no change of scale as other blocks move.
+_METHODS: dict[MethodKind, type[Method]] = {
+    MethodKind.NUTS: NUTS,
+    MethodKind.SLICE: Slice,
+    MethodKind.METROPOLIS: Metropolis,
+}
 
 
-def default_blocks(model: Model, names: Names, few: int = _FEW) -> dict[Names, Method]:
-    """One block for the continuous parameters among these, and one for each integer one."""
-    blocks: dict[Names, Method] = {}
-    if continuous := tuple(name for name in names if name in model.space.continuous):
-        if model.space.block(continuous).size <= few:
-            blocks[continuous] = Slice()
-        elif obstacle := model.gradient_obstacle(continuous):
-            blocks[continuous] = Substitute(Slice(), obstacle)
-        else:
-            blocks[continuous] = NUTS()
-    return blocks | {(name,): Metropolis() for name in names if name in model.space.integers}
+def chosen_methods(blocks: Iterable[BlockChoice]) -> dict[Names, Method]:
+    methods: dict[Names, Method] = {}
+    for block in blocks:
+        method = _METHODS[block.method]()
+        methods[block.names] = Substitute(method, block.obstacle) if block.obstacle else method
+    return methods
 
 
 class Automatic(Method):
@@ -29,10 +31,6 @@ class Automatic(Method):
 
     def prepare(self, model: Model, names: Names) -> Plan:
         require_density(model, names)
-        if model.space.integers:
-            return plan_sweep(
-                {block: step.prepare(model, block) for block, step in default_blocks(model, names).items()}
-            )
-        if obstacle := model.gradient_obstacle(names):
-            return Substitute(Metropolis(), obstacle).prepare(model, names)
-        return (Slice() if model.staircases() else NUTS()).prepare(model, names)
+        choice = model.default_choice()
+        plans = {block: method.prepare(model, block) for block, method in chosen_methods(choice.blocks).items()}
+        return plan_sweep(plans) if choice.sweep else plans[names]

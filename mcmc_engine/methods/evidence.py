@@ -1,20 +1,20 @@
 """The evidence from a ladder of temperatures."""
 
-from typing import Any
-
 import numpy as np
 
-from mcmc_engine.methods.base import Reader
+from mcmc_engine.methods.base import Attributes, Reader
 
 _BATCHES = 8  # In each chain, for the standard error.
 _FEWEST_DRAWS = 20  # That each ratio must effectively rest on.
 _RUNAWAY = -1e25  # A log-likelihood that draws from no real prior typically have.
 
 
-def stepping_stones(proper: bool, read: Reader) -> dict[str, Any]:
+def stepping_stones(proper: bool, read: Reader) -> Attributes:
     """A product of importance ratios from each rung to the next (Xie et al. 2011), or why there is no figure."""
-    improper = {"no_evidence": "It needs a likelihood and a proper prior, not too vague for floating point."}
-    too_few = {"no_evidence": "Too few draws reach from one temperature to the next. Run longer."}
+    improper: Attributes = {
+        "no_evidence": "It needs a likelihood and a proper prior, not too vague for floating point."
+    }
+    too_few: Attributes = {"no_evidence": "Too few draws reach from one temperature to the next. Run longer."}
     if not proper:
         return improper
     log_likelihoods = read("rung_log_likelihood")[..., :-1]

@@ -1,17 +1,18 @@
 """Gibbs sweeps."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, Literal
+from collections.abc import Mapping
+from typing import Literal
 
 from mcmc_engine.errors import ModelError
 from mcmc_engine.methods.base import Method, Names, Plan, require_density, require_method
-from mcmc_engine.methods.choice import default_blocks
+from mcmc_engine.methods.choice import chosen_methods
 from mcmc_engine.methods.supplied import plan_conditional
 from mcmc_engine.methods.sweep import plan_sweep
 from mcmc_engine.model.data import unknown_name
-from mcmc_engine.model.model import Model
+from mcmc_engine.model.default import choose_steps
+from mcmc_engine.model.model import Function, Model
 
-Update = Method | Callable[..., Any]
+Update = Method | Function
 
 
 class Gibbs(Method):
@@ -26,7 +27,9 @@ class Gibbs(Method):
         "systematic", or "random" to pick each of a sweep's updates at random.
     """
 
-    def __init__(self, steps: Mapping[Any, Update], *, scan: Literal["systematic", "random"] = "systematic") -> None:
+    def __init__(
+        self, steps: Mapping[str | Names, Update], *, scan: Literal["systematic", "random"] = "systematic"
+    ) -> None:
         if scan not in ("systematic", "random"):
             raise ValueError(f'scan must be "systematic" or "random"; got {scan!r}.')
         if not isinstance(steps, Mapping):
@@ -49,7 +52,7 @@ class Gibbs(Method):
                 raise ModelError(f"A block names each of its parameters once; got {block}.")
         if left := tuple(name for name in names if not any(name in block for block in self.steps)):
             require_density(model, left)
-        return {**self.steps, **default_blocks(model, left)}
+        return {**self.steps, **chosen_methods(choose_steps(model, left))}
 
     def prepare(self, model: Model, names: Names) -> Plan:
         plans = {

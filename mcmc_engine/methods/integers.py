@@ -3,6 +3,7 @@
 import numpy as np
 
 from mcmc_engine.methods.base import Names, Plan, Step
+from mcmc_engine.methods.events import Counter, Event, RunSummary, Tally
 from mcmc_engine.model.model import Model
 from mcmc_engine.model.state import State, scratch
 from mcmc_kernels.samplers.integers import IntegerSweep
@@ -11,6 +12,23 @@ from mcmc_kernels.struct import fixed, own
 # Each value of a range costs one evaluation of the density. A block may spend this many on a sweep,
 _BUDGET = 256
 _ALWAYS = 12  # and ranges this small are enumerated whatever they cost.
+_WARMUP = 500
+
+
+class _Opening(Event):
+    """Another value of one element was tried, and had some density."""
+
+    def warning(self, tally: Tally, run: RunSummary) -> str | None:
+        space = run.model.space
+        if any(tally.counts) or space.block(space.integers).slots.size == 1:
+            return None
+        return (
+            f"Stuck: no element of {', '.join(space.integers)} can change alone without making the density zero. Move "
+            "them together with mc.Metropolis(proposal=...), or remove the constraint that ties them."
+        )
+
+
+_OPENING = _Opening()
 
 
 def plan_integers(model: Model, names: Names) -> Plan:
@@ -28,6 +46,9 @@ def plan_integers(model: Model, names: Names) -> Plan:
             log_densities=scratch((longest, state.point.log_densities.size)),
             scales=own(np.clip((high - low) / 10, 1, 100)),
         )
-        return Step(sweep, {"acceptance_rate": sweep.cell("acceptance_rate")}, [("openings", sweep.cell("openings"))])
+        stats = {"acceptance_rate": sweep.cell("acceptance_rate")}
+        return Step(sweep, stats, [Counter(_OPENING, sweep.cell("openings"))])
 
-    return Plan("enumeration" if np.all(high - low < longest) else "Metropolis", 500, start)
+    if np.all(high - low < longest):
+        return Plan("enumeration", _WARMUP, start)
+    return Plan("Metropolis", _WARMUP, start, single_proposal=True)

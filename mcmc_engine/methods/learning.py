@@ -45,7 +45,8 @@ def recent_rows(history: History, periods: np.ndarray | None = None) -> np.ndarr
     """The rows worth using, oldest first. Periodic coordinates are laid out around their circular mean."""
     count = min((history.count + 1) // 2, len(history.rows))
     rows = history.rows[np.arange(history.count - count, history.count) % len(history.rows)]
-    if periods is not None and count and (circular := np.isfinite(periods)).any():
+    if periods is not None and count and np.isfinite(periods).any():
+        circular = np.isfinite(periods)
         turns = np.exp(2j * np.pi * rows[:, circular] / periods[circular])
         rows[:, circular] = np.angle(turns * turns.mean(axis=0).conj()) * periods[circular] / (2 * np.pi)
     return rows

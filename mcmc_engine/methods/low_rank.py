@@ -43,11 +43,13 @@ def _without_leading(rows: np.ndarray) -> np.ndarray:
 
 def fit_axes(x: np.ndarray, g: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Factors for the diagonal's scales, up to `most` orthonormal rows, and the variance along each of those."""
-    (count, size), factors = x.shape, np.ones(x.shape[1])
+    count, size = x.shape
+    factors = np.ones(size)
     x, g = x - x.mean(axis=0), g - g.mean(axis=0)
     if not (np.abs(x).max() < 1e60 and np.abs(g).max() < 1e60):
         return factors, np.empty((0, size)), np.empty(0)
-    if plenty := count >= _PLENTY * size:
+    plenty = count >= _PLENTY * size
+    if plenty:
         fitted, judges = count, slice(None)
     else:
         fitted = min(2 * count // 3, 2 * size if 3 * size < 2 * count else _MOST_FITTED)

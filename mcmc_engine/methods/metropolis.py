@@ -1,8 +1,6 @@
 """Metropolis-Hastings: a random walk that tunes itself, or the user's own proposal."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,7 +19,7 @@ from mcmc_engine.methods.learning import (
 )
 from mcmc_engine.methods.supplied import plan_proposal
 from mcmc_engine.methods.sweep import plan_sweep
-from mcmc_engine.model.model import Model
+from mcmc_engine.model.model import Function, Model
 from mcmc_engine.model.state import State, read_only
 from mcmc_kernels.samplers.metropolis import ProposalScale, RandomWalk
 from mcmc_kernels.struct import own, zeros
@@ -42,10 +40,11 @@ class Metropolis(Method):
         A fixed sd for normal moves, or one for each coordinate, on the unconstrained scale. Nothing is then tuned.
     """
 
-    def __init__(self, *, proposal: Callable[..., Any] | None = None, scale: ArrayLike | None = None) -> None:
+    def __init__(self, *, proposal: Function | None = None, scale: ArrayLike | None = None) -> None:
         if proposal is not None and scale is not None:
             raise ValueError("scale sets the built-in random walk, so it cannot go with a proposal of your own.")
-        self.proposal, self.scale = proposal, None if scale is None else np.array(scale, float)
+        self.proposal = proposal
+        self.scale = None if scale is None else np.array(scale, float)
         if self.scale is not None and not np.all((self.scale > 0) & np.isfinite(self.scale)):
             raise ValueError(f"scale must be positive and finite; got {scale!r}.")
 
@@ -62,22 +61,22 @@ class Metropolis(Method):
         size = model.space.block(names).size
         if self.scale is not None and self.scale.size not in (1, size):
             raise ModelError(f"scale has {self.scale.size} entries, but {', '.join(names)} have {size} coordinates.")
-        return Plan("Metropolis", walk_warmup(model, size), partial(self._start, names), steps_per_sweep=size)
+        start = partial(self._start, names)
+        return Plan("Metropolis", walk_warmup(model, size), start, steps_per_sweep=size, single_proposal=True)
 
     def _start(self, names: Names, state: State) -> Step:
         target, adaptive = state.target(names), self.scale is None
         size, warmup = target.position.size, state.point.clock.warmup
         dense = adaptive and 1 < size <= DENSE_LIMIT
         variates = zeros(max(_VARIATES // (2 * size), 1) * 2 * size)
+        scales = _BEST_SCALE / np.sqrt(size) if self.scale is None else self.scale.ravel()
         walk = RandomWalk(
             target=target,
             adaptive=adaptive,
             search=new_scale_search(target),
             history=new_history(300 + 30 * size if adaptive else 0, size),
             proposal_scale=ProposalScale(goal=0.234 + 0.206 / size),
-            scales=own(
-                np.broadcast_to(_BEST_SCALE / np.sqrt(size) if self.scale is None else self.scale.ravel(), size)
-            ),
+            scales=own(np.broadcast_to(scales, size)),
             root=zeros((size, size) if dense else (0, 0)),
             variates=variates,
             noise=read_only(variates.reshape(-1, size)),

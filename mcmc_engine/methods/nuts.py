@@ -7,12 +7,14 @@ import numpy as np
 from mcmc_engine.arguments import positive_number, whole_number
 from mcmc_engine.errors import ModelError
 from mcmc_engine.methods.base import Method, Names, Plan, Step, require_continuous
+from mcmc_engine.methods.events import DIVERGING, Counter, Event, RunSummary, Tally
 from mcmc_engine.methods.learning import new_history, recent_rows, reproducible_algebra
 from mcmc_engine.methods.low_rank import fit_axes
 from mcmc_engine.methods.metropolis import Metropolis
 from mcmc_engine.methods.substitute import Substitute
 from mcmc_engine.model.model import Model
 from mcmc_engine.model.state import State, scratch
+from mcmc_kernels.obstructions import DIVERGENCE
 from mcmc_kernels.samplers.leapfrog import Leapfrog, PhasePoint, Refiner
 from mcmc_kernels.samplers.metric import Metric, ScaleFit, StepSize
 from mcmc_kernels.samplers.nuts import Leaf, NoUTurn, Tree
@@ -23,6 +25,41 @@ _SHORT_TREES = 12  # Leapfrog steps a draw, under which a better metric can wait
 _INDEPENDENT = 0.85  # If each coordinate explains this much of its own gradient, a diagonal metric will do.
 _AXES_VALUES = 200_000
 _STATS = ("acceptance_rate", "step_size", "tree_depth", "reached_max_treedepth")
+_MOST_DIVERGENT = 0.01  # Beyond this share of a chain's steps, more draws would only be more of the same bias.
+_RARE_DEPTH = 0.05
+
+
+class _Divergence(Event):
+    statistic, obstruction = DIVERGING, DIVERGENCE
+
+    def is_hopeless(self, tally: Tally) -> bool:
+        return any(count > _MOST_DIVERGENT * steps for count, steps in zip(tally.counts, tally.steps, strict=True))
+
+    def warning(self, tally: Tally, run: RunSummary) -> str | None:
+        if not any(tally.counts):
+            return None
+        if run.model.has_hierarchy():
+            remedy = "Write the hierarchical effects in non-centred form (theta = mu + tau * z)"
+        else:
+            remedy = "Look there for a jump, a cusp or a sharp bend in the density"
+        return (
+            f"{sum(tally.counts)} of {sum(tally.steps)} transitions were divergent, so the draws may be biased. "
+            f"{run.locate()} {remedy}, or use mc.NUTS(target_accept=0.95) or higher."
+        )
+
+
+class _TooDeep(Event):
+    def warning(self, tally: Tally, run: RunSummary) -> str | None:
+        count, steps = sum(tally.counts), sum(tally.steps)
+        if not run.falls_short or count <= _RARE_DEPTH * steps:
+            return None
+        return (
+            f"{count} of {steps} trajectories were cut at the maximum tree depth. Look for parameters that the data "
+            "do not identify, or raise mc.NUTS(max_depth=...). If the density has jumps, use mc.Slice()."
+        )
+
+
+_DIVERGENCE, _TOO_DEEP = _Divergence(), _TooDeep()
 
 
 class NUTS(Method):
@@ -95,9 +132,9 @@ class NUTS(Method):
         if self.step_size is not None:
             nuts.size.averaged, nuts.jitter = self.step_size, 0.0
         stats = {name: tree.cell(name) for name in _STATS} | {"energy": tree.chosen.cell("energy")}
-        stats |= {"n_steps": leapfrog.cell("gradients"), "diverging": tree.refiner.cell("diverging")}
-        counts = [(name, nuts.cell(name)) for name in ("divergences", "too_deep")]
-        return Step(nuts, stats, counts, pauses, partial(_tune, nuts))
+        stats |= {"n_steps": leapfrog.cell("gradients"), DIVERGING: tree.refiner.cell("diverging")}
+        counters = [Counter(_DIVERGENCE, nuts.cell("divergences")), Counter(_TOO_DEEP, nuts.cell("too_deep"))]
+        return Step(nuts, stats, counters, pauses, partial(_tune, nuts))
 
 
 def _tune(nuts: NoUTurn, step: int) -> None:
@@ -112,5 +149,6 @@ def _tune(nuts: NoUTurn, step: int) -> None:
         with reproducible_algebra():
             factors, axes, variances = fit_axes(positions / metric.scales, gradients * metric.scales, len(metric.axes))
         metric.scales *= factors
-        metric.rank = rank = len(axes)
+        rank = len(axes)
+        metric.rank = rank
         metric.axes[:rank], metric.stretch[:rank] = axes, np.sqrt(variances) - 1

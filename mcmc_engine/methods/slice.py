@@ -51,7 +51,10 @@ def _start(names: Names, state: State) -> Step:
 @reproducible_algebra()
 def _tune(slicer: Slicer) -> None:
     rows = recent_rows(slicer.history, slicer.target.periods)
-    if len(rows) <= rows.shape[1] or not np.all(np.abs(rows) < 1e140) or not np.all((sds := rows.std(axis=0)) > 0):
+    if len(rows) <= rows.shape[1] or not np.all(np.abs(rows) < 1e140):
+        return
+    sds = rows.std(axis=0)
+    if not np.all(sds > 0):
         return
     standard = (rows - rows.mean(axis=0)) / (sds * np.sqrt(len(rows)))
     if slicer.rotated or correlated(standard.T @ standard, len(rows) / 2):

@@ -1,14 +1,11 @@
 """Steps whose new values come from a user's function."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 
 from mcmc_engine.compiler.compiled import Compiled
 from mcmc_engine.methods.base import Names, Plan, Step, acceptance
 from mcmc_engine.model import results
-from mcmc_engine.model.model import Model
+from mcmc_engine.model.model import Function, Model
 from mcmc_engine.model.state import State, read_only
 from mcmc_kernels.samplers.supplied import Conditional, Hastings, Supplier
 from mcmc_kernels.struct import fixed, zeros
@@ -16,7 +13,7 @@ from mcmc_kernels.struct import fixed, zeros
 _WARMUP = 1000
 
 
-def function_name(function: Any) -> str:
+def function_name(function: Function) -> str:
     return getattr(function, "__name__", type(function).__name__)
 
 
@@ -28,12 +25,12 @@ def _supplier(state: State, names: Names, function: Compiled, *more_outputs: np.
     return Supplier(point=state.point, call=call, domain=block.domain, slots=block.slots, drawn=read_only(drawn))
 
 
-def compile_conditional(model: Model, names: Names, function: Callable[..., Any]) -> Compiled:
+def compile_conditional(model: Model, names: Names, function: Function) -> Compiled:
     label = f"The conditional {function_name(function)} for {', '.join(names)}"
     return model.compile_step(function, label, results.block_values(model.space, names))
 
 
-def plan_conditional(model: Model, names: Names, function: Callable[..., Any]) -> Plan:
+def plan_conditional(model: Model, names: Names, function: Function) -> Plan:
     compiled = compile_conditional(model, names, function)
 
     def start(state: State) -> Step:
@@ -43,12 +40,10 @@ def plan_conditional(model: Model, names: Names, function: Callable[..., Any]) -
     return Plan(function_name(function), _WARMUP, start, exact=names)
 
 
-def plan_proposal(model: Model, names: Names, function: Callable[..., Any]) -> Plan:
+def plan_proposal(model: Model, names: Names, function: Function) -> Plan:
     label = f"The proposal {function_name(function)} for {', '.join(names)}"
-    compiled, size = (
-        model.compile_step(function, label, results.proposal(model.space, names)),
-        model.space.block(names).slots.size,
-    )
+    compiled = model.compile_step(function, label, results.proposal(model.space, names))
+    size = model.space.block(names).slots.size
 
     def start(state: State) -> Step:
         correction = zeros(1)
@@ -60,4 +55,4 @@ def plan_proposal(model: Model, names: Names, function: Callable[..., Any]) -> P
         )
         return Step(hastings, acceptance(hastings))
 
-    return Plan("Metropolis", 2 * _WARMUP * size, start, steps_per_sweep=size)
+    return Plan("Metropolis", 2 * _WARMUP * size, start, steps_per_sweep=size, single_proposal=True)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from mcmc_engine.methods.base import Names, Plan, Step
+from mcmc_engine.methods.events import DIVERGING
 from mcmc_engine.model.state import State, read_only
 from mcmc_kernels.samplers.sweep import Flag, Sweep
 from mcmc_kernels.struct import Routine, zeros
@@ -27,8 +28,8 @@ def joint_step(routine: Routine, steps: Sequence[Step]) -> Step:
 
 def _sweep(steps: Sequence[Step], state: State, at_random: bool) -> Sweep:
     flags = []
-    if any("diverging" in step.stats for step in steps):
-        cells = (step.stats.get("diverging", np.zeros((), bool)) for step in steps)
+    if any(DIVERGING in step.stats for step in steps):
+        cells = (step.stats.get(DIVERGING, np.zeros((), bool)) for step in steps)
         flags = [Flag(byte=read_only(cell.reshape(1).view(np.uint8))) for cell in cells]
     return Sweep(
         steps=[step.routine for step in steps],
@@ -46,18 +47,20 @@ def plan_sweep(plans: Mapping[Names, Plan], at_random: bool = False) -> Plan:
         joint = joint_step(sweep, steps)
         for names, step in zip(plans, steps, strict=True):
             joint.stats |= {f"{stat}_{'_'.join(names)}": cell for stat, cell in step.stats.items()}
-            joint.counts += step.counts
+            joint.counters += step.counters
             if "energy" in step.stats:  # ArviZ's plots look for these very names.
-                joint.stats.setdefault("diverging", sweep.diverging.view(bool).reshape(()))
+                joint.stats.setdefault(DIVERGING, sweep.diverging.view(bool).reshape(()))
                 joint.stats.setdefault("energy", step.stats["energy"])
         return joint
 
+    described = [f"{', '.join(names)}: {plan.name}" for names, plan in plans.items()]
     return Plan(
-        f"Gibbs({'; '.join(', '.join(names) + ': ' + plan.name for names, plan in plans.items())})",
+        f"Gibbs({'; '.join(described)})",
         max(1000, *(plan.warmup for plan in plans.values())),
         start,
         steps_per_sweep=max(plan.steps_per_sweep for plan in plans.values()),
         uses_gradient=any(plan.uses_gradient for plan in plans.values()),
+        blocks=tuple(block for names, plan in plans.items() for block in plan.blocks or [names]),
         notices=tuple(notice for plan in plans.values() for notice in plan.notices),
         exact=tuple(name for plan in plans.values() for name in plan.exact),
     )

@@ -7,10 +7,12 @@ import numpy as np
 from mcmc_engine.arguments import whole_number
 from mcmc_engine.errors import ModelError
 from mcmc_engine.methods.base import Method, Names, Plan, Step, require_density, require_method
-from mcmc_engine.methods.choice import default_blocks
+from mcmc_engine.methods.choice import chosen_methods
+from mcmc_engine.methods.events import Counter, Event, RunSummary, Tally
 from mcmc_engine.methods.evidence import stepping_stones
 from mcmc_engine.methods.learning import growing_pauses
 from mcmc_engine.methods.sweep import joint_step, plan_sweep
+from mcmc_engine.model.default import choose_steps
 from mcmc_engine.model.model import Model
 from mcmc_engine.model.propriety import improper_parameter
 from mcmc_engine.model.state import State, scratch
@@ -22,6 +24,25 @@ _SLICED = 10  # Up to this many coordinates the default is Slice, whose steps ne
 _MOST_REPEATS = 20
 _PILOT = 0.1  # The share of warm-up in which every rung samples the target, to place the reference.
 _LAST_LADDER = 0.6  # The share after which the temperatures stay, so that each rung can finish its own tuning.
+_FEWEST_TRIPS = 10
+
+
+class _RoundTrip(Event):
+    """A state has been up the ladder and down again."""
+
+    def allows_stop(self, tally: Tally) -> bool:
+        return min(tally.counts) >= _FEWEST_TRIPS
+
+    def warning(self, tally: Tally, run: RunSummary) -> str | None:
+        if self.allows_stop(tally):
+            return None
+        return (
+            f"Some chain made under {_FEWEST_TRIPS} round trips of its ladder of temperatures, so modes may be missing "
+            "or wrongly weighted. Run longer, or raise mc.Tempering(rungs=...)."
+        )
+
+
+_ROUND_TRIP = _RoundTrip()
 
 
 class Tempering(Method):
@@ -50,7 +71,8 @@ class Tempering(Method):
             inner = self.method.prepare(model, names)
         else:
             few = model.space.size if model.given_gradient and model.likelihoods else _SLICED
-            plans = {block: step.prepare(model, block) for block, step in default_blocks(model, names, few).items()}
+            methods = chosen_methods(choose_steps(model, names, few))
+            plans = {block: method.prepare(model, block) for block, method in methods.items()}
             inner = plan_sweep(plans) if len(plans) > 1 else next(iter(plans.values()))
         if inner.exact:
             raise ModelError(
@@ -63,11 +85,10 @@ class Tempering(Method):
                 "Tempering needs the prior's and the likelihood's gradients apart, but the model's own gradient is of "
                 "their sum. Leave it out of the model, or temper Slice() or Metropolis()."
             )
-        count, repeats = (
-            self.rungs or round(10 + 5 * np.sqrt(model.space.size)),
-            min(3 * inner.steps_per_sweep, _MOST_REPEATS),
-        )
-        repeats = 1 if inner.steps_per_sweep == 1 and inner.name != "Metropolis" else repeats
+        count = self.rungs or round(10 + 5 * np.sqrt(model.space.size))
+        repeats = 1
+        if inner.steps_per_sweep > 1 or inner.single_proposal:
+            repeats = min(3 * inner.steps_per_sweep, _MOST_REPEATS)
         return Plan(
             f"Tempering({inner.name})",
             max(1500, 2 * inner.warmup // repeats),
@@ -75,6 +96,8 @@ class Tempering(Method):
             cap=100_000,
             gradient=inner.gradient,
             uses_gradient=inner.uses_gradient,
+            crosses_modes=True,
+            blocks=inner.blocks,
             notices=inner.notices,
             summarise=partial(stepping_stones, proper),
         )
@@ -106,8 +129,9 @@ def _start(inner: Plan, count: int, repeats: int, proper: bool, state: State) ->
     model, warmup = state.model, state.point.clock.warmup
     states = [*(State(model, state) for _ in range(count - 1)), state]
     centre, precision = zeros(model.space.size), own(np.full(model.space.size, 0.01))
-    for rung in [] if proper else states:
-        _attach_reference(rung, centre, precision)
+    if not proper:
+        for rung in states:
+            _attach_reference(rung, centre, precision)
     steps = [inner.start(rung) for rung in states]
     tempered = list(range(1 if proper else 0, len(model.terms)))
     ladder = Ladder(
@@ -123,7 +147,8 @@ def _start(inner: Plan, count: int, repeats: int, proper: bool, state: State) ->
         rejections=zeros(count - 1),
         journeys=zeros(count, np.int64),
     )
-    pilot, first_ladder = 0 if proper else int(_PILOT * warmup), np.append(0.0, np.geomspace(1e-4, 1, count)[1:])
+    pilot = 0 if proper else int(_PILOT * warmup)
+    first_ladder = np.append(0.0, np.geomspace(1e-4, 1, count)[1:])
     rounds = [pilot + n for n in growing_pauses(16, int(_LAST_LADDER * warmup) - pilot, 1.5)]
     joint = joint_step(ladder, steps)
 
@@ -152,11 +177,11 @@ def _start(inner: Plan, count: int, repeats: int, proper: bool, state: State) ->
             set_temperatures(_respace(ladder.inverse_temperature, ladder.rejections / ladder.scans))
 
     stats = {name: getattr(ladder, name) for name in ("inverse_temperature", "swap_rate")}
-    stats |= {"round_trips": ladder.cell("round_trips")} | (
-        {"rung_log_likelihood": ladder.log_likelihood} if proper else {}
-    )
-    counts = [*steps[-1].counts, ("round_trips", ladder.cell("round_trips"))]
-    return Step(ladder, steps[-1].stats | stats, counts, {*joint.pauses, *rounds, pilot} - {0}, tune, begin)
+    stats["round_trips"] = ladder.cell("round_trips")
+    if proper:
+        stats["rung_log_likelihood"] = ladder.log_likelihood
+    counters = [*steps[-1].counters, Counter(_ROUND_TRIP, ladder.cell("round_trips"))]
+    return Step(ladder, steps[-1].stats | stats, counters, {*joint.pauses, *rounds, pilot} - {0}, tune, begin)
 
 
 def _place_reference(states: list[State], centre: np.ndarray, precision: np.ndarray) -> None:

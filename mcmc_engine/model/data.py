@@ -2,19 +2,23 @@
 
 import difflib
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mcmc_engine.errors import ModelError
 from mcmc_engine.inputs import has_masked, in_different_orders
 from mcmc_kernels.struct import fixed
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 _RESERVED = {"rng": "a function's random numbers", "chain": "an axis of the trace", "draw": "an axis of the trace"}
 _DTYPES = {"b": bool, "i": np.int64, "u": np.int64, "f": np.float64}
 
 
-def check_names(names: Iterable[Any], role: str) -> None:
+def check_names(names: Iterable[object], role: str) -> None:
     for name in names:
         if not isinstance(name, str) or not name or "/" in name:
             raise ModelError(f"Names in {role} must be text with no '/', which no trace can hold; got {name!r}.")
@@ -22,19 +26,21 @@ def check_names(names: Iterable[Any], role: str) -> None:
             raise ModelError(f"`{name}` in {role} needs another name: this one stands for {_RESERVED[name]}.")
 
 
-def unknown_name(name: Any, known: Collection[str], noun: str) -> str:
+def unknown_name(name: object, known: Collection[str], noun: str) -> str:
     close = difflib.get_close_matches(str(name), known, n=1)
     advice = f"Did you mean `{close[0]}`?" if close else f"Choose from: {', '.join(known)}."
     return f"`{name}`, which is no {noun} of the model. {advice}"
 
 
-def _numbers(value: Any) -> np.ndarray:
+def _numbers(value: ArrayLike) -> np.ndarray:
     if has_masked(value):
         raise ValueError("it has masked entries, which would count as data. Drop or fill them")
     array = np.asarray(value)
     if array.dtype == object:  # Nullable columns, mixed frames, Decimals.
+        import pandas as pd
+
         items = array.ravel().tolist()
-        missing = [item is None or type(item).__name__ == "NAType" for item in items]
+        missing = [item is None or item is pd.NA for item in items]
         array = np.reshape([np.nan if gap else item for item, gap in zip(items, missing, strict=True)], array.shape)
         array = array.astype(float) if array.dtype == object else array
     if array.dtype.kind not in _DTYPES:
@@ -42,12 +48,14 @@ def _numbers(value: Any) -> np.ndarray:
     return array.astype(float) if array.dtype == np.uint64 and np.any(array >= 2**63) else array
 
 
-def clean_data(data: Mapping[str, Any] | None) -> dict[str, np.ndarray]:
+def clean_data(data: Mapping[str, ArrayLike] | None) -> dict[str, np.ndarray]:
     """Read-only, contiguous copies of bool, int64 or float64. A data frame gives one for each column."""
-    if data is not None and not hasattr(data, "items"):
+    if data is None:
+        return {}
+    if not hasattr(data, "items"):
         raise ModelError(f'data must be a dict of arrays, such as {{"y": y}}; got {type(data).__name__}.')
     arrays = {}
-    for name, value in () if data is None else data.items():
+    for name, value in data.items():
         check_names([name], "data")
         try:
             array = _numbers(value)
@@ -57,12 +65,12 @@ def clean_data(data: Mapping[str, Any] | None) -> dict[str, np.ndarray]:
     return arrays
 
 
-def row_labels(data: Mapping[str, Any] | None, earlier: Mapping[str, Any]) -> dict[str, Any]:
+def row_labels(data: Mapping[str, Any] | None, earlier: Mapping[str, "pd.Index"]) -> dict[str, "pd.Index"]:
     """The index of each pandas object, in `data` and from before. Rows are paired by position, so they must agree."""
     given = {} if data is None else dict(data.items())
     indexes = {name: index for name, index in earlier.items() if name not in given}
     indexes |= {name: value.index for name, value in given.items() if hasattr(value, "iloc")}
-    distinct: dict[str, Any] = {}
+    distinct: dict[str, pd.Index] = {}
     for name, index in indexes.items():
         if any(index.equals(other) for other in distinct.values()):
             continue

@@ -2,15 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations, islice
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from mcmc_engine.errors import ModelError, show
+from mcmc_engine.model.parts import ModelParts
 from mcmc_engine.model.state import State
-
-if TYPE_CHECKING:
-    from mcmc_engine.model.model import Model
 
 _POINTS = 3
 _MOST_COORDINATES = 30  # Of each parameter.
@@ -112,7 +110,7 @@ def random_signs(rng: np.random.Generator, count: int) -> np.ndarray:
 
 
 @np.errstate(all="ignore")
-def check_gradient(model: "Model") -> None:
+def check_gradient(model: ModelParts) -> None:
     """Refuse the user's own gradient if it is wrong at the first few points where the density is finite."""
     if not model.terms:
         raise ModelError("gradient was given, but the model has no density for it to belong to.")

@@ -1,16 +1,13 @@
 """Finds parameters in which the density is a staircase, such as a continuous change point, which no gradient shows."""
 
 from itertools import islice
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from mcmc_engine.model.parts import ModelParts
 from mcmc_engine.model.state import State
 from mcmc_kernels import transforms
 from mcmc_kernels.point import Density
-
-if TYPE_CHECKING:
-    from mcmc_engine.model.model import Model
 
 Sample = tuple[float, float, float]  # A place along a line, and the density and its derivative there.
 
@@ -32,12 +29,13 @@ def _unexplained(a: Sample, b: Sample) -> float:
     return gap if np.isfinite(gap) else 0.0
 
 
-def staircases(model: "Model") -> tuple[str, ...]:
+def staircases(model: ModelParts) -> tuple[str, ...]:
     """Those with two or more jumps on a line between starting points. NUTS copes with a single one."""
     state, space = State(model, np.random.SeedSequence(0)), model.space
     points = np.array(list(islice(space.scatter(np.random.default_rng(0)), _EXAMPLES)))
     density = state.density(gradient=True)
-    if (base := next((point for point in points if _log_density(state, density, point) > -np.inf), None)) is None:
+    base = next((point for point in points if _log_density(state, density, point) > -np.inf), None)
+    if base is None:
         return ()
 
     def is_staircase(place: slice) -> bool:
@@ -63,7 +61,11 @@ def staircases(model: "Model") -> tuple[str, ...]:
             return a, b
 
         start, end = at(0.0), at(1.0)
-        return bool((sides := jump(start, end)) and (jump(start, sides[0]) or jump(sides[1], end)))
+        sides = jump(start, end)
+        if sides is None:
+            return False
+        before, after = sides
+        return bool(jump(start, before) or jump(after, end))
 
     convex = (name for name in space.continuous if space.params[name].kind != transforms.CORRELATION)
     with np.errstate(all="ignore"):

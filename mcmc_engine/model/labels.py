@@ -1,32 +1,32 @@
 """The names of variables' axes and the labels along them, as ArviZ calls them: dims and coords."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mcmc_engine.errors import ModelError
 from mcmc_engine.model.data import check_names
 
 
-def _plain(labels: Any) -> np.ndarray:
+def _plain(labels: ArrayLike) -> np.ndarray:
     array = np.array(labels)
     return np.array([str(item) for item in array.ravel()]).reshape(array.shape) if array.dtype == object else array
 
 
 class Labels:
-    def __init__(self, dims: Mapping[str, Sequence[str]] | None, coords: Mapping[str, Any] | None) -> None:
+    def __init__(self, dims: Mapping[str, Sequence[str]] | None, coords: Mapping[str, ArrayLike] | None) -> None:
         self.dims = {name: [axes] if isinstance(axes, str) else list(axes) for name, axes in (dims or {}).items()}
         self.coords = {axis: _plain(labels) for axis, labels in (coords or {}).items()}
         check_names([axis for axes in self.dims.values() for axis in axes], "dims")
 
     def axes(self, name: str, shape: tuple[int, ...]) -> list[str]:
         """A variable's own dims where they fit this shape, and ArviZ's default names where they do not."""
-        given = self.dims.get(name, [])
-        fit = [
-            axis if len(self.coords.get(axis, range(n))) == n else None for axis, n in zip(given, shape, strict=False)
-        ]
-        return [(fit[i] if i < len(fit) else None) or f"{name}_dim_{i}" for i in range(len(shape))]
+        axes = [f"{name}_dim_{i}" for i in range(len(shape))]
+        for i, (axis, length) in enumerate(zip(self.dims.get(name, []), shape, strict=False)):
+            if axis not in self.coords or len(self.coords[axis]) == length:
+                axes[i] = axis
+        return axes
 
     def drop_coords(self, resized: Iterable[str]) -> None:
         """Forget the labels along the axes of these variables."""

@@ -3,37 +3,43 @@
 import copy
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from itertools import islice
-from typing import Any, Self
+from itertools import compress
+from typing import Any, Self, TypedDict
 
 import cloudpickle
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mcmc_engine.compiler import cache, policy
 from mcmc_engine.compiler.compiled import Compiled, warn_if_slow
 from mcmc_engine.compiler.functions.probing import Select
-from mcmc_engine.compiler.functions.request import Arguments, Obstacle
+from mcmc_engine.compiler.functions.request import Arguments
 from mcmc_engine.compiler.policy import ROUTES
 from mcmc_engine.distributions.rng import Rng
 from mcmc_engine.errors import ModelError
 from mcmc_engine.model import results
 from mcmc_engine.model.data import check_names, clean_data, row_labels, stored_type, unknown_name
+from mcmc_engine.model.default import DefaultChoice, choose_default
 from mcmc_engine.model.gradient_check import check_gradient
 from mcmc_engine.model.jumps import staircases
 from mcmc_engine.model.labels import Labels
-from mcmc_engine.model.space import Space
+from mcmc_engine.model.parts import STARTS_AS_EXAMPLES, ModelParts
 from mcmc_engine.model.state import State
 from mcmc_engine.model.supports import Support
 
 Function = Callable[..., Any]
-Verdicts = dict[str, Any]
 
-_EXAMPLES = 300
-_STARTS_AS_EXAMPLES = 4
 _UNNAMED_OBSERVATIONS = "observations"
 
 
-class Model:
+class Verdicts(TypedDict):
+    """What runs have found wrong with a model's code, in plain values."""
+
+    routes: dict[str, list[str]]  # For each function that was moved, its route and the reason.
+    gradient: str | None  # Why it was withdrawn.
+
+
+class Model(ModelParts):
     """A log-density written in NumPy, compiled for sampling.
 
     Each function takes any of the parameters and data as arguments, by name.
@@ -63,40 +69,36 @@ class Model:
 
     _staircases: tuple[str, ...] | None
     _has_hierarchy: bool | None
-    withdrawn_gradient: str | None  # Why no sampler may use the gradient, once a run has found it wrong or not finite.
 
     def __init__(
         self,
         log_density: Function | None = None,
         *,
         params: Mapping[str, Support],
-        data: Mapping[str, Any] | None = None,
+        data: Mapping[str, ArrayLike] | None = None,
         log_prior: Function | None = None,
         log_likelihood: Function | Mapping[str, Function] | None = None,
         derived: Function | None = None,
         gradient: Function | None = None,
         dims: Mapping[str, Sequence[str]] | None = None,
-        coords: Mapping[str, Any] | None = None,
+        coords: Mapping[str, ArrayLike] | None = None,
         jit: bool | None = None,
     ) -> None:
         if log_density is not None and (log_prior is not None or log_likelihood is not None):
             raise ModelError("Give either log_density, or log_prior with log_likelihood, but not both.")
         if log_likelihood is not None and log_prior is None:
             raise ModelError("log_likelihood needs a log_prior. For a flat one, pass log_prior=lambda: 0.0.")
-        self.space, self.data, self.jit = Space(params), clean_data(data), jit
-        self.params = self.space.params
+        super().__init__(params, data)
+        self.jit = jit
         self._row_labels = row_labels(data, {})
-        self._starts: list[Mapping[str, np.ndarray]] = []
-        if shared := self.params.keys() & self.data.keys():
-            raise ModelError(f"`{shared.pop()}` is in both params and data. Rename one of them.")
         self.labels = Labels(dims, coords)
         self._forget()
 
-        self.base: Compiled | None = None  # The log-density, or the prior.
         self.has_prior = log_prior is not None
-        if (base := log_prior if self.has_prior else log_density) is not None:
-            self.base = self._compile(base, "log_prior" if self.has_prior else "log_density", results.scalar, float)
-        self.likelihoods: dict[str, Compiled] = {}
+        if log_prior is not None:
+            self.base = self._compile(log_prior, "log_prior", results.scalar, float)
+        elif log_density is not None:
+            self.base = self._compile(log_density, "log_density", results.scalar, float)
         if isinstance(log_likelihood, Mapping):
             check_names(log_likelihood, "log_likelihood")
             for name, function in log_likelihood.items():
@@ -106,27 +108,13 @@ class Model:
             self.likelihoods[_UNNAMED_OBSERVATIONS] = self._compile(
                 log_likelihood, "log_likelihood", results.pointwise, float, total=True
             )
-        self.derived = None if derived is None else self._compile(derived, "derived", results.named)
-        self.given_gradient = None
+        if derived is not None:
+            self.derived = self._compile(derived, "derived", results.named)
         if gradient is not None:
             select = results.block_values(self.space, self.space.continuous)
             self.given_gradient = self._compile(gradient, "gradient", select, float)
         self._check()
         self._warn_if_slow(self.functions)
-
-    @property
-    def terms(self) -> list[Compiled]:
-        """The functions whose sum is the log-density."""
-        return [self.base, *self.likelihoods.values()] if self.base else []
-
-    @property
-    def functions(self) -> list[Compiled]:
-        return [*self.terms, *(item for item in (self.derived, self.given_gradient) if item)]
-
-    @property
-    def lost_gradient(self) -> bool:
-        """Whether a run has found fault with code that gave a gradient."""
-        return bool(self.withdrawn_gradient) or any(term.demoted for term in self.terms)
 
     @property
     def constant(self) -> Collection[str]:
@@ -143,16 +131,16 @@ class Model:
         """Seconds spent so far on compiling this model's functions."""
         return sum(item.seconds for item in self._all_compiled())
 
-    def log_density(self, /, **values: Any) -> float:
+    def log_density(self, /, **values: ArrayLike) -> float:
         """The compiled log-density at natural values: -inf outside the supports, and with no Jacobian."""
         return self._evaluate(values, gradient=False)[0]
 
-    def gradient(self, /, **values: Any) -> dict[str, Any]:
+    def gradient(self, /, **values: ArrayLike) -> dict[str, np.ndarray]:
         """The gradient of `log_density` in each continuous parameter, on the natural scale."""
         gradients = self.space.views(self._evaluate(values, gradient=True)[1])
         return {name: gradients[name][()] for name in self.space.continuous}
 
-    def with_data(self, /, **arrays: Any) -> Self:
+    def with_data(self, /, **arrays: ArrayLike) -> Self:
         """A new model with some of the data replaced, by arrays of any length. It reuses the compiled code.
 
         The density must still fit together, so replace every array that shares a length, the observed ones too.
@@ -169,23 +157,15 @@ class Model:
 
     def start_from(self, starts: Sequence[Mapping[str, np.ndarray]]) -> None:
         """Take these values of some parameters as the first examples, and compile what had none that worked."""
-        self._starts = [start for start in starts[:_STARTS_AS_EXAMPLES] if start] or self._starts
+        self._starts = [start for start in starts[:STARTS_AS_EXAMPLES] if start] or self._starts
         if waiting := [item for item in self.functions if item.undefined]:
+            were_undefined = [item in waiting for item in self.functions]
             self._compile_again(waiting)
             for item in self.functions:
                 if item.undefined:
                     advice = "If it is defined only in some range, declare that in params, or pass `init` inside it."
                     raise ModelError(f"{item.undefined}\n{advice}") from item.undefined.__cause__
-            self._warn_if_slow(item for item in self.functions if item.label in {old.label for old in waiting})
-
-    def points(self) -> Iterator[np.ndarray]:
-        """Values at which to try the functions: any that a run was started from, and then random ones."""
-        for attempt, values in enumerate(islice(self.space.scatter(np.random.default_rng(0)), _EXAMPLES)):
-            if self._starts and attempt < _STARTS_AS_EXAMPLES:
-                views = self.space.views(values)
-                for name, value in self._starts[attempt % len(self._starts)].items():
-                    views[name][...] = value
-            yield values
+            self._warn_if_slow(compress(self.functions, were_undefined))
 
     def examples(self, *, rng: bool = False) -> Iterator[Arguments]:
         """Arguments on which to try a function before it is compiled."""
@@ -222,16 +202,9 @@ class Model:
             self._pointwise[name] = self.likelihoods[name].variant(self.examples(), total=False)
         return self._pointwise[name]
 
-    def gradient_obstacle(self, names: Sequence[str]) -> Obstacle | None:
-        """What stands in the way of a gradient in these parameters, if anything does."""
-        return Obstacle(self.withdrawn_gradient) if self.withdrawn_gradient else self._why_no_gradient(names)
-
-    def _why_no_gradient(self, names: Sequence[str]) -> Obstacle | None:
-        for term in [] if self.given_gradient else self.terms:
-            taken = [name for name in names if name in term.names]
-            if taken and (obstacle := term.gradient_obstacle(taken)):
-                return Obstacle(f"{term.label}: {obstacle}")
-        return None
+    def default_choice(self) -> DefaultChoice:
+        """The method that `sample` would use for each block of parameters if it were given none, and why."""
+        return choose_default(self, self.staircases)
 
     def staircases(self) -> tuple[str, ...]:
         """The parameters in which a density that has a gradient nonetheless moves in jumps."""
@@ -264,21 +237,28 @@ class Model:
             "log_likelihood": {name: function(item) for name, item in self.likelihoods.items()} or None,
             "derived": function(self.derived),
             "gradient": function(self.given_gradient),
-            **{"params": self.params, "data": self.data, "jit": self.jit},
-            **{"dims": self.labels.dims, "coords": self.labels.coords},
+            "params": self.params,
+            "data": self.data,
+            "jit": self.jit,
+            "dims": self.labels.dims,
+            "coords": self.labels.coords,
         }
 
-    def conformed_data(self, arrays: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    def conformed_data(self, arrays: Mapping[str, ArrayLike]) -> dict[str, np.ndarray]:
         """Clean replacements for some of the data. Integers become floats where the model has floats."""
         clean = clean_data(arrays)
-        for name in clean.keys() - self.data.keys():
-            raise ModelError(f"There is no place for {unknown_name(name, self.data, 'data array')}")
+        for name in clean:
+            if name not in self.data:
+                raise ModelError(f"There is no place for {unknown_name(name, self.data, 'data array')}")
         return clean | clean_data({name: clean[name].astype(float) for name in clean if self.data[name].dtype == float})
 
     def __repr__(self) -> str:
-        return f"Model(params={self.params}, data=[{', '.join(self.data)}])"
+        text = f"Model(params={self.params}, data=[{', '.join(self.data)}])"
+        if in_python := [item.label for item in self.functions if not item.compiled and not item.undefined]:
+            text += f", which runs {', '.join(in_python)} in Python"
+        return text
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[Callable[[bytes], "Model"], tuple[bytes]]:
         return _rebuild, (cloudpickle.dumps(self.arguments()),)
 
     def _all_compiled(self) -> list[Compiled]:
@@ -299,17 +279,25 @@ class Model:
         )
 
     def _compile_again(self, functions: Collection[Compiled]) -> None:
-        def again(item: Any) -> Any:
+        def again(item: Compiled) -> Compiled:
             return item.variant(self.examples()) if item in functions else item
 
-        self.base, self.derived, self.given_gradient = map(again, (self.base, self.derived, self.given_gradient))
+        if self.base:
+            self.base = again(self.base)
+        if self.derived:
+            self.derived = again(self.derived)
+        if self.given_gradient:
+            self.given_gradient = again(self.given_gradient)
         self.likelihoods = {name: again(item) for name, item in self.likelihoods.items()}
         self._check()
 
     def _warn_if_slow(self, functions: Iterable[Compiled]) -> None:
         continuous = set() if self.given_gradient else set(self.space.continuous)
         needing_gradient = [term for term in self.terms if continuous.intersection(term.names)]
-        warn_if_slow(functions, needing_gradient, "Slice" if self.space.integers else "Metropolis")
+        sampler = ""
+        if not all(term.compiled for term in needing_gradient):
+            sampler = self.default_choice().blocks[0].method.value  # The continuous parameters come first.
+        warn_if_slow(functions, needing_gradient, sampler)
 
     def _check(self) -> None:
         if any(item.undefined for item in self.functions):
@@ -328,7 +316,7 @@ class Model:
         if self.given_gradient:
             check_gradient(self)
 
-    def _evaluate(self, values: Mapping[str, Any], gradient: bool) -> tuple[float, np.ndarray]:
+    def _evaluate(self, values: Mapping[str, ArrayLike], gradient: bool) -> tuple[float, np.ndarray]:
         if not self.terms:
             raise ModelError("The model has no density: give it log_density, or log_prior with log_likelihood.")
         given = {name: self.space.conform(name, value, "The call") for name, value in values.items()}

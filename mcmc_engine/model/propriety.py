@@ -49,9 +49,9 @@ def improper_parameter(state: State, terms: Sequence[int], names: Sequence[str],
 
     for name in names:
         support = space.params[name]
-        for direction in (
-            () if support.kind == transforms.PERIODIC else _directions(support.unconstrained_size or support.size)
-        ):
+        if support.kind == transforms.PERIODIC:
+            continue
+        for direction in _directions(support.unconstrained_size or support.size):
             try:
                 near, far = log_mass(name, direction, False), log_mass(name, direction, True)
             except Exception:  # A function may refuse values so absurd, which is no sign that it is flat.

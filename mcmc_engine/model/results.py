@@ -18,7 +18,7 @@ def _shape(value: Any) -> tuple[int, ...]:
         raise BadResult("returned a ragged sequence where an array belongs.") from None
 
 
-def pointwise(result: Any) -> list[Keys]:
+def pointwise(result: object) -> list[Keys]:
     if isinstance(result, tuple):
         raise BadResult(
             "returned a tuple. Return the log-density alone, and record other values (emcee's blobs) with `derived=`."
@@ -26,14 +26,14 @@ def pointwise(result: Any) -> list[Keys]:
     return [()]
 
 
-def scalar(result: Any) -> list[Keys]:
+def scalar(result: object) -> list[Keys]:
     pointwise(result)
     if shape := _shape(result):
         raise BadResult(f"returned an array of shape {shape}, not one number. Add its elements up with np.sum.")
     return [()]
 
 
-def named(result: Any) -> list[Keys]:
+def named(result: object) -> list[Keys]:
     if not isinstance(result, Mapping) or not result:
         raise BadResult(f'must return a dict, such as {{"name": value}}; it returned {type(result).__name__}.')
     check_names(result, "the dict returned")
@@ -43,12 +43,12 @@ def named(result: Any) -> list[Keys]:
     return [(name,) for name in result]
 
 
-def _fits(space: Space, name: str, value: Any) -> None:
+def _fits(space: Space, name: str, value: object) -> None:
     if (shape := _shape(value)) != space.params[name].shape:
         raise BadResult(f"returned shape {shape} for `{name}`, whose shape is {space.params[name].shape}.")
 
 
-def _block(space: Space, names: Sequence[str], result: Any) -> list[Keys]:
+def _block(space: Space, names: Sequence[str], result: object) -> list[Keys]:
     paths: list[Keys] = [()]
     if isinstance(result, Mapping):
         if set(result) != set(names):
@@ -69,7 +69,7 @@ def block_values(space: Space, names: Sequence[str]) -> Select:
 
 
 def proposal(space: Space, names: Sequence[str]) -> Select:
-    def select(result: Any) -> list[Keys]:
+    def select(result: object) -> list[Keys]:
         if not isinstance(result, tuple) or len(result) != 2 or _shape(result[1]):
             raise BadResult(
                 "must return (new value, log q(old | new) - log q(new | old)). The second is one number: 0.0 if the "

@@ -57,7 +57,8 @@ class Space:
         self._blocks: dict[tuple[str, ...], Block] = {}
 
     def block(self, names: Sequence[str]) -> Block:
-        if (names := tuple(names)) not in self._blocks:
+        names = tuple(names)
+        if names not in self._blocks:
             self._blocks[names] = self._lay_out(names)
         return self._blocks[names]
 

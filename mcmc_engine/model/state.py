@@ -1,13 +1,14 @@
 """The Python side of a point: binds a model's functions to it, and explains their failures."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mcmc_engine.compiler.compiled import Compiled
+from mcmc_engine.compiler.functions.request import Arguments
 from mcmc_engine.distributions.rng import Rng
 from mcmc_engine.errors import ModelError, show
+from mcmc_engine.model.parts import ModelParts
 from mcmc_kernels.faults import Fault, InfiniteDensity, WrongShape
 from mcmc_kernels.obstructions import KINDS, Obstructions
 from mcmc_kernels.point import Call, Clock, Density, Point, Term
@@ -15,9 +16,6 @@ from mcmc_kernels.random.stream import Stream
 from mcmc_kernels.struct import Routine, fixed, own, zeros
 from mcmc_kernels.target import PlainTarget, Target
 from mcmc_kernels.transforms import REAL, Transform
-
-if TYPE_CHECKING:
-    from mcmc_engine.model.model import Model
 
 _NO_GRADIENT = fixed([])
 _RESERVOIR_ROWS, _RESERVOIR_VALUES = 24, 100_000
@@ -43,27 +41,32 @@ def _new_obstructions(size: int) -> Obstructions:
 class State:
     """The point's terms are the model's, then one for a given gradient and one for a reference."""
 
-    def __init__(self, model: "Model", seed: "np.random.SeedSequence | State", warmup: int = 0) -> None:
+    def __init__(self, model: ModelParts, seed: "np.random.SeedSequence | State", warmup: int = 0) -> None:
         """A seed starts a chain of its own. Another state shares its stream and clock with this one."""
         self.model, space, count = model, model.space, len(model.terms)
         self.gradient_index, self.reference_index = count, count + 1
         values = zeros(space.size)
+        self.relatives: list[State] = []  # Those that share one stream, this one included.
+        if isinstance(seed, State):
+            stream, clock, obstructions = seed.point.stream, seed.point.clock, seed.point.obstructions
+            self.relatives = seed.relatives
+        else:
+            stream, clock, obstructions = Stream.seeded(seed), Clock(warmup=warmup), _new_obstructions(space.size)
+        self.relatives.append(self)
         self.point: Point = Point(
             values=values,
             integers=read_only(values.view(np.int64)),
             log_densities=own([*[np.nan] * count, 0.0, 0.0]),
             trial_log_densities=scratch(count + 2),
             weights=own([1.0] * (count + 1) + [0.0]),
-            stream=seed.point.stream if isinstance(seed, State) else Stream.seeded(seed),
-            clock=seed.point.clock if isinstance(seed, State) else Clock(warmup=warmup),
+            stream=stream,
+            clock=clock,
             nan_example=zeros(space.size),
-            obstructions=seed.point.obstructions if isinstance(seed, State) else _new_obstructions(space.size),
+            obstructions=obstructions,
         )
         self.values = space.views(values)
-        self.arguments: dict[str, Any] = self.values | model.data | {"rng": Rng(stream=self.point.stream)}
+        self.arguments: Arguments = {**self.values, **model.data, "rng": Rng(stream=self.point.stream)}
         self.reference: Term | None = None
-        self.relatives: list[State] = seed.relatives if isinstance(seed, State) else []
-        self.relatives.append(self)
         self.gradient_blocks: dict[tuple[str, ...], None] = {}  # Those that steps move along a gradient, in order.
         self._calls: list[tuple[Compiled, Mapping[str, np.ndarray]]] = []
         self._terms: dict[tuple[int, tuple[str, ...]], Term] = {}
@@ -138,7 +141,8 @@ class State:
 
     def explain_error(self, error: Exception, chain: int) -> Exception:
         """The exception to give the user for one that a kernel raised: it says which function, chain and point."""
-        if (state := self.interrupted()).point.running < 0:
+        state = self.interrupted()
+        if state.point.running < 0:
             return error
         function, shown = state._calls[state.point.running]
         given = {name: value for name, value in state.values.items() if name in function.names}

@@ -1,7 +1,7 @@
 """The sets in which parameters live."""
 
 import math
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,9 +15,10 @@ Shape = int | tuple[int, ...]
 LARGEST_INTEGER = 2**53  # Users' functions hand integers over as floats, which are exact up to here.
 
 
-def _shape(shape: Any) -> tuple[int, ...]:
+def _shape(shape: Shape) -> tuple[int, ...]:
+    lengths = shape if np.iterable(shape) else [shape]
     try:
-        return tuple(whole_number("shape", n, least=1) for n in (shape if np.iterable(shape) else [shape]))
+        return tuple(whole_number("shape", length, least=1) for length in lengths)
     except ValueError:
         raise ModelError(f"A shape is a whole number above 0, or a tuple of them; got {shape!r}.") from None
 
@@ -57,7 +58,7 @@ class Support:
         """False for the elements that the constraint itself holds constant."""
         return np.ones(self.shape, bool)
 
-    def _arguments(self) -> list[Any]:
+    def _arguments(self) -> list[object]:
         return [self.shape] if self.shape else []
 
     def __repr__(self) -> str:
@@ -68,7 +69,7 @@ class _Bounded(Support):
     def __init__(self, low: ArrayLike, high: ArrayLike, shape: Shape = ()) -> None:
         super().__init__(shape, low, high)
 
-    def _arguments(self) -> list[Any]:
+    def _arguments(self) -> list[object]:
         bounds = [(bound.flat[0] if np.all(bound == bound.flat[0]) else bound) for bound in (self.low, self.high)]
         return [*(bound.tolist() for bound in bounds), *super()._arguments()]
 
@@ -176,5 +177,5 @@ class CholeskyCorr(Support):
         varies[0, 0] = False
         return varies
 
-    def _arguments(self) -> list[Any]:
+    def _arguments(self) -> list[object]:
         return [self.shape[0]]

@@ -10,18 +10,18 @@ import mmap
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 import google_crc32c
 import numpy as np
 
 from mcmc_engine.chains.tables import Key, Variable
-from mcmc_engine.store.files import CHECKSUMS, METADATA, RUN, damaged
+from mcmc_engine.store.files import CHECKSUMS, METADATA, RUN, Json, damaged
 
+Content = memoryview | np.ndarray  # Of a file, as bytes.
 Checksums = dict[str, tuple[int, int]]  # By a file's path in the store: its committed bytes, and their CRC-32C.
 
 
-def _crc(content: Any, earlier: int = 0) -> int:
+def _crc(content: Content, earlier: int = 0) -> int:
     view = np.frombuffer(content, np.uint8)
     view.flags.writeable = False  # The library takes no other.
     return google_crc32c.extend(earlier, view)
@@ -30,7 +30,7 @@ def _crc(content: Any, earlier: int = 0) -> int:
 class Chunks:
     """`checksums` is None for a store of format version 1, in which only the length of a chunk can be checked."""
 
-    def __init__(self, path: Path, root: Mapping[str, Any], checksums: Checksums | None) -> None:
+    def __init__(self, path: Path, root: Json, checksums: Checksums | None) -> None:
         run, nodes = root["attributes"][RUN], root["consolidated_metadata"]["metadata"]
         self.path, self.checksums, self.rows = path, checksums, run["chunk_rows"]
         self.arrays = {(group, name): array for group, own in run["arrays"].items() for name, array in own.items()}
@@ -41,7 +41,7 @@ class Chunks:
         self._sizes = {array: self.rows * self.variables[key].nbytes for key, array in self.arrays.items()}
 
     @classmethod
-    def open(cls, path: Path, root: Mapping[str, Any]) -> "Chunks":
+    def open(cls, path: Path, root: Json) -> "Chunks":
         if root["attributes"][RUN]["format_version"] == 1:
             return cls(path, root, None)
         try:
@@ -50,7 +50,7 @@ class Chunks:
         except (FileNotFoundError, ValueError, TypeError, AttributeError) as error:
             raise damaged(path / CHECKSUMS, "cannot be read") from error
 
-    def verify(self, name: str, content: Any) -> None:
+    def verify(self, name: str, content: Content | None) -> None:
         """Raise `StoreError` unless these are the bytes that were committed to a file. None stands for no file."""
         size, listed = self._sizes.get(name.rpartition("/c/")[0]), (self.checksums or {}).get(name)
         if size is None and listed is None:
@@ -82,7 +82,8 @@ class Chunks:
         written, width = {}, self.variables[key].nbytes
         for chunk, row, rows in self._spans(first, first + len(table)):
             name = self._name(key, chain, chunk)
-            content = np.ascontiguousarray(table[rows.start - first : rows.stop - first]).reshape(-1).view(np.uint8)
+            content = np.ascontiguousarray(table[rows.start - first : rows.stop - first], self.variables[key].dtype)
+            content = content.reshape(-1).view(np.uint8)
             try:
                 if row == 0:
                     (self.path / name).parent.mkdir(parents=True, exist_ok=True)

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import sys
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -12,7 +13,14 @@ from itertools import count
 from pathlib import Path
 from typing import IO, Any
 
+from mcmc_engine.chains.stopping import StopReason
 from mcmc_engine.errors import StoreError
+
+if sys.platform != "win32":  # Where stores can be read, but not written.
+    import fcntl
+
+StorePath = str | os.PathLike[str]
+Json = dict[str, Any]
 
 FORMAT_VERSION = 2
 RUN = "mcmc_engine"  # The root attribute that describes the run.
@@ -60,7 +68,7 @@ def replace(path: Path, content: bytes | memoryview, *, synced: bool = True) -> 
         partial.unlink(missing_ok=True)
 
 
-def read_root(path: Path) -> dict[str, Any] | None:
+def read_root(path: Path) -> Json | None:
     """The root metadata, if the folder holds a store of ours."""
     try:
         root = json.loads((path / METADATA).read_bytes())
@@ -82,23 +90,24 @@ def read_root(path: Path) -> dict[str, Any] | None:
 @dataclass
 class Folder:
     path: Path
-    root: dict[str, Any] | None
+    root: Json | None
 
     @property
-    def run(self) -> dict[str, Any] | None:
+    def run(self) -> Json | None:
         return self.root and self.root["attributes"][RUN]
 
     @property
     def failed_before_any_draw(self) -> bool:
         nodes = self.root["consolidated_metadata"]["metadata"] if self.root else {}
-        failed = bool(nodes) and nodes["posterior"]["attributes"]["stop_reason"] == "error"
+        failed = bool(nodes) and nodes["posterior"]["attributes"]["stop_reason"] == StopReason.ERROR.value
         arrays = [array for own in (self.run or {}).get("arrays", {}).values() for array in own.values()]
         return failed and not any(nodes[array]["shape"][1] for array in arrays)
 
     def clear(self, *, keep: bool) -> Path | None:
         """Make way for another run. If `keep`, the store moves into a folder of its own, which is returned."""
         assert self.run
-        aside = next(path for k in count(1) if not (path := self.path / f"{SUPERSEDED}{k}").exists())
+        candidates = (self.path / f"{SUPERSEDED}{k}" for k in count(1))
+        aside = next(path for path in candidates if not path.exists())
         aside.mkdir()
         for name in [METADATA, CHECKPOINT, CHECKSUMS, *self.run["arrays"]]:
             if (self.path / name).exists():
@@ -133,10 +142,8 @@ def _install_successor(path: Path) -> None:
 
 
 @contextmanager
-def claim(store: str | os.PathLike[str]) -> Iterator[Folder]:
+def claim(store: StorePath) -> Iterator[Folder]:
     """Become the one writer. The lock dies with the process, and its children do not keep it."""
-    import fcntl
-
     if "://" in os.fspath(store):
         raise StoreError(f"store must be a folder on a mounted file system; got {store}.")
     path = Path(store).expanduser().resolve()

@@ -1,7 +1,6 @@
 """What a store records of a job, so that it can refuse to continue any other."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -9,56 +8,68 @@ from mcmc_engine.chains.job import Job
 from mcmc_engine.compiler.compiled import Compiled
 from mcmc_engine.compiler.functions.fingerprint import bytecode, digest, syntax
 from mcmc_engine.errors import StoreError
-from mcmc_engine.methods.base import Method
-from mcmc_engine.store.files import Folder
+from mcmc_engine.model.model import Function
+from mcmc_engine.store import version_1
+from mcmc_engine.store.files import Folder, Json
+from mcmc_engine.store.settings import defaults_in, functions_in, plain, same_choice
+
+_SETTINGS = "the method's settings"
 
 
-def _code(function: Any) -> list[str]:
+def _code(function: Function) -> list[str]:
     return [digest(function, bytecode), digest(function, syntax)]
 
 
-def _settings(value: Any, functions: dict[str, Any], path: str) -> Any:
-    """A method as plain values, with the user's functions set aside."""
-    if isinstance(value, Method):
-        return [type(value).__name__, _settings(vars(value), functions, path)]
-    if isinstance(value, dict):
-        names = {", ".join(key) if isinstance(key, tuple) else key: item for key, item in value.items()}
-        return [[name, _settings(item, functions, f"{path} {name}")] for name, item in names.items()]
-    if callable(value):
-        functions[path] = value
-        return "function"
-    return value.tolist() if hasattr(value, "tolist") else value
-
-
-def _witness(job: Job, term: Compiled) -> dict[str, Any]:
+def _witness(job: Job, term: Compiled) -> Json:
     """A point and the term's value there, which shows a change that no digest sees, such as in a file that it reads."""
     point = {name: value.tolist() for name, value in term.example.items() if name in job.model.params}
     return {"point": point, "value": repr(float(term.probes[0].parts[()].sum()))}
 
 
-def _changed(job: Job, term: Compiled, witness: dict[str, Any]) -> bool:
+def _changed(job: Job, term: Compiled, witness: Json) -> bool:
     arguments = job.model.data | {name: np.array(value) for name, value in witness["point"].items()}
     with np.errstate(all="ignore"):
         value = term.in_python(arguments)[0]
     return not np.isclose(value, float(witness["value"]), rtol=1e-9, equal_nan=True)
 
 
-def identify(job: Job) -> dict[str, Any]:
-    return _run_identity(job) | _model_identity(job)
+def identify(job: Job) -> Json:
+    return identify_run(job) | _model_identity(job)
 
 
-def _run_identity(job: Job) -> dict[str, Any]:
-    method = _settings(job.method, {}, "the method's")
+def identify_run(job: Job) -> Json:
+    """The part that a later release may change, as it continues the run."""
     return {
         "settings": {"seed": job.seed, "chains": len(job.starts), "warmup": job.warmup, "thin": job.thin},
-        "choices": {"keep": list(job.keep), "method": job.plan.name, "the method's settings": method},
+        "choices": {"keep": list(job.keep), "method": job.plan.name, _SETTINGS: plain(job.method)},
+        "warmup_given": job.given_warmup is not None,
+        "defaults": defaults_in(job.method),
     }
 
 
-def _model_identity(job: Job) -> dict[str, Any]:
+def _run_differences(stored: Json, job: Job) -> list[str]:
+    """In what the user chose. What was left to a default may differ, and then the chains tune again."""
+    given = identify_run(job)
+    there, here = stored["settings"] | stored["choices"], given["settings"] | given["choices"]
+    compared = ["seed", "chains", "thin", "keep"]
+    if job.given_warmup is not None:
+        compared.append("warmup")
+    if not same_choice(there[_SETTINGS], job.method, stored.get("defaults", version_1.DEFAULTS)):
+        compared += ["method", _SETTINGS]
+    return [f"{name} ({there[name]} there, {here[name]} here)" for name in compared if there[name] != here[name]]
+
+
+def _inherited_warmup(stored: Json, job: Job) -> int | None:
+    """The stored warm-up if the user chose it, and otherwise None, for today's default."""
+    warmup, given = stored["settings"]["warmup"], stored.get("warmup_given")
+    if given is None:  # Version 1 does not say. One that is longer than the same method needs was surely meant.
+        given = stored["choices"]["method"] == job.plan.name and warmup > job.plan.warmup
+    return warmup if given else None
+
+
+def _model_identity(job: Job) -> Json:
     model = job.model
-    functions = {item.label: item.frozen for item in model.functions}
-    _settings(job.method, functions, "the method's")
+    functions = {item.label: item.frozen for item in model.functions} | functions_in(job.method)
     return {
         "params": [[name, type(item).__name__, digest([item.low, item.high])] for name, item in model.params.items()],
         "labels": digest(
@@ -70,10 +81,13 @@ def _model_identity(job: Job) -> dict[str, Any]:
     }
 
 
-def _model_differences(stored: dict[str, Any], job: Job) -> list[str]:
+def _model_differences(stored: Json, job: Job) -> list[str]:
     given = _model_identity(job)
-    found = ["the model's params"] * (stored["params"] != given["params"])
-    found += ["the model's dims or coords"] * (stored["labels"] != given["labels"])
+    found = []
+    if stored["params"] != given["params"]:
+        found.append("the model's params")
+    if stored["labels"] != given["labels"]:
+        found.append("the model's dims or coords")
     names = sorted(stored["data"].keys() | given["data"].keys())
     found += [f"the data `{name}`" for name in names if stored["data"].get(name) != given["data"].get(name)]
     # Either digest will do: the bytecode changes with the version of Python, and the source may not be at hand.
@@ -94,21 +108,14 @@ def continuing(job: Job, folder: Folder, seed_given: bool) -> Job:
     if folder.run is None:
         return job
     stored = folder.run["identity"]
-    adopted = replace(
-        job,
-        seed=job.seed if seed_given else stored["settings"]["seed"],
-        given_warmup=stored["settings"]["warmup"] if job.given_warmup is None else job.given_warmup,
-    )
+    adopted = replace(job, seed=job.seed if seed_given else stored["settings"]["seed"])
     # What the stored run found wrong decides its method, but holds only for the same functions and data.
     found = _model_differences(stored, job)
     if not found:
         adopted.verdicts = folder.run.get("verdicts")
-    found = [
-        f"{name} ({stored[part][name]} there, {value} here)"
-        for part, given in _run_identity(adopted).items()
-        for name, value in given.items()
-        if stored[part][name] != value
-    ] + found
+    if job.given_warmup is None:
+        adopted.given_warmup = _inherited_warmup(stored, adopted)
+    found = _run_differences(stored, adopted) + found
     if not found:
         return adopted
     if folder.failed_before_any_draw:

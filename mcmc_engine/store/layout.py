@@ -4,15 +4,15 @@ import json
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from mcmc_engine.chains.tables import Key, Variable, new_tables
 from mcmc_engine.chains.trace import build_groups
+from mcmc_engine.methods.base import Attributes
 from mcmc_engine.model.model import Model
 from mcmc_engine.store.chunks import Chunks
-from mcmc_engine.store.files import CHECKSUMS, METADATA, RUN, replace, sync
+from mcmc_engine.store.files import CHECKSUMS, METADATA, RUN, Json, replace, sync
 from mcmc_engine.store.reader import array_names
 
 _CHUNK_BYTES = (2**18, 2**23)  # The least and the most, for the widest variable.
@@ -28,11 +28,12 @@ def lay_out(
     model: Model,
     variables: Mapping[Key, Variable],
     chains: int,
-    run: Mapping[str, Any],
-    attrs: Mapping[str, Any],
-) -> dict[str, Any]:
+    run: Json,
+    attrs: Attributes,
+) -> Json:
     """Have xarray lay out the trace in memory, and write that down. Returns the root's metadata, which goes last."""
     import xarray as xr
+    from zarr.abc.buffer import Buffer
     from zarr.storage import MemoryStore
 
     groups = build_groups(model, new_tables(variables, chains, 0), attrs)
@@ -48,7 +49,7 @@ def lay_out(
         for own in arrays[name]:
             chunks = (1, run["chunk_rows"], *variables[name, own].shape)
             group[names[own]].encoding = {"chunks": chunks, "compressors": None, "_FillValue": None}
-    files: dict[str, Any] = {}
+    files: dict[str, Buffer] = {}
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
         tree = xr.DataTree.from_dict({"/": xr.Dataset(attrs={RUN: {**run, "arrays": arrays}}), **groups})

@@ -1,16 +1,14 @@
 """Opens a store, and maps users' names to the names of its arrays."""
 
-import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 from urllib.parse import unquote
 
-from mcmc_engine.chains.trace import to_arviz
+from mcmc_engine.chains.trace import Groups, Trace, to_arviz
 from mcmc_engine.errors import StoreError
 from mcmc_engine.store.chunks import Chunks
-from mcmc_engine.store.files import READY, read_root
+from mcmc_engine.store.files import READY, StorePath, read_root
 
 _LONGEST_NAME = 255  # Bytes.
 _UNSAFE = re.compile(r"[^\w\- ]|^_(?=_)|^ | $")
@@ -33,20 +31,20 @@ def array_names(names: Iterable[str]) -> dict[str, str]:
     return stored
 
 
-def open_trace(store: str | os.PathLike[str]) -> Any:
+def open_trace(store: StorePath) -> Trace:
     """The draws that a store has committed, also while a run is writing to it. They are read only when used."""
     return to_arviz(open_groups(store))
 
 
-def open_groups(store: str | os.PathLike[str]) -> dict[str, Any]:
+def open_groups(store: StorePath) -> Groups:
     import pandas as pd
     import xarray as xr
 
-    from mcmc_engine.store.strict import StrictStore
+    from mcmc_engine.store.strict import StrictStore  # It subclasses Zarr's store.
 
     path = Path(store).expanduser().resolve()
     if (path / READY).exists():
-        raise StoreError(f"{path} is in the middle of moving draws to warm-up. If its run has died, resume it first.")
+        raise StoreError(f"{path} is in the middle of being rebuilt. If its run has died, resume it first.")
     if not (root := read_root(path)):
         if not path.exists():
             raise FileNotFoundError(f"There is no store at {path}.")

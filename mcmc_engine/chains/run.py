@@ -1,0 +1,98 @@
+"""Puts a run together from chains, a sink, an auditor and a driver."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from mcmc_engine.chains.audit import Auditor
+from mcmc_engine.chains.chain import Chain
+from mcmc_engine.chains.driver import Advance, Driver, advance_here
+from mcmc_engine.chains.job import Job
+from mcmc_engine.chains.options import Options
+from mcmc_engine.chains.remote import Remote
+from mcmc_engine.chains.sinks import Memory, Sink
+from mcmc_engine.chains.stopping import StopReason
+from mcmc_engine.chains.tables import fits_anywhere, free_memory, row_bytes
+from mcmc_engine.chains.trace import converter
+from mcmc_engine.compiler.audit import Mismatch, audited
+from mcmc_engine.errors import PerformanceWarning, warn
+from mcmc_engine.methods.base import Attributes, Method
+from mcmc_engine.model.model import Model
+from mcmc_engine.threads import thread_count
+
+
+class TooManyDraws(MemoryError, ValueError):
+    """The draws asked for would not fit in memory."""
+
+
+class Finished(NamedTuple):
+    job: Job
+    sink: Sink
+    reason: StopReason
+    seconds: float
+    warnings: list[str]  # On convergence, for the caller to give.
+
+
+class Run:
+    """A run in memory. Making one checks its options."""
+
+    def __init__(self, model: Model, method: Method | None, options: Options) -> None:
+        self._options, self._stopping = options, options.stopping()
+        self._job = options.job(model, method)
+        self._given_warmup = self._job.given_warmup
+        self._threads = thread_count(options.threads)
+        converter()
+
+    def complete(self) -> Finished:
+        """It takes another attempt each time that the audit finds compiled code wrong."""
+        for notice in self._job.plan.notices:
+            warn(notice, PerformanceWarning)
+        return audited(self._attempt, self._start_again)
+
+    def _attempt(self) -> Finished:
+        job, options = self._job, self._options
+        began, earlier = time.perf_counter(), job.model.compile_time
+        chains = [Chain(job, index) for index in range(len(job.starts))]
+        auditor = Auditor(chains[0])
+        attrs: Attributes = {"method": job.plan.name, "seed": job.seed, "warmup": job.warmup, "thin": job.thin}
+        attrs["compile_time"] = earlier + time.perf_counter() - began
+        sink, cap = self._open_sink(chains, auditor, attrs, self._stopping.cap(job.plan.cap))
+
+        advance: Advance = advance_here
+        threads = self._threads
+        if options.executor is not None:
+            advance, threads = Remote(options.executor, chains[0]), len(chains)
+        elif options.threads is None and not all(function.compiled for function in chains[0].state.functions):
+            threads = 1  # More would only fight over the GIL.
+        driver = Driver(chains, sink, self._stopping, advance, auditor, threads, attrs)
+        try:
+            driver.run(cap, options.progress)
+        except Exception as error:
+            if isinstance(sink, Memory) and sink.count() and not isinstance(error, Mismatch):
+                error.trace = sink.trace()  # type: ignore[attr-defined]
+                error.add_note(f"The {sink.count()} draws a chain from before this are in the exception's `trace`.")
+            raise
+        return Finished(job, sink, driver.reason, driver.seconds, driver.warnings)
+
+    def _open_sink(self, chains: Sequence[Chain], auditor: Auditor, attrs: Attributes, cap: int) -> tuple[Sink, int]:
+        """The sink, and as much of the cap on draws as it can hold."""
+        return Memory(chains), _fit_in_memory(chains, cap, self._stopping.fixed)
+
+    def _start_again(self) -> str:
+        """Plan afresh, since the model may have lost its gradient, and say what will run."""
+        self._job = replace(self._job, given_warmup=self._given_warmup)
+        return f"The sampler is {self._job.plan.name}."
+
+
+def _fit_in_memory(chains: Sequence[Chain], cap: int, required: bool) -> int:
+    each = len(chains) * row_bytes(chains[0].variables)
+    if fits_anywhere(cap * each):
+        return cap
+    free = free_memory()
+    if (cap if required else 1) * each > free:
+        raise TooManyDraws(
+            f"{len(chains)} chains of {cap:,} draws need {cap * each / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB is free. "
+            "Keep fewer draws with thin, fewer variables with keep, or stream them to disk with store."
+        )
+    return cap if required else min(cap, max(free // (2 * each), 1))

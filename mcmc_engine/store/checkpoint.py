@@ -1,0 +1,82 @@
+"""The file from which a run resumes. Chains are restored by name, or tune again if their sampler has changed."""
+
+import io
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple, TypedDict
+
+import numpy as np
+
+from mcmc_engine.chains.chain import Chain
+from mcmc_engine.chains.tables import STATS, Variable
+from mcmc_engine.store import version_1
+from mcmc_engine.store.files import Json, damaged
+
+Layout = list[tuple[str, str, list[int]]]  # The name, type and shape of each array in a snapshot.
+
+
+class Retuning(TypedDict):
+    method: str  # The one that made the draws before it.
+    draws: list[int]  # How many each chain had.
+
+
+class Resumed(NamedTuple):
+    seconds: float  # Of sampling so far.
+    retunings: list[Retuning]
+    changed: bool  # Whether the last of those is new.
+
+
+def describe(chain: Chain) -> Json:
+    """What gives a snapshot its meaning. A chain goes on from a stored one only if all this is the same."""
+    sampler = {
+        "warmup": chain.job.warmup,
+        "blocks": [list(block) for block in chain.job.plan.blocks],
+        "revisions": chain.revisions,
+        "statistics": sorted(
+            [name, item.dtype.str, list(item.shape)]
+            for (group, name), item in chain.variables.items()
+            if group == STATS
+        ),
+    }
+    layout = [[name, array.dtype.str, list(array.shape)] for name, array in chain.memory.items()]
+    return {"sampler": sampler, "layout": layout}
+
+
+def pack(description: Json, snapshots: Sequence[np.ndarray], seconds: float, retunings: list[Retuning]) -> memoryview:
+    about = json.dumps(description | {"sampling_time": seconds, "retunings": retunings}).encode()
+    archive = io.BytesIO()
+    np.savez(archive, about=np.frombuffer(about, np.uint8), states=np.stack(snapshots))
+    return archive.getbuffer()
+
+
+def resume(file: Path, chains: Sequence[Chain], stored_method: str) -> Resumed:
+    """Put new chains where the checkpoint's were."""
+    try:
+        with np.load(file, allow_pickle=False) as archive:
+            about, snapshots = json.loads(archive["about"].tobytes()), archive["states"]
+    except Exception as error:  # The archive has checksums of its own, and fails in many ways.
+        raise damaged(file, "cannot be read") from error
+    states = [_by_name(about["layout"], snapshot) for snapshot in snapshots]
+    if "sampler" not in about:
+        states = [version_1.lasting_state(state, chains[0].job.thin) for state in states]
+    present, retunings = describe(chains[0]), about.get("retunings", [])
+    changed = about.get("sampler") != present["sampler"] or sorted(about["layout"]) != sorted(present["layout"])
+    if changed:
+        retunings.append(Retuning(method=stored_method, draws=[int(state["draws"]) for state in states]))
+    for chain, state in zip(chains, states, strict=True):
+        if changed:
+            chain.tune_again(state, times=len(retunings))
+        else:
+            for name, array in chain.memory.items():
+                array[...] = state[name]
+    return Resumed(about["sampling_time"], retunings, changed)
+
+
+def _by_name(layout: Layout, snapshot: np.ndarray) -> dict[str, np.ndarray]:
+    arrays, start = {}, 0
+    for name, dtype, shape in layout:
+        size = Variable(tuple(shape), np.dtype(dtype)).nbytes
+        arrays[name] = snapshot[start : start + size].view(dtype).reshape(shape)
+        start += size
+    return arrays

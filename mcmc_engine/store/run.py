@@ -1,0 +1,56 @@
+"""A run that streams to a store, and continues whatever that holds."""
+
+from collections.abc import Sequence
+
+from mcmc_engine.chains.audit import Auditor
+from mcmc_engine.chains.chain import Chain
+from mcmc_engine.chains.options import Options
+from mcmc_engine.chains.run import Finished, Run
+from mcmc_engine.chains.sinks import Sink
+from mcmc_engine.chains.view import AUDITED_ROWS, View
+from mcmc_engine.errors import StoreError
+from mcmc_engine.methods.base import Attributes, Method
+from mcmc_engine.model.model import Model
+from mcmc_engine.store.files import Folder, StorePath, checkpoint_on_sigterm, claim
+from mcmc_engine.store.identity import continuing
+from mcmc_engine.store.sink import Store
+
+
+def run_chains(model: Model, method: Method | None, options: Options, store: StorePath | None) -> Finished:
+    run = Run(model, method, options) if store is None else StoredRun(model, method, options, store)
+    return run.complete()
+
+
+class StoredRun(Run):
+    _folder: Folder  # While it holds the lock.
+
+    def __init__(self, model: Model, method: Method | None, options: Options, store: StorePath) -> None:
+        super().__init__(model, method, options)
+        self._store = store
+        self._resumed = False  # Whether the store holds draws from an earlier call.
+
+    def complete(self) -> Finished:
+        with claim(self._store) as folder:
+            self._folder = folder
+            self._job = continuing(self._job, folder, seed_given=self._options.seed is not None)
+            with checkpoint_on_sigterm():
+                return super().complete()
+
+    def _open_sink(self, chains: Sequence[Chain], auditor: Auditor, attrs: Attributes, cap: int) -> tuple[Sink, int]:
+        sink = Store(self._folder, chains, self._stopping.draws, attrs)
+        self._resumed = any(chain.draws for chain in chains)
+        if self._resumed:
+            stored = View(chains, sink, AUDITED_ROWS)
+            auditor.conclude(stored)
+            if evidence := auditor.foreign_draw(stored):
+                raise StoreError(
+                    f"{self._folder.path} holds draws from another density, and has been left as it was: in one of "
+                    f"them, {evidence}. Give this run a new folder."
+                )
+        return sink, cap
+
+    def _start_again(self) -> str:
+        said = super()._start_again()
+        if aside := self._folder.clear(keep=self._resumed):
+            return f"{said} The draws that were stored are now in {aside}."
+        return said
