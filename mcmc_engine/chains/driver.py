@@ -14,7 +14,7 @@ from mcmc_engine.chains.chain import Chain
 from mcmc_engine.chains.diagnostics import FEWEST_DRAWS, Finding, examine
 from mcmc_engine.chains.escapes import Escape, find_escapes
 from mcmc_engine.chains.report import convergence_warnings, earlier_bias, nan_remark, stranded
-from mcmc_engine.chains.sinks import Buffer, Sink
+from mcmc_engine.chains.sinks import DrawBuffer, Sink
 from mcmc_engine.chains.stopping import Stopping, StopReason
 from mcmc_engine.chains.tallies import Tallies
 from mcmc_engine.chains.view import AUDITED_ROWS, View
@@ -23,7 +23,7 @@ from mcmc_engine.methods.base import Attributes
 from mcmc_engine.threads import run_jobs
 
 # Advances a chain some way toward a goal. What it changes after a wait, it must change inside the guard.
-Advance = Callable[[Chain, Buffer, int, "Guard"], None]
+Advance = Callable[[Chain, DrawBuffer, int, "Guard"], None]
 
 _MOST_FINDINGS = 8
 _SHORT_RUN_SECONDS = 0.5  # Until then the audit waits for the end, where it knows the extremes.
@@ -52,7 +52,7 @@ class Guard:
             self._open = False
 
 
-def advance_here(chain: Chain, buffer: Buffer, goal: int, guard: Guard) -> None:
+def advance_here(chain: Chain, buffer: DrawBuffer, goal: int, guard: Guard) -> None:
     chain.advance(buffer.tables, buffer.first, goal)
 
 

@@ -17,7 +17,7 @@ from mcmc_engine.chains.chain import Chain
 from mcmc_engine.chains.driver import Guard
 from mcmc_engine.chains.job import Job
 from mcmc_engine.chains.sightings import Sighting
-from mcmc_engine.chains.sinks import Buffer
+from mcmc_engine.chains.sinks import DrawBuffer
 from mcmc_engine.chains.tables import Tables, new_tables, row_bytes
 from mcmc_engine.chains.witnesses import require_same_functions, witnesses
 from mcmc_engine.errors import ModelError, PerformanceWarning
@@ -103,7 +103,7 @@ class Remote:
         deliver(_receive, self._key, self._pickled)  # A pool forks at its first task, so before any thread starts.
         self._seconds = [_FIRST_SECONDS] * len(chain.job.starts)
 
-    def __call__(self, chain: Chain, buffer: Buffer, goal: int, guard: Guard) -> None:
+    def __call__(self, chain: Chain, buffer: DrawBuffer, goal: int, guard: Guard) -> None:
         seconds, began = self._seconds[chain.index], time.monotonic()
         task = (_advance, self._key, chain.index, chain.snapshot(), goal)
         try:

@@ -12,7 +12,7 @@ from mcmc_engine.chains.trace import Groups, Trace, build_groups, to_arviz
 from mcmc_engine.methods.base import Attributes
 
 
-class Buffer(NamedTuple):
+class DrawBuffer(NamedTuple):
     """Tables whose rows are for draws `first` up to `last` of one chain."""
 
     tables: Tables
@@ -30,10 +30,10 @@ class Sink(Protocol):
     def reserve(self, draws: int, attrs: Attributes) -> None:
         """Prepare for this many draws a chain, while none is running."""
 
-    def buffer(self, chain: Chain) -> Buffer:
+    def buffer(self, chain: Chain) -> DrawBuffer:
         """On the chain's thread, before it advances."""
 
-    def commit(self, chain: Chain, buffer: Buffer) -> None:
+    def commit(self, chain: Chain, buffer: DrawBuffer) -> None:
         """On the chain's thread, after it has advanced."""
 
     def tick(self, attrs: Attributes) -> None:
@@ -62,7 +62,7 @@ class Memory:
     def __init__(self, chains: Sequence[Chain]) -> None:
         self._chains, self.variables = chains, chains[0].variables
         self._tables = new_tables(self.variables, len(chains), 0)
-        self._buffers: list[Buffer] = []
+        self._buffers: list[DrawBuffer] = []
         self.groups: Groups = {}
 
     def reserve(self, draws: int, attrs: Attributes) -> None:
@@ -74,17 +74,18 @@ class Memory:
             self._tables[key] = table
         span = (self.discarded, self.discarded + draws)
         self._buffers = [
-            Buffer({key: table[chain.index] for key, table in self._tables.items()}, *span) for chain in self._chains
+            DrawBuffer({key: table[chain.index] for key, table in self._tables.items()}, *span)
+            for chain in self._chains
         ]
 
     def discard(self, count: int, attrs: Attributes) -> None:
         self._tables = {key: table[:, count:] for key, table in self._tables.items()}
         self.discarded += count
 
-    def buffer(self, chain: Chain) -> Buffer:
+    def buffer(self, chain: Chain) -> DrawBuffer:
         return self._buffers[chain.index]
 
-    def commit(self, chain: Chain, buffer: Buffer) -> None:
+    def commit(self, chain: Chain, buffer: DrawBuffer) -> None:
         pass
 
     def tick(self, attrs: Attributes) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from mcmc_engine.errors import ModelError
-from mcmc_engine.methods.events import Counter
+from mcmc_engine.methods.events import EventCounter
 from mcmc_engine.model.model import Model
 from mcmc_engine.model.state import State
 from mcmc_kernels.struct import Routine
@@ -23,7 +23,7 @@ class Step:
 
     routine: Routine
     stats: dict[str, np.ndarray] = field(default_factory=dict)  # Cells that are recorded with each draw.
-    counters: list[Counter] = field(default_factory=list)
+    counters: list[EventCounter] = field(default_factory=list)
     pauses: Collection[int] = ()  # The step counts, all in warm-up, at which `tune` is called.
     tune: Callable[[int], None] = lambda step: None
     begin: Callable[[], None] = lambda: None  # Called once the chain has its starting point.

@@ -45,6 +45,6 @@ class Event(ABC):
         """A reason not to trust the draws, with its remedy."""
 
 
-class Counter(NamedTuple):
+class EventCounter(NamedTuple):
     event: Event
     cell: np.ndarray  # A view of the field in which a kernel counts it.

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mcmc_engine.methods.base import Names, Plan, Step
-from mcmc_engine.methods.events import Counter, Event, RunSummary, Tally
+from mcmc_engine.methods.events import Event, EventCounter, RunSummary, Tally
 from mcmc_engine.model.model import Model
 from mcmc_engine.model.state import State, scratch
 from mcmc_kernels.samplers.integers import IntegerSweep
@@ -47,7 +47,7 @@ def plan_integers(model: Model, names: Names) -> Plan:
             scales=own(np.clip((high - low) / 10, 1, 100)),
         )
         stats = {"acceptance_rate": sweep.cell("acceptance_rate")}
-        return Step(sweep, stats, [Counter(_OPENING, sweep.cell("openings"))])
+        return Step(sweep, stats, [EventCounter(_OPENING, sweep.cell("openings"))])
 
     if np.all(high - low < longest):
         return Plan("enumeration", _WARMUP, start)

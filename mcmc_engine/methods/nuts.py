@@ -7,7 +7,7 @@ import numpy as np
 from mcmc_engine.arguments import positive_number, whole_number
 from mcmc_engine.errors import ModelError
 from mcmc_engine.methods.base import Method, Names, Plan, Step, require_continuous
-from mcmc_engine.methods.events import DIVERGING, Counter, Event, RunSummary, Tally
+from mcmc_engine.methods.events import DIVERGING, Event, EventCounter, RunSummary, Tally
 from mcmc_engine.methods.learning import new_history, recent_rows, reproducible_algebra
 from mcmc_engine.methods.low_rank import fit_axes
 from mcmc_engine.methods.metropolis import Metropolis
@@ -133,7 +133,7 @@ class NUTS(Method):
             nuts.size.averaged, nuts.jitter = self.step_size, 0.0
         stats = {name: tree.cell(name) for name in _STATS} | {"energy": tree.chosen.cell("energy")}
         stats |= {"n_steps": leapfrog.cell("gradients"), DIVERGING: tree.refiner.cell("diverging")}
-        counters = [Counter(_DIVERGENCE, nuts.cell("divergences")), Counter(_TOO_DEEP, nuts.cell("too_deep"))]
+        counters = [EventCounter(_DIVERGENCE, nuts.cell("divergences")), EventCounter(_TOO_DEEP, nuts.cell("too_deep"))]
         return Step(nuts, stats, counters, pauses, partial(_tune, nuts))
 
 

@@ -8,7 +8,7 @@ from mcmc_engine.arguments import whole_number
 from mcmc_engine.errors import ModelError
 from mcmc_engine.methods.base import Method, Names, Plan, Step, require_density, require_method
 from mcmc_engine.methods.choice import chosen_methods
-from mcmc_engine.methods.events import Counter, Event, RunSummary, Tally
+from mcmc_engine.methods.events import Event, EventCounter, RunSummary, Tally
 from mcmc_engine.methods.evidence import stepping_stones
 from mcmc_engine.methods.learning import growing_pauses
 from mcmc_engine.methods.sweep import joint_step, plan_sweep
@@ -180,7 +180,7 @@ def _start(inner: Plan, count: int, repeats: int, proper: bool, state: State) ->
     stats["round_trips"] = ladder.cell("round_trips")
     if proper:
         stats["rung_log_likelihood"] = ladder.log_likelihood
-    counters = [*steps[-1].counters, Counter(_ROUND_TRIP, ladder.cell("round_trips"))]
+    counters = [*steps[-1].counters, EventCounter(_ROUND_TRIP, ladder.cell("round_trips"))]
     return Step(ladder, steps[-1].stats | stats, counters, {*joint.pauses, *rounds, pilot} - {0}, tune, begin)
 
 

@@ -12,6 +12,7 @@ from mcmc_engine.chains.chain import Chain
 from mcmc_engine.chains.tables import STATS, Variable
 from mcmc_engine.store import version_1
 from mcmc_engine.store.files import Json, damaged
+from mcmc_engine.store.settings import plain
 
 Layout = list[tuple[str, str, list[int]]]  # The name, type and shape of each array in a snapshot.
 
@@ -30,17 +31,16 @@ class Resumed(NamedTuple):
 def describe(chain: Chain) -> Json:
     """What gives a snapshot its meaning. A chain goes on from a stored one only if all this is the same."""
     sampler = {
+        "settings": plain(chain.job.method),
         "warmup": chain.job.warmup,
-        "blocks": [list(block) for block in chain.job.plan.blocks],
+        "blocks": chain.job.plan.blocks,
         "revisions": chain.revisions,
         "statistics": sorted(
-            [name, item.dtype.str, list(item.shape)]
-            for (group, name), item in chain.variables.items()
-            if group == STATS
+            [name, item.dtype.str, item.shape] for (group, name), item in chain.variables.items() if group == STATS
         ),
     }
-    layout = [[name, array.dtype.str, list(array.shape)] for name, array in chain.memory.items()]
-    return {"sampler": sampler, "layout": layout}
+    layout = [[name, array.dtype.str, array.shape] for name, array in chain.memory.items()]
+    return json.loads(json.dumps({"sampler": sampler, "layout": layout}))  # As it will be when it is read back.
 
 
 def pack(description: Json, snapshots: Sequence[np.ndarray], seconds: float, retunings: list[Retuning]) -> memoryview:

@@ -10,7 +10,7 @@ from typing import cast
 import numpy as np
 
 from mcmc_engine.chains.chain import Chain
-from mcmc_engine.chains.sinks import Buffer
+from mcmc_engine.chains.sinks import DrawBuffer
 from mcmc_engine.chains.stopping import StopReason
 from mcmc_engine.chains.tables import POSTERIOR, STATS, WARMUP, Key, Variable, new_tables, row_bytes
 from mcmc_engine.chains.trace import Trace, library_attrs, to_arviz
@@ -82,10 +82,10 @@ class Store:
             self._rebuild(0, attrs)
         self.outdated = False
 
-    def buffer(self, chain: Chain) -> Buffer:
-        return Buffer(self._tables[chain.index], chain.draws, chain.draws + self._rows)
+    def buffer(self, chain: Chain) -> DrawBuffer:
+        return DrawBuffer(self._tables[chain.index], chain.draws, chain.draws + self._rows)
 
-    def commit(self, chain: Chain, buffer: Buffer) -> None:
+    def commit(self, chain: Chain, buffer: DrawBuffer) -> None:
         written: Checksums = {}
         count = chain.draws - buffer.first
         for key, variable in self.variables.items():
@@ -219,7 +219,7 @@ class Store:
         except BaseException:
             self._abandoned = True  # On disk it is the old store or the new one, and a resume will find which.
             raise
-        self._chunks.path = self._folder.path
+        self._chunks.path, self._folder.root = self._folder.path, self._root
 
     def _copy(self, old: Chunks, source: Key | None, chain: int, draws: range, to: Key, first: int) -> None:
         for start in range(0, len(draws), old.rows):

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import shutil
 import signal
 import time
 import warnings
@@ -10,9 +11,12 @@ import numpy as np
 import pytest
 
 import mcmc_engine as mc
+from mcmc_engine.chains.chain import Chain
+from mcmc_engine.model.default import MethodKind
 from mcmc_engine.store import sink as store
 from tests import scripts
 from tests.long_runs.kinds import METHODS, assert_same, build
+from tests.long_runs.releases import change_the_default, change_the_warmup, unpack_version_1
 
 KILLS = int(os.environ.get("KILLS", 3))
 OPTIONS = {"warmup": 20_000, "thin": 20, "seed": 1, "chains": 2}
@@ -57,6 +61,46 @@ def test_a_run_killed_at_random_moments_equals_an_unbroken_one(name, tmp_path):
     whole = mc.sample(model, METHODS[name], draws=resumed.posterior.sizes["draw"], **OPTIONS)
     assert_same(whole, prefix, counts[-1])
     assert_same(whole, resumed)
+
+
+def resume_under_a_new_default(path, patch):
+    change_the_default(patch, MethodKind.METROPOLIS)
+    change_the_warmup(patch, mc.Metropolis, 10**6)
+    return mc.sample(build(), draws=100, chains=2, store=path, threads=1)
+
+
+def die_in_the_new_warmup(path):
+    """Just after a checkpoint, which is taken when the first chain has come to the first pause of its tuning."""
+    advance, commit = Chain.advance, store.Store.commit
+
+    def advance_to_a_pause(chain, *arguments):
+        tune = chain.step.tune
+        chain.step.tune = lambda step: (tune(step), chain.pause())
+        advance(chain, *arguments)
+
+    def commit_and_die(sink, chain, buffer):
+        commit(sink, chain, buffer)
+        assert 0 < chain.clock.step < chain.clock.warmup
+        sink.finish(sink._attrs)
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    Chain.advance, store.Store.commit = advance_to_a_pause, commit_and_die
+    resume_under_a_new_default(path, pytest.MonkeyPatch())
+
+
+def test_a_kill_while_chains_tune_again_loses_nothing(tmp_path, monkeypatch):
+    unpack_version_1(tmp_path)
+    path = shutil.copytree(tmp_path / "default", tmp_path / "killed")
+    stored = mc.open_trace(tmp_path / "default").posterior["mu"].values
+    whole = resume_under_a_new_default(tmp_path / "default", monkeypatch)
+    process = context.Process(target=die_in_the_new_warmup, args=[path], daemon=True)
+    process.start()
+    process.join(120)
+    assert process.exitcode == -signal.SIGKILL
+    np.testing.assert_array_equal(mc.open_trace(path).posterior["mu"], stored)
+    resumed = resume_under_a_new_default(path, monkeypatch)
+    assert_same(whole, resumed)
+    assert resumed.posterior.attrs["retuned_at"] == [20, 20]
 
 
 def test_readers_and_a_second_writer_leave_a_run_undisturbed_and_sigterm_checkpoints_it(tmp_path):

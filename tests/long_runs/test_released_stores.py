@@ -21,6 +21,13 @@ HERE, DRAWS = Path(__file__).parent, 20
 pytestmark = [pytest.mark.arviz, pytest.mark.filterwarnings("ignore::mcmc_engine.ConvergenceWarning")]
 
 
+def mean_of_sigma(model):
+    sigma, rows = np.linspace(0.05, 15, 3000), np.vander(np.arange(6), 2, increasing=True)
+    covariances, y = 25 * rows @ rows.T + sigma[:, None, None] ** 2 * np.eye(6), model.data["y"]
+    log_densities = -sigma - (np.linalg.slogdet(covariances)[1] + np.linalg.solve(covariances, y) @ y) / 2
+    return np.average(sigma, weights=np.exp(log_densities))
+
+
 @pytest.fixture(scope="module", params=range(1, FORMAT_VERSION + 1))
 def folder(request, tmp_path_factory):
     shutil.unpack_archive(HERE / f"version_{request.param}.zip", path := tmp_path_factory.mktemp("released"))
@@ -40,10 +47,7 @@ def test_a_released_store_opens_whole_and_resumes(folder, name):
     resumed = mc.sample(model, METHODS[name], draws=30_000, chains=2, store=folder / name)
     assert_same(stored, resumed, DRAWS)
     # New draws are judged by their distribution, since another processor may round differently.
-    sigma, rows = np.linspace(0.05, 15, 3000), np.vander(np.arange(6), 2, increasing=True)
-    covariances, y = 25 * rows @ rows.T + sigma[:, None, None] ** 2 * np.eye(6), model.data["y"]
-    scores = -sigma - (np.linalg.slogdet(covariances)[1] + np.linalg.solve(covariances, y) @ y) / 2
-    assert_mean(resumed.posterior["sigma"].values, np.average(sigma, weights=np.exp(scores)))
+    assert_mean(resumed.posterior["sigma"].values, mean_of_sigma(model))
 
 
 if __name__ == "__main__":
