@@ -97,7 +97,8 @@ class Field:
         return struct._values[self.name]
 
     def __set__(self, struct: "Struct", value: Any) -> None:
-        struct._write(8 * self.offset, pack(self.format, *([value] if self.scalar else self.words(value, struct))))
+        words = [value] if self.scalar else self.words(value, struct)
+        struct._write(8 * self.offset, pack(self.format, *words))
         struct._values[self.name] = value
 
     def words(self, value: Any, struct: "Struct") -> list[int]:
@@ -109,7 +110,8 @@ class Field:
             if isinstance(value, self._struct):
                 return [value.address]
         elif all(isinstance(item, self._struct) for item in value):
-            struct._held.append(table := np.array([item.address for item in value], np.int64))
+            table = np.array([item.address for item in value], np.int64)
+            struct._held.append(table)
             return array_words(table)
         raise TypeError(f"{type(struct).__name__}.{self.name} must be {self.numba_type}")
 
@@ -154,7 +156,8 @@ class Struct(_Declared):
             raise TypeError(f"{type(self).__name__} has no field {min(values.keys() - self.layout.keys())}")
         words = []
         for name, field in self.layout.items():
-            if (value := values.get(name, field.default)) is None:
+            value = values.get(name, field.default)
+            if value is None:
                 raise TypeError(f"{type(self).__name__} needs {name}")
             if field.scalar:
                 words.append(value)
@@ -224,7 +227,9 @@ class Routine(Struct):
     def __init__(self, **values: Any) -> None:
         cls = type(self)
         if "code" not in values:
-            values["code"] = cls._code = cls.__dict__.get("_code") or code_address(cls.body, cls._numba_type_)
+            if not cls.__dict__.get("_code"):  # A subclass must not inherit it.
+                cls._code = code_address(cls.body, cls._numba_type_)
+            values["code"] = cls._code
         super().__init__(**values)
 
     def __call__(self) -> Self:

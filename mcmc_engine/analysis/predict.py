@@ -61,7 +61,8 @@ def _has_new_data(groups: Groups, model: Model, taken: Collection[str]) -> bool:
 
 def _with_derived(posterior: Dataset, model: Model, taken: Collection[str], new_data: bool) -> Dataset:
     """The draws, with the derived values that are taken computed afresh."""
-    if not (derived := model.derived):
+    derived = model.derived
+    if not derived:
         return posterior
     names = [str(output.path[0]) for output in derived.outputs]
     wanted = {k: name for k, name in enumerate(names) if name in taken and name not in model.data}

@@ -157,7 +157,8 @@ def _audit(
     places = telling_draws(variables, chains, count)
     while required > 0 or allowance.remains:
         with allowance.spending():
-            if (place := next(places, None)) is None:
+            place = next(places, None)
+            if place is None:
                 return
             found = [np.asarray(result[place]) for result in results] if whole else None
             comparison.check({name: argument(name)[place] for name in names}, found)
@@ -177,7 +178,8 @@ def _replay(
 ) -> list[np.ndarray]:
     chains, draws = posterior.sizes["chain"], posterior.sizes["draw"]
     variables = {k: Variable(function.outputs[k].shape, stored_type(function.outputs[k].dtype)) for k in positions}
-    if not fits_anywhere(size := chains * draws * row_bytes(variables)) and size > free_memory():
+    size = chains * draws * row_bytes(variables)
+    if not fits_anywhere(size) and size > free_memory():
         raise MemoryError(
             f"{function.label} at every draw would take {size / 1e9:,.1f} GB. Thin the trace first, with "
             "`trace.isel(draw=slice(None, None, 100))`, say."

@@ -82,7 +82,8 @@ class Auditor:
         for sighting in sightings:
             self._started |= sighting.kind in (*_STARTS, Kind.IN_WARMUP)
             if sighting.kind is Kind.INIT:
-                if (content := sighting.values.tobytes()) in self._inits:
+                content = sighting.values.tobytes()
+                if content in self._inits:
                     continue
                 self._inits.add(content)
             self._waiting[sighting.kind].append(sighting)
@@ -161,7 +162,8 @@ class Auditor:
                 if not self._allowance.remains:
                     return
                 with self._allowance.spending():
-                    if (found := next(source, None)) is None:
+                    found = next(source, None)
+                    if found is None:
                         del sources[kind]
                     else:
                         self._check(found)

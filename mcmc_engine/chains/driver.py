@@ -231,7 +231,8 @@ class Driver:
             self.warnings.append(f"{count} draws a chain are too few to check for convergence. {remedy}")
         elif reason is not StopReason.ESS:
             findings = examine(self._chains, self._sink, goal, most=_MOST_FINDINGS)
-        if count and (idle := [str(chain.index) for chain in self._chains if not chain.draws]):
+        idle = [str(chain.index) for chain in self._chains if not chain.draws]
+        if count and idle:
             self.warnings.append(f"Chain {', '.join(idle)} had no draws yet, and is left out. Allow more max_time.")
         self.warnings += convergence_warnings(self._chains, findings, goal, reason)
         self.warnings += self._tallies.warnings(falls_short=bool(findings))

@@ -83,7 +83,8 @@ def given_starts(model: Model, init: Init, chains: int) -> list[Start]:
     for chain, start in enumerate(each):
         for name, given in start.items():
             value = model.space.conform(name, given, "init")
-            if (inside := model.space.admitted(name, value)) is None:
+            inside = model.space.admitted(name, value)
+            if inside is None:
                 raise ModelError(
                     f"Chain {chain} cannot start at {show({name: value})}, which is not strictly inside the support of "
                     f"`{name}`, {model.params[name]}."

@@ -64,7 +64,8 @@ def _advance(key: str, index: int, state: np.ndarray, goal: int, seconds: float,
     """None if this worker has not been sent the job."""
     if job is not None:
         _receive(key, job)
-    if (chain := _load(key, index)) is None:
+    chain = _load(key, index)
+    if chain is None:
         return None
     chain.restore(state)
     first = chain.draws

@@ -56,7 +56,8 @@ def recorder(cells: Mapping[K, np.ndarray], tables: Mapping[K, np.ndarray]) -> R
     """Copies each array of cells to a row of its table, which may hold narrower integers."""
     columns, narrow = [], []
     for key, source in cells.items():
-        if (table := tables[key]).itemsize == 8:
+        table = tables[key]
+        if table.itemsize == 8:
             columns.append(column(source, table))
         else:
             ends = {"cells": _flat(source, np.uint8), "table": _flat(table, np.uint8)}

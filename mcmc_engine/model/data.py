@@ -93,7 +93,8 @@ def blame_data(data: Mapping[str, np.ndarray]) -> str:
     """A sentence about the arrays that hold NaN or inf, if any do."""
     faults = []
     for name, array in data.items():
-        if (bad := ~np.isfinite(array)).any():
+        bad = ~np.isfinite(array)
+        if bad.any():
             index = np.argwhere(bad)[0].tolist()
             faults.append(f"data[{name!r}] holds {array[tuple(index)]}" + (f" at {index}" if index else ""))
     return f"{'; '.join(faults)}: drop or fill the missing values. " if faults else ""

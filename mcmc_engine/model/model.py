@@ -124,7 +124,8 @@ class Model(ModelParts):
     @property
     def source(self) -> str | None:
         """The Python source generated for the functions that were traced, or None if none was."""
-        return "\n\n".join(f"# {item.label}\n{source}" for item in self.functions if (source := item.source)) or None
+        sources = {item.label: item.source for item in self.functions}
+        return "\n\n".join(f"# {label}\n{source}" for label, source in sources.items() if source) or None
 
     @property
     def compile_time(self) -> float:
@@ -302,7 +303,8 @@ class Model(ModelParts):
     def _check(self) -> None:
         if any(item.undefined for item in self.functions):
             return  # Until `start_from` has values at which they work.
-        for output in self.derived.outputs if self.derived else ():
+        outputs = self.derived.outputs if self.derived else ()
+        for output in outputs:
             if output.path[0] in self.params:
                 raise ModelError(f"derived returns `{output.path[0]}`, which is already a parameter. Rename it.")
         for name, shape in self.observation_shapes().items():

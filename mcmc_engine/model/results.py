@@ -44,7 +44,8 @@ def named(result: object) -> list[Keys]:
 
 
 def _fits(space: Space, name: str, value: object) -> None:
-    if (shape := _shape(value)) != space.params[name].shape:
+    shape = _shape(value)
+    if shape != space.params[name].shape:
         raise BadResult(f"returned shape {shape} for `{name}`, whose shape is {space.params[name].shape}.")
 
 

@@ -45,7 +45,8 @@ def open_groups(store: StorePath) -> Groups:
     path = Path(store).expanduser().resolve()
     if (path / READY).exists():
         raise StoreError(f"{path} is in the middle of being rebuilt. If its run has died, resume it first.")
-    if not (root := read_root(path)):
+    root = read_root(path)
+    if not root:
         if not path.exists():
             raise FileNotFoundError(f"There is no store at {path}.")
         raise StoreError(f"{path} is not a store that `sample` wrote, or its run has only just begun.")

@@ -97,7 +97,8 @@ class Store:
             self._saved[chain.index] = (chain.draws, snapshot)
 
     def tick(self, attrs: Attributes) -> None:
-        if (start := time.monotonic()) >= self._due:
+        start = time.monotonic()
+        if start >= self._due:
             self.finish(attrs)
             interval = _INTERVAL_IN_CHECKPOINTS * (time.monotonic() - start)
             self._due = time.monotonic() + min(max(interval, _SHORTEST_INTERVAL), _LONGEST_INTERVAL)
