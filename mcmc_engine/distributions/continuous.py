@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from mcmc_engine.compiler.backend.overloads import shared
-from mcmc_engine.distributions.forms import scalar_formula
+from mcmc_engine.distributions.family import family
 from mcmc_engine.distributions.large import (
     has_many_rows,
     is_near,
@@ -73,7 +73,7 @@ def _rate(scale: Any, rate: Any) -> Any:
     return rate
 
 
-@scalar_formula
+@family()
 def normal(x: Any, mu: Any, sigma: Any) -> Any:
     """Normal with mean `mu` and standard deviation `sigma`."""
     z, log_slope = _standardise(x, mu, sigma)
@@ -110,7 +110,7 @@ def _distance(gap: Any) -> Any:
     return where((gap >= 0) & (gap < np.inf), gap, 0.0)
 
 
-@scalar_formula
+@family()
 def truncated_normal(x: Any, mu: Any, sigma: Any, low: Any, high: Any) -> Any:
     """Normal(`mu`, `sigma`) restricted to [`low`, `high`]. Either bound may be infinite."""
     mu, invalid_mu = finite(mu)
@@ -130,7 +130,7 @@ def truncated_normal(x: Any, mu: Any, sigma: Any, low: Any, high: Any) -> Any:
     return -0.5 * (z * z) - tilt + (invalid_mu + invalid_sigma + penalty(empty) - log_mass - LOG_SQRT_2PI) + outside
 
 
-@scalar_formula
+@family()
 def student_t(x: Any, nu: Any, mu: Any, sigma: Any) -> Any:
     """Student's t with `nu` degrees of freedom, location `mu` and scale `sigma`."""
     nu, invalid = guard(where(nu > 1e300, 1e300, nu), nu <= 0, 1.0)
@@ -139,28 +139,28 @@ def student_t(x: Any, nu: Any, mu: Any, sigma: Any) -> Any:
     return -0.5 * (nu + 1) * _log1p_square(x - mu, sigma, np.sqrt(nu)) + (invalid_sigma - np.log(sigma) + constant)
 
 
-@scalar_formula
+@family()
 def cauchy(x: Any, loc: Any, scale: Any) -> Any:
     """Cauchy with median `loc` and half-width `scale`."""
     scale, invalid = positive(scale)
     return (invalid - np.log(scale) - _LOG_PI) - _log1p_square(x - loc, scale, 1.0)
 
 
-@scalar_formula
+@family()
 def laplace(x: Any, loc: Any, scale: Any) -> Any:
     """Laplace (double exponential), with variance `2 * scale**2`."""
     z, log_slope = _standardise(x, loc, scale)
     return (log_slope - np.log(2.0)) - np.abs(z)
 
 
-@scalar_formula
+@family()
 def logistic(x: Any, loc: Any, scale: Any) -> Any:
     """Logistic, with distribution function `expit((x - loc) / scale)`."""
     z, log_slope = _standardise(x, loc, scale)
     return log_slope - np.abs(z) - 2 * softplus(-np.abs(z))
 
 
-@scalar_formula
+@family()
 def lognormal(x: Any, mu: Any, sigma: Any) -> Any:
     """The distribution whose log is normal(`mu`, `sigma`)."""
     x, outside = positive(x)
@@ -168,14 +168,14 @@ def lognormal(x: Any, mu: Any, sigma: Any) -> Any:
     return -0.5 * (z * z) + (outside - np.log(x)) + (log_slope - LOG_SQRT_2PI)
 
 
-@scalar_formula
+@family()
 def uniform(x: Any, low: Any, high: Any) -> Any:
     """Uniform on [`low`, `high`]."""
     width, invalid = positive(where(low >= high, 0.0, high - low))
     return where(np.isnan(x), np.nan, penalty((x < low) | (x > high))) + (invalid - np.log(width))
 
 
-@scalar_formula
+@family()
 def exponential(x: Any, scale: Any = None, rate: Any = None) -> Any:
     """Exponential with mean `scale` (by default 1), or with `rate=` its reciprocal."""
     x, outside = nonnegative(x)
@@ -183,7 +183,7 @@ def exponential(x: Any, scale: Any = None, rate: Any = None) -> Any:
     return outside - inverse * x + (np.log(inverse) + invalid)
 
 
-@scalar_formula
+@family()
 def gamma(x: Any, shape: Any, scale: Any = None, rate: Any = None) -> Any:
     """Gamma with mean `shape * scale`. Give `scale` (by default 1), or `rate=` its reciprocal."""
     x, outside = nonnegative(x)
@@ -196,7 +196,7 @@ def gamma(x: Any, shape: Any, scale: Any = None, rate: Any = None) -> Any:
     return xlogy(power, x) - inverse * x + outside + constant
 
 
-@scalar_formula
+@family()
 def inverse_gamma(x: Any, shape: Any, scale: Any) -> Any:
     """The distribution whose reciprocal is gamma with this `shape`, and `scale` as its rate."""
     x, outside = positive(x)
@@ -213,7 +213,7 @@ def inverse_gamma(x: Any, shape: Any, scale: Any) -> Any:
     return outside - (shape + 1) * np.log(x) - scale / x + (constant + invalid)
 
 
-@scalar_formula
+@family()
 def weibull(x: Any, shape: Any, scale: Any) -> Any:
     """Weibull, with survival function `exp(-(x / scale)**shape)`."""
     x, outside = nonnegative(x)
@@ -229,7 +229,7 @@ def weibull(x: Any, shape: Any, scale: Any) -> Any:
     return xlogy(where(invalid_scale < 0, 0.0, shape - 1), x) - hazard + outside + constant
 
 
-@scalar_formula
+@family()
 def beta(x: Any, a: Any, b: Any) -> Any:
     """Beta with mean `a / (a + b)`."""
     x, outside = probability(x)
@@ -247,7 +247,7 @@ def beta(x: Any, a: Any, b: Any) -> Any:
     return powers + outside + (constant + invalid)
 
 
-@scalar_formula
+@family()
 def von_mises(x: Any, mu: Any, kappa: Any) -> Any:
     """Von Mises with direction `mu` and concentration `kappa`. Periodic in `x`, and normalised over one turn."""
     angle, outside = finite(x - mu)

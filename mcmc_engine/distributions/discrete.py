@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from mcmc_engine.compiler.backend.overloads import shared
-from mcmc_engine.distributions.forms import scalar_formula
+from mcmc_engine.distributions.family import family
 from mcmc_engine.distributions.large import has_many_rows, is_near, log_fall, log_peak, log_split, may_exceed
 from mcmc_engine.distributions.primitives import (
     betaln,
@@ -56,7 +56,7 @@ def _log1p_ratio(a: Any, b: Any) -> Any:
     return where(a > 1e150 * b, np.log(a) - np.log(b), np.log1p(a / b))
 
 
-@scalar_formula
+@family()
 def bernoulli(k: Any, p: Any) -> Any:
     """1 with probability `p`, or else 0."""
     k, outside = count(k, 1.0)
@@ -67,14 +67,14 @@ def bernoulli(k: Any, p: Any) -> Any:
     return np.log(chance) + lost + outside + invalid
 
 
-@scalar_formula
+@family()
 def bernoulli_logit(k: Any, eta: Any) -> Any:
     """1 with log-odds `eta`, or else 0."""
     k, outside = count(k, 1.0)
     return outside - softplus((1 - 2 * k) * eta)
 
 
-@scalar_formula
+@family()
 def binomial(k: Any, n: Any, p: Any) -> Any:
     """The successes in `n` trials, each with probability `p`."""
     successes, failures, ways = _trials(k, n)
@@ -85,7 +85,7 @@ def binomial(k: Any, n: Any, p: Any) -> Any:
     return usual
 
 
-@scalar_formula
+@family()
 def binomial_logit(k: Any, n: Any, eta: Any) -> Any:
     """The successes in `n` trials, each with log-odds `eta`."""
     successes, failures, ways = _trials(k, n)
@@ -98,7 +98,7 @@ def binomial_logit(k: Any, n: Any, eta: Any) -> Any:
     return usual
 
 
-@scalar_formula
+@family()
 def poisson(k: Any, rate: Any) -> Any:
     """Poisson with mean `rate`."""
     k, outside = count(k, _MOST)
@@ -107,7 +107,7 @@ def poisson(k: Any, rate: Any) -> Any:
     return _refined_count(usual, k, rate - k) if may_exceed(k) else usual
 
 
-@scalar_formula
+@family()
 def poisson_log(k: Any, eta: Any) -> Any:
     """Poisson with mean `exp(eta)`."""
     k, outside = count(k, _MOST)
@@ -115,7 +115,7 @@ def poisson_log(k: Any, eta: Any) -> Any:
     return _refined_count(usual, k, np.exp(eta) - k) if may_exceed(k) else usual
 
 
-@scalar_formula
+@family()
 def negative_binomial(k: Any, mu: Any, phi: Any) -> Any:
     """Negative binomial with mean `mu` and variance `mu + mu**2 / phi`."""
     k, outside = count(k, _MOST)

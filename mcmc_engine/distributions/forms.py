@@ -40,11 +40,17 @@ def _as_floats(value: Any) -> Any:
     return lambda value: value
 
 
-def _in_python(formula: F) -> F:
+def as_operand(value: Any) -> Any:
+    """An argument as the graph can hold it. A traced array or a number is kept: it knows its place in the data."""
+    return value if isinstance(value, Traced | np.number) else as_floats(value)
+
+
+def _in_python(formula: F, record: Any) -> F:
     @functools.wraps(formula)
     def function(*arguments: Any, **keywords: Any) -> Any:
         with np.errstate(all="ignore"):
-            return formula(*map(as_floats, arguments), **{name: as_floats(item) for name, item in keywords.items()})
+            value = formula(*map(as_floats, arguments), **{name: as_floats(item) for name, item in keywords.items()})
+        return record(value, arguments, keywords) if record else value
 
     return cast(F, function)
 
@@ -64,16 +70,16 @@ def _in_numba(function: Any, formula: Any, jit: Callable[[Any], Any], call: str)
     overload(function, jit_options=OPTIONS, strict=False)(functools.wraps(formula)(lambda *_, **__: forward()))
 
 
-def scalar_formula(formula: F) -> F:
+def scalar_formula(formula: F, record: Any = None) -> F:
     """Make a formula for single numbers broadcast. It selects with `where`, and branches only on tests in `large`."""
-    function = _in_python(formula)
+    function = _in_python(formula, record)
     # Merged into the loop, so that work on a parameter that all rows share moves out of it.
     _in_numba(function, formula, inline, "elementwise(formula, np.float64, None, {})")
     return function
 
 
-def array_formula(formula: F) -> F:
+def array_formula(formula: F, record: Any = None) -> F:
     """A formula over the last axes of its arguments, built from scalar formulas and `vectors`."""
-    function = _in_python(formula)
+    function = _in_python(formula, record)
     _in_numba(function, formula, user_code, "formula({})")
     return function

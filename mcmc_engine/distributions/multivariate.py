@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from mcmc_engine.compiler.backend.overloads import shared
-from mcmc_engine.distributions.forms import array_formula, scalar_formula
+from mcmc_engine.distributions.family import family
+from mcmc_engine.distributions.forms import scalar_formula
 from mcmc_engine.distributions.large import log_gamma_density, log_peak, may_exceed, unless_spread
 from mcmc_engine.distributions.primitives import (
     count,
@@ -36,7 +37,7 @@ def _category(k: Any, size: Any, chosen: Any, largest: Any, total: Any) -> Any:
     return where(np.abs(largest) == np.inf, -np.inf, (chosen - largest) - np.log(total)) + (outside + 0 * k)
 
 
-@array_formula
+@family(eta=1)
 def categorical_logit(k: Any, eta: Any) -> Any:
     """Category `k`, counted from 0, with probabilities `softmax(eta)` along the last axis."""
     size, largest = eta.shape[-1], max_last(eta)
@@ -70,7 +71,7 @@ def _on_simplex(shares: Any, total: Any, concentration: Any, rate: Any) -> Any:
     return where(np.abs(total - 1) > _TOLERANCE, -np.inf, shares) + constant
 
 
-@array_formula
+@family(1, alpha=1)
 def dirichlet(x: Any, alpha: Any) -> Any:
     """Dirichlet on the simplex along the last axis. A single `alpha` stands for all."""
     concentration = sum_last(_concentration(np.zeros(x.shape[-1]), alpha))
@@ -113,7 +114,7 @@ def _normal_from_factor(x: Any, mean: Any, factor: Any) -> Any:
     return -0.5 * sum_last(z * z) + sum_last(_finite_penalty(residual)) + sum_last(_log_pivot(pivots))
 
 
-@array_formula
+@family(1, mean=1, factor=2)
 def multivariate_normal_cholesky(x: Any, mean: Any, factor: Any) -> Any:
     """Normal with covariance `factor @ factor.T`. Only the lower triangle is read; its diagonal must be positive."""
     return _normal_from_factor(x, mean, factor)
@@ -130,7 +131,7 @@ def _zero_if_failed(entry: Any) -> Any:
     return where(np.isnan(entry), 0.0, entry)
 
 
-@array_formula
+@family(1, mean=1, cov=2)
 def multivariate_normal(x: Any, mean: Any, cov: Any) -> Any:
     """Normal with covariance `cov`, which must be symmetric and positive definite."""
     _require_square(cov, cov.shape[-1])
@@ -151,7 +152,7 @@ def _lkj_row(pivot: Any, length: Any, upper: Any, row: Any, size: Any, eta: Any)
     return power * np.log(pivot) + (constant + invalid) + outside + misshapen
 
 
-@array_formula
+@family(2)
 def lkj_cholesky(factor: Any, eta: Any) -> Any:
     """The lower Cholesky factor of a correlation matrix that is LKJ(`eta`). The density is that of the factor."""
     size = factor.shape[-1]

@@ -10,9 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mcmc_engine.compiler.frontend.array import node_of, wrap
+from mcmc_engine.compiler.frontend.densities import as_density
 from mcmc_engine.compiler.frontend.paths import refuse
 from mcmc_engine.compiler.frontend.registry import FINDERS
+from mcmc_engine.compiler.graph.densities import Density
 from mcmc_engine.distributions import logpdf
+from mcmc_engine.distributions.family import FAMILIES
 
 Rule = Callable[..., Any]
 
@@ -70,36 +73,76 @@ _FAMILIES = {
 }
 
 
+# Our family, and its parameters from SciPy's. A `loc` or `scale` that is not taken must have its default.
+_MEMBERS: dict[str, tuple[str, Rule]] = {
+    "norm": ("normal", lambda loc, scale: {"mu": loc, "sigma": scale}),
+    "t": ("student_t", lambda df, loc, scale: {"nu": df, "mu": loc, "sigma": scale}),
+    "cauchy": ("cauchy", lambda loc, scale: {"loc": loc, "scale": scale}),
+    "laplace": ("laplace", lambda loc, scale: {"loc": loc, "scale": scale}),
+    "logistic": ("logistic", lambda loc, scale: {"loc": loc, "scale": scale}),
+    "lognorm": ("lognormal", lambda s, scale: {"mu": np.log(scale), "sigma": s}),
+    "expon": ("exponential", lambda scale: {"scale": scale}),
+    "gamma": ("gamma", lambda a, scale: {"shape": a, "scale": scale}),
+    "chi2": ("gamma", lambda df, scale: {"shape": df / 2, "scale": 2 * scale}),
+    "invgamma": ("inverse_gamma", lambda a, scale: {"shape": a, "scale": scale}),
+    "weibull_min": ("weibull", lambda c, scale: {"shape": c, "scale": scale}),
+    "uniform": ("uniform", lambda loc, scale: {"low": loc, "high": loc + scale}),
+    "beta": ("beta", lambda a, b: {"a": a, "b": b}),
+    "truncnorm": (
+        "truncated_normal",
+        lambda a, b, loc, scale: {"mu": loc, "sigma": scale, "low": loc + a * scale, "high": loc + b * scale},
+    ),
+    "vonmises": ("von_mises", lambda kappa, loc: {"mu": loc, "kappa": kappa}),
+    "bernoulli": ("bernoulli", lambda p: {"p": p}),
+    "binom": ("binomial", lambda n, p: {"n": n, "p": p}),
+    "poisson": ("poisson", lambda mu: {"rate": mu}),
+    "nbinom": ("negative_binomial", lambda n, p: {"mu": n * (1 - p) / p, "phi": n}),
+}
+_OWN_DENSITIES = {name: Density(f"scipy.stats.{name}", f"scipy.stats.{name}") for name in _FAMILIES}
+
+
+def _recorded(name: str, value: Any, variate: Any, parameters: dict[str, Any]) -> Any:
+    if name in _MEMBERS:
+        family, convert = _MEMBERS[name]
+        taken = inspect.signature(convert).parameters
+        others = [(item, {"loc": 0, "scale": 1}[key]) for key, item in parameters.items() if key not in taken]
+        if all(isinstance(item, np.number) and item == default for item, default in others):
+            return as_density(FAMILIES[family], value, variate, convert(*(parameters[key] for key in taken)))
+    return as_density(_OWN_DENSITIES[name], value, variate, parameters)
+
+
 def _floats(value: Any) -> Any:
     return wrap(node_of(value)).astype(float)
 
 
-def _univariate(family: _Family, signature: inspect.Signature, /, *arguments: Any, **keywords: Any) -> Any:
+def _univariate(scipy_name: str, signature: inspect.Signature, /, *arguments: Any, **keywords: Any) -> Any:
+    family = _FAMILIES[scipy_name]
     given = signature.bind(*arguments, **keywords)
     given.apply_defaults()
     values = {name: _floats(value) for name, value in given.arguments.items()}
+    parameters = dict(list(values.items())[1:])
     scale, loc = [values.pop("scale")] if "scale" in values else [], values.pop("loc")
     x, *shapes = values.values()
     # SciPy gives NaN for invalid parameters, where `logpdf` gives -inf. As a term of its own, this hinders no folding.
     invalid = np.where(_all(family.valid(*shapes), _positive(*scale)), 0.0, np.nan)
-    return family.formula(x - loc, *shapes, *scale) + invalid
+    return _recorded(scipy_name, family.formula(x - loc, *shapes, *scale) + invalid, given.args[0], parameters)
 
 
 def _multivariate_normal(x: Any, mean: Any = None, cov: Any = 1) -> Any:
     """Only the shapes that SciPy does not reinterpret. It reads the lower triangle alone."""
-    x, cov = _floats(x), _floats(cov)
+    variate, x, cov = x, _floats(x), _floats(cov)
     mean = np.zeros(cov.shape[:1]) if mean is None else _floats(mean)
     if mean.ndim != 1 or mean.size < 2 or x.shape[-1:] != mean.shape or cov.shape != 2 * mean.shape:
         refuse("`multivariate_normal` is traced only with a vector for its mean and a matrix for its covariance")
-    found = logpdf.multivariate_normal(x, mean, np.tril(cov) + np.tril(cov, -1).T)
+    found = logpdf.multivariate_normal(variate, mean, np.tril(cov) + np.tril(cov, -1).T)
     return found.reshape([length for length in found.shape if length != 1])
 
 
 def _dirichlet(x: Any, alpha: Any) -> Any:
-    x, alpha = _floats(x), _floats(alpha)
+    variate, x, alpha = x, _floats(x), _floats(alpha)
     if x.ndim != 1 or x.shape != alpha.shape:
         refuse("`dirichlet` is traced only for one whole vector")
-    return logpdf.dirichlet(x, alpha)
+    return logpdf.dirichlet(variate, alpha)
 
 
 class _Density(NamedTuple):
@@ -115,14 +158,14 @@ def _densities() -> dict[Any, _Density]:
         stats.multivariate_normal: _Density("logpdf", _multivariate_normal),
         stats.dirichlet: _Density("logpdf", _dirichlet),
     }
-    for name, family in _FAMILIES.items():
+    for name in _FAMILIES:
         original = getattr(stats, name)
         discrete, plain = isinstance(original, stats.rv_discrete), inspect.Parameter.POSITIONAL_OR_KEYWORD
         names = ["k" if discrete else "x", *(original.shapes or "").replace(",", " ").split()]
         optional = {"loc": 0} if discrete else {"loc": 0, "scale": 1}
         parameters = [inspect.Parameter(name, plain) for name in names]
         parameters += [inspect.Parameter(name, plain, default=value) for name, value in optional.items()]
-        rule = partial(_univariate, family, inspect.Signature(parameters))
+        rule = partial(_univariate, name, inspect.Signature(parameters))
         table[original] = _Density("logpmf" if discrete else "logpdf", rule)
     return table
 
