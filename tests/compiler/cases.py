@@ -15,7 +15,7 @@ from mcmc_engine import logpdf
 from mcmc_engine.compiler.backend.numba_route import checks as numba_checks
 from mcmc_engine.compiler.backend.numba_route import code as numba_route
 from mcmc_engine.compiler.backend.numba_route import guards as numba_guards
-from mcmc_engine.compiler.frontend import array, dispatch, functions, paths, registry, scalars
+from mcmc_engine.compiler.frontend import array, dispatch, functions, keys, paths, registry, scalars
 from mcmc_engine.compiler.frontend.rules import linalg
 from mcmc_engine.compiler.functions import handlers
 from mcmc_engine.compiler.graph import maths
@@ -179,9 +179,9 @@ def check_marked(trace):
 
 def assign_to_the_first_index(monkeypatch):
     def first(key, shape):
-        return equal(take(paths.checked_index(key.node, shape[0]), 0), np.arange(shape[0]))
+        return equal(take(paths.checked_index(key, shape[0]), 0), np.arange(shape[0]))
 
-    monkeypatch.setattr(array, "selected", first)
+    monkeypatch.setattr(keys, "selected", first)
 
 
 def repeated_knot(x):

@@ -134,6 +134,14 @@ CASES = {
     "products": lambda v, m, X, w: [X @ v, w @ X, m @ m, v @ v, np.dot(X, m), v.dot(m), np.outer(v, w), X.T @ (X @ v)],
     "tensors": lambda v, m, X: [np.einsum("ni,ij,nj->n", X, m, X), np.einsum("ii", m), np.tensordot(m, m, ([0], [1]))],
     "groups": lambda w, g, v: [np.bincount(g, w, 4), np.take(v, g), np.repeat(v, [1, 2, 0]), np.polyval(v, w)],
+    "eigh": lambda m, v: [
+        *np.linalg.eigh(m),
+        *np.linalg.eigh(m * v, UPLO="U"),
+        np.linalg.eigh(np.stack([m, m @ m])).eigenvectors,
+        np.linalg.eigvalsh(m.T),
+        linalg.eigh(m, lower=False)[1] ** 2,
+        linalg.eigvalsh(2 * m),
+    ],
     "cholesky": lambda m, v: [np.linalg.cholesky(spd(m) + np.triu(m, 1)), linalg.cholesky(spd(m) + np.tril(m, -1))],
     "solve": lambda m, v: [
         np.linalg.solve(m[::-1], v),

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -46,7 +45,7 @@ class Fallback:
         python = PythonCall(identity=fixed([id(call)], np.int64)).holding(call)
         return CallWithFallback(compiled=compiled, python=python, stream_address=address)
 
-    def _bind(self, arguments: Arguments, outputs: Sequence[np.ndarray]) -> Callable[[], Any]:
+    def _bind(self, arguments: Arguments, outputs: Sequence[np.ndarray]) -> Callable[[], object]:
         return PythonCode(self._request.function, self._request).bind(arguments, outputs)
 
     def _differentiate(self, arguments: Arguments, value: np.ndarray, *gradients: np.ndarray) -> None:

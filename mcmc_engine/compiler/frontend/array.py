@@ -2,59 +2,68 @@
 
 import math
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from mcmc_engine.compiler.frontend import paths
+from mcmc_engine.compiler.frontend import keys, paths
 from mcmc_engine.compiler.frontend.origins import Origin
 from mcmc_engine.compiler.frontend.paths import refuse
 from mcmc_engine.compiler.frontend.storage import Storage
-from mcmc_engine.compiler.graph.assembly import combine, scatter
-from mcmc_engine.compiler.graph.elementwise import cast, equal, where
-from mcmc_engine.compiler.graph.indexing import reshape, take
+from mcmc_engine.compiler.graph.assembly import combine
+from mcmc_engine.compiler.graph.elementwise import cast, where
+from mcmc_engine.compiler.graph.indexing import take
 from mcmc_engine.compiler.graph.kinds import Kind, Shape, kind_of
 from mcmc_engine.compiler.graph.leaves import as_node, core, known, positions
 from mcmc_engine.compiler.graph.node import Node
 
+# What the user's function holds: a traced array, a number, a container of them, or anything else that Python has.
+Value: TypeAlias = Any
+Function = Callable[..., Value]  # A library's.
+Move = Callable[[Value], Value]  # A function of NumPy's that only moves elements, and gives one array or several.
 
-def call(function: Callable[..., object], *arguments: object, **keywords: object) -> Any:
+
+def call(function: Callable[..., object], *arguments: object, **keywords: object) -> Value:
     """What a library's function gives in the trace that is running."""
     return paths.current().recording.call(function, *arguments, **keywords)
 
 
-def apply(primitive: Callable[..., Node], *arguments: object) -> Any:
+def apply(primitive: Callable[..., Node], *arguments: object) -> Value:
     """One operation of the graph, on traced arrays or plain values."""
     paths.spend()
     return wrap(primitive(*map(node_of, arguments)))
 
 
-def _operators(function: Any) -> tuple[Any, Any, Any]:
-    def binary(left: Any, right: Any) -> Any:
+def _operators(function: Function) -> tuple[Function, Function, Function]:
+    def binary(left: Value, right: Value) -> Value:
         if function is np.multiply and (_repeats(left, right) or _repeats(right, left)):
             refuse("a list is repeated a number of times that depends on a parameter")
         if function is np.power and type(right) is int and right == 2 and left.is_array and left.dtype == bool:
             return call(np.square, left)  # As NumPy's operator does, which makes the result int8.
         return call(function, left, right)
 
-    def in_place(self: "Traced", other: Any) -> Any:
+    def in_place(self: "Traced", other: object) -> Value:
         return call(function, self, other, out=self) if self.is_array else binary(self, other)
 
     return binary, (lambda self, other: binary(other, self)), in_place
 
 
-def _repeats(items: Any, count: Any) -> bool:
+def _repeats(items: object, count: Value) -> bool:
     return isinstance(items, list | tuple) and not count.is_array
 
 
-def _method(function: Any) -> Any:
+def _method(function: Value) -> Value:
     return lambda *arguments, **keywords: call(function, *arguments, **keywords)
 
 
-def _packed(arguments: tuple[Any, ...]) -> Any:
-    return arguments[0] if len(arguments) == 1 else arguments or None
+def _packed(arguments: tuple[object, ...]) -> object:
+    """A method takes a tuple or its items, where the function takes only the tuple."""
+    if not arguments:
+        return None
+    return arguments[0] if len(arguments) == 1 else arguments
 
 
 class Traced:
@@ -73,7 +82,8 @@ class Traced:
         self.shape: Shape = (storage.content if index is None else index).shape
         self.ndim, self.size, self.dtype = len(self.shape), math.prod(self.shape), storage.dtype
         self.is_array = is_array or self.ndim > 0
-        self._seen, self._content = 0 if index is None else -1, storage.content
+        self._content = storage.content
+        self._seen = 0 if index is None else None  # The version of the storage that `_content` was read from.
         self._node: Node | None = None
         self.origin: Origin | None = None  # If it was made by moving the elements of data.
         self._is_view = index is not None
@@ -97,7 +107,7 @@ class Traced:
         return self._node
 
     @property
-    def value(self) -> Any:
+    def value(self) -> Value:
         """The values, read-only, if they depend on data alone; or else None."""
         content = self._current()
         value = known(content) if isinstance(content, Node) else content
@@ -131,7 +141,7 @@ class Traced:
     def as_kind(self, kind: Kind) -> Node:
         return paths.checked_cast(self.node, kind)
 
-    def example(self) -> Any:
+    def example(self) -> Value:
         """A value of the same type and shape."""
         ones = np.ones(self.shape, self.dtype)
         return ones if self.is_array else ones[()]
@@ -142,7 +152,7 @@ class Traced:
             self.storage.may_overlap(other.storage)
         self.writeable &= other.writeable
 
-    def rearranged(self, how: Callable[[Any], Any], by_layout: bool = False) -> Any:
+    def rearranged(self, how: Move, by_layout: bool = False) -> Value:
         """Apply a NumPy function that only moves elements. The result is a view if NumPy's would be.
 
         `by_layout` says that this depends on the order of the elements in memory.
@@ -153,7 +163,7 @@ class Traced:
             note_origin(result, origin.moved(how))
         return result
 
-    def _rearranged(self, how: Callable[[Any], Any], by_layout: bool) -> Any:
+    def _rearranged(self, how: Move, by_layout: bool) -> Value:
         content = self.storage.content
         if isinstance(content, np.ndarray) and not content.flags.writeable and not self.storage.is_shared:
             return wrap(how(self.value))  # Data that never change need no record.
@@ -166,7 +176,7 @@ class Traced:
             return result
         return self._picked(index)
 
-    def _picked(self, index: Any) -> Any:
+    def _picked(self, index: Value) -> Value:
         if not isinstance(index, np.ndarray):
             element = self.storage.read(np.asarray(index))
             return wrap(element, self.dtype) if isinstance(element, Node) else element[()]
@@ -177,11 +187,11 @@ class Traced:
         storage = Storage(content, self.dtype, self.storage.by_rows and index.flags.c_contiguous)
         return Traced(storage, writeable=index.flags.writeable, is_array=True)
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: object) -> Value:
         items = key if isinstance(key, tuple) else (key,)
         if not depends(items):
             return self.rearranged(operator.itemgetter(unwrap(key)))
-        result = wrap(take(self.node, _moving_index(self.shape, items)), self.dtype)
+        result = wrap(take(self.node, keys.flat_index(self.shape, [_as_key(item) for item in items])), self.dtype)
         if isinstance(result, Traced) and result.ndim:
             if not any(isinstance(item, list | tuple) or getattr(item, "is_array", False) for item in items):
                 result.may_overlap(self)  # Integers and slices give a view.
@@ -189,7 +199,7 @@ class Traced:
                 result.storage.forget_layout()
         return result
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: object, value: object) -> None:
         paths.spend()
         if not self.writeable or not self.is_array:
             refuse("the function changes an array that outlives the call")
@@ -198,14 +208,15 @@ class Traced:
             if not isinstance(key, Traced) or new.size != 1:
                 refuse("assignment at a place that depends on a parameter cannot be traced")
             new = paths.checked_cast(take(new, 0), kind_of(self.dtype))
-            key, new = ..., where(selected(key, self.shape), new, self.node)
+            new = where(keys.selected(key.as_index(), self.shape), new, self.node)
+            key = ...
         self.storage.write(self._index[unwrap(key)], new)
 
-    def _concrete(self, use: str) -> Any:
+    def _concrete(self, use: str) -> Value:
         value = self.value
         return refuse(f"a value that depends on a parameter is {use}") if value is None else value
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self._concrete("passed to code that cannot be traced"), dtype, copy=copy)
 
     def __float__(self) -> float:
@@ -231,29 +242,31 @@ class Traced:
     def __len__(self) -> int:
         return len(np.broadcast_to(0, self.shape))
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Value]:
         paths.require_short(len(self))
         return (self[k] for k in range(len(self)))
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> Value:
         if name.startswith("_") or not hasattr(np.ndarray, name):
             raise AttributeError(name)
         found = getattr(self._concrete(f"asked for `.{name}`, which cannot be traced"), name)
         return partial(call, getattr(np.ndarray, name), self) if callable(found) else wrap(found)
 
-    def __array_ufunc__(self, function: Any, method: str, *arguments: Any, **keywords: Any) -> Any:
+    def __array_ufunc__(self, function: Function, method: str, *arguments: object, **keywords: object) -> Value:
         return call(function if method == "__call__" else getattr(function, method), *arguments, **keywords)
 
-    def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
+    def __array_function__(
+        self, function: Function, types: Collection[type], arguments: Sequence[object], keywords: Mapping[str, object]
+    ) -> Value:
         return call(function, *arguments, **keywords)
 
-    def astype(self, dtype: Any, copy: bool = True) -> Any:
+    def astype(self, dtype: DTypeLike, copy: bool = True) -> Value:
         if not copy and self.dtype == unwrap(dtype):
             return self
         converted = call(np.array if copy else np.asarray, self, dtype)
         return converted if self.is_array else converted[()]
 
-    def copy(self, order: Any = "C") -> Any:
+    def copy(self, order: str = "C") -> Value:
         if not self.is_array:
             return self
         paths.spend()
@@ -261,30 +274,30 @@ class Traced:
         content = content if isinstance(content, Node) else content.copy()
         return Traced(Storage(content, self.dtype, by_rows=order == "C"), is_array=True)
 
-    def reshape(self, *shape: Any, order: Any = "C") -> Any:
+    def reshape(self, *shape: object, order: str = "C") -> Value:
         return call(np.reshape, self, shape[0] if len(shape) == 1 else shape, order=order)
 
-    def transpose(self, *axes: Any) -> Any:
+    def transpose(self, *axes: object) -> Value:
         return call(np.transpose, self, _packed(axes))
 
-    def flatten(self, order: Any = "C") -> Any:
+    def flatten(self, order: str = "C") -> Value:
         return self.ravel(order).copy()
 
-    def fill(self, value: Any) -> None:
+    def fill(self, value: object) -> None:
         self[...] = value
 
-    def item(self, *index: Any) -> Any:
+    def item(self, *index: object) -> Value:
         return call(np.ndarray.item, call(np.asarray, self), *index)
 
-    def tolist(self) -> Any:
+    def tolist(self) -> Value:
         if self.value is not None:
             return self.value.tolist()
         return [item.tolist() for item in self] if self.ndim else self.item()
 
-    def __divmod__(self, other: Any) -> Any:
+    def __divmod__(self, other: object) -> Value:
         return self // other, self % other
 
-    def __rdivmod__(self, other: Any) -> Any:
+    def __rdivmod__(self, other: object) -> Value:
         return other // self, other % self
 
     T, mT, real = property(transpose), property(lambda self: self.swapaxes(-1, -2)), property(lambda self: self)
@@ -308,55 +321,26 @@ class Traced:
     diagonal, trace, round = map(_method, (np.diagonal, np.trace, np.round))
 
 
-def selected(key: Traced, shape: Shape) -> Node:
-    """Which elements a mask or some indices select, as truth values that broadcast to the shape."""
-    chosen = key.as_index()
-    if chosen.kind == "b":
-        if chosen.shape != shape[: chosen.ndim]:
-            refuse("the mask does not have the shape of the array")
-    elif chosen.size == 1:
-        chosen = equal(take(paths.checked_index(chosen, shape[0]), 0), np.arange(shape[0]))
-    else:
-        chosen = scatter(shape[:1], [(as_node(1), paths.checked_index(chosen, shape[0]))]) > 0
-    return reshape(chosen, chosen.shape + (1,) * (len(shape) - chosen.ndim))
-
-
-def _moving_index(shape: Shape, items: tuple[Any, ...]) -> Node:
-    """The flat index that a key selects, where some of its items depend on parameters."""
-    moving = {
-        k: item.as_index() if isinstance(item, Traced) else node_of(item)
-        for k, item in enumerate(items)
-        if depends(item)
-    }
-    key = [np.zeros(moving[k].shape, int) if k in moving else unwrap(item) for k, item in enumerate(items)]
-    widths = [
-        0 if item is None or item is ... else np.ndim(item) if np.asarray(item).dtype == bool else 1 for item in key
-    ]
-    widths = [len(shape) - sum(widths) if item is ... else width for item, width in zip(key, widths, strict=True)]
-    flat = as_node(positions(shape)[tuple(key)])
-    for k, index in moving.items():
-        axis = sum(widths[:k])
-        # NumPy itself says which element of this index each element of the result uses.
-        along = np.arange(index.size).reshape(-1, *(1,) * (len(shape) - axis - 1))
-        spread = np.broadcast_to(along, (*shape[:axis], index.size, *shape[axis + 1 :]))
-        which = spread[(*key[:k], positions(index.shape), *key[k + 1 :])]
-        flat += take(paths.checked_index(index, shape[axis]), which) * math.prod(shape[axis + 1 :])
-    return flat
+def _as_key(item: object) -> Value:
+    """An item of a key, as a node if it depends on a parameter."""
+    if not depends(item):
+        return unwrap(item)
+    return item.as_index() if isinstance(item, Traced) else node_of(item)
 
 
 class Standin:
     """Takes the place of a library's function or module while a function is traced."""
 
-    original: Any
+    original: Value
 
 
-def like(container: Any, items: Any) -> Any:
+def like(container: object, items: Iterable[object]) -> Value:
     if hasattr(container, "_make"):
         return container._make(items)
     return type(container)(items) if type(container) is tuple or isinstance(container, list) else container
 
 
-def wrap(value: Any, dtype: np.dtype | None = None) -> Any:
+def wrap(value: object, dtype: np.dtype | None = None) -> Value:
     """What a traced function gets for a result. A single known number is a plain one. `dtype` is that of a node."""
     if isinstance(value, tuple | list):
         return like(value, map(wrap, value))
@@ -385,7 +369,7 @@ def origin_of(value: object) -> Origin | None:
     return noted[1] if noted else None
 
 
-def unwrap(value: Any) -> Any:
+def unwrap(value: object) -> Value:
     """What a library gets for an argument that depends on data alone."""
     if isinstance(value, tuple | list):
         return like(value, map(unwrap, value))
@@ -394,19 +378,19 @@ def unwrap(value: Any) -> Any:
     return np.asarray(value) if isinstance(value, Traced) else value
 
 
-def leaves(value: Any) -> list[Any]:
+def leaves(value: object) -> list[Value]:
     """Everything in nested lists and tuples."""
     return [leaf for item in value for leaf in leaves(item)] if isinstance(value, list | tuple) else [value]
 
 
-def depends(value: Any) -> bool:
+def depends(value: object) -> bool:
     """Whether anything in the value depends on a parameter."""
     if isinstance(value, tuple | list):
         return any(map(depends, value))
     return isinstance(value, Traced) and value.varies
 
 
-def node_of(value: Any) -> Node:
+def node_of(value: Value) -> Node:
     """The node for an array, a number or nested lists of them."""
     if isinstance(value, Traced):
         return value.node

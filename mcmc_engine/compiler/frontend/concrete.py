@@ -1,11 +1,10 @@
 """Runs a library's function on data alone. It may change its arguments or return views of them, as in Python."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
-from mcmc_engine.compiler.frontend.array import Traced, like, unwrap, wrap
+from mcmc_engine.compiler.frontend.array import Function, Traced, Value, like, unwrap, wrap
 from mcmc_engine.compiler.frontend.paths import refuse
 
 
@@ -16,7 +15,7 @@ class _Loans:
         self._may_want_columns = may_want_columns
         self._lent: list[tuple[Traced, np.ndarray]] = []
 
-    def lend(self, value: Any) -> Any:
+    def lend(self, value: object) -> Value:
         if isinstance(value, tuple | list):
             return like(value, map(self.lend, value))
         if not isinstance(value, Traced) or not value.writeable:
@@ -29,7 +28,7 @@ class _Loans:
         for array, copy in changed:
             array[...] = copy
 
-    def received(self, result: Any) -> Any:
+    def received(self, result: Value) -> Value:
         if isinstance(result, tuple | list):
             return like(result, map(self.received, result))
         if isinstance(result, np.flatiter | np.nditer) and self._lent:
@@ -46,7 +45,7 @@ class _Loans:
         return wrapped
 
 
-def run(function: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+def run(function: Function, arguments: Sequence[object], keywords: Mapping[str, object]) -> Value:
     if isinstance(function, np.ufunc):  # It neither changes nor returns an argument.
         return wrap(function(*unwrap(arguments), **{name: unwrap(item) for name, item in keywords.items()}))
     loans = _Loans(may_want_columns=function in (np.asfortranarray, np.require) or "order" in keywords)

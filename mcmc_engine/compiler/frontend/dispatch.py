@@ -6,7 +6,7 @@ from typing import Any
 import numpy
 
 from mcmc_engine.compiler.frontend import concrete, paths, promotion, registry
-from mcmc_engine.compiler.frontend.array import Traced, depends, leaves, unwrap, wrap
+from mcmc_engine.compiler.frontend.array import Function, Traced, Value, depends, leaves, unwrap, wrap
 from mcmc_engine.compiler.frontend.paths import refuse
 from mcmc_engine.compiler.frontend.storage import Storage
 from mcmc_engine.compiler.graph.node import Node
@@ -27,7 +27,7 @@ _MAY_GIVE_THEIR_ARGUMENT = {np.diff, np.round, np.linalg.matrix_power}
 _WITH_A_LAYOUT_OF_THEIR_OWN = {np.einsum, np.linspace, np.kron, np.insert}
 
 
-def call(function: Any, *arguments: Any, **keywords: Any) -> Any:
+def call(function: Function, *arguments: Value, **keywords: Value) -> Value:
     paths.spend()
     if isinstance(function, np.ufunc) and len(arguments) > function.nin:
         arguments, keywords["out"] = arguments[: function.nin], arguments[function.nin :]
@@ -53,7 +53,7 @@ def call(function: Any, *arguments: Any, **keywords: Any) -> Any:
     return result
 
 
-def einsum_gives_view(subscripts: Any, operands: Sequence[Any]) -> bool:
+def einsum_gives_view(subscripts: object, operands: Sequence[object]) -> bool:
     """As it does in `np.einsum("ii->i", matrix)[:] += 1`."""
     if not isinstance(subscripts, str) or len(operands) != 1 or not isinstance(operands[0], Traced):
         return False
@@ -61,7 +61,7 @@ def einsum_gives_view(subscripts: Any, operands: Sequence[Any]) -> bool:
     return bool(np.may_share_memory(np.einsum(subscripts, example), example))
 
 
-def _into(out: Any, function: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Traced:
+def _into(out: object, function: Function, arguments: Sequence[object], keywords: Mapping[str, object]) -> Traced:
     (target,) = out if isinstance(out, tuple) else (out,)
     if not isinstance(target, Traced) or "where" in keywords:
         refuse("this use of `out=` cannot be traced")
@@ -72,7 +72,7 @@ def _into(out: Any, function: Any, arguments: Sequence[Any], keywords: Mapping[s
     return target
 
 
-def _moved(function: Any, array: Traced, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+def _moved(function: Function, array: Traced, arguments: Sequence[object], keywords: Mapping[str, object]) -> Value:
     reshapes = function in (np.reshape, np.ravel)
     orders = [item.upper() for item in (*arguments, *keywords.values()) if isinstance(item, str)]
     if reshapes and ("K" in orders or "A" in orders) and not array.storage.by_rows:
@@ -80,7 +80,7 @@ def _moved(function: Any, array: Traced, arguments: Sequence[Any], keywords: Map
     return array.rearranged(lambda index: function(index, *arguments, **keywords), by_layout=reshapes)
 
 
-def _by_rule(function: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+def _by_rule(function: Function, arguments: Sequence[object], keywords: Mapping[str, object]) -> Value:
     name = getattr(function, "__name__", type(function).__name__)
     rule = registry.rule_for(function) or refuse(f"`{name}` of a value that depends on a parameter cannot be traced")
     dtype = None
@@ -104,7 +104,7 @@ def _by_rule(function: Any, arguments: Sequence[Any], keywords: Mapping[str, Any
     return value
 
 
-def _note_layout(function: Any, result: Any, arguments: Sequence[Any]) -> None:
+def _note_layout(function: Function, result: object, arguments: Sequence[object]) -> None:
     """NumPy lays most results out as their arguments are, and SciPy's linear algebra goes by columns."""
     matrices = [item for item in leaves(result) if isinstance(item, Traced) and item.ndim > 1]
     if not matrices or function is np.ascontiguousarray:

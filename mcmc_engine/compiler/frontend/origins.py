@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mcmc_engine.compiler.graph.indexing import rearrange
 from mcmc_engine.compiler.graph.kinds import Shape
@@ -30,7 +30,7 @@ class Origin:
     def elements(self) -> Node:
         return as_node(self._index)
 
-    def moved(self, how: Callable[[np.ndarray], Any]) -> "Origin":
+    def moved(self, how: Callable[[np.ndarray], ArrayLike]) -> "Origin":
         """The origin after a NumPy function that only moves elements."""
 
         def locate() -> np.ndarray | Node:

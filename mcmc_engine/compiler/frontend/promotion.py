@@ -1,12 +1,11 @@
 """NumPy's choice of a result's type. The graph has only float64, int64 and bool, and must not widen the others."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
 from mcmc_engine.compiler.frontend import paths
-from mcmc_engine.compiler.frontend.array import Standin, Traced, depends, leaves, wrap
+from mcmc_engine.compiler.frontend.array import Function, Standin, Traced, Value, depends, leaves, wrap
 from mcmc_engine.compiler.frontend.paths import refuse
 from mcmc_engine.compiler.frontend.scalars import Scalar
 from mcmc_engine.compiler.graph.elementwise import cast
@@ -20,25 +19,25 @@ _WIDE_DTYPES = (DTYPES["f"], DTYPES["i"])
 _SELECTIONS = {np.where, np.take, np.array, np.copy, np.stack, np.concatenate, np.max, np.min, np.negative, np.absolute}
 
 
-def _dtype(value: Any) -> np.dtype | None:
+def _dtype(value: object) -> np.dtype | None:
     return value.dtype if isinstance(value, Traced | np.generic) else None
 
 
-def is_wide(value: Any) -> bool:
+def is_wide(value: object) -> bool:
     """Whether this is one of the usual arguments, on which the graph's own promotion is NumPy's."""
     if type(value) is Traced:
         return value.dtype in _WIDE_DTYPES
     return type(value) in (float, np.float64, np.int64) or (type(value) is int and abs(value) < 2**63)
 
 
-def ufunc_operands(operands: Sequence[Any]) -> Sequence[Any]:
+def ufunc_operands(operands: Sequence[object]) -> Sequence[object]:
     """A Python integer beside floats is converted straight to a float, and so need not fit in 64 bits."""
     if not any(isinstance(operand, Scalar) for operand in operands):
         return operands
     others = [_dtype(operand) for operand in operands if not isinstance(operand, Scalar)]
     beside_floats = any(dtype is not None and dtype == np.float64 for dtype in others)
 
-    def converted(operand: Scalar) -> Any:
+    def converted(operand: Scalar) -> Value:
         number = operand.number
         if beside_floats:
             return wrap(number.as_float)
@@ -49,18 +48,18 @@ def ufunc_operands(operands: Sequence[Any]) -> Sequence[Any]:
     return [converted(operand) if isinstance(operand, Scalar) else operand for operand in operands]
 
 
-def _is_unusual(value: Any) -> bool:
+def _is_unusual(value: object) -> bool:
     if type(value) is int:
         return not -(2**63) <= value < 2**63
     dtype = _dtype(value)
     return dtype is not None and dtype not in DTYPES.values()
 
 
-def _is_truth(value: Any) -> bool:
+def _is_truth(value: object) -> bool:
     return isinstance(value, bool) or (isinstance(value, Traced | np.generic) and value.dtype == bool)
 
 
-def _example(value: Any) -> Any:
+def _example(value: object) -> Value:
     if isinstance(value, list | tuple):
         return list(map(_example, value)) if isinstance(value, list) else tuple(map(_example, value))
     if isinstance(value, Scalar) and _is_truth(value):  # Python's and NumPy's are promoted alike.
@@ -70,7 +69,7 @@ def _example(value: Any) -> Any:
     return value.original if isinstance(value, Standin) else value
 
 
-def result_dtype(function: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> np.dtype | None:
+def result_dtype(function: Function, arguments: Sequence[object], keywords: Mapping[str, object]) -> np.dtype | None:
     """The type of the result, if it is a narrow one. NumPy is asked, by a call on stand-ins, and may raise."""
     values = leaves([*arguments, *keywords.values()])
     if isinstance(function, np.ufunc):
@@ -96,7 +95,7 @@ def result_dtype(function: Any, arguments: Sequence[Any], keywords: Mapping[str,
     return dtype
 
 
-def check_python_operands(function: Any, arguments: Sequence[Any]) -> None:
+def check_python_operands(function: Function, arguments: Sequence[object]) -> None:
     """Python's numbers take the type of a narrow array beside them, even in a comparison, and must fit in it."""
     narrow = [dtype for dtype in map(_dtype, arguments) if dtype is not None and dtype not in DTYPES.values()]
     if not narrow or not (isinstance(function, np.ufunc) or function in (np.where, np.clip)):

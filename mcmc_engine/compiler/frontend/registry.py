@@ -8,11 +8,11 @@ import inspect
 import sys
 from collections.abc import Callable, Mapping
 from functools import cache
-from typing import Any, Protocol
+from typing import Protocol
 
-from mcmc_engine.compiler.frontend.array import node_of, unwrap
+from mcmc_engine.compiler.frontend.array import Value, node_of, unwrap
 
-Rule = Callable[..., Any]
+Rule = Callable[..., Value]
 Rules = Mapping[object, Rule]
 
 

@@ -10,7 +10,7 @@ import numba
 import numpy as np
 
 from mcmc_engine.compiler.frontend import dispatch, paths, registry, scalars
-from mcmc_engine.compiler.frontend.array import Standin, Traced, depends, node_of, unwrap, wrap
+from mcmc_engine.compiler.frontend.array import Function, Standin, Traced, Value, depends, node_of, unwrap, wrap
 from mcmc_engine.compiler.frontend.paths import Untraceable, refuse
 from mcmc_engine.compiler.functions import handlers
 from mcmc_engine.compiler.functions.references import Rebuilder, code_objects, is_library, record_fields
@@ -30,22 +30,22 @@ _BACK_DOORS = {"__dict__", "__setattr__", "__delattr__", "__class__"}
 class Library(Standin):
     """A numerical library's module or function."""
 
-    def __init__(self, original: Any) -> None:
+    def __init__(self, original: Value) -> None:
         self.original = original
 
-    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+    def __call__(self, *arguments: object, **keywords: object) -> Value:
         if getattr(self.original, "__name__", "") == "errstate" and {*keywords.values()} - {"ignore", "warn", None}:
             refuse("an `errstate` that does more than warn cannot be traced")
         result = dispatch.call(self.original, *arguments, **keywords)
         return Library(result) if registry.has_rules_for_methods(result) else result
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> Value:
         if name in _WITH_EFFECTS:
             return Forbidden(name)
         found = np.dtype(self.original) if name == "dtype" else getattr(self.original, name)
         return Library(found) if isinstance(self.original, np.ufunc) and callable(found) else _standin(found)
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: object) -> Value:
         if self.original is np.r_ and isinstance(key, tuple) and depends(key):
             return dispatch.call(np.hstack, key)
         return wrap(self.original[unwrap(key)])
@@ -63,33 +63,33 @@ class Forbidden:
     def __init__(self, name: str) -> None:
         self._name = name
 
-    def _refuse(self, *_: Any, **__: Any) -> Any:
+    def _refuse(self, *_: object, **__: object) -> NoReturn:
         refuse(f"`{self._name}` may have effects or state, so it cannot be traced")
 
     __call__ = __getattr__ = __getitem__ = __setitem__ = __iter__ = __len__ = __bool__ = __contains__ = _refuse
     __enter__ = __exit__ = __eq__ = __hash__ = __next__ = _refuse
 
 
-def _read_only(base: type, methods: str) -> Any:
-    def refusing(*_: Any, **__: Any) -> None:
+def _read_only(base: type, methods: str) -> type:
+    def refusing(*_: object, **__: object) -> None:
         refuse(f"the function changes a {base.__name__} that outlives the call")
 
     return type(base.__name__, (base,), dict.fromkeys([*methods.split(), "__setitem__", "__delitem__"], refusing))
 
 
-_CONTAINERS: dict[type, Any] = {
+_CONTAINERS: dict[type, type] = {
     list: _read_only(list, "append extend insert pop remove clear sort reverse __iadd__ __imul__"),
     dict: _read_only(dict, "update setdefault pop popitem clear __ior__"),
 }
 
 
-def _range(*arguments: Any) -> range:
+def _range(*arguments: int) -> range:
     steps = range(*arguments)
     paths.require_short(len(steps))
     return steps
 
 
-def _standin(value: Any) -> Any:
+def _standin(value: Value) -> Value:
     """What a traced function finds in place of a value from outside it."""
     if type(value) in _CONTAINERS:
         return _CONTAINERS[type(value)](value)
@@ -119,7 +119,7 @@ def _standin(value: Any) -> Any:
     return Forbidden(getattr(value, "__name__", type(value).__name__))
 
 
-def _isinstance(value: Any, kinds: Any) -> bool:
+def _isinstance(value: object, kinds: object) -> bool:
     if isinstance(value, scalars.Scalar) and not any(isinstance(number, unwrap(kinds)) for number in _NUMBERS):
         return False  # With no need to settle which of them it is.
     if isinstance(value, Traced):
@@ -127,17 +127,17 @@ def _isinstance(value: Any, kinds: Any) -> bool:
     return isinstance(value, unwrap(kinds))
 
 
-def _sum(items: Any, *rest: Any, **keywords: Any) -> Any:
+def _sum(items: Value, *rest: object, **keywords: object) -> Value:
     """The sum of a traced array is one operation, with no loop. Unlike NumPy's, it does not widen a narrow type."""
     if isinstance(items, Traced) and items.size and items.dtype in DTYPES.values() and not rest and not keywords:
         return np.sum(items, axis=0)
     return sum(items, *rest, **keywords)
 
 
-def _folding(builtin: Any, function: Any) -> Callable[..., Any]:
+def _folding(builtin: Function, function: Function) -> Function:
     """`any` or `all` of a traced vector as one operation, with no branch."""
 
-    def folded(items: Any) -> Any:
+    def folded(items: Value) -> Value:
         if isinstance(items, Traced) and items.ndim == 1:
             return scalars.in_python(node_of(function(items)))
         return builtin(items)
@@ -145,7 +145,7 @@ def _folding(builtin: Any, function: Any) -> Callable[..., Any]:
     return folded
 
 
-def _import(name: str, *arguments: Any) -> Any:
+def _import(name: str, *arguments: Value) -> Any:
     # NumPy's C code imports through the builtins of whichever frame called it, with an empty list of names.
     module = builtins.__import__(name, *arguments)
     return module if len(arguments) > 2 and isinstance(arguments[2], list) else _standin(module)
@@ -191,5 +191,5 @@ def _checked(function: FunctionType) -> Callable[..., object]:
     return function
 
 
-def sandboxed(function: Any) -> Callable[..., Any]:
+def sandboxed(function: Function) -> Function:
     return Rebuilder(_checked, _standin, _BUILTINS)(function)

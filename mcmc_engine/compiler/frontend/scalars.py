@@ -9,13 +9,14 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from mcmc_engine.compiler.frontend import functions as f
 from mcmc_engine.compiler.frontend import paths
-from mcmc_engine.compiler.frontend.array import Traced, call, depends, node_of, wrap
+from mcmc_engine.compiler.frontend.array import Function, Move, Traced, Value, call, depends, node_of, wrap
 from mcmc_engine.compiler.frontend.paths import EXACT, refuse
 from mcmc_engine.compiler.frontend.storage import Storage
 from mcmc_engine.compiler.graph.elementwise import cast, equal, not_equal, to_float, where
@@ -45,14 +46,14 @@ class Number(NamedTuple):
         return NO if self.bound < EXACT else self.whole & (abs(self.as_float) >= EXACT)
 
 
-def is_scalar(value: Any) -> bool:
+def is_scalar(value: object) -> bool:
     """Whether this is one number, of a type that `Number` can stand for."""
     if isinstance(value, Traced):
         return not value.is_array and value.dtype in DTYPES.values()
     return type(value) in (bool, int, float, np.bool_, np.int64, np.float64)
 
 
-def number_of(value: Any) -> Number:
+def number_of(value: object) -> Number:
     if isinstance(value, Scalar):
         return value.number
     python = NO if isinstance(value, Traced | np.generic) else YES
@@ -64,7 +65,7 @@ def number_of(value: Any) -> Number:
     return Number(cast(node, "f"), python, YES, math.inf if node.value is None else abs(float(node.value)))
 
 
-def value_of(number: Number) -> Any:
+def value_of(number: Number) -> Value:
     """What the traced function gets for a number."""
     if number.python is NO and number.whole is NO:
         return wrap(number.node)
@@ -79,12 +80,12 @@ def value_of(number: Number) -> Any:
     return Scalar(number)
 
 
-def in_python(node: Node) -> Any:
+def in_python(node: Node) -> Value:
     """A single value as the Python number of its kind."""
     return value_of(number_of(wrap(take(node, 0)))._replace(python=YES))
 
 
-def rounded(how: Callable[[Node], Node], value: Any) -> Any:
+def rounded(how: Callable[[Node], Node], value: object) -> Value:
     """Python's integer for a number. There is none for NaN or an infinity."""
     number = number_of(value if is_scalar(value) else wrap(single(value)))
     if number.whole is YES:
@@ -93,7 +94,7 @@ def rounded(how: Callable[[Node], Node], value: Any) -> Any:
     return value_of(Number(_without_negative_zero(how(number.node)), YES, YES))
 
 
-def single(value: Any) -> Node:
+def single(value: object) -> Node:
     """The node of an argument that must be one number. A Python integer stays a float."""
     node = value.number.node if isinstance(value, Scalar) else node_of(value)
     if node.ndim:
@@ -112,7 +113,7 @@ def is_pythons(python: Node) -> bool:
     return bool(python.value) if python.is_constant else paths.decide(python)
 
 
-_COMPARISONS: dict[Any, Callable[[Node, Node], Node]] = {
+_COMPARISONS: dict[object, Callable[[Node, Node], Node]] = {
     np.less: operator.lt,
     np.less_equal: operator.le,
     np.greater: operator.gt,
@@ -122,7 +123,7 @@ _COMPARISONS: dict[Any, Callable[[Node, Node], Node]] = {
 }
 _LOGIC = (np.bitwise_and, np.bitwise_or, np.bitwise_xor)
 # Each operation on floats, and a bound on its result for integers.
-_ARITHMETIC: dict[Any, tuple[Callable[..., Node], Callable[..., float]]] = {
+_ARITHMETIC: dict[object, tuple[Callable[..., Node], Callable[..., float]]] = {
     np.add: (operator.add, operator.add),
     np.subtract: (operator.sub, operator.add),
     np.multiply: (operator.mul, lambda a, b: a * b if a and b else 0.0),
@@ -137,7 +138,7 @@ _ARITHMETIC: dict[Any, tuple[Callable[..., Node], Callable[..., float]]] = {
 }
 
 
-def _arithmetic(function: Any, operands: Sequence[Number], python: Node) -> Number:
+def _arithmetic(function: Function, operands: Sequence[Number], python: Node) -> Number:
     on_floats, bound = _ARITHMETIC[function]
     node = on_floats(*(operand.as_float for operand in operands))
     whole = reduce(operator.and_, (operand.whole for operand in operands))
@@ -162,7 +163,7 @@ def _arithmetic(function: Any, operands: Sequence[Number], python: Node) -> Numb
     return result
 
 
-def operate(function: Any, *values: Any) -> Any:
+def operate(function: Function, *values: object) -> Value:
     """An operator, given as NumPy's function, of which at least one operand is a `Scalar`."""
     if any(isinstance(value, list | tuple) for value in values):
         refuse("an operator between a number and a list cannot be traced")
@@ -190,7 +191,7 @@ def operate(function: Any, *values: Any) -> Any:
     return value_of(_arithmetic(function, operands, python))
 
 
-def extreme(builtin: Any, *arguments: Any) -> Any:
+def extreme(builtin: Function, *arguments: Value) -> Value:
     """Python's `max` and `min`, which keep the earlier item, with its type, unless a later one beats it."""
     items = list(arguments[0] if len(arguments) == 1 else arguments)
     if not depends(items) or not all(map(is_scalar, items)):
@@ -204,7 +205,7 @@ def extreme(builtin: Any, *arguments: Any) -> Any:
     return best
 
 
-def _chosen(test: Node, first: Any, second: Any) -> Any:
+def _chosen(test: Node, first: object, second: object) -> Value:
     a, b = number_of(first), number_of(second)
     if a.python is NO and b.python is NO and a.whole is YES and b.whole is YES:
         return wrap(where(test, node_of(first), node_of(second)))
@@ -212,11 +213,11 @@ def _chosen(test: Node, first: Any, second: Any) -> Any:
     return value_of(Number(where(test, a.node, b.node), python, whole, max(a.bound, b.bound)))
 
 
-def _operator(function: Any) -> Any:
+def _operator(function: Function) -> Value:
     return lambda *operands: operate(function, *operands)
 
 
-def _operators(function: Any) -> tuple[Any, Any, Any]:
+def _operators(function: Function) -> tuple[Function, Function, Function]:
     return _operator(function), lambda self, other: operate(function, other, self), _operator(function)
 
 
@@ -251,13 +252,13 @@ class Scalar(Traced):
     def as_kind(self, kind: Kind) -> Node:
         return cast(self.number.node, kind) if kind != "i" else super().as_kind(kind)
 
-    def astype(self, dtype: Any, copy: bool = True) -> Any:
+    def astype(self, dtype: DTypeLike, copy: bool = True) -> Value:
         return super().astype(dtype)  # Always a copy, which is NumPy's.
 
-    def rearranged(self, how: Callable[[np.ndarray], Any], by_layout: bool = False) -> Any:
+    def rearranged(self, how: Move, by_layout: bool = False) -> Value:
         return Traced(Storage(self.node)).rearranged(how, by_layout)
 
-    def example(self) -> Any:
+    def example(self) -> Value:
         """A value of the same type."""
         whole = self.number.whole
         is_whole = bool(whole.value) if whole.is_constant else paths.decide(whole)

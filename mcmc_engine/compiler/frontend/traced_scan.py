@@ -1,12 +1,11 @@
 """`scan` in a trace: the step is run once, on placeholders."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
 
 import numpy as np
 
 from mcmc_engine.compiler.frontend import paths, scalars
-from mcmc_engine.compiler.frontend.array import Traced, node_of, origin_of, wrap
+from mcmc_engine.compiler.frontend.array import Traced, Value, node_of, origin_of, wrap
 from mcmc_engine.compiler.frontend.origins import Origin
 from mcmc_engine.compiler.graph.assembly import combine, pack, unpack
 from mcmc_engine.compiler.graph.elementwise import cast
@@ -17,24 +16,26 @@ from mcmc_engine.compiler.graph.node import Node
 from mcmc_engine.compiler.passes import recurrence
 from mcmc_engine.compiler.passes.batching import batched
 
+Step = Callable[[Value, Value], tuple[Value, Value]]
 
-def _values(value: Any) -> list[Any]:
+
+def _values(value: object) -> list[Value]:
     if isinstance(value, tuple):
         return [leaf for item in value for leaf in _values(item)]
     return [] if value is None else [value]
 
 
-def _leaves(value: Any) -> list[Node]:
+def _leaves(value: object) -> list[Node]:
     return list(map(node_of, _values(value)))
 
 
-def _shaped_like(model: Any, values: Iterator[Any]) -> Any:
+def _shaped_like(model: object, values: Iterator[Value]) -> Value:
     if isinstance(model, tuple):
         return tuple(_shaped_like(item, values) for item in model)
     return None if model is None else wrap(next(values))
 
 
-def _rows(xs: Any, nodes: Iterable[Node]) -> Any:
+def _rows(xs: object, nodes: Iterable[Node]) -> Value:
     """In Python each row is a view of `xs`, so it cannot be written to here."""
     rows = [wrap(node, getattr(whole, "dtype", None)) for node, whole in zip(nodes, _values(xs), strict=True)]
     for row in rows:
@@ -43,7 +44,7 @@ def _rows(xs: Any, nodes: Iterable[Node]) -> Any:
     return _shaped_like(xs, iter(rows))
 
 
-def _owners(carry: Any) -> list[Node]:
+def _owners(carry: object) -> list[Node]:
     """Whether each part of a carry is one of Python's numbers."""
     return [scalars.number_of(value).python if scalars.is_scalar(value) else scalars.NO for value in _values(carry)]
 
@@ -53,7 +54,7 @@ def _common_owners(*carries: list[Node]) -> list[Node]:
     return [owners.pop() if owners in ({scalars.YES}, {scalars.NO}) else scalars.UNKNOWN for owners in options]
 
 
-def _carried(node: Node, owner: Node) -> Any:
+def _carried(node: Node, owner: Node) -> Value:
     value = wrap(node)
     return value if owner is scalars.NO else scalars.value_of(scalars.number_of(value)._replace(python=owner))
 
@@ -72,7 +73,7 @@ def _origin_of_rows(whole: object, sequences: dict[Node, Node]) -> Origin | None
     return Origin(origin.name, lambda: elements)
 
 
-def _unrolled(step: Callable[[Any, Any], Any], carry: Any, xs: Any, steps: int) -> tuple[Any, Any]:
+def _unrolled(step: Step, carry: object, xs: object, steps: int) -> tuple[Value, Value]:
     paths.require_short(steps)
     ys = []
     for t in range(steps):
@@ -81,7 +82,7 @@ def _unrolled(step: Callable[[Any, Any], Any], carry: Any, xs: Any, steps: int) 
     return carry, _shaped_like(y, (combine(leaves, np.stack) for leaves in zip(*ys, strict=True)))
 
 
-def scan(step: Callable[[Any, Any], Any], init: Any, xs: Any, steps: int) -> tuple[Any, Any]:
+def scan(step: Step, init: object, xs: object, steps: int) -> tuple[Value, Value]:
     if paths.current().outer or steps == 1:
         return _unrolled(step, init, xs, steps)
     carries, first = _leaves(init), _packed([paths.exact_float(leaf) for leaf in _leaves(init)])
@@ -91,7 +92,7 @@ def scan(step: Callable[[Any, Any], Any], init: Any, xs: Any, steps: int) -> tup
     origins = [_origin_of_rows(whole, sequences) for whole in _values(xs)]
     owners = _owners(init)
     changed: list[Traced] = []
-    examples: list[Any] = []
+    examples: list[Value] = []
     returned_owners: list[list[Node]] = []
 
     def run() -> list[Node]:

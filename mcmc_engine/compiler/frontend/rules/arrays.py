@@ -1,13 +1,15 @@
 """Rules for making, converting, joining and reducing arrays."""
 
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy
+from numpy.typing import DTypeLike
 
 from mcmc_engine.compiler.frontend import functions as f
 from mcmc_engine.compiler.frontend import paths, scalars
-from mcmc_engine.compiler.frontend.array import Traced, call, depends, node_of, unwrap, wrap
+from mcmc_engine.compiler.frontend.array import Function, Traced, Value, call, depends, node_of, unwrap, wrap
 from mcmc_engine.compiler.frontend.paths import refuse
 from mcmc_engine.compiler.frontend.registry import RULES, Rule, on_nodes
 from mcmc_engine.compiler.graph.assembly import combine, scatter
@@ -23,7 +25,7 @@ np: Any = numpy  # Untyped, since mypy takes minutes to find a common type for a
 
 
 def _with_dtype(rule: Rule) -> Rule:
-    def converting(a: Any, *rest: Any, dtype: Any = None, **more: Any) -> Node:
+    def converting(a: object, *rest: object, dtype: DTypeLike | None = None, **more: object) -> Node:
         if dtype is None:
             return rule(a, *rest, **more)
         return cast(rule(wrap(_converted(a, dtype)), *rest, **more), kind_of(np.dtype(unwrap(dtype))))
@@ -31,18 +33,18 @@ def _with_dtype(rule: Rule) -> Rule:
     return converting
 
 
-def _joining(function: Any) -> Rule:
-    def rule(arrays: Any, *arguments: Any, **keywords: Any) -> Node:
+def _joining(function: Function) -> Rule:
+    def rule(arrays: Iterable[object], *arguments: object, **keywords: object) -> Node:
         return combine([node_of(item) for item in arrays], lambda codes: function(codes, *arguments, **keywords))
 
     return rule
 
 
-def _filling(function: Any) -> Rule:
+def _filling(function: Function) -> Rule:
     return lambda array, k=0: combine([node_of(array)], lambda codes: function(codes[0], k))
 
 
-def _converted(value: Any, dtype: Any = None, *, copy: bool | None = True) -> Any:
+def _converted(value: object, dtype: DTypeLike | None = None, *, copy: bool | None = True) -> Value:
     dtype = None if dtype is None else np.dtype(unwrap(dtype))
     if not copy and isinstance(value, Traced) and value.is_array and (dtype is None or dtype == value.dtype):
         return value
@@ -57,18 +59,18 @@ def _converted(value: Any, dtype: Any = None, *, copy: bool | None = True) -> An
     return paths.checked_cast(node_of(value), kind_of(dtype))
 
 
-def _contiguous(a: Any, dtype: Any = None) -> Traced:
+def _contiguous(a: object, dtype: DTypeLike | None = None) -> Traced:
     array = call(np.atleast_1d, call(np.asarray, a, dtype))
     return array.rearranged(np.ascontiguousarray, by_layout=True)
 
 
-def _numpy_scalar(dtype: type, value: Any) -> Any:
+def _numpy_scalar(dtype: type, value: object) -> Value:
     """`np.float64` or `np.int64`, which convert an array too."""
     array = call(np.asarray, value, dtype)
     return array if array.ndim else array[()]
 
 
-def _item(a: Traced, *index: Any) -> Any:
+def _item(a: Traced, *index: object) -> Value:
     if not index and a.size != 1:
         raise ValueError("can only convert an array of size 1 to a Python scalar")
     if len(index) == 1 and isinstance(index[0], tuple):
@@ -76,53 +78,53 @@ def _item(a: Traced, *index: Any) -> Any:
     return scalars.in_python(node_of(a[index] if len(index) > 1 else a.reshape(-1)[index or 0]))
 
 
-def _diag(v: Any, k: int = 0) -> Any:
+def _diag(v: object, k: int = 0) -> Value:
     return call(np.diagonal, v, k) if node_of(v).ndim == 2 else _filling(np.diag)(v, k)
 
 
-def _full(shape: Any, fill_value: Any, dtype: Any = None) -> Node:
+def _full(shape: object, fill_value: object, dtype: DTypeLike | None = None) -> Node:
     return broadcast(node_of(wrap(_converted(fill_value, dtype))), np.broadcast_shapes(unwrap(shape)))
 
 
-def _full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Any:
+def _full_like(a: object, fill_value: object, dtype: DTypeLike | None = None, *, shape: object = None) -> Value:
     node = node_of(a)
     if dtype is None:
         dtype = a.dtype if isinstance(a, Traced) else DTYPES[node.kind]
     return call(np.full, node.shape if shape is None else shape, fill_value, dtype)
 
 
-def _take(a: Any, indices: Any, axis: int | None = None) -> Any:
+def _take(a: object, indices: object, axis: int | None = None) -> Value:
     array = wrap(_converted(a, copy=False))
     taken = array.ravel()[indices] if axis is None else array[(slice(None),) * (axis % array.ndim) + (indices,)]
     return taken.copy()
 
 
-def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Node:
+def _clip(a: object, a_min: object = None, a_max: object = None, *, min: object = None, max: object = None) -> Node:
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
     return f.clip(node_of(a), *(None if bound is None else node_of(bound) for bound in (low, high)))
 
 
-def _block(arrays: Any) -> Node:
+def _block(arrays: Sequence[object]) -> Node:
     rows = [call(np.hstack, row) for row in arrays if isinstance(row, list)]
     return node_of(call(np.vstack, rows) if rows else call(np.hstack, arrays))
 
 
-def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Node:
+def _select(condlist: Sequence[object], choicelist: Sequence[object], default: object = 0) -> Node:
     result = node_of(default)
     for test, choice in reversed(list(zip(condlist, choicelist, strict=True))):
         result = where(node_of(test), node_of(choice), result)
     return result
 
 
-def _add_at(a: Traced, indices: Any, b: Any) -> None:
+def _add_at(a: Traced, indices: object, b: object) -> None:
     a[...] = wrap(a.node + scatter(a.shape, [(node_of(b), positions(a.shape)[unwrap(indices)])]))
 
 
-def _fill_diagonal(a: Traced, val: Any) -> None:
+def _fill_diagonal(a: Traced, val: object) -> None:
     a[(np.arange(min(a.shape)),) * a.ndim] = val
 
 
-def _ufunc_outer(function: Any, a: Any, b: Any) -> Any:
+def _ufunc_outer(function: Function, a: object, b: object) -> Value:
     left = node_of(a)
     return call(function, wrap(reshape(left, left.shape + (1,) * node_of(b).ndim)), b)
 

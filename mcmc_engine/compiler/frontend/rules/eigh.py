@@ -5,11 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from mcmc_engine.compiler.frontend.registry import RULES, Rules, on_nodes, once_imported
-from mcmc_engine.compiler.graph.elementwise import masked, where
+from mcmc_engine.compiler.graph.elementwise import where
 from mcmc_engine.compiler.graph.indexing import rearrange, transpose
 from mcmc_engine.compiler.graph.matrices import MatrixFunction, matmul, onto_lower_triangle
 from mcmc_engine.compiler.graph.node import Node
+from mcmc_engine.compiler.graph.reductions import max_along
 from mcmc_kernels.maths.eigen import symmetric_eigen
+
+_TIE = 1e-14  # As a share of the largest eigenvalue.
 
 
 class Eigensystem(NamedTuple):
@@ -34,10 +37,14 @@ def _other_rows(node: Node) -> Node:
 def _shares(result: Node, adjoint: Node, matrix: Node) -> list[Node]:
     """Giles (2008), "Collected matrix derivative results for forward and reverse mode algorithmic differentiation".
 
-    Where two eigenvalues are equal, the share is finite only if their vectors are not used.
+    Eigenvalues that are equal to rounding are taken to stay equal, as they do in `a * I + b * ones`. Their vectors then
+    do not turn towards each other.
     """
     values, vectors = _first_row(result), _other_rows(result)
-    turning = masked(matmul(transpose(vectors), _other_rows(adjoint)), 1 / (values - transpose(values)))
+    gaps, projected = values - transpose(values), matmul(transpose(vectors), _other_rows(adjoint))
+    is_tie = abs(gaps) <= _TIE * max_along(abs(values), [values.ndim - 1])
+    # Only the symmetric part counts. The rest is huge across a small gap, so it is dropped before any product.
+    turning = where(is_tie, 0.0, 0.5 * (projected - transpose(projected)) / gaps)
     inner = where(np.eye(matrix.shape[-1], dtype=bool), _first_row(adjoint), turning)
     return [onto_lower_triangle(matmul(matmul(vectors, inner), transpose(vectors)))]
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial, reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcmc_engine.compiler.frontend.array import Traced, node_of
+from mcmc_engine.compiler.frontend.array import Traced, Value, node_of
 from mcmc_engine.compiler.frontend.dispatch import einsum_gives_view
 from mcmc_engine.compiler.frontend.functions import norm
 from mcmc_engine.compiler.frontend.registry import RULES, Rule, Rules, on_nodes, once_imported
@@ -148,7 +148,7 @@ def matrix_power(a: Node, n: int) -> Node:
     return matmul(half, a) if n % 2 else half
 
 
-def _einsum(subscripts: str, *operands: Any, optimize: object = False) -> Node | Traced:
+def _einsum(subscripts: str, *operands: Value, optimize: object = False) -> Node | Traced:
     if einsum_gives_view(subscripts, operands):
         return operands[0].rearranged(partial(np.einsum, subscripts))
     return einsum(subscripts, list(map(node_of, operands)))
