@@ -184,7 +184,7 @@ class Compiled:
 
     @property
     def source(self) -> str | None:
-        """The Python source that was generated for the function, if it was traced."""
+        """A listing of the loops that were generated for the function, if it was traced."""
         return self._trace.source if self._trace else None
 
     @property
@@ -209,6 +209,15 @@ class Compiled:
     def python_function(self) -> Callable[..., Any]:
         """The function that the code stands for. One that could not be compiled is called as it is, never frozen."""
         return self.frozen if self.compiled or self.demoted else self.function
+
+    @property
+    def traced(self) -> TracedFunction | None:
+        """Its graph, if that is its route. The names there are the function's own: see `outer_name`."""
+        return self._trace
+
+    def outer_name(self, own: str) -> str:
+        """What the examples call an argument of the function, which takes `lambda` as `lambda_`."""
+        return next(name for name, spelt in self._spelling.items() if spelt == own)
 
     @property
     def has_hierarchy(self) -> bool:

@@ -20,6 +20,7 @@ from mcmc_engine.errors import ModelError
 from mcmc_engine.model import results
 from mcmc_engine.model.data import check_names, clean_data, row_labels, stored_type, unknown_name
 from mcmc_engine.model.default import DefaultChoice, choose_default
+from mcmc_engine.model.explanation import explain
 from mcmc_engine.model.gradient_check import check_gradient
 from mcmc_engine.model.jumps import staircases
 from mcmc_engine.model.labels import Labels
@@ -140,6 +141,13 @@ class Model(ModelParts):
         """The gradient of `log_density` in each continuous parameter, on the natural scale."""
         gradients = self.space.views(self._evaluate(values, gradient=True)[1])
         return {name: gradients[name][()] for name in self.space.continuous}
+
+    def explain(self) -> str:
+        """Each variable's family and parents, each function's route, what was folded, and the default method and why.
+
+        The text is for people to read, and its wording may change.
+        """
+        return explain(self, self.default_choice)
 
     def with_data(self, /, **arrays: ArrayLike) -> Self:
         """A new model with some of the data replaced, by arrays of any length. It reuses the compiled code.

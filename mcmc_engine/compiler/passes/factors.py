@@ -1,0 +1,126 @@
+"""Splits a total into factors, each the density of one variable, and a remainder of plain terms.
+
+A density is a factor if its variate is an input or data, or distinct elements of one, and if it enters the total with
+weight one. If only some of its rows do, those rows are the factor. A guard that returns -inf is a plain term.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from mcmc_engine.compiler.graph.assembly import SCATTER, pieces_of
+from mcmc_engine.compiler.graph.densities import Density, is_density, parts_of
+from mcmc_engine.compiler.graph.elementwise import Elementwise, flat, to_float, where
+from mcmc_engine.compiler.graph.indexing import TAKE
+from mcmc_engine.compiler.graph.leaves import BROADCAST, INPUT, as_node, known, placeholder, positions
+from mcmc_engine.compiler.graph.node import Node, ordered
+from mcmc_engine.compiler.graph.rewriting import rewrite
+from mcmc_engine.compiler.graph.uses import Exposure, Use
+from mcmc_engine.compiler.passes.gradient import pull_back, split_guard
+
+# For some variables, the flat index of the element that each element of a node is, or else `_ELSEWHERE`.
+Sources = dict[str, np.ndarray]
+_ELSEWHERE = -1
+
+
+class Factor(NamedTuple):
+    density: Density
+    variable: str
+    is_observed: bool  # Whether the variable is data.
+    node: Node  # The log-density of each row.
+    rows: np.ndarray  # The flat indices of those that are in the factor.
+    elements: np.ndarray  # For each of them, the flat indices of its variate in the variable.
+    parameters: dict[str, Node]  # By the family's names. They broadcast to the rows.
+
+
+class Factorisation(NamedTuple):
+    """The total is the sum of the factors' rows and the remainder."""
+
+    factors: list[Factor]
+    remainder: Node
+
+
+def _weights(total: Node) -> dict[Node, np.ndarray]:
+    """For each density in which the total is linear, the weight of each row. That is a constant gradient."""
+    slots = {node: placeholder(node.shape) for node in ordered([total]) if is_density(node)}
+
+    def rule(node: Node, args: list[Node]) -> Node | None:
+        if guard := split_guard(node):
+            return args[node.args.index(guard[1])]
+        return slots.get(node)
+
+    (unguarded,) = rewrite([total], rule)
+    adjoints = pull_back(unguarded, as_node(1.0), list(slots.values()), Use(Exposure.FINITE))
+    weights = dict(zip(slots, map(known, adjoints), strict=True))
+    return {node: weight for node, weight in weights.items() if weight is not None}
+
+
+def _sources_of(node: Node) -> Sources:
+    """The inputs whose elements this node only moves. It may have other elements too."""
+    if node.primitive is INPUT:
+        return {node.attr: positions(node.shape)}
+    if node.primitive in (BROADCAST, to_float):
+        return {name: np.broadcast_to(index, node.shape) for name, index in _sources_of(node.args[0]).items()}
+    if node.primitive is TAKE and node.args[1].is_constant:
+        return {name: index.take(node.args[1].value) for name, index in _sources_of(node.args[0]).items()}
+    return _sources_of_pieces(node) if node.primitive is SCATTER else {}
+
+
+def _sources_of_pieces(node: Node) -> Sources:
+    """For an array that is put together, such as `np.array([sigma_a, sigma_b])`."""
+    pieces = pieces_of(node.args)
+    if not all(places.is_constant for _, places in pieces):
+        return {}
+    if np.bincount(np.concatenate([places.value.ravel() for _, places in pieces])).max() > 1:  # Some are added up.
+        return {}
+    sources: Sources = defaultdict(lambda: np.full(node.shape, _ELSEWHERE))
+    for values, places in pieces:
+        for name, index in _sources_of(values).items():
+            np.put(sources[name], places.value, np.broadcast_to(index, places.shape))
+    return sources
+
+
+def _sources_of_variate(node: Node) -> Sources:
+    arguments = parts_of(node)
+    if node.attr.data is None:
+        return _sources_of(arguments.variate)
+    index = known(arguments.elements) if arguments.elements else positions(arguments.variate.shape)
+    return {} if index is None else {node.attr.data: index}
+
+
+def _factors_in(node: Node, weights: np.ndarray) -> Iterator[Factor]:
+    density = node.primitive
+    assert isinstance(density, Density)
+    for name, index in _sources_of_variate(node).items():
+        variate_shape = index.shape[index.ndim - density.variate_axes :]
+        if index.size != node.size * math.prod(variate_shape):  # One variate meets several values of a parameter.
+            return
+        by_row = index.reshape(node.size, -1)
+        rows = np.flatnonzero((weights.ravel() == 1) & (by_row != _ELSEWHERE).all(axis=1))
+        elements = by_row[rows].reshape(len(rows), *variate_shape)
+        if elements.size and len(np.unique(elements)) == elements.size:
+            yield Factor(density, name, node.attr.data is not None, node, rows, elements, parts_of(node).parameters)
+
+
+def _remainder(total: Node, factors: list[Factor]) -> Node:
+    """The total with zeros for the factors' rows, where they are added to it. Any other use of them stays."""
+    is_taken = {factor.node: np.zeros(factor.node.shape, bool) for factor in factors}
+    for factor in factors:
+        np.put(is_taken[factor.node], factor.rows, True)
+
+    def rule(node: Node, args: list[Node]) -> Node | None:
+        if node in is_taken:
+            return where(is_taken[node], 0.0, node)
+        is_flat = isinstance(node.primitive, Elementwise) and node.primitive.derivatives is flat
+        return node if node.kind != "f" or is_flat or is_density(node) else None
+
+    return rewrite([total], rule)[0]
+
+
+def factorise(total: Node) -> Factorisation:
+    """`total` is a scalar, in a graph that still holds its densities."""
+    factors = [factor for node, weights in _weights(total).items() for factor in _factors_in(node, weights)]
+    return Factorisation(factors, _remainder(total, factors))
