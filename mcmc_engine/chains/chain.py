@@ -1,10 +1,12 @@
 """One chain: its state, and how to advance it. Threads, stores and workers all go through this."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from functools import cached_property
 
 import numpy as np
 
+from mcmc_engine import blas
 from mcmc_engine.chains.job import Job
 from mcmc_engine.chains.sightings import Kind, Sighting, drain
 from mcmc_engine.chains.starts import find_start
@@ -68,6 +70,7 @@ class Chain:
         self._tables: Tables | None = None
         self._pauses = sorted({*self.step.pauses, job.warmup})
         self._known_proper = set(job.plan.exact)
+        self._calls_lapack = any(item.traced and item.traced.calls_lapack for item in self.state.functions)
 
     @property
     def draws(self) -> int:
@@ -93,6 +96,10 @@ class Chain:
 
     def advance(self, tables: Tables, first: int, goal: int) -> None:
         """Step until there are `goal` draws, or until paused. Row 0 of the tables is for draw number `first`."""
+        with blas.ONE_THREAD if self._calls_lapack else nullcontext():
+            self._advance(tables, first, goal)
+
+    def _advance(self, tables: Tables, first: int, goal: int) -> None:
         loop, last = self._loop, self.steps_for(goal)
         if tables is not self._tables:
             loop.recorder, self._tables = recorder(self._cells, tables), tables

@@ -1,13 +1,11 @@
 """What methods share in warm-up: a search for scales, a history and the covariance fitted to it."""
 
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
+from mcmc_engine import blas
 from mcmc_kernels.history import History
 from mcmc_kernels.samplers.scale_search import ScaleSearch
 from mcmc_kernels.struct import own, zeros
@@ -17,18 +15,11 @@ DENSE_LIMIT = 200  # Dimensions beyond which a covariance costs more to learn an
 
 _SEARCH_SWEEPS = 200
 _HISTORY_VALUES = 2_000_000
-_FITTING = threading.Lock()
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
 
 
 @contextmanager
 def reproducible_algebra() -> Iterator[None]:
-    """Use one BLAS thread, since their number changes the last bits of a product, and so every later draw."""
-    with _FITTING, _blas().limit(limits=1), np.errstate(all="ignore"):
+    with blas.ONE_THREAD, np.errstate(all="ignore"):
         yield
 
 

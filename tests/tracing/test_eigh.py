@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy import stats
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import mcmc_engine as mc
 from tests.exact import assert_mean
@@ -43,3 +44,19 @@ def test_nuts_samples_a_density_that_uses_eigh():
     grid = (np.arange(2000) + 0.5) / 100
     weights = [stats.multivariate_normal.pdf(Y, cov=np.eye(6) + b) * np.exp(-b) for b in grid]
     assert_mean(trace.posterior["b"].values, np.average(grid, weights=weights))
+
+
+@pytest.mark.filterwarnings("ignore::mcmc_engine.ConvergenceWarning")
+def test_a_seed_gives_the_same_bits_whatever_blas_is_set_to():
+    noise = np.random.default_rng(0).normal(size=(300, 300))  # Large enough for BLAS to use its threads.
+
+    def derived(x):
+        return {"vector": np.linalg.eigh(noise + x * np.diag(noise[0])).eigenvectors[-1] ** 2}
+
+    model, found = mc.Model(lambda x: -(x**2), params={"x": mc.Real()}, derived=derived), []
+    for count in (1, 2):
+        with threadpool_limits(count, "blas"):
+            trace = mc.sample(model, mc.Slice(), draws=5, warmup=0, chains=2, seed=1)
+            assert {item["num_threads"] for item in threadpool_info() if item["user_api"] == "blas"} == {count}
+        found.append(trace.posterior["vector"].values)
+    np.testing.assert_array_equal(*found)
