@@ -1,7 +1,7 @@
 """One chain: its state, and how to advance it. Threads, stores and workers all go through this."""
 
 from collections.abc import Mapping
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 
 import numpy as np
@@ -70,7 +70,6 @@ class Chain:
         self._tables: Tables | None = None
         self._pauses = sorted({*self.step.pauses, job.warmup})
         self._known_proper = set(job.plan.exact)
-        self._calls_lapack = any(item.traced and item.traced.calls_lapack for item in self.state.functions)
 
     @property
     def draws(self) -> int:
@@ -86,6 +85,15 @@ class Chain:
         """How many of its draws are from before it last tuned again."""
         return self._loop_state.earlier_draws
 
+    @property
+    def is_compiled(self) -> bool:
+        """Whether none of the functions that it calls runs in Python."""
+        return all(function.compiled for function in self.state.functions)
+
+    def reproducible_blas(self) -> AbstractContextManager[object]:
+        """For whoever advances the chain. A function in Python keeps BLAS's threads, since it gets no others."""
+        return blas.one_thread() if self.is_compiled else nullcontext()
+
     def steps_for(self, draws: int) -> int:
         """The step count at which it will have so many draws."""
         return min(self.job.warmup + (draws - self.earlier_draws) * self.job.thin, 2**62)
@@ -96,10 +104,6 @@ class Chain:
 
     def advance(self, tables: Tables, first: int, goal: int) -> None:
         """Step until there are `goal` draws, or until paused. Row 0 of the tables is for draw number `first`."""
-        with blas.ONE_THREAD if self._calls_lapack else nullcontext():
-            self._advance(tables, first, goal)
-
-    def _advance(self, tables: Tables, first: int, goal: int) -> None:
         loop, last = self._loop, self.steps_for(goal)
         if tables is not self._tables:
             loop.recorder, self._tables = recorder(self._cells, tables), tables

@@ -73,7 +73,8 @@ def _advance(key: str, index: int, state: np.ndarray, goal: int, seconds: float,
     tables, timer = new_tables(chain.variables, goal - first), threading.Timer(seconds, chain.pause)
     timer.start()
     try:
-        chain.advance(tables, first, goal)
+        with chain.reproducible_blas():
+            chain.advance(tables, first, goal)
     except Exception as error:
         vars(error)["sightings"] = chain.sightings
         raise

@@ -63,11 +63,12 @@ class Run:
         threads = self._threads
         if options.executor is not None:
             advance, threads = Remote(options.executor, chains[0]), len(chains)
-        elif options.threads is None and not all(function.compiled for function in chains[0].state.functions):
+        elif options.threads is None and not chains[0].is_compiled:
             threads = 1  # More would only fight over the GIL.
         driver = Driver(chains, sink, self._stopping, advance, auditor, threads, attrs)
         try:
-            driver.run(cap, options.progress)
+            with chains[0].reproducible_blas():
+                driver.run(cap, options.progress)
         except Exception as error:
             if isinstance(sink, Memory) and sink.count() and not isinstance(error, Mismatch):
                 error.trace = sink.trace()  # type: ignore[attr-defined]

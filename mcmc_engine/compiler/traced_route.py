@@ -40,7 +40,6 @@ from mcmc_engine.compiler.graph.node import MissingRule, Node, make, ordered
 from mcmc_engine.compiler.graph.reductions import sum_along, total
 from mcmc_engine.compiler.passes.folding import Fold, fold
 from mcmc_engine.compiler.passes.gradient import gradient
-from mcmc_engine.compiler.passes.recurrence import SCAN
 from mcmc_engine.errors import ModelError
 from mcmc_kernels.calls import GeneratedCall
 from mcmc_kernels.fallback import Undecided
@@ -58,10 +57,6 @@ def _has_large_matrices(node: Node) -> bool:
     if isinstance(node.primitive, MatrixFunction):
         return node.args[0].shape[-1] > _SMALL_MATRIX
     return node.primitive is sum_along and sum(length > _SMALL_MATRIX for length in node.args[0].shape) > 2
-
-
-def _arguments_and_body(node: Node) -> Sequence[Node]:
-    return (*node.args, node.attr.body) if node.primitive is SCAN else node.args
 
 
 class Roots(NamedTuple):
@@ -215,11 +210,6 @@ class TracedFunction:
                 raise obstacle
             self._gradients.setdefault(key, TracedCode(self, key, differentiated=True))
         return self._gradients[key]
-
-    @cached_property
-    def calls_lapack(self) -> bool:
-        primitives = {node.primitive for node in ordered([*self.unfolded, self.drawn], _arguments_and_body)}
-        return any(isinstance(primitive, MatrixFunction) and primitive.calls_lapack for primitive in primitives)
 
     @property
     def seconds(self) -> float:

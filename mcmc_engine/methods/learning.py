@@ -1,5 +1,6 @@
 """What methods share in warm-up: a search for scales, a history and the covariance fitted to it."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -15,11 +16,12 @@ DENSE_LIMIT = 200  # Dimensions beyond which a covariance costs more to learn an
 
 _SEARCH_SWEEPS = 200
 _HISTORY_VALUES = 2_000_000
+_FITTING = threading.Lock()  # Or one chain would lift the limit on BLAS while another still needs it.
 
 
 @contextmanager
 def reproducible_algebra() -> Iterator[None]:
-    with blas.ONE_THREAD, np.errstate(all="ignore"):
+    with _FITTING, blas.one_thread(), np.errstate(all="ignore"):
         yield
 
 

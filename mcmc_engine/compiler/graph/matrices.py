@@ -32,8 +32,6 @@ class MatrixFunction(Opaque):
         Takes the shape of each argument's matrices, and gives that of one result. By default it is that of the last.
     needs_work_space
         Whether the kernel needs room for one matrix.
-    calls_lapack
-        Whether the kernel does, so that its last bits depend on the number of BLAS threads.
     """
 
     name: str
@@ -43,7 +41,6 @@ class MatrixFunction(Opaque):
     _: KW_ONLY
     result_shape: Callable[..., Shape] = lambda *shapes: shapes[-1]
     needs_work_space: bool = False
-    calls_lapack: bool = False
 
     def __post_init__(self) -> None:
         super().__init__(self.name)

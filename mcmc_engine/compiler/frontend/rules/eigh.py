@@ -50,9 +50,7 @@ def _shares(result: Node, adjoint: Node, matrix: Node) -> list[Node]:
 
 
 # It reads the lower triangle, and gives a row of eigenvalues above the matrix of eigenvectors.
-_eigh = MatrixFunction(
-    "eigh", _in_numpy, symmetric_eigen, _shares, result_shape=lambda shape: (shape[0] + 1, shape[1]), calls_lapack=True
-)
+_eigh = MatrixFunction("eigh", _in_numpy, symmetric_eigen, _shares, result_shape=lambda shape: (shape[0] + 1, shape[1]))
 
 
 def eigh(a: Node, UPLO: str = "L") -> Eigensystem:
