@@ -2,34 +2,30 @@
 
 import math
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from mcmc_engine.compiler.spot_checks import Auditable
 from mcmc_engine.direct.pointwise import Pointwise
 from mcmc_engine.direct.proposals import Proposal, Sampler, as_points
+from mcmc_engine.direct.univariate import UnivariateKernel
 from mcmc_engine.distributions.rng import Rng
+from mcmc_engine.distributions.scipy_stats import Univariate, read_frozen
 from mcmc_engine.errors import ModelError
-from mcmc_kernels.direct import families
+from mcmc_kernels.direct.affine import elliptical
 from mcmc_kernels.random.stream import fill_normal
 
-_KERNELS: dict[str, Any] = {
-    "norm": families.normal,
-    "halfnorm": families.half_normal,
-    "lognorm": families.lognormal,
-    "uniform": families.flat,
-    "expon": families.exponential,
-    "laplace": families.laplace,
-    "logistic": families.logistic,
-    "cauchy": families.cauchy,
-    "t": families.student_t,
-    "gamma": families.standard_gamma,
-    "beta": families.beta,
+# These have a family, but no kernel that fills a block. They stay with SciPy, so that a seed keeps its draws.
+_DRAWN_BY_SCIPY = {
+    *("halfcauchy", "chi2", "invgamma", "weibull_min", "truncnorm", "vonmises"),
+    *("bernoulli", "binom", "poisson", "nbinom"),
 }
 
+ScipyObject: TypeAlias = Any  # SciPy's distributions share no class, and a user's own may have the same methods.
 
-def as_proposal(proposal: Any) -> Proposal:
+
+def as_proposal(proposal: Proposal | ScipyObject) -> Proposal:
     if isinstance(proposal, Proposal):
         return proposal
     from scipy import stats
@@ -42,76 +38,77 @@ def as_proposal(proposal: Any) -> Proposal:
             "proposal must be a frozen scipy.stats distribution, such as stats.norm(0, 2), a gaussian_kde, or "
             f"Proposal(draw, log_density); got {type(proposal).__name__}."
         )
-    return Frozen(proposal)
+    return ScipyProposal(proposal)
 
 
-def _univariate(distribution: Any) -> Sampler | None:
-    from scipy import stats
-
-    family: Any = getattr(distribution, "dist", None)
-    name = getattr(family, "name", None)
-    if name not in _KERNELS or type(family) is not type(getattr(stats, name)):
+def _univariate_kernel(distribution: ScipyObject) -> UnivariateKernel | None:
+    frozen = read_frozen(distribution)
+    if not frozen or not isinstance(frozen.form, Univariate) or frozen.form.declared.name in _DRAWN_BY_SCIPY:
         return None
-    names = [*(family.shapes.split(", ") if family.shapes else []), "loc", "scale"]
-    given = {"loc": 0, "scale": 1} | dict(zip(names, distribution.args, strict=False)) | distribution.kwds
-    if any(np.ndim(value) or not np.isfinite(value) for value in given.values()):
+    if any(np.ndim(value) or not np.isfinite(value) for value in frozen.parameters.values()):
         return None
-    *shapes, loc, scale = (float(given[key]) for key in names)
-    if min([*shapes, scale]) <= 0:
-        raise ModelError(f"The proposal's scale and shapes must be positive; got {given}.")
-    if name == "t" and not families.T_RANGE[0] <= shapes[0] <= families.T_RANGE[1]:
+    form, parameters = frozen.form, {name: float(value) for name, value in frozen.parameters.items()}
+    if not form.is_valid(parameters):
+        raise ModelError(
+            f"The proposal's scale must be positive, and its shapes valid for {form.family}; got {parameters}."
+        )
+    if form.declared.can_fill and not form.declared.can_fill(*form.shapes(parameters)):
         return None
-    # The kernel leaves out a constant, which SciPy supplies at a draw that is not in a tail.
-    x, log = np.empty(9), np.empty(9)
-    _KERNELS[name](Rng.seeded(0).stream, x, log, *shapes)
-    constant = float(np.median(family.logpdf(x, *shapes) - log)) - math.log(scale)
-
-    def sample(rng: Rng, count: int) -> tuple[np.ndarray, np.ndarray]:
-        x, log = np.empty(count), np.empty(count)
-        _KERNELS[name](rng.stream, x, log, *shapes)
-        families.place(x, log, loc, scale, constant)
-        return x, log
-
-    return sample
+    return UnivariateKernel(form, parameters)
 
 
-def _elliptical(distribution: Any) -> Sampler | None:
-    match type(distribution).__name__:
-        case "multivariate_normal_frozen":
-            mean, matrix, df = distribution.mean, distribution.cov, math.inf
-        case "multivariate_t_frozen":
-            mean, matrix, df = distribution.loc, distribution.shape, float(distribution.df)
-        case _:
-            return None
+class EllipticalKernel:
+    """A multivariate t, or a normal if `df` is infinite. Its density follows from the length of each standard draw."""
+
+    def __init__(self, distribution: ScipyObject, mean: np.ndarray, matrix: np.ndarray, df: float) -> None:
+        try:
+            self._factor = np.ascontiguousarray(np.linalg.cholesky(matrix), float)
+        except np.linalg.LinAlgError:
+            raise ModelError("The proposal's covariance is singular, so it has no density.") from None
+        self._distribution, self._mean, self._df = distribution, np.array(mean, float), df
+        self._at_mean = float(distribution.logpdf(mean))
+
+    def _sample(self, rng: Rng, count: int) -> tuple[np.ndarray, np.ndarray]:
+        points, values = np.empty((count, len(self._mean))), np.empty(count)
+        fill_normal(rng.stream, points.reshape(-1))
+        elliptical(rng.stream, points, values, self._df, self._mean, self._factor, self._at_mean)
+        return points, values
+
+    def points(self, rng: Rng, count: int) -> np.ndarray:
+        return self._sample(rng, count)[0]
+
+    def densities(self, points: np.ndarray) -> np.ndarray:
+        return np.reshape(self._distribution.logpdf(points), len(points))
+
+    def sampler(self, evaluations: float) -> Sampler:
+        return self._sample
+
+
+def _elliptical_kernel(distribution: ScipyObject) -> EllipticalKernel | None:
+    frozen = read_frozen(distribution)
+    if frozen and frozen.form.name == "multivariate_normal":
+        mean, matrix, df = frozen.parameters["mean"], frozen.parameters["cov"], math.inf
+    elif type(distribution).__name__ == "multivariate_t_frozen":  # It has no family.
+        mean, matrix, df = distribution.loc, distribution.shape, float(distribution.df)
+    else:
+        return None
     if np.size(mean) == 1 or np.ndim(mean) != 1:
         return None
-    try:
-        factor = np.ascontiguousarray(np.linalg.cholesky(matrix), float)
-    except np.linalg.LinAlgError:
-        raise ModelError("The proposal's covariance is singular, so it has no density.") from None
-    mean, peak = np.array(mean, float), float(distribution.logpdf(mean))
-
-    def sample(rng: Rng, count: int) -> tuple[np.ndarray, np.ndarray]:
-        x, log = np.empty((count, len(mean))), np.empty(count)
-        fill_normal(rng.stream, x.reshape(-1))
-        families.elliptical(rng.stream, x, log, df, mean, factor, peak)
-        return x, log
-
-    return sample
+    return EllipticalKernel(distribution, mean, matrix, df)
 
 
 def _generator(rng: Rng) -> np.random.Generator:
     return np.random.default_rng(rng.integers(2**62, size=2))
 
 
-class Frozen(Proposal):
+class ScipyProposal(Proposal):
     """A distribution with SciPy's methods. One whose parameters are arrays draws arrays of independent elements."""
 
     knows_support = True
 
-    def __init__(self, distribution: Any) -> None:
+    def __init__(self, distribution: ScipyObject) -> None:
         self._distribution = distribution
-        self._kernel = _univariate(distribution) or _elliptical(distribution)
+        self._kernel = _univariate_kernel(distribution) or _elliptical_kernel(distribution)
         # A classic univariate distribution wants the shape of its parameters in `size`.
         classic = hasattr(distribution, "rvs") and hasattr(distribution, "support")
         self._elements = np.shape(distribution.support()[0]) if classic else ()
@@ -138,7 +135,7 @@ class Frozen(Proposal):
 
     def points(self, rng: Rng, count: int) -> np.ndarray:
         if self._kernel:
-            return self._kernel(rng, count)[0]
+            return self._kernel.points(rng, count)
         generator, enough = _generator(rng), max(count, 2)  # SciPy squeezes a 1.
         if hasattr(self._distribution, "rvs"):
             size = (enough, *self._elements) if self._elements else enough
@@ -150,7 +147,7 @@ class Frozen(Proposal):
         if not (self._kernel and len(points)):
             return super().densities(points)
         with np.errstate(all="ignore"):  # These families work on arrays, and never raise.
-            return np.reshape(self._distribution.logpdf(points), len(points))
+            return self._kernel.densities(points)
 
     @property
     def functions(self) -> list[Auditable]:
@@ -158,7 +155,7 @@ class Frozen(Proposal):
         return [] if self._kernel else [self._density]
 
     def sampler(self, evaluations: float) -> Sampler:
-        return self._kernel or super().sampler(0)
+        return self._kernel.sampler(evaluations) if self._kernel else super().sampler(0)
 
 
 class KernelDensity(Proposal):
@@ -166,7 +163,7 @@ class KernelDensity(Proposal):
 
     knows_support = True
 
-    def __init__(self, estimate: Any) -> None:
+    def __init__(self, estimate: ScipyObject) -> None:
         self._estimate = estimate
         self._meet()
         self._density = Pointwise(self._logpdf, "The proposal's density", self.examples[-7:], kind="log-density")

@@ -2,21 +2,22 @@
 
 import contextlib
 import math
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from mcmc_engine.compiler.compiled import freeze
 from mcmc_engine.compiler.spot_checks import Auditable
-from mcmc_engine.direct.frozen import as_proposal
-from mcmc_engine.direct.pointwise import Pointwise
+from mcmc_engine.direct.frozen import ScipyObject, as_proposal
+from mcmc_engine.direct.pointwise import PointFunction, Pointwise
 from mcmc_engine.direct.proposals import Proposal, Sampler
 from mcmc_engine.distributions.rng import Rng
 from mcmc_engine.errors import ModelError
 
 _EPSILON = np.finfo(float).eps
-_FIRST_STEP, _SHRINK, _ROUNDS, _GOOD_ENOUGH = 2.0**-10, 16, 12, 1e-10
+_FIRST_STEP = 2.0**-10  # Of a difference, as a share of the scale of the point.
+_SHRINK = 16  # The factor by which a step falls in each round.
+_ROUNDS = 12
+_GOOD_ENOUGH = 1e-10  # The relative error at which a derivative is accepted.
 
 
 class Transformed(Proposal):
@@ -43,10 +44,10 @@ class Transformed(Proposal):
 
     def __init__(
         self,
-        proposal: Any,
-        forward: Callable[[Any], Any],
-        inverse: Callable[[Any], Any],
-        log_jacobian: Callable[[Any], Any] | None = None,
+        proposal: Proposal | ScipyObject,
+        forward: PointFunction,
+        inverse: PointFunction,
+        log_jacobian: PointFunction | None = None,
     ) -> None:
         base = self._base = as_proposal(proposal)
         if base.dtype.kind != "f":
@@ -64,7 +65,7 @@ class Transformed(Proposal):
         self._given: Pointwise | None = None
         self._of_inverse = False
         if log_jacobian is not None:
-            self._adopt(freeze(log_jacobian), base.typical, self.typical)
+            self._adopt_log_jacobian(freeze(log_jacobian), base.typical, self.typical)
 
     @property
     def functions(self) -> list[Auditable]:
@@ -76,18 +77,21 @@ class Transformed(Proposal):
     def _check_inverse(self, x: np.ndarray, y: np.ndarray) -> None:
         if self._inverse.shape != self._base.shape:
             raise ModelError(f"inverse must return a point of shape {self._base.shape}; got {self._inverse.shape}.")
-        back, room = self._inverse(y, lenient=True), 1e-6 * self._base.spread + 1e-9 * np.abs(x)
-        wrong = ~self._rows(np.abs(back - x) <= room).all(axis=1)
+        back = self._inverse(y, lenient=True)
+        tolerance = 1e-6 * self._base.spread + 1e-9 * np.abs(x)
+        wrong = ~self._rows(np.abs(back - x) <= tolerance).all(axis=1)
         # Where `forward` is flat to rounding, as the logistic function is far out, no inverse could do better.
-        flat = self._rows(np.abs(self._forward(x + room, lenient=True) - y) <= 16 * _EPSILON * np.abs(y)).any(axis=1)
-        if (wrong & ~flat).any() or wrong.mean() > 0.5:
-            first = np.argmax(wrong.astype(int) + (wrong & ~flat))
+        change = np.abs(self._forward(x + tolerance, lenient=True) - y)
+        flat = self._rows(change <= 16 * _EPSILON * np.abs(y)).any(axis=1)
+        unexplained = wrong & ~flat
+        if unexplained.any() or wrong.mean() > 0.5:
+            first = np.argmax(unexplained if unexplained.any() else wrong)
             raise ModelError(
                 f"inverse(forward(x)) is {back[first]} at x = {x[first]}. forward must be one-to-one where the "
                 "proposal draws, and inverse must undo it."
             )
 
-    def _adopt(self, log_jacobian: Callable[[Any], Any], x: np.ndarray, y: np.ndarray) -> None:
+    def _adopt_log_jacobian(self, log_jacobian: PointFunction, x: np.ndarray, y: np.ndarray) -> None:
         worked_out = self._by_differences(x)
         for of_inverse, side in ((False, self._base), (True, self)):
             # The function need not be defined on the side that it was not written for.
@@ -110,22 +114,25 @@ class Transformed(Proposal):
         steps = _FIRST_STEP * np.maximum(base.spread.ravel(), np.abs(rows - base.centre.ravel()))
         with np.errstate(all="ignore"):
             columns = [self._derivative(rows, axis, steps[:, axis]) for axis in range(self._size)]
-            return np.log(np.abs(columns[0][:, 0])) if self._size == 1 else np.linalg.slogdet(np.stack(columns, 1))[1]
+            if self._size == 1:
+                return np.log(np.abs(columns[0][:, 0]))
+            return np.linalg.slogdet(np.stack(columns, 1)).logabsdet
 
     def _derivative(self, rows: np.ndarray, axis: int, steps: np.ndarray) -> np.ndarray:
         """Extrapolated central differences. Each point's step shrinks for as long as its error estimate does."""
-        best, errors, left = np.full(rows.shape, np.nan), np.full(len(rows), np.inf), np.arange(len(rows))
+        best, errors = np.full(rows.shape, np.nan), np.full(len(rows), np.inf)
+        pending = np.arange(len(rows))
         for _ in range(_ROUNDS):
             wide, _ = self._difference(rows, axis, steps)
             narrow, rounding = self._difference(rows, axis, steps / 2)
             truncation = (np.abs(wide - narrow).max(axis=1) / np.abs(narrow).max(axis=1)) ** 2
-            better = truncation + rounding < errors[left]
-            best[left[better]] = (narrow + (narrow - wide) / 3)[better]
-            errors[left[better]] = (truncation + rounding)[better]
+            better = truncation + rounding < errors[pending]
+            best[pending[better]] = (narrow + (narrow - wide) / 3)[better]
+            errors[pending[better]] = (truncation + rounding)[better]
             again = ~(truncation <= np.maximum(rounding, _GOOD_ENOUGH)) & np.isfinite(steps)
             if not again.any():
                 break
-            left, rows, steps = left[again], rows[again], steps[again] / _SHRINK
+            pending, rows, steps = pending[again], rows[again], steps[again] / _SHRINK
             # Zero is where most maps are singular, so a step that reaches past it drops at once to fit.
             reach = np.abs(rows[:, axis])
             steps = np.where((steps > reach) & (reach > 0), _FIRST_STEP * reach, steps)

@@ -1,5 +1,5 @@
-"""One record for each family of distributions, and the `logpdf` and `rng` that come from them."""
+"""One record for each family of distributions, and the `logpdf`, `rng` and SciPy rules that come from them."""
 
-from mcmc_engine.distributions import scipy_stats
+from mcmc_engine.distributions import scipy_rules
 
-__all__ = ["scipy_stats"]  # Importing it registers its rules with the compiler.
+__all__ = ["scipy_rules"]  # Importing it registers them with the compiler.

@@ -1,34 +1,153 @@
-"""The record of a family of distributions."""
+"""The record of a family of distributions. Those in `families/` give `logpdf`, `rng` and the rules for SciPy."""
 
+import functools
 import inspect
-from collections.abc import Callable, Mapping
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from mcmc_engine.compiler.frontend.array import Traced
 from mcmc_engine.compiler.frontend.densities import as_density
+from mcmc_engine.compiler.functions.generator import Generator
 from mcmc_engine.compiler.graph.densities import Density
-from mcmc_engine.distributions.forms import array_formula, as_operand, scalar_formula
+from mcmc_engine.compiler.graph.kinds import Shape
+from mcmc_engine.distributions.forms import as_floats, as_operand, in_python, register_in_numba
+from mcmc_engine.distributions.support import Support
+from mcmc_engine.distributions.values import Draws, Formula, Numbers, Parameters
 
-FAMILIES: dict[str, "Family"] = {}
+FAMILIES: dict[str, "Family"] = {}  # Those that `logpdf` and `rng` offer, by name.
+SCIPY_NAMES: dict[str, tuple["Family", "ScipyName | ScipyRule"]] = {}  # By the name in `scipy.stats`.
 
-
-class Family(Density):
-    """A family of distributions, which is also the primitive that a call of its log-density records."""
-
-    def __init__(self, formula: Callable[..., Any], variate_axes: int, parameter_axes: Mapping[str, int]) -> None:
-        super().__init__(f"logpdf.{formula.__name__}", formula.__name__, variate_axes, parameter_axes)
-        self._names = tuple(inspect.signature(formula).parameters)
-        form = array_formula if variate_axes or parameter_axes else scalar_formula
-        self.logpdf = form(formula, self._recorded)
-        FAMILIES[self.family] = self
-
-    def _recorded(self, value: Any, arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> Any:
-        if not isinstance(value, Traced):
-            return value
-        given = dict(zip(self._names, arguments, strict=False)) | dict(keywords)
-        parameters = {name: as_operand(given[name]) for name in self._names[1:] if name in given}
-        return as_density(self, value, as_operand(given[self._names[0]]), parameters)
+_PUBLIC_MODULE = "mcmc_engine.distributions.logpdf"
 
 
-def family(variate_axes: int = 0, **parameter_axes: int) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    return lambda formula: Family(formula, variate_axes, parameter_axes).logpdf
+class ScipyName(NamedTuple):
+    """A distribution of one number in `scipy.stats` that is a family of ours, perhaps shifted and scaled.
+
+    Parameters
+    ----------
+    name
+        Its name there.
+    convert
+        Takes SciPy's shapes by SciPy's names, and `loc` and `scale` if the family has them. Returns our parameters.
+    valid
+        Of the shapes: where SciPy accepts them. By default they must be positive.
+    standardises
+        Whether the formula gets `(x - loc) / scale`, as it must to agree with SciPy on which side of a bound `x` lies.
+        It always does if `convert` takes no scale.
+    fill
+        A kernel `fill(stream, out, *shapes)` that draws a block with `loc` 0 and `scale` 1, for the proposals of
+        `direct`. Without one they use the family's draw, which is slower.
+    can_fill
+        Of the shapes: whether `fill` is accurate for them. Where it is not, SciPy draws.
+    """
+
+    name: str
+    convert: Callable[..., Parameters]
+    valid: Formula | None = None
+    standardises: bool = False
+    fill: Callable[..., None] | None = None
+    can_fill: Callable[..., bool] | None = None
+
+
+class ScipyRule(NamedTuple):
+    """A distribution of vectors or matrices in `scipy.stats`. These have no common form, so each has its own rule."""
+
+    name: str
+    logpdf: Formula  # Takes what SciPy's method does, in a trace.
+    frozen_attributes: tuple[str, ...]  # Those of a frozen one that are the method's arguments.
+
+
+class Distribution(Density, ABC):
+    """The primitive of a factor, with what is known of its variate. Parameters go by the names that the factor has."""
+
+    support: Support
+
+    @abstractmethod
+    def variate_bounds(self, parameters: Parameters) -> tuple[Numbers, Numbers]:
+        """The least and the greatest value of an element."""
+
+    @abstractmethod
+    def draw_variate(self, rng: Generator, shape: Shape, parameters: Parameters) -> Draws:
+        """An array of this shape, in Python or in a trace. Vectors and matrices must all have the same parameters."""
+
+
+class Family(Distribution):
+    """A family of distributions. Making one registers it.
+
+    Parameters
+    ----------
+    formula
+        The log-density, of the variate and then the parameters. The family takes its name and docstring. With no axes
+        it is written for single numbers, and is made to broadcast. With axes it works on the last axes of arrays.
+    draw
+        A method for `rng`, which takes the formula's parameters by the same names, and `size`. If those do not say how
+        long a variate is, it takes `dimension` too. It reaches a kernel through `rng_calls`.
+    support
+        Where a variate lies.
+    variate_axes, parameter_axes
+        How many axes one variate takes up, and one value of each parameter that is not a single number.
+    scipy
+        The distributions of `scipy.stats` that it stands for.
+    is_public
+        False leaves it out of `logpdf` and `rng`, so that it serves SciPy's names alone.
+    """
+
+    def __init__(
+        self,
+        formula: Formula,
+        draw: Callable[..., Draws],
+        support: Support,
+        *,
+        variate_axes: int = 0,
+        parameter_axes: Mapping[str, int] | None = None,
+        scipy: Sequence[ScipyName | ScipyRule] = (),
+        is_public: bool = True,
+    ) -> None:
+        name = formula.__name__
+        self._signature = inspect.signature(formula)
+        self.variate_name, *self.parameter_names = self._signature.parameters
+        self._draw_keywords = inspect.signature(draw).parameters.keys()
+        if missing := [item for item in (*self.parameter_names, "size") if item not in self._draw_keywords]:
+            raise TypeError(f"the draw of the family `{name}` must take an argument `{missing[0]}`")
+        super().__init__(f"logpdf.{name}", name, variate_axes, parameter_axes)
+        self.draw, self.support, self.is_public = draw, support, is_public
+        self.formula = in_python(formula)  # It takes arrays, like `logpdf`, but records no factor.
+        self.logpdf = self._public_function()
+        register_in_numba(self.logpdf, formula, broadcasts=not (variate_axes or parameter_axes))
+        if is_public:
+            FAMILIES[name] = self
+        SCIPY_NAMES.update({item.name: (self, item) for item in scipy})
+
+    def _public_function(self) -> Callable[..., Any]:
+        @functools.wraps(self.formula)
+        def logpdf(*arguments: object, **keywords: object) -> Numbers:
+            value = self.formula(*arguments, **keywords)
+            if not isinstance(value, Traced):
+                return value
+            given = self._signature.bind(*arguments, **keywords).arguments
+            parameters = {name: as_operand(item) for name, item in given.items()}
+            variate = parameters.pop(self.variate_name)
+            return as_density(self, value, variate, parameters)
+
+        logpdf.__module__ = _PUBLIC_MODULE  # Where pickle looks for it.
+        # It takes lists and columns too, so the formula's annotations would mislead.
+        plain = [item.replace(annotation=item.empty) for item in self._signature.parameters.values()]
+        vars(logpdf)["__signature__"] = inspect.Signature(plain)
+        return logpdf
+
+    def variate_bounds(self, parameters: Parameters) -> tuple[Numbers, Numbers]:
+        return self.support.bounds(parameters)
+
+    def draw_variate(self, rng: Generator, shape: Shape, parameters: Parameters) -> Draws:
+        if not self.variate_axes:
+            return self.draw(rng, size=shape or None, **parameters)
+        dimension, keywords = shape[-1], dict(parameters)
+        for name, axes in self.parameter_axes.items():
+            if axes == 1:  # A single number stands for all, as it does in the formula.
+                keywords[name] = as_floats(parameters[name]) + np.zeros(dimension)
+        if "dimension" in self._draw_keywords:
+            keywords["dimension"] = dimension
+        return self.draw(rng, size=shape[: -self.variate_axes] or None, **keywords)

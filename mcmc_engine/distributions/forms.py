@@ -9,16 +9,18 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 
-from mcmc_engine.compiler.backend.broadcast import elementwise
+from mcmc_engine.compiler.backend.broadcast import define, elementwise
 from mcmc_engine.compiler.backend.overloads import OPTIONS
-from mcmc_engine.compiler.frontend.array import Traced
+from mcmc_engine.compiler.frontend.array import Traced, node_of, wrap
+from mcmc_engine.distributions.values import Array, Formula, Numbers
 from mcmc_kernels.jit import inline, user_code
+from mcmc_kernels.native.codegen import Type
 
-F = TypeVar("F", bound=Callable[..., Any])
+F = TypeVar("F", bound=Formula)
 
 
-def as_floats(value: Any) -> Any:
-    """A list, a column or an array of any real type as float64."""
+def as_floats(value: object) -> Any:
+    """A list, a column or an array of any real type as float64. None stays None, and a traced array stays traced."""
     if isinstance(value, Traced):
         return value.astype(float, copy=False)
     nested = (Traced, list, tuple, np.ma.MaskedArray)  # NumPy would drop the mask of an array inside a list.
@@ -30,56 +32,58 @@ def as_floats(value: Any) -> Any:
 
 
 @overload(as_floats, jit_options=OPTIONS, strict=False)
-def _as_floats(value: Any) -> Any:
+def _as_floats(value: Type) -> Callable[..., object]:
     if isinstance(value, types.Number | types.Boolean):
         return lambda value: np.float64(value)
-    if isinstance(value, types.Array):
-        return (lambda value: value) if value.dtype == types.float64 else (lambda value: value.astype(np.float64))
+    if isinstance(value, types.Array) and value.dtype != types.float64:
+        return lambda value: value.astype(np.float64)
     if isinstance(value, types.List | types.BaseTuple):
         return lambda value: np.array(value, np.float64)
     return lambda value: value
 
 
-def as_operand(value: Any) -> Any:
+def traced_floats(value: object) -> Array:
+    """In a trace, an argument of one of SciPy's methods as floats. SciPy ignores a mask, so a masked array refuses."""
+    return wrap(node_of(value)).astype(float)
+
+
+def as_operand(value: object) -> object:
     """An argument as the graph can hold it. A traced array or a number is kept: it knows its place in the data."""
     return value if isinstance(value, Traced | np.number) else as_floats(value)
 
 
-def _in_python(formula: F, record: Any) -> F:
+def in_python(formula: F) -> F:
+    """The formula for NumPy and for a trace, on arguments of any real type, with no warnings."""
+
     @functools.wraps(formula)
-    def function(*arguments: Any, **keywords: Any) -> Any:
+    def function(*arguments: object, **keywords: object) -> Numbers:
         with np.errstate(all="ignore"):
-            value = formula(*map(as_floats, arguments), **{name: as_floats(item) for name, item in keywords.items()})
-        return record(value, arguments, keywords) if record else value
+            return formula(*map(as_floats, arguments), **{name: as_floats(item) for name, item in keywords.items()})
 
     return cast(F, function)
 
 
-def _in_numba(function: Any, formula: Any, jit: Callable[[Any], Any], call: str) -> None:
-    """Numba wants the very signature of the function, keywords included, so the forwarding call is generated."""
+def register_in_numba(function: Formula, formula: Formula, *, broadcasts: bool) -> None:
+    """Have Numba run `formula` for each call of `function`: on each element if it `broadcasts`, or else once."""
 
     @functools.cache
-    def forward() -> Any:
+    def forwarding() -> Callable[..., object]:
+        """Numba wants the very signature of the function, keywords included, so this is generated."""
         names = list(inspect.signature(formula).parameters)
-        namespace = {"formula": jit(formula), "elementwise": elementwise, "as_floats": as_floats, "np": np}
-        body = call.format(", ".join(f"as_floats({name})" for name in names))
-        made = eval(compile(f"lambda {', '.join(names)}: {body}", "<engine>", "eval"), namespace)
+        arguments = ", ".join(f"as_floats({name})" for name in names)
+        if broadcasts:  # Merged into the loop, so that work on a parameter that all rows share moves out of it.
+            compiled, line = inline(formula), f"return elementwise(formula, np.float64, None, {arguments})"
+        else:
+            compiled, line = user_code(formula), f"return formula({arguments})"
+        made = define(", ".join(names), [line], formula=compiled, elementwise=elementwise, as_floats=as_floats)
         made.__defaults__ = formula.__defaults__
         return made
 
-    overload(function, jit_options=OPTIONS, strict=False)(functools.wraps(formula)(lambda *_, **__: forward()))
+    overload(function, jit_options=OPTIONS, strict=False)(functools.wraps(formula)(lambda *_, **__: forwarding()))
 
 
-def scalar_formula(formula: F, record: Any = None) -> F:
-    """Make a formula for single numbers broadcast. It selects with `where`, and branches only on tests in `large`."""
-    function = _in_python(formula, record)
-    # Merged into the loop, so that work on a parameter that all rows share moves out of it.
-    _in_numba(function, formula, inline, "elementwise(formula, np.float64, None, {})")
-    return function
-
-
-def array_formula(formula: F, record: Any = None) -> F:
-    """A formula over the last axes of its arguments, built from scalar formulas and `vectors`."""
-    function = _in_python(formula, record)
-    _in_numba(function, formula, user_code, "formula({})")
-    return function
+def scalar_formula(formula: Formula) -> Callable[..., Array]:
+    """Make a formula for single numbers broadcast, as a part of a formula for vectors."""
+    function = in_python(formula)
+    register_in_numba(function, formula, broadcasts=True)
+    return cast(Callable[..., Array], function)

@@ -3,64 +3,16 @@
 Each is elementwise and broadcasts. It is -inf outside its support or for invalid parameters, and NaN for NaN input.
 """
 
-from mcmc_engine.distributions.continuous import (
-    beta,
-    cauchy,
-    exponential,
-    gamma,
-    inverse_gamma,
-    laplace,
-    logistic,
-    lognormal,
-    normal,
-    student_t,
-    truncated_normal,
-    uniform,
-    von_mises,
-    weibull,
-)
-from mcmc_engine.distributions.discrete import (
-    bernoulli,
-    bernoulli_logit,
-    binomial,
-    binomial_logit,
-    negative_binomial,
-    poisson,
-    poisson_log,
-)
-from mcmc_engine.distributions.multivariate import (
-    categorical_logit,
-    dirichlet,
-    lkj_cholesky,
-    multivariate_normal,
-    multivariate_normal_cholesky,
-)
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "bernoulli",
-    "bernoulli_logit",
-    "beta",
-    "binomial",
-    "binomial_logit",
-    "categorical_logit",
-    "cauchy",
-    "dirichlet",
-    "exponential",
-    "gamma",
-    "inverse_gamma",
-    "laplace",
-    "lkj_cholesky",
-    "logistic",
-    "lognormal",
-    "multivariate_normal",
-    "multivariate_normal_cholesky",
-    "negative_binomial",
-    "normal",
-    "poisson",
-    "poisson_log",
-    "student_t",
-    "truncated_normal",
-    "uniform",
-    "von_mises",
-    "weibull",
-]
+from mcmc_engine.distributions.families import FAMILIES
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    def __getattr__(name: str) -> Callable[..., Any]: ...
+
+
+globals().update({name: family.logpdf for name, family in FAMILIES.items()})
+__all__ = sorted(FAMILIES)

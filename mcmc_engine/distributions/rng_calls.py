@@ -1,168 +1,200 @@
-"""How the methods of `Rng` reach their kernels. Each function here has a Python form and a compiled form.
+"""How a method of `Rng` reaches its kernel: `each`, `stacked` and `by_row` work in Python, in a trace and in Numba.
 
-Both forms run the same machine code, in the same order, which is why they give the same bits.
+All three routes run the same machine code, in the same order, which is why they give the same bits.
 """
 
-import inspect
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any, NamedTuple, get_args
+from typing import Any, Protocol
 
 import numpy as np
 from numba import types
 from numba.extending import overload
-from numba.np.numpy_support import as_dtype
+from numpy.typing import ArrayLike
 
 from mcmc_engine.compiler.backend.broadcast import define, elementwise
+from mcmc_engine.compiler.backend.kernels import as_annotated, parameter_types
+from mcmc_engine.compiler.graph.kinds import Shape
+from mcmc_engine.distributions.values import Draws, Size
 from mcmc_kernels.jit import user_code
-from mcmc_kernels.native.dispatchers import address_of
+from mcmc_kernels.native.codegen import Type
+from mcmc_kernels.native.dispatchers import Dispatcher, address_of, specialise
 from mcmc_kernels.native.linkage import Callee, draw_vector, link
 from mcmc_kernels.random.stream import Stream
 
-Size = int | tuple[int, ...] | None
+SEQUENCES = types.BaseTuple | types.List
 
-_KINDS = {float: types.float64, int: types.int64, bool: types.boolean, Stream: Stream._numba_type_}
+_DTYPES: dict[Type, type] = {types.float64: np.float64, types.int64: np.int64, types.boolean: np.bool_}
 _SCALARS = (float, int, np.floating, np.integer)
-_SEQUENCES = types.BaseTuple | types.List
 _NONE = types.NoneType | types.Omitted
 _ROWS = "the logits lie along the last axis of an array, and size must end in the shape of its other axes"
 
 
-class _Loaded(NamedTuple):
-    """The one specialisation of a kernel that its annotations describe."""
+class RecordingStream(Protocol):
+    """Takes the place of a stream in a trace, where a draw becomes a node."""
 
-    parameters: dict[str, Any]  # The types of those after the stream.
-    compiled: Any
+    def each(self, kernel: Dispatcher, size: Size, *parameters: object) -> Draws: ...
 
+    def stacked(self, kernel: Dispatcher, size: Size, *parameters: object) -> Draws: ...
 
-def _specialise(kernel: Any, *kinds: Any) -> Any:
-    kernel.compile(kinds)
-    return kernel.overloads[kinds]
+    def by_row(self, kernel: Dispatcher, size: Size, vectors: object) -> Draws: ...
 
 
 @cache
-def loaded(kernel: Any) -> _Loaded:
-    declared = inspect.signature(kernel.py_func).parameters.values()
-    kinds = {item.name: _KINDS.get(item.annotation) or get_args(item.annotation)[1] for item in declared}
-    compiled = _specialise(kernel, *kinds.values())
-    del kinds["stream"]
-    return _Loaded(kinds, compiled)
+def types_after_stream(kernel: Dispatcher) -> dict[str, Type]:
+    _, *parameters = parameter_types(kernel).items()
+    return dict(parameters)
 
 
-def _run(kernel: Any, *arguments: Any) -> Any:
-    """In compiled code, `kernel(*arguments)` by its address."""
+def result_type(kernel: Dispatcher) -> Type:
+    return as_annotated(kernel).signature.return_type
 
 
-@link(_run)
-def _link_run(kernel: Any, *arguments: Any) -> Callee:
-    return Callee(loaded(kernel.dispatcher).compiled, 1)
+def dtype_of(kind: Type) -> type:
+    """NumPy's type for a number of this Numba type, or for the elements of such an array."""
+    return _DTYPES[kind.dtype if isinstance(kind, types.Array) else kind]
 
 
-def _over(kernel: Any, size: Any, parameters: Sequence[Any]) -> Callee:
-    """The loop that applies a scalar kernel to scalars and vectors. Few kinds of loop exist, and all are cached."""
-    scalar = loaded(kernel).compiled
-    (stream, takes), gives = scalar.signature.args[:2], scalar.signature.return_type
-    kinds = [_vector(kind.dtype) if isinstance(kind, types.Array) else takes for kind in parameters]
-    size = types.none if isinstance(size, _NONE) else types.int64
-    loop = _specialise(draw_vector, types.int64, takes, gives, size, stream, types.StarArgTuple(kinds))
-    return Callee(loop, 1, (address_of(scalar), 0, 0))
+def rank_of(kind: Type) -> int:
+    return kind.ndim if isinstance(kind, types.Array) else 0
 
 
-def _vector(dtype: Any) -> Any:
-    return types.Array(dtype, 1, "A", readonly=True)
-
-
-@cache
-def _over_vectors(kernel: Any) -> tuple[Callee, np.dtype]:
-    kinds = list(loaded(kernel).parameters.values())
-    return _over(kernel, types.int64, [_vector(kind) for kind in kinds]), as_dtype(kinds[0])
-
-
-def shape_of(size: Any) -> tuple[int, ...]:
-    shape = () if size is None else tuple(map(operator.index, size if np.iterable(size) else [size]))
+def shape_of(size: Any) -> Shape:
+    """The shape that a user's `size` asks for."""
+    if size is None:
+        return ()
+    shape = tuple(map(operator.index, size if np.iterable(size) else [size]))
     if min(shape, default=0) < 0:
         raise ValueError("size cannot be negative")
     return shape
 
 
-def each(kernel: Any, size: Size, stream: Stream, *parameters: Any) -> Any:
-    """One draw from a scalar kernel for each element of the broadcast parameters, or of `size`."""
+def _run(kernel: Dispatcher, *arguments: object) -> Draws:
+    """In compiled code, `kernel(*arguments)` by its address."""
+
+
+@link(_run)
+def _link_run(kernel: Type, *arguments: Type) -> Callee:
+    return Callee(as_annotated(kernel.dispatcher), dropped=1)
+
+
+def _vector(element: Type) -> Type:
+    return types.Array(element, 1, "A", readonly=True)
+
+
+def _loop_over(kernel: Dispatcher, size: Type, parameters: Sequence[Type]) -> Callee:
+    """The loop that applies a scalar kernel to scalars and vectors. Few kinds of loop exist, and all are cached."""
+    scalar = as_annotated(kernel)
+    stream, takes = scalar.signature.args[:2]
+    kinds = [_vector(kind.dtype) if isinstance(kind, types.Array) else takes for kind in parameters]
+    size = types.none if isinstance(size, _NONE) else types.int64
+    loop = specialise(draw_vector, (types.int64, takes, result_type(kernel), size, stream, types.StarArgTuple(kinds)))
+    return Callee(loop, dropped=1, constants=(address_of(scalar), 0, 0))
+
+
+@cache
+def _loop_over_vectors(kernel: Dispatcher) -> tuple[Callee, type]:
+    """The loop for calls from Python, and the type of its parameters' elements."""
+    kinds = list(types_after_stream(kernel).values())
+    return _loop_over(kernel, types.int64, [_vector(kind) for kind in kinds]), dtype_of(kinds[0])
+
+
+def _flattened(array: np.ndarray, shape: Shape) -> np.ndarray:
+    """A vector with an element for each draw, or with one for all."""
+    if array.ndim and array.shape != shape:
+        array = np.broadcast_to(array, shape)
+    return array.reshape(-1)
+
+
+def each(kernel: Dispatcher, size: Size, stream: Stream | RecordingStream, *parameters: ArrayLike) -> Draws:
+    """One draw from a scalar kernel for each element of the broadcast parameters, or of `size`.
+
+    The kernel takes a stream and at least one parameter. All its parameters have the same type.
+    """
+    if not isinstance(stream, Stream):
+        return stream.each(kernel, size, *parameters)
     if size is None and all(isinstance(value, _SCALARS) for value in parameters):
-        return loaded(kernel).compiled.entry_point(stream, *parameters)
-    loop, dtype = _over_vectors(kernel)
-    arrays = [np.asarray(value, dtype) for value in parameters]
+        return as_annotated(kernel).entry_point(stream, *parameters)
+    loop, dtype = _loop_over_vectors(kernel)
+    arrays: list[np.ndarray] = [np.asarray(value, dtype) for value in parameters]
     shape = np.broadcast(*arrays).shape if size is None else shape_of(size)
-    columns = [(a if a.ndim == 0 or a.shape == shape else np.broadcast_to(a, shape)).reshape(-1) for a in arrays]
-    out = loop.compiled.entry_point(*loop.constants, math.prod(shape), stream, tuple(columns))
+    columns = tuple(_flattened(array, shape) for array in arrays)
+    out = loop.compiled.entry_point(*loop.constants, math.prod(shape), stream, columns)
     return out.reshape(shape) if shape else out.item()
 
 
-def _as_array(kind: Any) -> Any:
+def _as_array(kind: Type) -> Type:
     """The type of `np.array` of a list or tuple. Any other type is returned as it is."""
-    if not isinstance(kind, _SEQUENCES):
+    if not isinstance(kind, SEQUENCES):
         return kind
     inner = _as_array(kind.dtype if isinstance(kind, types.List) else kind[0])
-    return types.Array(getattr(inner, "dtype", inner), getattr(inner, "ndim", 0) + 1, "C")
+    return types.Array(getattr(inner, "dtype", inner), rank_of(inner) + 1, "C")
 
 
-def _array_lines(names: Sequence[str], kinds: Sequence[Any]) -> list[str]:
+def _array_lines(names: Sequence[str], kinds: Sequence[Type]) -> list[str]:
     """Source that turns the lists and tuples among these variables into arrays."""
-    return [
-        f"{name} = np.array({name})" for name, kind in zip(names, kinds, strict=True) if isinstance(kind, _SEQUENCES)
-    ]
+    sequences = [name for name, kind in zip(names, kinds, strict=True) if isinstance(kind, SEQUENCES)]
+    return [f"{name} = np.array({name})" for name in sequences]
 
 
 @link(each)
 @cache
-def _link_each(kernel: Any, size: Any, stream: Any, *parameters: Any) -> Callee:
-    scalars = [isinstance(kind, types.Number | types.Boolean) for kind in parameters]
-    if isinstance(size, _NONE) and all(scalars):
-        return Callee(loaded(kernel.dispatcher).compiled, 2)
-    vectors = [isinstance(kind, types.Array) and kind.ndim == 1 for kind in parameters]
-    if isinstance(size, _NONE | types.Integer) and all(map(operator.or_, scalars, vectors)):
-        return _over(kernel.dispatcher, size, parameters)
+def _link_each(kernel: Type, size: Type, stream: Type, *parameters: Type) -> Callee:
+    arrays = [kind for kind in parameters if not isinstance(kind, types.Number | types.Boolean)]
+    if isinstance(size, _NONE) and not arrays:
+        return Callee(as_annotated(kernel.dispatcher), dropped=2)
+    if isinstance(size, _NONE | types.Integer) and all(rank_of(kind) == 1 for kind in arrays):
+        return _loop_over(kernel.dispatcher, size, parameters)
     names = [f"a{i}" for i in range(len(parameters))]
     call = f"return elementwise(run, dtype, size, kernel, stream, {', '.join(names)})"
-    dtype = as_dtype(loaded(kernel.dispatcher).compiled.signature.return_type).type
+    dtype = dtype_of(result_type(kernel.dispatcher))
     lines = [*_array_lines(names, parameters), call]
     loop = define(f"kernel, size, stream, {', '.join(names)}", lines, elementwise=elementwise, run=_run, dtype=dtype)
-    return Callee(_specialise(user_code(loop), kernel, size, stream, *parameters))
+    return Callee(specialise(user_code(loop), (kernel, size, stream, *parameters)))
 
 
-def stacked(kernel: Any, size: Size, stream: Stream, *parameters: Any) -> Any:
-    """Draws from a kernel that takes a count last, and returns that many along a first axis, which `size` replaces."""
-    target, shape = loaded(kernel), shape_of(size)
-    values = []
-    for value, (name, kind) in zip(parameters, target.parameters.items(), strict=False):
-        if np.ndim(value) != (rank := getattr(kind, "ndim", 0)):
-            raise ValueError(
-                f"{name} must be {('a number', 'a vector', 'a matrix')[rank]}; got shape {np.shape(value)}"
-            )
+def stacked(kernel: Dispatcher, size: Size, stream: Stream | RecordingStream, *parameters: ArrayLike) -> Draws:
+    """Draws from a kernel that takes a count last, and returns that many along a first axis, which `size` replaces.
+
+    Each axis of one draw is as long as the kernel's first array parameter or, if it has none, its first integer.
+    """
+    if not isinstance(stream, Stream):
+        return stream.stacked(kernel, size, *parameters)
+    shape, values = shape_of(size), []
+    for value, (name, kind) in zip(parameters, types_after_stream(kernel).items(), strict=False):
+        rank = rank_of(kind)
+        if np.ndim(value) != rank:
+            wanted = ("a number", "a vector", "a matrix")[rank]
+            raise ValueError(f"{name} must be {wanted}; got shape {np.shape(value)}")
         values.append(np.asarray(value, float) if rank else value)
-    out = target.compiled.entry_point(stream, *values, math.prod(shape))
+    out = as_annotated(kernel).entry_point(stream, *values, math.prod(shape))
     return out.reshape(shape + out.shape[1:]) if shape else out[0]
 
 
 @overload(stacked, strict=False)
-def _stacked(kernel: Any, size: Any, stream: Any, *parameters: Any) -> Any:
-    target, names = loaded(kernel.dispatcher), [f"a{i}" for i in range(len(parameters))]
+def _stacked(kernel: Type, size: Type, stream: Type, *parameters: Type) -> Callable[..., Draws] | None:
+    names = [f"a{i}" for i in range(len(parameters))]
     lines = [f"{', '.join(names)}, = parameters", *_array_lines(names, parameters)]
-    for i, (given, kind) in enumerate(zip(map(_as_array, parameters), target.parameters.values(), strict=False)):
-        if getattr(given, "ndim", 0) != getattr(kind, "ndim", 0):
+    wanted = types_after_stream(kernel.dispatcher).values()
+    for name, given, kind in zip(names, map(_as_array, parameters), wanted, strict=False):
+        if rank_of(given) != rank_of(kind):
             return None
         if isinstance(given, types.Array) and given.dtype != types.float64:
-            lines.append(f"a{i} = a{i}.astype(np.float64)")
+            lines.append(f"{name} = {name}.astype(np.float64)")
     if isinstance(size, types.BaseTuple) and len(size):
-        count, result = " * ".join(f"size[{axis}]" for axis in range(len(size))), "out.reshape(size + out.shape[1:])"
+        count = " * ".join(f"size[{axis}]" for axis in range(len(size)))
+        result = "out.reshape(size + out.shape[1:])"
+    elif isinstance(size, types.Integer):
+        count, result = "size", "out"
     else:
-        count, result = ("size", "out") if isinstance(size, types.Integer) else ("1", "out[0]")
+        count, result = "1", "out[0]"
     lines += [f"out = run(kernel, stream, {', '.join(names)}, {count})", f"return {result}"]
     return define("kernel, size, stream, *parameters", lines, run=_run)
 
 
-def rows_of(size: Size, given: tuple[int, ...]) -> tuple[tuple[int, ...], tuple[int, int]]:
+def rows_of(size: Size, given: Shape) -> tuple[Shape, tuple[int, int]]:
     """The shape of the draws from vectors of the given shape, and that of the vectors as a matrix."""
     rows = given[:-1]
     shape = rows if size is None else shape_of(size)
@@ -171,64 +203,32 @@ def rows_of(size: Size, given: tuple[int, ...]) -> tuple[tuple[int, ...], tuple[
     return shape, (math.prod(rows), given[-1])
 
 
-def by_row(kernel: Any, size: Size, stream: Stream, vectors: Any) -> Any:
+def by_row(kernel: Dispatcher, size: Size, stream: Stream | RecordingStream, vectors: ArrayLike) -> Draws:
     """One draw for each vector along the last axis. `size`, if given, must end in the shape of the other axes."""
+    if not isinstance(stream, Stream):
+        return stream.by_row(kernel, size, vectors)
     vectors = np.asarray(vectors, float)
     shape, matrix = rows_of(size, vectors.shape)
     return stacked(kernel, shape, stream, vectors.reshape(matrix))
 
 
 @overload(by_row, strict=False)
-def _by_row(kernel: Any, size: Any, stream: Any, vectors: Any) -> Any:
+def _by_row(kernel: Type, size: Type, stream: Type, vectors: Type) -> Callable[..., Draws]:
     rank = _as_array(vectors).ndim - 1
     rows = [f"vectors.shape[{axis}]" for axis in range(rank)]
     lines = _array_lines(["vectors"], [vectors])
-    if not isinstance(size, _NONE):
+    if isinstance(size, _NONE):
+        shape = ", ".join(rows) or "None"
+    else:
+        shape = "size"
         asked = "size" if isinstance(size, types.BaseTuple) else "(size,)"
-        lines += [f"if {asked}[-{rank}:] != vectors.shape[:-1]: raise ValueError(message)"] if rank else []
-    shape = "size" if not isinstance(size, _NONE) else ", ".join(rows) or "None"
-    flat = f"np.ascontiguousarray(vectors).reshape({' * '.join(rows)}, vectors.shape[-1])"
-    matrix = ["vectors[None, :]", "vectors", flat][min(rank, 2)]
+        if rank:
+            lines.append(f"if {asked}[-{rank}:] != vectors.shape[:-1]: raise ValueError(message)")
+    if rank == 0:
+        matrix = "vectors[None, :]"
+    elif rank == 1:
+        matrix = "vectors"
+    else:
+        matrix = f"np.ascontiguousarray(vectors).reshape({' * '.join(rows)}, vectors.shape[-1])"
     lines.append(f"return stacked(kernel, ({shape}), stream, {matrix})")
     return define("kernel, size, stream, vectors", lines, stacked=stacked, message=_ROWS)
-
-
-def length(items: Any) -> int:
-    """How many there are to choose from: an integer stands for the numbers below it."""
-    return len(items) if np.ndim(items) else operator.index(items)
-
-
-@overload(length, strict=False)
-def _length(items: Any) -> Any:
-    return (lambda items: items) if isinstance(items, types.Integer) else (lambda items: len(items))
-
-
-def pick(items: Any, indices: Any) -> Any:
-    """The items, or rows, at these indices."""
-    return np.asarray(items)[indices] if np.ndim(items) else indices
-
-
-@overload(pick, strict=False)
-def _pick(items: Any, indices: Any) -> Any:
-    if isinstance(items, types.Integer):
-        return lambda items, indices: indices
-    if isinstance(items, _SEQUENCES):
-        return lambda items, indices: pick(np.array(items), indices)
-    if getattr(indices, "ndim", 0) > 1:
-        return lambda items, indices: items[indices.ravel()].reshape(indices.shape + items.shape[1:])
-    return lambda items, indices: items[indices]
-
-
-def reorder(items: Any, order: np.ndarray) -> None:
-    """Put the items, or rows, in this order, in place."""
-    items[:] = items[order] if isinstance(items, np.ndarray) else [items[i] for i in order]
-
-
-@overload(reorder, strict=False)
-def _reorder(items: Any, order: Any) -> Any:
-    def loop(items: Any, order: Any) -> None:
-        before = items.copy()
-        for i in range(len(order)):
-            items[i] = before[order[i]]
-
-    return loop

@@ -1,225 +1,163 @@
-"""The log-densities of `scipy.stats`, with SciPy's parameters, as formulas of `logpdf`."""
+"""Recognises the distributions of `scipy.stats` that the families name, frozen or not, and reads their parameters."""
 
 import inspect
-import math
 import sys
-from collections.abc import Callable
-from functools import cache, partial
+from collections.abc import Mapping
+from functools import cache, cached_property, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from mcmc_engine.compiler.frontend.array import node_of, wrap
 from mcmc_engine.compiler.frontend.densities import as_density
-from mcmc_engine.compiler.frontend.paths import refuse
-from mcmc_engine.compiler.frontend.registry import FINDERS
-from mcmc_engine.compiler.graph.densities import Density
-from mcmc_engine.distributions import logpdf
-from mcmc_engine.distributions.family import FAMILIES
+from mcmc_engine.compiler.functions.generator import Generator
+from mcmc_engine.compiler.graph.kinds import Shape
+from mcmc_engine.distributions import families  # noqa: F401 (the families register their names)
+from mcmc_engine.distributions.family import SCIPY_NAMES, Distribution, Family, ScipyName, ScipyRule
+from mcmc_engine.distributions.forms import traced_floats
+from mcmc_engine.distributions.values import Draws, Numbers, Parameters
 
-Rule = Callable[..., Any]
-
-
-def _positive(*shapes: Any) -> Any:
-    return _all(*(shape > 0 for shape in shapes))
+_STANDARD = {"loc": 0.0, "scale": 1.0}
 
 
-def _all(*tests: Any) -> Any:
-    return np.logical_and(tests[0], _all(*tests[1:])) if tests else True
+class Univariate(Distribution):
+    """A family with SciPy's parameters: its shapes, `loc` and, if it is continuous, `scale`.
+
+    A call is recorded as a density of the family itself where it is one, and otherwise with this as its primitive.
+    `support` is that of the standard form, whose `loc` is 0 and whose `scale` is 1.
+    """
+
+    def __init__(self, base: Family, declared: ScipyName) -> None:
+        super().__init__(f"scipy.stats.{declared.name}", f"scipy.stats.{declared.name}")
+        self.base, self.declared, self.support = base, declared, base.support
+        self.is_discrete = base.support.kind == "integer"
+        self._converted = tuple(inspect.signature(declared.convert).parameters)
+
+    @cached_property
+    def shape_names(self) -> list[str]:
+        from scipy import stats
+
+        return (getattr(stats, self.declared.name).shapes or "").replace(",", " ").split()
+
+    @cached_property
+    def _signature(self) -> inspect.Signature:
+        """That of SciPy's `logpdf` or `logpmf`."""
+        plain = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        variate, optional = ("k", ["loc"]) if self.is_discrete else ("x", ["loc", "scale"])
+        parameters = [inspect.Parameter(name, plain) for name in (variate, *self.shape_names)]
+        parameters += [inspect.Parameter(name, plain, default=_STANDARD[name]) for name in optional]
+        return inspect.Signature(parameters)
+
+    def bind(self, /, *arguments: object, **keywords: object) -> tuple[object, dict[str, object]]:
+        """The variate, and every parameter by name, from the arguments of SciPy's method."""
+        bound = self._signature.bind(*arguments, **keywords)
+        bound.apply_defaults()
+        (_, variate), *parameters = bound.arguments.items()
+        return variate, dict(parameters)
+
+    def shapes(self, parameters: Parameters) -> list[Numbers]:
+        return [parameters[name] for name in self.shape_names]
+
+    def is_valid(self, parameters: Parameters) -> Numbers:
+        """Where SciPy accepts these parameters."""
+        shapes, valid = self.shapes(parameters), self.declared.valid
+        tests = [valid(*shapes)] if valid else [shape > 0 for shape in shapes]
+        if not self.is_discrete:
+            tests.append(parameters["scale"] > 0)
+        return reduce(np.logical_and, tests)
+
+    def _convert(self, parameters: Parameters) -> Parameters:
+        return self.declared.convert(**{name: parameters[name] for name in self._converted})
+
+    def standard_parameters(self, parameters: Parameters) -> Parameters:
+        """The family's own parameters for the standard form with these shapes."""
+        return self._convert({**parameters, **_STANDARD})
+
+    def log_density(self, x: Numbers, parameters: Parameters) -> Numbers:
+        """By the family's formula, which gives -inf for invalid parameters."""
+        shifted = x - parameters["loc"]
+        if self.is_discrete or ("scale" in self._converted and not self.declared.standardises):
+            return self.base.formula(shifted, **self._convert({**parameters, "loc": 0.0}))
+        scale = parameters["scale"]
+        return self.base.formula(shifted / scale, **self.standard_parameters(parameters)) - np.log(scale)
+
+    def logpdf(self, /, *arguments: object, **keywords: object) -> Numbers:
+        """What SciPy's `logpdf` or `logpmf` gives, in a trace."""
+        variate, given = self.bind(*arguments, **keywords)
+        parameters = {name: traced_floats(value) for name, value in given.items()}
+        # SciPy gives NaN for invalid parameters. As a term of its own, this hinders no folding.
+        invalid = np.where(self.is_valid(parameters), 0.0, np.nan)
+        value = self.log_density(traced_floats(variate), parameters) + invalid
+        if self._is_in_base(parameters):
+            return as_density(self.base, value, variate, self._convert(parameters))
+        return as_density(self, value, variate, parameters)
+
+    def _is_in_base(self, parameters: Parameters) -> bool:
+        """Whether it is a member of a family of `logpdf`: it is shifted and scaled only as that family can be."""
+        left_over = {name: value for name, value in parameters.items() if name not in self._converted}
+        is_standard = all(isinstance(value, float) and value == _STANDARD[name] for name, value in left_over.items())
+        return self.base.is_public and is_standard
+
+    def _from_standard(self, standard: Numbers, parameters: Parameters) -> Numbers:
+        return parameters["loc"] + (standard if self.is_discrete else parameters["scale"] * standard)
+
+    def variate_bounds(self, parameters: Parameters) -> tuple[Numbers, Numbers]:
+        low, high = self.base.variate_bounds(self.standard_parameters(parameters))
+        return self._from_standard(low, parameters), self._from_standard(high, parameters)
+
+    def draw_variate(self, rng: Generator, shape: Shape, parameters: Parameters) -> Draws:
+        standard = self.base.draw_variate(rng, shape, self.standard_parameters(parameters))
+        return self._from_standard(standard, parameters)
 
 
-def _probability(p: Any) -> Any:
-    return (p >= 0) & (p <= 1)
+ScipyForm = Univariate | ScipyRule
 
-
-class _Family(NamedTuple):
-    formula: Rule  # Of `x - loc`, the shapes and, if it is continuous, the scale.
-    valid: Rule = _positive  # Of the shapes.
-
-
-def _standard(formula: Rule) -> Rule:
-    """For a family with bounds, which SciPy tests on the standard score."""
-    return lambda x, *rest: formula(x / rest[-1], *rest[:-1]) - np.log(rest[-1])
-
-
-def _half(formula: Rule) -> Rule:
-    return lambda x, scale: formula(x, 0, scale) + np.where(x < 0, -np.inf, math.log(2))
-
-
-_FAMILIES = {
-    "norm": _Family(lambda x, scale: logpdf.normal(x, 0, scale)),
-    "t": _Family(lambda x, df, scale: logpdf.student_t(x, df, 0, scale)),
-    "cauchy": _Family(lambda x, scale: logpdf.cauchy(x, 0, scale)),
-    "laplace": _Family(lambda x, scale: logpdf.laplace(x, 0, scale)),
-    "logistic": _Family(lambda x, scale: logpdf.logistic(x, 0, scale)),
-    "halfnorm": _Family(_half(logpdf.normal)),
-    "halfcauchy": _Family(_half(logpdf.cauchy)),
-    "lognorm": _Family(lambda x, s, scale: logpdf.lognormal(x, np.log(scale), s)),
-    "expon": _Family(logpdf.exponential),
-    "gamma": _Family(logpdf.gamma),
-    "chi2": _Family(lambda x, df, scale: logpdf.gamma(x, df / 2, 2 * scale)),
-    "invgamma": _Family(logpdf.inverse_gamma),
-    "weibull_min": _Family(logpdf.weibull),
-    "uniform": _Family(_standard(lambda z: logpdf.uniform(z, 0, 1))),
-    "beta": _Family(_standard(logpdf.beta)),
-    "truncnorm": _Family(_standard(lambda z, a, b: logpdf.truncated_normal(z, 0, 1, a, b)), np.less),
-    "vonmises": _Family(_standard(lambda z, kappa: logpdf.von_mises(z, 0, kappa)), lambda kappa: kappa >= 0),
-    "bernoulli": _Family(logpdf.bernoulli, _probability),
-    "binom": _Family(logpdf.binomial, lambda n, p: _all(n >= 0, n == np.floor(n), _probability(p))),
-    "poisson": _Family(logpdf.poisson, lambda mu: mu >= 0),
-    "nbinom": _Family(
-        lambda k, n, p: logpdf.negative_binomial(k, n * (1 - p) / p, n), lambda n, p: _all(n > 0, p > 0, p <= 1)
-    ),
+FORMS: dict[str, ScipyForm] = {
+    name: Univariate(family, declared) if isinstance(declared, ScipyName) else declared
+    for name, (family, declared) in SCIPY_NAMES.items()
 }
-
-
-# Our family, and its parameters from SciPy's. A `loc` or `scale` that is not taken must have its default.
-_MEMBERS: dict[str, tuple[str, Rule]] = {
-    "norm": ("normal", lambda loc, scale: {"mu": loc, "sigma": scale}),
-    "t": ("student_t", lambda df, loc, scale: {"nu": df, "mu": loc, "sigma": scale}),
-    "cauchy": ("cauchy", lambda loc, scale: {"loc": loc, "scale": scale}),
-    "laplace": ("laplace", lambda loc, scale: {"loc": loc, "scale": scale}),
-    "logistic": ("logistic", lambda loc, scale: {"loc": loc, "scale": scale}),
-    "lognorm": ("lognormal", lambda s, scale: {"mu": np.log(scale), "sigma": s}),
-    "expon": ("exponential", lambda scale: {"scale": scale}),
-    "gamma": ("gamma", lambda a, scale: {"shape": a, "scale": scale}),
-    "chi2": ("gamma", lambda df, scale: {"shape": df / 2, "scale": 2 * scale}),
-    "invgamma": ("inverse_gamma", lambda a, scale: {"shape": a, "scale": scale}),
-    "weibull_min": ("weibull", lambda c, scale: {"shape": c, "scale": scale}),
-    "uniform": ("uniform", lambda loc, scale: {"low": loc, "high": loc + scale}),
-    "beta": ("beta", lambda a, b: {"a": a, "b": b}),
-    "truncnorm": (
-        "truncated_normal",
-        lambda a, b, loc, scale: {"mu": loc, "sigma": scale, "low": loc + a * scale, "high": loc + b * scale},
-    ),
-    "vonmises": ("von_mises", lambda kappa, loc: {"mu": loc, "kappa": kappa}),
-    "bernoulli": ("bernoulli", lambda p: {"p": p}),
-    "binom": ("binomial", lambda n, p: {"n": n, "p": p}),
-    "poisson": ("poisson", lambda mu: {"rate": mu}),
-    "nbinom": ("negative_binomial", lambda n, p: {"mu": n * (1 - p) / p, "phi": n}),
-}
-_OWN_DENSITIES = {name: Density(f"scipy.stats.{name}", f"scipy.stats.{name}") for name in _FAMILIES}
-
-
-def _recorded(name: str, value: Any, variate: Any, parameters: dict[str, Any]) -> Any:
-    if name in _MEMBERS:
-        family, convert = _MEMBERS[name]
-        taken = inspect.signature(convert).parameters
-        others = [(item, {"loc": 0, "scale": 1}[key]) for key, item in parameters.items() if key not in taken]
-        if all(isinstance(item, np.number) and item == default for item, default in others):
-            return as_density(FAMILIES[family], value, variate, convert(*(parameters[key] for key in taken)))
-    return as_density(_OWN_DENSITIES[name], value, variate, parameters)
-
-
-def _floats(value: Any) -> Any:
-    return wrap(node_of(value)).astype(float)
-
-
-def _univariate(scipy_name: str, signature: inspect.Signature, /, *arguments: Any, **keywords: Any) -> Any:
-    family = _FAMILIES[scipy_name]
-    given = signature.bind(*arguments, **keywords)
-    given.apply_defaults()
-    values = {name: _floats(value) for name, value in given.arguments.items()}
-    parameters = dict(list(values.items())[1:])
-    scale, loc = [values.pop("scale")] if "scale" in values else [], values.pop("loc")
-    x, *shapes = values.values()
-    # SciPy gives NaN for invalid parameters, where `logpdf` gives -inf. As a term of its own, this hinders no folding.
-    invalid = np.where(_all(family.valid(*shapes), _positive(*scale)), 0.0, np.nan)
-    return _recorded(scipy_name, family.formula(x - loc, *shapes, *scale) + invalid, given.args[0], parameters)
-
-
-def _multivariate_normal(x: Any, mean: Any = None, cov: Any = 1) -> Any:
-    """Only the shapes that SciPy does not reinterpret. It reads the lower triangle alone."""
-    variate, x, cov = x, _floats(x), _floats(cov)
-    mean = np.zeros(cov.shape[:1]) if mean is None else _floats(mean)
-    if mean.ndim != 1 or mean.size < 2 or x.shape[-1:] != mean.shape or cov.shape != 2 * mean.shape:
-        refuse("`multivariate_normal` is traced only with a vector for its mean and a matrix for its covariance")
-    found = logpdf.multivariate_normal(variate, mean, np.tril(cov) + np.tril(cov, -1).T)
-    return found.reshape([length for length in found.shape if length != 1])
-
-
-def _dirichlet(x: Any, alpha: Any) -> Any:
-    variate, x, alpha = x, _floats(x), _floats(alpha)
-    if x.ndim != 1 or x.shape != alpha.shape:
-        refuse("`dirichlet` is traced only for one whole vector")
-    return logpdf.dirichlet(variate, alpha)
-
-
-class _Density(NamedTuple):
-    method: str
-    rule: Rule
 
 
 @cache
-def _densities() -> dict[Any, _Density]:
+def _forms_by_class() -> dict[type, list[tuple[object, ScipyForm]]]:
     from scipy import stats
 
-    table = {
-        stats.multivariate_normal: _Density("logpdf", _multivariate_normal),
-        stats.dirichlet: _Density("logpdf", _dirichlet),
-    }
-    for name in _FAMILIES:
+    table: dict[type, list[tuple[object, ScipyForm]]] = {}
+    for name, form in FORMS.items():
         original = getattr(stats, name)
-        discrete, plain = isinstance(original, stats.rv_discrete), inspect.Parameter.POSITIONAL_OR_KEYWORD
-        names = ["k" if discrete else "x", *(original.shapes or "").replace(",", " ").split()]
-        optional = {"loc": 0} if discrete else {"loc": 0, "scale": 1}
-        parameters = [inspect.Parameter(name, plain) for name in names]
-        parameters += [inspect.Parameter(name, plain, default=value) for name, value in optional.items()]
-        rule = partial(_univariate, name, inspect.Signature(parameters))
-        table[original] = _Density("logpmf" if discrete else "logpdf", rule)
+        table.setdefault(type(original), []).append((original, form))
     return table
 
 
-def _density(distribution: Any) -> _Density | None:
-    """A frozen distribution holds a copy of SciPy's object. Some classes serve two distributions, by their bounds."""
+def form_of(distribution: object) -> ScipyForm | None:
+    """What stands for an object such as `stats.norm`, or for the copy of it that a frozen distribution holds."""
     if "scipy.stats" not in sys.modules:
         return None
-    for original, density in _densities().items():
-        if type(distribution) is type(original) and all(
-            getattr(distribution, name, None) == getattr(original, name, None) for name in ("name", "a", "b")
-        ):
-            return density
+    for original, form in _forms_by_class().get(type(distribution), ()):
+        # Some classes serve two distributions, which differ in their bounds.
+        if all(getattr(distribution, name, None) == getattr(original, name, None) for name in ("name", "a", "b")):
+            return form
     return None
 
 
-class Frozen:
-    """What a call such as `stats.norm(mu, sigma)` gives, when its arguments depend on parameters."""
+class Frozen(NamedTuple):
+    """A distribution that SciPy has frozen, as our form of it and every parameter by SciPy's name."""
 
-    def __init__(self, density: _Density, /, *arguments: Any, **keywords: Any) -> None:
-        self._density, self._arguments, self._keywords = density, arguments, keywords
-
-    def __getattr__(self, name: str) -> Rule:
-        if name != self._density.method:
-            refuse(f"`{name}` of a distribution that depends on a parameter cannot be traced")
-        return lambda x: wrap(node_of(self._density.rule(x, *self._arguments, **self._keywords)))
+    form: ScipyForm
+    parameters: Mapping[str, Any]  # As the user gave them.
 
 
-def _frozen(value: Any) -> Frozen | None:
-    """The same for a distribution that SciPy has frozen, if it is one that can be traced."""
-    match type(value).__module__.startswith("scipy.stats.") and type(value).__name__:
-        case "rv_continuous_frozen" | "rv_discrete_frozen" if density := _density(value.dist):
-            return Frozen(density, *value.args, **value.kwds)
-        case "multivariate_normal_frozen" if not value.allow_singular:
-            return Frozen(_Density("logpdf", _multivariate_normal), value.mean, value.cov)
-        case "dirichlet_frozen":
-            return Frozen(_Density("logpdf", _dirichlet), value.alpha)
-    return None
-
-
-class _Finder:
-    def rule_for(self, function: object) -> Rule | None:
-        """What stands for a distribution's call or method, on values that depend on parameters."""
-        if density := _density(function):
-            return partial(Frozen, density)
-        if inspect.ismethod(function) and function.__name__ in ("logpdf", "logpmf"):
-            if density := _density(function.__self__):
-                return density.rule
-            if twin := _frozen(function.__self__):
-                return getattr(twin, function.__name__)
+def read_frozen(value: Any) -> Frozen | None:
+    """None for anything but a frozen distribution that a family names. A subclass may be another distribution."""
+    kind = type(value)
+    if not kind.__module__.startswith("scipy.stats."):
         return None
-
-    def has_rules_for_methods(self, value: object) -> bool:
-        return _frozen(value) is not None
-
-
-FINDERS.append(_Finder())
+    if kind.__name__ in ("rv_continuous_frozen", "rv_discrete_frozen"):
+        form = form_of(value.dist)
+        if isinstance(form, Univariate):
+            _, parameters = form.bind(None, *value.args, **value.kwds)
+            return Frozen(form, parameters)
+    elif kind.__name__.endswith("_frozen"):
+        form = FORMS.get(kind.__name__.removesuffix("_frozen"))
+        if isinstance(form, ScipyRule):
+            return Frozen(form, {name: getattr(value, name) for name in form.frozen_attributes})
+    return None

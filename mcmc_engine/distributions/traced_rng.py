@@ -1,117 +1,113 @@
 """`rng` in a trace. Its methods run unchanged, but each call of a kernel becomes a node."""
 
 import math
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from types import FunctionType, MethodType
 from typing import Any
 
 import numpy as np
-from numba import types
 
-from mcmc_engine.compiler.frontend import dispatch, paths, scalars
+from mcmc_engine.compiler.frontend import paths, scalars
 from mcmc_engine.compiler.frontend.array import Traced, node_of, unwrap, wrap
 from mcmc_engine.compiler.graph.draws import Draw, Sampling
 from mcmc_engine.compiler.graph.elementwise import cast
 from mcmc_engine.compiler.graph.indexing import reshape
-from mcmc_engine.compiler.graph.kinds import Kind, Shape
+from mcmc_engine.compiler.graph.kinds import Kind, Shape, kind_of
 from mcmc_engine.compiler.graph.leaves import STREAM, broadcast
 from mcmc_engine.compiler.graph.node import Node, make
 from mcmc_engine.distributions import rng_calls
-from mcmc_kernels.random import vectors
-
-# The axes of one variate, each as long as this parameter. The other kernels that stack their variates give indices.
-_AXES = {
-    vectors.draw_dirichlet: (0,),
-    vectors.draw_multinomial: (1,),
-    vectors.draw_normal_by_covariance: (0,),
-    vectors.draw_normal_by_precision: (0,),
-    vectors.draw_wishart: (1, 1),
-}
+from mcmc_engine.distributions.rng_calls import dtype_of, rank_of, result_type, shape_of, types_after_stream
+from mcmc_engine.distributions.values import Draws, Size
+from mcmc_kernels.native.codegen import Type
+from mcmc_kernels.native.dispatchers import Dispatcher
 
 
-def _kind(numba_type: Any) -> Kind:
-    element = getattr(numba_type, "dtype", numba_type)
-    return "f" if element == types.float64 else "i" if element == types.int64 else "b"
+def _kind(numba_type: Type) -> Kind:
+    return kind_of(np.dtype(dtype_of(numba_type)))
 
 
-def _parameters(kernel: Any, given: tuple[Any, ...]) -> list[Node]:
+def _as_nodes(kernel: Dispatcher, parameters: Sequence[object]) -> list[Node]:
     nodes = []
-    for value, wanted in zip(given, rng_calls.loaded(kernel).parameters.values(), strict=False):
-        node = value.as_kind("f") if isinstance(value, Traced) and _kind(wanted) == "f" else node_of(value)
-        if node.kind == "f" and _kind(wanted) != "f":
+    for value, numba_type in zip(parameters, types_after_stream(kernel).values(), strict=False):
+        wanted = _kind(numba_type)
+        node = value.as_kind("f") if isinstance(value, Traced) and wanted == "f" else node_of(value)
+        if node.kind == "f" and wanted != "f":
             paths.refuse("`rng` is given a float where an integer belongs")
-        nodes.append(cast(node, _kind(wanted)))
+        nodes.append(cast(node, wanted))
     return nodes
 
 
-class _Draw(Draw):
+def _variate_shape(kernel: Dispatcher, nodes: Sequence[Node]) -> Shape:
+    """That of one draw from a kernel that stacks them."""
+    axes = rank_of(result_type(kernel)) - 1
+    if not axes:
+        return ()
+    if arrays := [node for node in nodes if node.ndim]:
+        return (arrays[0].shape[0],) * axes
+    length = next(node for node in nodes if node.kind == "i")
+    return (operator.index(wrap(length)),) * axes
+
+
+class _KernelDraw(Draw):
     def evaluate(self, node: Node, values: Sequence[Any]) -> np.ndarray:
-        (kernel, variates), (stream, _, _, *arrays) = node.attr, values
+        """The first value is a stream, and the rest are arrays."""
+        kernel, variates = node.attr
+        stream, _, _, *arrays = values
         parameters = [np.asarray(array)[()] for array in arrays]
         if variates is None:
             return np.asarray(rng_calls.each(kernel, node.shape or None, stream, *parameters))
         return rng_calls.stacked(kernel, variates, stream, *parameters).reshape(node.shape)
 
 
-_DRAW = _Draw("draw")
+_DRAW = _KernelDraw("draw")
 
 
-def _record(draw: Sampling, stream: Node, parameters: list[Node], shape: Shape) -> Any:
-    paths.spend()
-    path = paths.current()
-    if path.outer:
-        paths.refuse("a draw inside a scan cannot be traced")
-    if 0 in shape or not all(node.size for node in parameters):
-        paths.refuse("a draw of no values cannot be traced")
-    kind = _kind(rng_calls.loaded(draw.kernel).compiled.signature.return_type)
-    path.drawn = make(_DRAW, [stream, path.drawn or stream, path.fault, *parameters], shape, kind, draw)
-    return wrap(path.drawn)
+class TracedStream:
+    """Records the draws from the stream of the argument with this name."""
 
+    def __init__(self, name: str) -> None:
+        self._node = make(STREAM, (), (), "i", name)
 
-def each(kernel: Any, size: Any, stream: Node, *given: Any) -> Any:
-    nodes = _parameters(kernel, given)
-    shape = np.broadcast_shapes(*(node.shape for node in nodes)) if size is None else rng_calls.shape_of(unwrap(size))
-    drawn = _record(Sampling(kernel, None), stream, [broadcast(node, shape) for node in nodes], shape)
-    return drawn if shape else scalars.in_python(drawn.node)
+    def _record(self, sampling: Sampling, parameters: list[Node], shape: Shape) -> Traced:
+        paths.spend()
+        path = paths.current()
+        if path.outer:
+            paths.refuse("a draw inside a scan cannot be traced")
+        if 0 in shape or not all(node.size for node in parameters):
+            paths.refuse("a draw of no values cannot be traced")
+        arguments = [self._node, path.drawn or self._node, path.fault, *parameters]
+        path.drawn = make(_DRAW, arguments, shape, _kind(result_type(sampling.kernel)), sampling)
+        return wrap(path.drawn)
 
+    def each(self, kernel: Dispatcher, size: Size, *parameters: object) -> Draws:
+        nodes = _as_nodes(kernel, parameters)
+        shape = np.broadcast_shapes(*(node.shape for node in nodes)) if size is None else shape_of(unwrap(size))
+        drawn = self._record(Sampling(kernel, None), [broadcast(node, shape) for node in nodes], shape)
+        return drawn if shape else scalars.in_python(drawn.node)
 
-def stacked(kernel: Any, size: Any, stream: Node, *given: Any) -> Any:
-    nodes, shape = _parameters(kernel, given), rng_calls.shape_of(unwrap(size))
-    wanted = rng_calls.loaded(kernel).parameters.values()
-    if any(node.ndim != getattr(kind, "ndim", 0) for node, kind in zip(nodes, wanted, strict=False)):
-        paths.refuse("`rng` is given a parameter of the wrong shape")
-    variate = tuple(nodes[k].shape[0] for k in _AXES.get(kernel, ()))
-    return _record(Sampling(kernel, math.prod(shape)), stream, nodes, shape + variate)
+    def stacked(self, kernel: Dispatcher, size: Size, *parameters: object) -> Draws:
+        nodes, shape = _as_nodes(kernel, parameters), shape_of(unwrap(size))
+        wanted = types_after_stream(kernel).values()
+        if any(node.ndim != rank_of(kind) for node, kind in zip(nodes, wanted, strict=False)):
+            paths.refuse("`rng` is given a parameter of the wrong shape")
+        return self._record(Sampling(kernel, math.prod(shape)), nodes, shape + _variate_shape(kernel, nodes))
 
-
-def by_row(kernel: Any, size: Any, stream: Node, logits: Any) -> Any:
-    node = node_of(logits)
-    shape, matrix = rng_calls.rows_of(unwrap(size), node.shape)
-    return stacked(kernel, shape, stream, wrap(reshape(node, matrix)))
-
-
-def length(items: Any) -> int:
-    return len(items) if node_of(items).ndim else rng_calls.length(items)
-
-
-def pick(items: Any, indices: Any) -> Any:
-    return dispatch.call(np.array, items)[indices] if node_of(items).ndim else indices
-
-
-def reorder(items: Any, order: Any) -> None:
-    paths.refuse("`rng.shuffle` cannot be traced")
-
-
-_CALLS = {function.__name__: function for function in (each, stacked, by_row, length, pick, reorder)}
+    def by_row(self, kernel: Dispatcher, size: Size, vectors: object) -> Draws:
+        node = node_of(vectors)
+        shape, matrix = rng_calls.rows_of(unwrap(size), node.shape)
+        return self.stacked(kernel, shape, wrap(reshape(node, matrix)))
 
 
 class TracedRng:
+    """Has the methods of a class of generator, and a stream that records."""
+
     def __init__(self, generator: type, name: str) -> None:
         self._generator = generator
-        self.stream = make(STREAM, (), (), "i", name)
+        self.stream = TracedStream(name)
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> Callable[..., Draws]:
         method = vars(self._generator).get(name)
         if not isinstance(method, FunctionType):
             paths.refuse(f"`rng.{name}` cannot be traced")
-        return MethodType(FunctionType(method.__code__, method.__globals__ | _CALLS, name, method.__defaults__), self)
+        return MethodType(method, self)

@@ -13,18 +13,18 @@ TINY, HUGE, BELOW_ONE = sys.float_info.min, sys.float_info.max, 1.0 - 2.0**-53
 
 
 @inline
-def positive(x: float) -> bool:
+def is_positive(x: float) -> bool:
     # Compared with infinity, this would become a test of the number's class, which takes twenty instructions.
     return 0.0 < x < HUGE
 
 
 @inline
-def _located(loc: float, scale: float) -> bool:
+def is_location_and_scale(loc: float, scale: float) -> bool:
     return abs(loc) < HUGE and 0.0 <= scale < HUGE
 
 
 @inline
-def _inside(x: float) -> float:
+def clip_positive(x: float) -> float:
     return min(max(x, TINY), HUGE)
 
 
@@ -37,23 +37,23 @@ def draw_uniform(stream: Stream, low: float, high: float) -> float:
 
 @kernel
 def draw_normal(stream: Stream, loc: float, scale: float) -> float:
-    if not _located(loc, scale):
+    if not is_location_and_scale(loc, scale):
         raise ValueError("rng.normal needs a finite loc and a finite scale >= 0")
     return loc + scale * normal(stream)
 
 
 @kernel
 def draw_lognormal(stream: Stream, mean: float, sigma: float) -> float:
-    if not _located(mean, sigma):
+    if not is_location_and_scale(mean, sigma):
         raise ValueError("rng.lognormal needs a finite mean and a finite sigma >= 0")
-    return _inside(math.exp(mean + sigma * normal(stream)))
+    return clip_positive(math.exp(mean + sigma * normal(stream)))
 
 
 @kernel
 def draw_exponential(stream: Stream, scale: float, rate: float) -> float:
-    if not (positive(scale) and positive(rate)):
+    if not (is_positive(scale) and is_positive(rate)):
         raise ValueError("rng.exponential needs a positive, finite scale or rate")
-    return _inside(exponential(stream) * scale / rate)
+    return clip_positive(exponential(stream) * scale / rate)
 
 
 @inline
@@ -92,28 +92,28 @@ def gamma(stream: Stream, shape: float) -> float:
 
 @kernel
 def draw_gamma(stream: Stream, shape: float, scale: float, rate: float) -> float:
-    if not (positive(shape) and positive(scale) and positive(rate)):
+    if not (is_positive(shape) and is_positive(scale) and is_positive(rate)):
         raise ValueError("rng.gamma needs a positive, finite shape and scale or rate")
-    return _inside(gamma(stream, shape) * (scale / rate))
+    return clip_positive(gamma(stream, shape) * (scale / rate))
 
 
 @kernel
 def draw_inverse_gamma(stream: Stream, shape: float, scale: float) -> float:
-    if not (positive(shape) and positive(scale)):
+    if not (is_positive(shape) and is_positive(scale)):
         raise ValueError("rng.inverse_gamma needs a positive, finite shape and scale")
-    return _inside(scale / gamma(stream, shape))
+    return clip_positive(scale / gamma(stream, shape))
 
 
 @kernel
 def draw_chisquare(stream: Stream, df: float) -> float:
-    if not positive(0.5 * df):
+    if not is_positive(0.5 * df):
         raise ValueError("rng.chisquare needs a positive, finite df")
-    return _inside(2.0 * gamma(stream, 0.5 * df))
+    return clip_positive(2.0 * gamma(stream, 0.5 * df))
 
 
 @kernel
 def draw_beta(stream: Stream, a: float, b: float) -> float:
-    if not (positive(a) and positive(b)):
+    if not (is_positive(a) and is_positive(b)):
         raise ValueError("rng.beta needs a positive, finite a and b")
     if min(a, b) < 0.1:
         odds_against = math.exp(log_gamma(stream, b) - log_gamma(stream, a))
@@ -124,9 +124,9 @@ def draw_beta(stream: Stream, a: float, b: float) -> float:
 
 @kernel
 def draw_f(stream: Stream, dfnum: float, dfden: float) -> float:
-    if not (positive(0.5 * dfnum) and positive(0.5 * dfden)):
+    if not (is_positive(0.5 * dfnum) and is_positive(0.5 * dfden)):
         raise ValueError("rng.f needs a positive, finite dfnum and dfden")
-    return _inside(math.exp(log_gamma(stream, 0.5 * dfnum) - log_gamma(stream, 0.5 * dfden)) * dfden / dfnum)
+    return clip_positive(math.exp(log_gamma(stream, 0.5 * dfnum) - log_gamma(stream, 0.5 * dfden)) * dfden / dfnum)
 
 
 @kernel
@@ -148,14 +148,14 @@ def draw_cauchy(stream: Stream, scale: float) -> float:
 
 @kernel
 def draw_laplace(stream: Stream, loc: float, scale: float) -> float:
-    if not _located(loc, scale):
+    if not is_location_and_scale(loc, scale):
         raise ValueError("rng.laplace needs a finite loc and a finite scale >= 0")
     return loc + scale * math.copysign(exponential(stream), uniform(stream) - 0.5)
 
 
 @kernel
 def draw_logistic(stream: Stream, loc: float, scale: float) -> float:
-    if not _located(loc, scale):
+    if not is_location_and_scale(loc, scale):
         raise ValueError("rng.logistic needs a finite loc and a finite scale >= 0")
     u = open_uniform(stream)
     return loc + scale * math.log(u / (1.0 - u))
@@ -163,36 +163,36 @@ def draw_logistic(stream: Stream, loc: float, scale: float) -> float:
 
 @kernel
 def draw_gumbel(stream: Stream, loc: float, scale: float) -> float:
-    if not _located(loc, scale):
+    if not is_location_and_scale(loc, scale):
         raise ValueError("rng.gumbel needs a finite loc and a finite scale >= 0")
-    return loc - scale * math.log(_inside(exponential(stream)))
+    return loc - scale * math.log(clip_positive(exponential(stream)))
 
 
 @kernel
 def draw_weibull(stream: Stream, a: float) -> float:
-    if not positive(a):
+    if not is_positive(a):
         raise ValueError("rng.weibull needs a positive, finite a")
-    return _inside(exponential(stream) ** (1.0 / a))
+    return clip_positive(exponential(stream) ** (1.0 / a))
 
 
 @kernel
 def draw_pareto(stream: Stream, a: float) -> float:
-    if not positive(a):
+    if not is_positive(a):
         raise ValueError("rng.pareto needs a positive, finite a")
-    return _inside(math.expm1(exponential(stream) / a))
+    return clip_positive(math.expm1(exponential(stream) / a))
 
 
 @kernel
 def draw_rayleigh(stream: Stream, scale: float) -> float:
-    if not positive(scale):
+    if not is_positive(scale):
         raise ValueError("rng.rayleigh needs a positive, finite scale")
-    return _inside(scale * math.sqrt(2.0 * exponential(stream)))
+    return clip_positive(scale * math.sqrt(2.0 * exponential(stream)))
 
 
 @kernel
 def draw_triangular(stream: Stream, left: float, mode: float, right: float) -> float:
     width = right - left
-    if not (left <= mode <= right and positive(width)):
+    if not (left <= mode <= right and is_positive(width)):
         raise ValueError("rng.triangular needs finite values with left <= mode <= right and left < right")
     u, rising = uniform(stream), (mode - left) / width
     return left + width * math.sqrt(u * rising) if u < rising else right - width * math.sqrt((1 - u) * (1 - rising))
@@ -210,15 +210,15 @@ def inverse_gaussian(stream: Stream, inverse_mean: float, scale: float) -> float
 
 @kernel
 def draw_wald(stream: Stream, mean: float, scale: float) -> float:
-    if not (mean > 0.0 and positive(scale)):
+    if not (mean > 0.0 and is_positive(scale)):
         raise ValueError("rng.wald needs a positive mean and a positive, finite scale")
-    return _inside(inverse_gaussian(stream, 1.0 / mean, scale))
+    return clip_positive(inverse_gaussian(stream, 1.0 / mean, scale))
 
 
 @kernel
 def draw_vonmises(stream: Stream, mu: float, kappa: float) -> float:
     """Rejection from a uniform or, as 1 - cos x >= 2 (x / pi)^2, from a normal. At least 46% are accepted."""
-    if not _located(mu, kappa):
+    if not is_location_and_scale(mu, kappa):
         raise ValueError("rng.vonmises needs a finite mu and a finite kappa >= 0")
     while True:
         if kappa < 1.0:
@@ -249,7 +249,7 @@ def _normal_excess(stream: Stream, start: float, width: float) -> float:
 
 @kernel
 def draw_truncated_normal(stream: Stream, mu: float, sigma: float, low: float, high: float) -> float:
-    if not (abs(mu) < HUGE and positive(sigma) and low < high):
+    if not (abs(mu) < HUGE and is_positive(sigma) and low < high):
         raise ValueError("rng.truncated_normal needs a finite mu, a positive, finite sigma and low < high")
     width = (high - low) / sigma
     # A tail is measured from its bound, which keeps every digit however far away the mean is.

@@ -6,11 +6,16 @@ import numpy as np
 from numba import int64, uint64
 
 from mcmc_kernels.jit import inline, kernel
-from mcmc_kernels.random.continuous import gamma, positive
+from mcmc_kernels.random.continuous import gamma, is_positive
 from mcmc_kernels.random.stream import Stream, below, exponential, next_bits, open_uniform, uniform
 
 LARGEST = 2.0**53  # Up to here a float holds every whole number.
 _SMALL_MEAN = 10.0  # Below this, search from 0. Transformed rejection is valid from here up.
+
+
+@inline
+def is_count(n: float) -> bool:
+    return 0.0 <= n <= LARGEST and n == np.floor(n)
 
 
 @kernel
@@ -88,7 +93,7 @@ def _rare_binomial(stream: Stream, n: float, p: float) -> int:
 
 @kernel
 def draw_binomial(stream: Stream, n: float, p: float) -> int:
-    if not (0.0 <= n <= LARGEST and n == np.floor(n) and 0.0 <= p <= 1.0):
+    if not (is_count(n) and 0.0 <= p <= 1.0):
         raise ValueError("rng.binomial needs a whole n from 0 to 2**53, and a p from 0 to 1")
     count = _rare_binomial(stream, n, min(p, 1.0 - p))
     return count if p <= 0.5 else int64(n) - count
@@ -96,7 +101,7 @@ def draw_binomial(stream: Stream, n: float, p: float) -> int:
 
 @kernel
 def draw_negative_binomial(stream: Stream, n: float, p: float) -> int:
-    if not (positive(n) and 0.0 < p <= 1.0):
+    if not (is_positive(n) and 0.0 < p <= 1.0):
         raise ValueError("rng.negative_binomial needs a positive, finite n, and a p above 0 and at most 1")
     lam = gamma(stream, n) * (1.0 - p) / p
     if lam > LARGEST:

@@ -6,8 +6,8 @@ import numpy as np
 
 from mcmc_kernels.jit import allocating_kernel, kernel, vector_kernel
 from mcmc_kernels.native.linkage import AnyMatrix, AnyVector
-from mcmc_kernels.random.continuous import BELOW_ONE, TINY, gamma, log_gamma, positive
-from mcmc_kernels.random.counts import LARGEST, draw_binomial
+from mcmc_kernels.random.continuous import BELOW_ONE, TINY, gamma, is_positive, log_gamma
+from mcmc_kernels.random.counts import draw_binomial, is_count
 from mcmc_kernels.random.stream import Stream, normal
 from mcmc_kernels.struct import Matrix
 
@@ -103,6 +103,25 @@ def draw_normal_by_covariance(stream: Stream, mean: AnyVector, cov: AnyMatrix, c
 
 
 @allocating_kernel
+def draw_normal_by_factor(stream: Stream, mean: AnyVector, factor: AnyMatrix, count: int) -> np.ndarray:
+    size = len(mean)
+    if factor.shape[0] != size or factor.shape[1] != size:
+        raise ValueError("rng.multivariate_normal_cholesky needs a square factor that fits the mean")
+    for i in range(size):
+        if not is_positive(factor[i, i]):
+            raise ValueError("rng.multivariate_normal_cholesky needs a factor with a positive, finite diagonal")
+    normals, out = np.empty(size), np.empty((count, size))
+    for row in range(count):
+        for i in range(size):
+            normals[i] = normal(stream)
+            total = 0.0
+            for j in range(i + 1):
+                total += factor[i, j] * normals[j]
+            out[row, i] = mean[i] + total
+    return out
+
+
+@allocating_kernel
 def draw_normal_by_precision(
     stream: Stream, vector: AnyVector, precision: AnyMatrix, canonical: bool, count: int
 ) -> np.ndarray:
@@ -134,7 +153,7 @@ def draw_wishart(stream: Stream, df: float, scale: AnyMatrix, count: int) -> np.
     """Bartlett's decomposition."""
     size = len(scale)
     factor, root, out = np.empty((size, size)), np.empty((size, size)), np.empty((count, size, size))
-    if not positive(0.5 * (df - size + 1)) or not _cholesky(scale, factor):
+    if not is_positive(0.5 * (df - size + 1)) or not _cholesky(scale, factor):
         raise ValueError("rng.wishart needs a symmetric, positive definite scale, and df above its dimension minus 1")
     for row in range(count):
         for i in range(size):
@@ -157,10 +176,29 @@ def draw_wishart(stream: Stream, df: float, scale: AnyMatrix, count: int) -> np.
 
 
 @allocating_kernel
+def draw_lkj_factor(stream: Stream, eta: float, dimension: int, count: int) -> np.ndarray:
+    """The onion method (Lewandowski, Kurowicka and Joe 2009). A row is normals and a chi variate, normalised."""
+    if not (is_positive(eta) and dimension >= 1):
+        raise ValueError("rng.lkj_cholesky needs a positive, finite eta and a dimension of at least 1")
+    out = np.empty((count, dimension, dimension))
+    for draw in range(count):
+        for i in range(dimension):
+            squares = 2.0 * max(gamma(stream, eta + 0.5 * (dimension - 1 - i)), TINY)
+            out[draw, i, i] = math.sqrt(squares)
+            for j in range(i):
+                out[draw, i, j] = normal(stream)
+                squares += out[draw, i, j] * out[draw, i, j]
+            length = math.sqrt(squares)
+            for j in range(dimension):
+                out[draw, i, j] = out[draw, i, j] / length if j <= i else 0.0
+    return out
+
+
+@allocating_kernel
 def draw_dirichlet(stream: Stream, alpha: AnyVector, count: int) -> np.ndarray:
     size, in_logs = len(alpha), False
     for i in range(size):
-        if not positive(alpha[i]):
+        if not is_positive(alpha[i]):
             raise ValueError("rng.dirichlet needs every alpha positive and finite")
         in_logs |= alpha[i] < 0.1
     out = np.empty((count, size))
@@ -189,7 +227,7 @@ def is_distribution(p: AnyVector) -> bool:
 @allocating_kernel
 def draw_multinomial(stream: Stream, n: float, pvals: AnyVector, count: int) -> np.ndarray:
     """One binomial for each category, given the counts before it."""
-    if not (0.0 <= n <= LARGEST and n == np.floor(n) and is_distribution(pvals)):
+    if not (is_count(n) and is_distribution(pvals)):
         raise ValueError("rng.multinomial needs a whole n >= 0, and pvals >= 0 that sum to 1")
     size, remaining = len(pvals), 0.0
     shares, out = np.empty(size), np.empty((count, size), np.int64)

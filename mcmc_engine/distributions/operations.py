@@ -1,11 +1,7 @@
-"""The operations that formulas use beyond NumPy's own, and the guards that give -inf outside a support.
-
-A guard returns a harmless stand-in for a bad value, and a penalty of 0 or -inf to add to the result. So no formula
-makes a NaN of its own, a NaN argument passes through, and a test on a scalar stays outside the loop over the rows.
-"""
+"""The operations that formulas use beyond NumPy's own. Each runs in NumPy, in Numba and on traced arrays."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import cast
 
 import numpy as np
 from numba.extending import overload
@@ -14,16 +10,15 @@ from mcmc_engine.compiler.backend.overloads import OPTIONS, shared
 from mcmc_engine.compiler.frontend.array import Traced, apply
 from mcmc_engine.compiler.graph import elementwise, maths, special
 from mcmc_engine.compiler.graph.elementwise import Elementwise
+from mcmc_engine.distributions.values import Formula, Numbers, Truths
 from mcmc_kernels.jit import inline
 from mcmc_kernels.maths import special as kernels
 
 
-def _in_formulas(
-    primitive: Elementwise, compiled: Any, in_numpy: Callable[..., Any] | None = None
-) -> Callable[..., Any]:
+def _in_formulas(primitive: Elementwise, compiled: Callable[..., object], in_numpy: Formula | None = None) -> Formula:
     """An operation of the graph, as a function that also runs in NumPy and in Numba."""
 
-    def function(*arguments: Any) -> Any:
+    def function(*arguments: Numbers) -> Numbers:
         for argument in arguments:
             if isinstance(argument, Traced):
                 return apply(primitive, *arguments)
@@ -42,65 +37,30 @@ log_tail = _in_formulas(special.log_tail, lambda x: kernels.log_tail(x))
 betaln = _in_formulas(special.betaln, lambda a, b: kernels.betaln(a, b))
 log1pmx = _in_formulas(special.log1pmx, lambda x: _log1pmx(x))  # Only near 0.
 detached = _in_formulas(elementwise.detached, lambda x: x)  # A correction for rounding, which has no derivative.
-rarely = _in_formulas(elementwise.rarely, lambda test: test)  # In a sum, what it selects is computed on demand.
+# In a sum, what it selects is computed on demand.
+rarely = cast(Callable[[Truths], Truths], _in_formulas(elementwise.rarely, lambda test: test))
 i0e = _in_formulas(special.i0e, lambda x: kernels.i0e(x))
 stirling = _in_formulas(special.stirling, lambda x: kernels.stirling(x))
 softplus = _in_formulas(maths.softplus, lambda x: np.logaddexp(0.0, x))
 
 
 @shared
-def times(count: Any, logarithm: Any) -> Any:
+def times(count: Numbers, logarithm: Numbers) -> Numbers:
     """A product in which 0 times infinity is 0."""
     return count * where((count == 0) & (np.abs(logarithm) == np.inf), 0.0, logarithm)
 
 
 @shared
-def xlogy(x: Any, y: Any) -> Any:
+def xlogy(x: Numbers, y: Numbers) -> Numbers:
     return x * np.log(where((x == 0) & (y == 0), 1.0, y))
 
 
 @shared
-def xlog1py(x: Any, y: Any) -> Any:
+def xlog1py(x: Numbers, y: Numbers) -> Numbers:
     return x * np.log1p(where((x == 0) & (y == -1), 0.0, y))
 
 
 @shared
-def log_rising(a: Any, k: Any) -> Any:
+def log_rising(a: Numbers, k: Numbers) -> Numbers:
     """`log(gamma(a + k) / gamma(a) / a**k)`, accurate however large `a` is."""
     return (a + k - 0.5) * np.log1p(k / a) - k + (stirling(a + k) - stirling(a))
-
-
-@shared
-def penalty(bad: Any) -> Any:
-    return where(bad, -np.inf, 0.0)
-
-
-@shared
-def guard(value: Any, bad: Any, stand_in: Any) -> tuple[Any, Any]:
-    return where(bad, stand_in, value), penalty(bad)
-
-
-@shared
-def finite(value: Any) -> tuple[Any, Any]:
-    return guard(value, np.abs(value) == np.inf, 0.0)
-
-
-@shared
-def positive(value: Any) -> tuple[Any, Any]:
-    return guard(value, (value <= 0) | (value == np.inf), 1.0)
-
-
-@shared
-def nonnegative(value: Any) -> tuple[Any, Any]:
-    return guard(value, (value < 0) | (value == np.inf), 1.0)
-
-
-@shared
-def probability(value: Any) -> tuple[Any, Any]:
-    return guard(value, (value < 0) | (value > 1), 0.5)
-
-
-@shared
-def count(value: Any, most: Any) -> tuple[Any, Any]:
-    """A whole number from 0 to `most`."""
-    return guard(value, (value < 0) | (value > most) | (np.floor(value) < value), 0.0)

@@ -1,0 +1,33 @@
+"""The Laplace distribution."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mcmc_engine.compiler.functions.generator import Generator
+from mcmc_engine.distributions.family import Family, ScipyName
+from mcmc_engine.distributions.guards import (
+    standardise,
+)
+from mcmc_engine.distributions.rng_calls import each
+from mcmc_engine.distributions.support import REAL_LINE
+from mcmc_engine.distributions.values import Draws, Numbers, Size
+from mcmc_kernels.random.blocks import fill_laplace
+from mcmc_kernels.random.continuous import draw_laplace
+
+
+def laplace(x: Numbers, loc: Numbers, scale: Numbers) -> Numbers:
+    """Laplace (double exponential), with variance `2 * scale**2`."""
+    z, log_jacobian = standardise(x, loc, scale)
+    return (log_jacobian - np.log(2.0)) - np.abs(z)
+
+
+def _draw_laplace(rng: Generator, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None) -> Draws:
+    return each(draw_laplace, size, rng.stream, loc, scale)
+
+
+LAPLACE = Family(
+    laplace,
+    _draw_laplace,
+    REAL_LINE,
+    scipy=[ScipyName("laplace", lambda loc, scale: {"loc": loc, "scale": scale}, fill=fill_laplace)],
+)

@@ -1,0 +1,36 @@
+"""The log-normal distribution."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mcmc_engine.compiler.functions.generator import Generator
+from mcmc_engine.distributions.family import Family, ScipyName
+from mcmc_engine.distributions.guards import (
+    positive,
+    standardise,
+)
+from mcmc_engine.distributions.rng_calls import each
+from mcmc_engine.distributions.support import POSITIVE
+from mcmc_engine.distributions.values import Draws, Numbers, Size
+from mcmc_kernels.maths.special import LOG_SQRT_2PI
+from mcmc_kernels.random.blocks import fill_lognormal
+from mcmc_kernels.random.continuous import draw_lognormal
+
+
+def lognormal(x: Numbers, mu: Numbers, sigma: Numbers) -> Numbers:
+    """The distribution whose log is normal(`mu`, `sigma`)."""
+    x, outside = positive(x)
+    z, log_jacobian = standardise(np.log(x), mu, sigma)
+    return -0.5 * (z * z) + (outside - np.log(x)) + (log_jacobian - LOG_SQRT_2PI)
+
+
+def _draw_lognormal(rng: Generator, mu: ArrayLike, sigma: ArrayLike, size: Size = None) -> Draws:
+    return each(draw_lognormal, size, rng.stream, mu, sigma)
+
+
+LOGNORMAL = Family(
+    lognormal,
+    _draw_lognormal,
+    POSITIVE,
+    scipy=[ScipyName("lognorm", lambda s, scale: {"mu": np.log(scale), "sigma": s}, fill=fill_lognormal)],
+)

@@ -1,0 +1,36 @@
+"""The uniform distribution on an interval."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mcmc_engine.compiler.functions.generator import Generator
+from mcmc_engine.distributions.family import Family, ScipyName
+from mcmc_engine.distributions.guards import penalty, positive
+from mcmc_engine.distributions.operations import where
+from mcmc_engine.distributions.rng_calls import each
+from mcmc_engine.distributions.support import BETWEEN_LOW_AND_HIGH
+from mcmc_engine.distributions.values import Draws, Numbers, Size
+from mcmc_kernels.random.continuous import draw_uniform
+from mcmc_kernels.random.stream import fill_open_uniform
+
+
+def uniform(x: Numbers, low: Numbers, high: Numbers) -> Numbers:
+    """Uniform on [`low`, `high`]."""
+    width, invalid = positive(where(low >= high, 0.0, high - low))
+    return where(np.isnan(x), np.nan, penalty((x < low) | (x > high))) + (invalid - np.log(width))
+
+
+def _draw_uniform(rng: Generator, low: ArrayLike = 0.0, high: ArrayLike = 1.0, size: Size = None) -> Draws:
+    return each(draw_uniform, size, rng.stream, low, high)
+
+
+UNIFORM = Family(
+    uniform,
+    _draw_uniform,
+    BETWEEN_LOW_AND_HIGH,
+    scipy=[
+        ScipyName(
+            "uniform", lambda loc, scale: {"low": loc, "high": loc + scale}, standardises=True, fill=fill_open_uniform
+        )
+    ],
+)

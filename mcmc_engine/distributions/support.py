@@ -1,0 +1,31 @@
+"""Where the variates of a family lie."""
+
+from collections.abc import Callable
+from operator import itemgetter
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from mcmc_engine.distributions.values import Numbers, Parameters
+
+Bound: TypeAlias = float | Callable[[Parameters], Numbers]
+
+
+class Support(NamedTuple):
+    """A kind of set, and the least and greatest value of an element. A bound may be a function of the parameters."""
+
+    kind: Literal["real", "integer", "circle", "simplex", "correlation factor"]
+    low: Bound = -np.inf
+    high: Bound = np.inf
+
+    def bounds(self, parameters: Parameters) -> tuple[Numbers, Numbers]:
+        low = self.low(parameters) if callable(self.low) else self.low
+        high = self.high(parameters) if callable(self.high) else self.high
+        return low, high
+
+
+REAL_LINE = Support("real")
+POSITIVE = Support("real", 0.0)
+UNIT_INTERVAL = Support("real", 0.0, 1.0)
+BETWEEN_LOW_AND_HIGH = Support("real", itemgetter("low"), itemgetter("high"))
+COUNTS = Support("integer", 0.0)
