@@ -52,6 +52,8 @@ def _univariate_kernel(distribution: ScipyObject) -> UnivariateKernel | None:
         raise ModelError(
             f"The proposal's scale must be positive, and its shapes valid for {form.family}; got {parameters}."
         )
+    if form.is_discrete and not parameters["loc"].is_integer():
+        return None
     if form.declared.can_fill and not form.declared.can_fill(*form.shapes(parameters)):
         return None
     return UnivariateKernel(form, parameters)

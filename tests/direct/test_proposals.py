@@ -7,6 +7,7 @@ from scipy import special, stats
 from mcmc_engine.direct import Proposal, Transformed
 from mcmc_engine.direct.frozen import as_proposal
 from mcmc_engine.distributions.rng import Rng
+from mcmc_engine.distributions.scipy_stats import FORMS
 from mcmc_engine.errors import ModelError
 from tests.random.fit import assert_follows, assert_mean
 
@@ -38,6 +39,16 @@ def test_frozen(exact):
     assert_follows(proposal.draw(10**6, seed=1), exact)
     points, found = sampled(exact)
     np.testing.assert_allclose(found, getattr(exact, "logpmf" if points.dtype == int else "logpdf")(points), atol=1e-8)
+
+
+@pytest.mark.parametrize("exact", [*IN_KERNELS, stats.gamma(1e6), stats.norm(3, 5)], ids=lambda item: item.dist.name)
+def test_much_work_gets_the_same_draws_and_a_compiled_density(exact, monkeypatch):
+    expected, _ = sampled(exact)
+    sample = as_proposal(exact).sampler(10**7)
+    monkeypatch.setattr(FORMS[exact.dist.name].base, "formula", None)
+    points, found = sample(Rng.seeded(1), len(expected))
+    np.testing.assert_array_equal(points, expected)
+    np.testing.assert_allclose(found, exact.logpdf(points), atol=1e-8)
 
 
 @pytest.mark.parametrize(

@@ -13,9 +13,8 @@ from mcmc_kernels.struct import Matrix, Vector
 
 @kernel
 def shift_and_scale(x: Vector, loc: float, scale: float) -> None:
-    if loc != 0.0 or scale != 1.0:
-        for i in range(x.size):
-            x[i] = loc + scale * x[i]
+    for i in range(x.size):
+        x[i] = loc + scale * x[i]
 
 
 @kernel

@@ -1,11 +1,11 @@
-"""Fills a block with variates in standard form, in separate loops so that most of the work vectorises."""
+"""Fills a block with variates in standard form, faster than a call for each would."""
 
 import math
 
 import numpy as np
 from numba import uint64
 
-from mcmc_kernels.jit import allocating_kernel, kernel
+from mcmc_kernels.jit import allocating_kernel, inline, kernel
 from mcmc_kernels.maths.elementary import exp as vector_exp
 from mcmc_kernels.maths.elementary import log as vector_log
 from mcmc_kernels.random.continuous import TINY, draw_beta, gamma
@@ -18,7 +18,7 @@ from mcmc_kernels.random.stream import (
     sfc64,
     uniform,
 )
-from mcmc_kernels.struct import Vector
+from mcmc_kernels.struct import Bits, Vector
 
 
 @kernel
@@ -49,26 +49,38 @@ def fill_logistic(stream: Stream, out: Vector) -> None:
         out[i] = vector_log(out[i]) - vector_log(1.0 - out[i])
 
 
+@inline
+def _candidate(first: Bits, second: Bits) -> tuple[float, float, bool]:
+    """A uniform point of the upper half of a square, and whether it lies in the unit disc."""
+    across, up = 2.0 * open_unit(first) - 1.0, open_unit(second)
+    return across, up, across * across + up * up < 1.0
+
+
+@kernel
+def fill_cauchy(stream: Stream, out: Vector) -> None:
+    """The slopes of points in a half disc. A point outside is overwritten, which needs no branch."""
+    a, b, c, counter = stream.a, stream.b, stream.c, stream.counter
+    i = uint64(0)
+    while i < uint64(out.size):
+        first, a, b, c, counter = sfc64(a, b, c, counter)
+        second, a, b, c, counter = sfc64(a, b, c, counter)
+        across, up, is_inside = _candidate(first, second)
+        out[i] = across / up
+        i += uint64(is_inside)
+    stream.a, stream.b, stream.c, stream.counter = a, b, c, counter
+
+
 @kernel
 def _fill_half_disc(stream: Stream, x: Vector, y: Vector) -> None:
-    """Uniform points of the unit disc with y > 0. A point outside is overwritten, which needs no branch."""
+    """The points themselves, in the same way."""
     a, b, c, counter = stream.a, stream.b, stream.c, stream.counter
     i = uint64(0)
     while i < uint64(x.size):
         first, a, b, c, counter = sfc64(a, b, c, counter)
         second, a, b, c, counter = sfc64(a, b, c, counter)
-        across, up = 2.0 * open_unit(first) - 1.0, open_unit(second)
-        x[i], y[i] = across, up
-        i += uint64(across * across + up * up < 1.0)
+        x[i], y[i], is_inside = _candidate(first, second)
+        i += uint64(is_inside)
     stream.a, stream.b, stream.c, stream.counter = a, b, c, counter
-
-
-@allocating_kernel
-def fill_cauchy(stream: Stream, out: Vector) -> None:
-    heights = np.empty(out.size)
-    _fill_half_disc(stream, out, heights)
-    for i in range(out.size):
-        out[i] /= heights[i]
 
 
 def can_fill_t(df: float) -> bool:
