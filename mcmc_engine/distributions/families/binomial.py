@@ -9,26 +9,9 @@ from numpy.typing import ArrayLike
 from mcmc_engine.compiler.backend.overloads import shared
 from mcmc_engine.compiler.functions.generator import Generator
 from mcmc_engine.distributions.family import Family, ScipyName
-from mcmc_engine.distributions.guards import (
-    LARGEST_COUNT,
-    count,
-    probability,
-)
-from mcmc_engine.distributions.large import (
-    has_many_rows,
-    may_exceed,
-    refined_binomial,
-)
-from mcmc_engine.distributions.operations import (
-    betaln,
-    detached,
-    gammaln,
-    softplus,
-    times,
-    where,
-    xlog1py,
-    xlogy,
-)
+from mcmc_engine.distributions.guards import LARGEST_COUNT, count, probability
+from mcmc_engine.distributions.large import has_many_rows, may_exceed, refined_binomial
+from mcmc_engine.distributions.operations import betaln, detached, gammaln, softplus, times, where, xlog1py, xlogy
 from mcmc_engine.distributions.rng_calls import each
 from mcmc_engine.distributions.support import Support
 from mcmc_engine.distributions.values import Draws, Numbers, Size, Truths

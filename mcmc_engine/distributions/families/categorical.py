@@ -7,12 +7,7 @@ from mcmc_engine.compiler.functions.generator import Generator
 from mcmc_engine.distributions.family import Family
 from mcmc_engine.distributions.forms import scalar_formula
 from mcmc_engine.distributions.guards import count
-from mcmc_engine.distributions.last_axes import (
-    column,
-    max_last,
-    select,
-    sum_last,
-)
+from mcmc_engine.distributions.last_axes import column, max_last, select, sum_last
 from mcmc_engine.distributions.operations import where
 from mcmc_engine.distributions.rng_calls import by_row
 from mcmc_engine.distributions.support import Support

@@ -5,9 +5,7 @@ from numpy.typing import ArrayLike
 
 from mcmc_engine.compiler.functions.generator import Generator
 from mcmc_engine.distributions.family import Family, ScipyName
-from mcmc_engine.distributions.guards import (
-    standardise,
-)
+from mcmc_engine.distributions.guards import standardise
 from mcmc_engine.distributions.rng_calls import each
 from mcmc_engine.distributions.support import REAL_LINE
 from mcmc_engine.distributions.values import Draws, Numbers, Size

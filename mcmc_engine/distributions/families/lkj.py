@@ -6,13 +6,7 @@ from mcmc_engine.compiler.functions.generator import Generator
 from mcmc_engine.distributions.family import Family
 from mcmc_engine.distributions.forms import scalar_formula
 from mcmc_engine.distributions.guards import TOLERANCE, penalty, positive
-from mcmc_engine.distributions.last_axes import (
-    column,
-    diagonal,
-    require_square,
-    select,
-    sum_last,
-)
+from mcmc_engine.distributions.last_axes import column, diagonal, require_square, select, sum_last
 from mcmc_engine.distributions.operations import log_rising, where
 from mcmc_engine.distributions.rng_calls import stacked
 from mcmc_engine.distributions.support import Support

@@ -9,15 +9,7 @@ from mcmc_engine.compiler.functions.generator import Generator
 from mcmc_engine.distributions.family import Family, ScipyRule
 from mcmc_engine.distributions.forms import scalar_formula, traced_floats
 from mcmc_engine.distributions.guards import TOLERANCE, finite, penalty, positive
-from mcmc_engine.distributions.last_axes import (
-    cholesky,
-    column,
-    diagonal,
-    require_square,
-    sum_last,
-    transpose,
-    whiten,
-)
+from mcmc_engine.distributions.last_axes import cholesky, column, diagonal, require_square, sum_last, transpose, whiten
 from mcmc_engine.distributions.operations import where
 from mcmc_engine.distributions.rng_calls import stacked
 from mcmc_engine.distributions.support import REAL_LINE

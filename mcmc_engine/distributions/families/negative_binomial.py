@@ -8,25 +8,9 @@ from numpy.typing import ArrayLike
 from mcmc_engine.compiler.backend.overloads import shared
 from mcmc_engine.compiler.functions.generator import Generator
 from mcmc_engine.distributions.family import Family, ScipyName
-from mcmc_engine.distributions.guards import (
-    LARGEST_COUNT,
-    count,
-    guard,
-    nonnegative,
-)
-from mcmc_engine.distributions.large import (
-    has_many_rows,
-    may_exceed,
-    refined_binomial,
-)
-from mcmc_engine.distributions.operations import (
-    betaln,
-    gammaln,
-    log_rising,
-    times,
-    where,
-    xlogy,
-)
+from mcmc_engine.distributions.guards import LARGEST_COUNT, count, guard, nonnegative
+from mcmc_engine.distributions.large import has_many_rows, may_exceed, refined_binomial
+from mcmc_engine.distributions.operations import betaln, gammaln, log_rising, times, where, xlogy
 from mcmc_engine.distributions.rng_calls import each
 from mcmc_engine.distributions.support import COUNTS
 from mcmc_engine.distributions.values import Draws, Numbers, Size, Truths

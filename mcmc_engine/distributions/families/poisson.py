@@ -8,23 +8,9 @@ from numpy.typing import ArrayLike
 from mcmc_engine.compiler.backend.overloads import shared
 from mcmc_engine.compiler.functions.generator import Generator
 from mcmc_engine.distributions.family import Family, ScipyName
-from mcmc_engine.distributions.guards import (
-    LARGEST_COUNT,
-    count,
-    nonnegative,
-)
-from mcmc_engine.distributions.large import (
-    is_near,
-    log_poisson_at_mean,
-    log_poisson_ratio,
-    may_exceed,
-)
-from mcmc_engine.distributions.operations import (
-    gammaln,
-    times,
-    where,
-    xlogy,
-)
+from mcmc_engine.distributions.guards import LARGEST_COUNT, count, nonnegative
+from mcmc_engine.distributions.large import is_near, log_poisson_at_mean, log_poisson_ratio, may_exceed
+from mcmc_engine.distributions.operations import gammaln, times, where, xlogy
 from mcmc_engine.distributions.rng_calls import each
 from mcmc_engine.distributions.support import COUNTS
 from mcmc_engine.distributions.values import Draws, Numbers, Size

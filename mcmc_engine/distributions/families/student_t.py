@@ -8,19 +8,9 @@ from numpy.typing import ArrayLike
 from mcmc_engine.compiler.backend.overloads import shared
 from mcmc_engine.compiler.functions.generator import Generator
 from mcmc_engine.distributions.family import Family, ScipyName
-from mcmc_engine.distributions.guards import (
-    FAR,
-    guard,
-    positive,
-)
-from mcmc_engine.distributions.large import (
-    has_many_rows,
-    may_exceed,
-)
-from mcmc_engine.distributions.operations import (
-    log_rising,
-    where,
-)
+from mcmc_engine.distributions.guards import FAR, guard, positive
+from mcmc_engine.distributions.large import has_many_rows, may_exceed
+from mcmc_engine.distributions.operations import log_rising, where
 from mcmc_engine.distributions.rng_calls import each
 from mcmc_engine.distributions.support import POSITIVE, REAL_LINE
 from mcmc_engine.distributions.values import Draws, Numbers, Size
