@@ -3,8 +3,13 @@
 import re
 import runpy
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
+
+from mcmc_engine.compiler.frontend.registry import RULES
+from mcmc_engine.compiler.graph.node import PRIMITIVES
+from mcmc_engine.distributions.family import FAMILIES, SCIPY_NAMES
 
 ROOT = Path(__file__).parent.parent
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -18,6 +23,12 @@ pytestmark = pytest.mark.filterwarnings(
 @pytest.fixture(autouse=True)
 def scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def forget_what_recipes_register():
+    with patch.dict(RULES), patch.dict(PRIMITIVES), patch.dict(FAMILIES), patch.dict(SCIPY_NAMES):
+        yield
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -4,7 +4,7 @@ import numpy as np
 
 from mcmc_kernels.jit import inline, kernel
 from mcmc_kernels.native.routines import invoke
-from mcmc_kernels.point import Call, Density, run
+from mcmc_kernels.point import Density, LabelledCall, run
 from mcmc_kernels.struct import Bytes, Indices, Routine, Struct
 
 
@@ -47,7 +47,7 @@ class LoopState(Struct):
 
 class Loop(Routine):
     state: LoopState
-    derived: list[Call]
+    derived: list[LabelledCall]
     recorder: Recorder
     thin: int
     until: int = 0

@@ -41,7 +41,7 @@ class Point(Struct):
     obstructions: Obstructions
 
 
-class Call(Struct):
+class LabelledCall(Struct):
     """A user's function, bound to a point."""
 
     constant: ClassVar[bool] = True
@@ -55,7 +55,7 @@ class Term(Struct):
 
     constant: ClassVar[bool] = True
 
-    call: Call
+    call: LabelledCall
     index: int  # Into the point's `log_densities` and `weights`.
     value: Vector  # Of one element.
     gradient: Vector  # Its gradient, laid out like the values. Empty if it writes none.
@@ -86,7 +86,7 @@ def copy(source: np.ndarray, out: np.ndarray) -> None:
 
 
 @inline
-def run(point: Point, call: Call) -> None:
+def run(point: Point, call: LabelledCall) -> None:
     point.running = call.label
     invoke(call.routine)
     point.running = -1

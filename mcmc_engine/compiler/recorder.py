@@ -101,7 +101,7 @@ class _Progress(threading.local):
     next_spread = 1
 
 
-class Recorder:
+class CaseRecorder:
     """Sees every block of one form's work, on any thread, and keeps its extremes and a few other cases."""
 
     def __init__(self, relevance: Relevance | None = None) -> None:

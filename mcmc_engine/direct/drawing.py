@@ -8,7 +8,7 @@ import numpy as np
 from mcmc_engine.compiler.audit import Judge, Mismatch, Outcome, outcome_of, step_down
 from mcmc_engine.compiler.functions.request import Arguments
 from mcmc_engine.compiler.positional import ThreadBinding, compile_positional
-from mcmc_engine.compiler.recorder import Recorder
+from mcmc_engine.compiler.recorder import CaseRecorder
 from mcmc_engine.compiler.spot_checks import Checks, forgiving, rounding_floor
 from mcmc_engine.direct.pieces import rng_at
 from mcmc_engine.direct.rows import in_slices
@@ -22,7 +22,7 @@ class Drawing:
 
     def __init__(self, draw: Callable[[Rng], object]) -> None:
         self._compiled = compile_positional(draw, "draw", [(Rng.seeded(0),)], dtype=None)
-        self._binding, self._recorder = ThreadBinding(), Recorder()
+        self._binding, self._recorder = ThreadBinding(), CaseRecorder()
 
     def __call__(self, rng: Rng, count: int) -> np.ndarray:
         routine, result = self._bound(rng)

@@ -15,7 +15,7 @@ from mcmc_engine.compiler.compiled import Compiled
 from mcmc_engine.compiler.functions.request import Arguments, as_passed
 from mcmc_engine.compiler.policy import IN_PYTHON, WORTH_A_WARNING, Policy, for_loop_over_points
 from mcmc_engine.compiler.positional import ThreadBinding, compile_positional
-from mcmc_engine.compiler.recorder import Cases, Recorder, Relevance
+from mcmc_engine.compiler.recorder import CaseRecorder, Cases, Relevance
 from mcmc_engine.compiler.scan import scan
 from mcmc_engine.compiler.spot_checks import Checks, forgiving, rounding_floor
 from mcmc_engine.direct.pieces import BLOCK
@@ -88,7 +88,7 @@ class Pointwise:
         self.shape = () if scalar else shape
         self._single_binding, self._loop_binding = ThreadBinding(), ThreadBinding()
         self._loop: Compiled | None = None
-        self._recorders: dict[tuple[Form, bool], Recorder] = {}  # By form, and by whether the calls were lenient.
+        self._recorders: dict[tuple[Form, bool], CaseRecorder] = {}  # By form, and by whether the calls were lenient.
         self._stepped_down = False
         self.takes_arrays = self._agrees_on_arrays(values)
 
@@ -190,7 +190,7 @@ class Pointwise:
     def _recorded(self, form: Form, lenient: bool, points: np.ndarray, values: np.ndarray) -> np.ndarray:
         if (form, lenient) not in self._recorders:
             relevance = _WHERE_THE_MASS_IS.get(self._kind) if lenient else None
-            self._recorders.setdefault((form, lenient), Recorder(relevance))
+            self._recorders.setdefault((form, lenient), CaseRecorder(relevance))
         self._recorders[form, lenient].record(points, values)
         return values
 

@@ -11,10 +11,10 @@ import numpy as np
 from mcmc_engine.compiler.frontend.array import Traced
 from mcmc_engine.compiler.frontend.densities import as_density
 from mcmc_engine.compiler.functions.generator import Generator
-from mcmc_engine.compiler.graph.densities import Density
+from mcmc_engine.compiler.graph.densities import FamilyDensity
 from mcmc_engine.compiler.graph.kinds import Shape
 from mcmc_engine.distributions.forms import as_floats, as_operand, in_python, register_in_numba
-from mcmc_engine.distributions.support import Support
+from mcmc_engine.distributions.support import VariateSupport
 from mcmc_engine.distributions.values import Draws, Formula, Numbers, Parameters
 
 FAMILIES: dict[str, "Family"] = {}  # Those that `logpdf` and `rng` offer, by name.
@@ -60,10 +60,10 @@ class ScipyRule(NamedTuple):
     frozen_attributes: tuple[str, ...]  # Those of a frozen one that are the method's arguments.
 
 
-class Distribution(Density, ABC):
+class Distribution(FamilyDensity, ABC):
     """The primitive of a factor, with what is known of its variate. Parameters go by the names that the factor has."""
 
-    support: Support
+    support: VariateSupport
 
     @abstractmethod
     def variate_bounds(self, parameters: Parameters) -> tuple[Numbers, Numbers]:
@@ -99,7 +99,7 @@ class Family(Distribution):
         self,
         formula: Formula,
         draw: Callable[..., Draws],
-        support: Support,
+        support: VariateSupport,
         *,
         variate_axes: int = 0,
         parameter_axes: Mapping[str, int] | None = None,

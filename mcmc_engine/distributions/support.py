@@ -11,7 +11,7 @@ from mcmc_engine.distributions.values import Numbers, Parameters
 Bound: TypeAlias = float | Callable[[Parameters], Numbers]
 
 
-class Support(NamedTuple):
+class VariateSupport(NamedTuple):
     """A kind of set, and the least and greatest value of an element. A bound may be a function of the parameters."""
 
     kind: Literal["real", "integer", "circle", "simplex", "correlation factor"]
@@ -24,8 +24,8 @@ class Support(NamedTuple):
         return low, high
 
 
-REAL_LINE = Support("real")
-POSITIVE = Support("real", 0.0)
-UNIT_INTERVAL = Support("real", 0.0, 1.0)
-BETWEEN_LOW_AND_HIGH = Support("real", itemgetter("low"), itemgetter("high"))
-COUNTS = Support("integer", 0.0)
+REAL_LINE = VariateSupport("real")
+POSITIVE = VariateSupport("real", 0.0)
+UNIT_INTERVAL = VariateSupport("real", 0.0, 1.0)
+BETWEEN_LOW_AND_HIGH = VariateSupport("real", itemgetter("low"), itemgetter("high"))
+COUNTS = VariateSupport("integer", 0.0)

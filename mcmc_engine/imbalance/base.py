@@ -11,7 +11,7 @@ from sklearn.utils import InputTags, Tags, TargetTags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mcmc_engine.imbalance.annotations import Features, Outcomes, RandomState, Strategy
-from mcmc_engine.imbalance.labels import Labels
+from mcmc_engine.imbalance.labels import ClassLabels
 from mcmc_engine.imbalance.neighbours import threads_for
 from mcmc_engine.imbalance.recipes import Recipe
 from mcmc_engine.imbalance.search import PointSet
@@ -42,8 +42,8 @@ def legacy_random(random_state: RandomState) -> np.random.RandomState:
     return check_random_state(random_state)
 
 
-def read(X: Features, y: Outcomes) -> tuple[Table, Labels]:
-    table, labels = as_table(X), Labels(y)
+def read(X: Features, y: Outcomes) -> tuple[Table, ClassLabels]:
+    table, labels = as_table(X), ClassLabels(y)
     if table.shape[0] != len(labels):
         raise ValueError(
             f"X and y have inconsistent numbers of samples: X has {table.shape[0]} rows and y has {len(labels)}. "
@@ -72,7 +72,7 @@ class Problem:
     """Checked input. `targets` gives each class to resample, by its code, the rows to add or to keep."""
 
     table: Table
-    labels: Labels
+    labels: ClassLabels
     targets: dict[int, int]
     threads: int
 
@@ -196,6 +196,6 @@ class Selector(Sampler):
         return _with_index(problem.table.take(rows), problem.labels.take(rows), keep=self._only_copies)
 
 
-def by_class(labels: Labels, chosen: dict[int, np.ndarray]) -> np.ndarray:
+def by_class(labels: ClassLabels, chosen: dict[int, np.ndarray]) -> np.ndarray:
     """The `chosen` rows of each class, and all the rows of a class that has no entry, class after class."""
     return np.concatenate([chosen[code] if code in chosen else labels.rows(code) for code in range(labels.counts.size)])

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 from mcmc_engine.imbalance.annotations import Features, Outcomes
 from mcmc_engine.imbalance.base import read
 from mcmc_engine.imbalance.combined import check_sampler
-from mcmc_engine.imbalance.labels import Labels
+from mcmc_engine.imbalance.labels import ClassLabels
 from mcmc_engine.imbalance.metadata import FitArguments, fit_with, requests_of
 from mcmc_engine.imbalance.tables import Table
 from mcmc_engine.inputs import refuse_masked
@@ -23,7 +23,7 @@ from mcmc_engine.inputs import refuse_masked
 def read_labels(y: Any) -> Any:
     """`y` as a vector, with the errors and the warning that scikit-learn's classifiers give."""
     if y is None:
-        return y  # `Labels` explains.
+        return y  # `ClassLabels` explains.
     refuse_masked("y", y)
     shape = np.asarray(y).shape
     if len(shape) == 2 and shape[1] > 1:
@@ -50,7 +50,7 @@ class Wrapper(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
             )
         return validate_data(self, X, skip_check_array=True, reset=reset)
 
-    def _read(self, X: Features, y: Outcomes, *, reset: bool = True) -> tuple[Table, Labels]:
+    def _read(self, X: Features, y: Outcomes, *, reset: bool = True) -> tuple[Table, ClassLabels]:
         template = self._template()
         if isinstance(template, type) or not (hasattr(template, "fit") and hasattr(template, "predict")):
             raise ValueError(f"estimator must be a classifier object, such as LogisticRegression(); got {template!r}.")
@@ -108,7 +108,7 @@ class ResampledClassifier(Wrapper):
         table, labels = self._read(X, y)
         arguments = FitArguments.routed(self, self.estimator, fit_params, len(labels))
         X, y = sampler.fit_resample(table.given, labels.classes[labels.codes])
-        after = Labels(y)
+        after = ClassLabels(y)
         if lost := [name for name in labels.names if name not in after.names]:
             raise ValueError(f"The sampler removed every row of class {lost[0]!r}. Choose a gentler one.")
         self.sampler_, self.estimator_ = sampler, fit_with(clone(self.estimator), X, y, arguments.after(sampler))

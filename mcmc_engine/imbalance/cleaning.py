@@ -5,7 +5,7 @@ import numpy as np
 from mcmc_engine.errors import warn
 from mcmc_engine.imbalance.annotations import NeighbourCount, Strategy
 from mcmc_engine.imbalance.base import Problem, Selector, by_class, check_choice
-from mcmc_engine.imbalance.labels import Labels
+from mcmc_engine.imbalance.labels import ClassLabels
 from mcmc_engine.imbalance.neighbours import Neighbourhood
 from mcmc_engine.imbalance.search import PointSet
 from mcmc_kernels.imbalance.condense import vote
@@ -13,7 +13,7 @@ from mcmc_kernels.imbalance.condense import vote
 _BLOCK = 2**18  # Queries whose neighbours are held at once.
 
 
-def without_tomek_links(point_set: PointSet, rows: np.ndarray, labels: Labels, cleaned: list[int]) -> np.ndarray:
+def without_tomek_links(point_set: PointSet, rows: np.ndarray, labels: ClassLabels, cleaned: list[int]) -> np.ndarray:
     """`rows`, less those of the `cleaned` classes that are in a Tomek link among them."""
     search, codes = point_set.searcher(1, np.sort(rows)), labels.codes
     # A link joins two classes, so it has an end outside the largest, which need not be searched from.

@@ -13,7 +13,7 @@ from mcmc_engine.arguments import whole_number
 from mcmc_engine.imbalance.annotations import Features, Outcomes, RandomState, Strategy
 from mcmc_engine.imbalance.base import by_class, check_choice, legacy_random
 from mcmc_engine.imbalance.classifiers import Wrapper
-from mcmc_engine.imbalance.labels import Labels
+from mcmc_engine.imbalance.labels import ClassLabels
 from mcmc_engine.imbalance.metadata import FitArguments, fit_with
 from mcmc_engine.imbalance.strategy import resolve_strategy
 from mcmc_engine.imbalance.tables import Table
@@ -22,7 +22,7 @@ _SEEDS = 2**31 - 1
 
 
 def _fit_member(
-    template: BaseEstimator, table: Table, labels: Labels, arguments: FitArguments, rows: np.ndarray, seed: int
+    template: BaseEstimator, table: Table, labels: ClassLabels, arguments: FitArguments, rows: np.ndarray, seed: int
 ) -> BaseEstimator:
     member = clone(template)
     names = [name for name in member.get_params() if name.split("__")[-1] == "random_state"]
@@ -39,7 +39,7 @@ class _Ensemble(Wrapper):
     def _template(self) -> BaseEstimator:
         return AdaBoostClassifier() if self.estimator is None else self.estimator
 
-    def _sizes(self, labels: Labels) -> dict[int, int]:
+    def _sizes(self, labels: ClassLabels) -> dict[int, int]:
         sizes = resolve_strategy(self.sampling_strategy, labels, "under-sampling")
         if not all(sizes.values()):
             raise ValueError("sampling_strategy leaves a class with no rows. Drop that class from X and y instead.")

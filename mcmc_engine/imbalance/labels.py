@@ -60,7 +60,7 @@ def _factorize(values: np.ndarray | pd.Series) -> tuple[np.ndarray, np.ndarray, 
     return classes, ranks.astype(np.min_scalar_type(len(names))).take(codes), np.bincount(codes)[ranks.argsort()]
 
 
-class Labels:
+class ClassLabels:
     """The sorted `classes`, each row's position among them (`codes`), and the `counts`."""
 
     def __init__(self, y: Any) -> None:

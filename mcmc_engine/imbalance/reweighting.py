@@ -13,7 +13,7 @@ from mcmc_engine.compiler.frontend.array import Traced
 from mcmc_engine.distributions import logpdf
 from mcmc_engine.distributions.forms import as_floats
 from mcmc_engine.imbalance.annotations import Outcomes
-from mcmc_engine.imbalance.labels import Labels
+from mcmc_engine.imbalance.labels import ClassLabels
 from mcmc_engine.imbalance.random_samplers import check_amount
 from mcmc_engine.inputs import refuse_masked, require_same_order
 
@@ -25,7 +25,7 @@ def class_weights(y: Outcomes) -> dict[Hashable, float]:
 
     The result is what scikit-learn's classifiers take as `class_weight`.
     """
-    labels = Labels(y)
+    labels = ClassLabels(y)
     labels.require_two_classes()
     return dict(zip(labels.names, (len(labels) / (labels.counts.size * labels.counts)).tolist(), strict=True))
 
@@ -109,7 +109,7 @@ def correct_prior(probabilities: ArrayLike, true_prior: Prior, resampled_prior: 
     probabilities : array of shape (n_rows, n_classes), or (n_rows,) for the second of two classes
     true_prior : array of shape (n_classes,), dict or Series by label, or float
         Each class's share, or count, in the population. A float is the share of the second of two classes.
-        Labels are matched to the columns in sorted order, as in scikit-learn.
+        ClassLabels are matched to the columns in sorted order, as in scikit-learn.
     resampled_prior : likewise, optional
         The same in the resampled or reweighted training data. By default, all are equal.
 

@@ -9,12 +9,12 @@ import numpy as np
 
 from mcmc_engine.arguments import whole_number
 from mcmc_engine.imbalance.annotations import Strategy
-from mcmc_engine.imbalance.labels import Labels
+from mcmc_engine.imbalance.labels import ClassLabels
 
 SamplerKind = Literal["over-sampling", "under-sampling", "cleaning"]
 
 
-def resolve_strategy(strategy: Strategy, labels: Labels, kind: SamplerKind) -> dict[int, int]:
+def resolve_strategy(strategy: Strategy, labels: ClassLabels, kind: SamplerKind) -> dict[int, int]:
     """For the code of each class to resample, in order: the rows to add (over-sampling) or else to keep."""
     if callable(strategy):
         strategy = strategy(np.asarray(labels.values))
@@ -55,7 +55,7 @@ def resolve_strategy(strategy: Strategy, labels: Labels, kind: SamplerKind) -> d
     return dict(sorted(sizes.items()))
 
 
-def _named_classes(name: str, labels: Labels, kind: SamplerKind) -> list[int]:
+def _named_classes(name: str, labels: ClassLabels, kind: SamplerKind) -> list[int]:
     everyone, majority = list(range(labels.counts.size)), int(labels.counts.argmax())
     choices = {
         "all": everyone,
@@ -71,7 +71,7 @@ def _named_classes(name: str, labels: Labels, kind: SamplerKind) -> list[int]:
     return choices[name]
 
 
-def _sizes_for_ratio(ratio: SupportsFloat, labels: Labels, kind: SamplerKind) -> dict[int, int]:
+def _sizes_for_ratio(ratio: SupportsFloat, labels: ClassLabels, kind: SamplerKind) -> dict[int, int]:
     """Classes already past the ratio stay as they are. If all are, the ratio is an error, which the caller raises."""
     counts, over = labels.counts, kind == "over-sampling"
     exact = counts.max() * float(ratio) if over else counts.min() / float(ratio)

@@ -16,7 +16,7 @@ from mcmc_engine.model.default import choose_steps
 from mcmc_engine.model.model import Model
 from mcmc_engine.model.propriety import improper_parameter
 from mcmc_engine.model.state import State, scratch
-from mcmc_kernels.point import Call, Term
+from mcmc_kernels.point import LabelledCall, Term
 from mcmc_kernels.samplers.ladder import Ladder, Reference, Rung
 from mcmc_kernels.struct import fixed, own, zeros
 
@@ -121,7 +121,7 @@ def _attach_reference(state: State, centre: np.ndarray, precision: np.ndarray) -
         point=state.point, whole=whole, centre=centre, precision=precision, value=value, gradient=gradient
     )
     state.reference = Term(
-        call=Call(routine=routine, label=-1), index=state.reference_index, value=value, gradient=gradient
+        call=LabelledCall(routine=routine, label=-1), index=state.reference_index, value=value, gradient=gradient
     )
 
 

@@ -11,7 +11,7 @@ from mcmc_engine.errors import ModelError, show
 from mcmc_engine.model.parts import ModelParts
 from mcmc_kernels.faults import Fault, InfiniteDensity, WrongShape
 from mcmc_kernels.obstructions import KINDS, Obstructions
-from mcmc_kernels.point import Call, Clock, Density, Point, Term
+from mcmc_kernels.point import Clock, Density, LabelledCall, Point, Term
 from mcmc_kernels.random.stream import Stream
 from mcmc_kernels.struct import Routine, fixed, own, zeros
 from mcmc_kernels.target import PlainTarget, Target
@@ -86,7 +86,7 @@ class State:
 
     def call(
         self, function: Compiled, outputs: Sequence[np.ndarray], shown: Mapping[str, np.ndarray] | None = None
-    ) -> Call:
+    ) -> LabelledCall:
         """Bind a function. `shown` holds those of its outputs that a message about it should quote."""
         return self._labelled(function, function.bind(self.arguments, outputs), shown)
 
@@ -157,9 +157,11 @@ class State:
         error.add_note(f"Raised by {function.label} {place}.")
         return error
 
-    def _labelled(self, function: Compiled, routine: Routine, shown: Mapping[str, np.ndarray] | None = None) -> Call:
+    def _labelled(
+        self, function: Compiled, routine: Routine, shown: Mapping[str, np.ndarray] | None = None
+    ) -> LabelledCall:
         self._calls.append((function, shown or {}))
-        return Call(routine=routine, label=len(self._calls) - 1)
+        return LabelledCall(routine=routine, label=len(self._calls) - 1)
 
     def _term(self, index: int, block: tuple[str, ...]) -> Term:
         function = self.model.terms[index]

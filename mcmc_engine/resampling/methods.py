@@ -19,7 +19,7 @@ from mcmc_engine.resampling.auditing import StatisticAudit
 from mcmc_engine.resampling.general import GeneralStatistic, on_slices
 from mcmc_engine.resampling.intervals import ConfidenceInterval, bca_acceleration, bca_levels, quantiles
 from mcmc_engine.resampling.moments import moments_of
-from mcmc_engine.resampling.recognition import Column, recognise
+from mcmc_engine.resampling.recognition import SampleColumn, recognise
 from mcmc_engine.resampling.samples import Group, as_groups, as_samples, check_labels
 from mcmc_engine.resampling.summarised import SummarisedStatistic
 
@@ -82,7 +82,9 @@ def _prepare(
             f"statistic is {estimate} on the data. If they have NaN or infinite values, remove those, or use a "
             "statistic such as np.nanmean."
         )
-    columns = [Column(sample, i, sliced=not vectorized) for i, group in enumerate(groups) for sample in group.samples]
+    columns = [
+        SampleColumn(sample, i, sliced=not vectorized) for i, group in enumerate(groups) for sample in group.samples
+    ]
     estimate, audit = estimate.astype(float), StatisticAudit(whole)
     general = functools.partial(GeneralStatistic, statistic, vectorized, groups, estimate.shape, batch, threads, audit)
     if recognised := recognise(whole if vectorized else statistic, columns, estimate):

@@ -17,12 +17,12 @@ from mcmc_engine.resampling.moments import Moments, moments_of
 class Summaries(Protocol):
     """Summaries of many versions of the data. Each has a column's leading shape, and then an axis of versions."""
 
-    def size(self, column: "Column") -> int: ...
-    def mean(self, column: "Column") -> np.ndarray: ...
-    def squares(self, column: "Column") -> np.ndarray:
+    def size(self, column: "SampleColumn") -> int: ...
+    def mean(self, column: "SampleColumn") -> np.ndarray: ...
+    def squares(self, column: "SampleColumn") -> np.ndarray:
         """The sum of squares about the mean."""
 
-    def ranked(self, column: "Column", rank: int) -> np.ndarray:
+    def ranked(self, column: "SampleColumn", rank: int) -> np.ndarray:
         """The order statistic, counted from 0."""
 
 
@@ -57,7 +57,7 @@ class Summary(_StandIn):
         return Summary(lambda of: ufunc(*(item.formula(of) if isinstance(item, Summary) else item for item in inputs)))
 
 
-class Column(_StandIn):
+class SampleColumn(_StandIn):
     """A sample, or an elementwise function of the samples of one group. If `sliced`, it poses as one vector."""
 
     def __init__(self, values: np.ndarray, group: int, sliced: bool) -> None:
@@ -73,11 +73,11 @@ class Column(_StandIn):
         return np.sort(self.values.astype(float, copy=False), axis=-1)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: object) -> Any:
-        together = all(item.group == self.group for item in inputs if isinstance(item, Column))
-        if not (together and _is_elementwise(ufunc, method, inputs, keywords, Column)):
+        together = all(item.group == self.group for item in inputs if isinstance(item, SampleColumn))
+        if not (together and _is_elementwise(ufunc, method, inputs, keywords, SampleColumn)):
             return NotImplemented
-        values = ufunc(*(item.values if isinstance(item, Column) else item for item in inputs))
-        return Column(values, self.group, self._sliced)
+        values = ufunc(*(item.values if isinstance(item, SampleColumn) else item for item in inputs))
+        return SampleColumn(values, self.group, self._sliced)
 
     def __array_function__(
         self, function: Callable[..., object], types: object, arguments: tuple, keywords: dict[str, object]
@@ -133,31 +133,31 @@ class Needs:
     """The summaries of the data themselves. It notes which of them a formula asks for."""
 
     def __init__(self) -> None:
-        self.columns: dict[int, Column] = {}  # By identity, since comparing columns makes another column.
+        self.columns: dict[int, SampleColumn] = {}  # By identity, since comparing columns makes another column.
         self.moments: dict[int, int] = {}  # The highest that is needed of each column.
         self.ranks: dict[int, set[int]] = {}
 
-    def _note(self, column: Column) -> Column:
+    def _note(self, column: SampleColumn) -> SampleColumn:
         return self.columns.setdefault(id(column), column)
 
-    def size(self, column: Column) -> int:
+    def size(self, column: SampleColumn) -> int:
         return column.values.shape[-1]
 
-    def mean(self, column: Column) -> np.ndarray:
+    def mean(self, column: SampleColumn) -> np.ndarray:
         self.moments.setdefault(id(column), 1)
         return self._note(column).moments.mean
 
-    def squares(self, column: Column) -> np.ndarray:
+    def squares(self, column: SampleColumn) -> np.ndarray:
         self.moments[id(column)] = 2
         return self._note(column).moments.squares
 
-    def ranked(self, column: Column, rank: int) -> np.ndarray:
+    def ranked(self, column: SampleColumn, rank: int) -> np.ndarray:
         self.ranks.setdefault(id(column), set()).add(rank)
         return self._note(column).ordered[..., rank : rank + 1]
 
 
 def recognise(
-    statistic: Callable[..., Any], columns: list[Column], estimate: np.ndarray
+    statistic: Callable[..., Any], columns: list[SampleColumn], estimate: np.ndarray
 ) -> tuple[Formula, Needs] | None:
     """The statistic as a formula, if it is one, and that formula gives `estimate` on the data."""
     try:

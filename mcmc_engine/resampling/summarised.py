@@ -8,7 +8,7 @@ import numpy as np
 from mcmc_engine.resampling.auditing import IsRight, StatisticAudit, Versions
 from mcmc_engine.resampling.general import GeneralStatistic
 from mcmc_engine.resampling.moments import Moments, moments_of
-from mcmc_engine.resampling.recognition import Column, Formula, Needs, Summaries
+from mcmc_engine.resampling.recognition import Formula, Needs, SampleColumn, Summaries
 from mcmc_engine.resampling.samples import Group
 from mcmc_engine.threads import run_pieces
 from mcmc_kernels.resampling.indices import fill_indices
@@ -24,7 +24,7 @@ from mcmc_kernels.resampling.summaries import (
 _PIECE_VALUES = 2**22  # Values resampled in one piece, which takes a few milliseconds.
 
 
-def _rows(column: Column) -> np.ndarray:
+def _rows(column: SampleColumn) -> np.ndarray:
     return column.values.reshape(-1, column.values.shape[-1]).astype(float, order="C")
 
 
@@ -40,7 +40,7 @@ def _tiled_resample(group: Group, key: np.ndarray) -> list[np.ndarray]:
     return group.take(indices)
 
 
-def _ordered_resample(column: Column, ranks: np.ndarray, group: Group, key: np.ndarray) -> list[np.ndarray]:
+def _ordered_resample(column: SampleColumn, ranks: np.ndarray, group: Group, key: np.ndarray) -> list[np.ndarray]:
     """`draw_orders` draws some order statistics alone. This is the resample nearest to the data that has them."""
     found = np.empty((1, 1, len(ranks)), np.int64)
     draw_orders(group.scheme().stream, key[None], group.size, ranks, found)
@@ -90,14 +90,14 @@ class _Resampled:
         run_pieces(task, count, max(1, _PIECE_VALUES // cost), self._threads)
 
     @staticmethod
-    def _split(columns: dict[int, Column], found: np.ndarray) -> dict[int, np.ndarray]:
+    def _split(columns: dict[int, SampleColumn], found: np.ndarray) -> dict[int, np.ndarray]:
         """From axes (resample, row, summary) to each column's (summary, leading axes, resample)."""
         leading = next(iter(columns.values())).values.shape[:-1]
         by_column = found.T.reshape(found.shape[2], len(columns), *leading, len(found)).swapaxes(0, 1)
         return dict(zip(columns, by_column, strict=True))
 
     def _add_moments(
-        self, group: Group, keys: np.ndarray, columns: dict[int, Column], second: bool, tiled: bool
+        self, group: Group, keys: np.ndarray, columns: dict[int, SampleColumn], second: bool, tiled: bool
     ) -> None:
         rows = np.vstack([_rows(column) for column in columns.values()])
         # About a typical value, so that neither an offset nor an outlier costs digits.
@@ -117,7 +117,7 @@ class _Resampled:
         self._moments |= self._split(columns, out)
 
     def _add_orders(
-        self, group: Group, keys: np.ndarray, columns: dict[int, Column], ranks: np.ndarray, directly: bool
+        self, group: Group, keys: np.ndarray, columns: dict[int, SampleColumn], ranks: np.ndarray, directly: bool
     ) -> None:
         rows = np.vstack([column.ordered.reshape(-1, group.size) for column in columns.values()])
         out = np.empty((len(keys), len(rows), len(ranks)), np.int64)
@@ -139,13 +139,13 @@ class _Resampled:
         for key, values in self._split(columns, rows[np.arange(len(rows))[:, None], out]).items():
             self._ranked |= {(key, rank): item for rank, item in zip(ranks.tolist(), values, strict=True)}
 
-    def mean(self, column: Column) -> np.ndarray:
+    def mean(self, column: SampleColumn) -> np.ndarray:
         return self._moments[id(column)][0]
 
-    def squares(self, column: Column) -> np.ndarray:
+    def squares(self, column: SampleColumn) -> np.ndarray:
         return self._moments[id(column)][1]
 
-    def ranked(self, column: Column, rank: int) -> np.ndarray:
+    def ranked(self, column: SampleColumn, rank: int) -> np.ndarray:
         return self._ranked[id(column), rank]
 
 
@@ -155,19 +155,19 @@ class _LeftOut:
     def __init__(self, group: int, size: int) -> None:
         self._group, self._size, self._whole = group, size, Needs()
 
-    def size(self, column: Column) -> int:
+    def size(self, column: SampleColumn) -> int:
         return self._whole.size(column) - (column.group == self._group)
 
     def _spread(self, values: np.ndarray) -> np.ndarray:
         return np.broadcast_to(values, (*values.shape[:-1], self._size))
 
-    def _deviations(self, column: Column) -> np.ndarray:
+    def _deviations(self, column: SampleColumn) -> np.ndarray:
         deviations = column.values - column.moments.mean
         deviations -= column.moments.residue
         return deviations
 
     def _recompute(
-        self, column: Column, results: np.ndarray, dominant: np.ndarray, summary: Callable[[Moments], np.ndarray]
+        self, column: SampleColumn, results: np.ndarray, dominant: np.ndarray, summary: Callable[[Moments], np.ndarray]
     ) -> np.ndarray:
         """Subtracting an observation that holds nearly all the variance leaves no digits. At most two do in a row."""
         for place in np.flatnonzero(dominant):
@@ -175,7 +175,7 @@ class _LeftOut:
             results[index] = summary(moments_of(np.delete(column.values[index[:-1]], index[-1]))).item()
         return results
 
-    def mean(self, column: Column) -> np.ndarray:
+    def mean(self, column: SampleColumn) -> np.ndarray:
         if column.group != self._group:
             return self._spread(column.moments.mean)
         means, n = self._deviations(column), self._size
@@ -184,7 +184,7 @@ class _LeftOut:
         means += column.moments.mean
         return self._recompute(column, means, dominant, lambda rest: rest.mean)
 
-    def squares(self, column: Column) -> np.ndarray:
+    def squares(self, column: SampleColumn) -> np.ndarray:
         if column.group != self._group:
             return self._spread(column.moments.squares)
         squares, total, n = self._deviations(column), column.moments.squares, self._size
@@ -193,7 +193,7 @@ class _LeftOut:
         squares += total
         return self._recompute(column, squares, squares < 1e-3 * total, lambda rest: rest.squares)
 
-    def ranked(self, column: Column, rank: int) -> np.ndarray:
+    def ranked(self, column: SampleColumn, rank: int) -> np.ndarray:
         at = self._whole.ranked(column, rank)
         if column.group != self._group:
             return self._spread(at)

@@ -1,5 +1,7 @@
 """One record is a whole operation, and a rule that it lacks raises."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 
@@ -23,10 +25,8 @@ X = make(INPUT, (), (3, 3), "f", "x")
 
 @pytest.fixture(autouse=True)
 def forget_new_primitives():
-    before = dict(PRIMITIVES)
-    yield
-    PRIMITIVES.clear()
-    PRIMITIVES.update(before)
+    with patch.dict(PRIMITIVES):
+        yield
 
 
 def emit(root):

@@ -11,7 +11,7 @@ from mcmc_engine import direct
 from mcmc_engine.compiler import cache
 from mcmc_engine.compiler.audit import Allowance
 from mcmc_engine.compiler.policy import WITHOUT_NUMBA
-from mcmc_engine.compiler.recorder import Recorder
+from mcmc_engine.compiler.recorder import CaseRecorder
 from mcmc_engine.direct import drawing, pointwise, rows
 from mcmc_engine.direct.frozen import as_proposal
 from mcmc_engine.direct.pointwise import Pointwise
@@ -188,7 +188,7 @@ def test_the_calls_in_python_do_not_grow_with_the_work():
 
 @pytest.mark.parametrize("columns", [1, 3])
 def test_a_recorder_keeps_the_extremes_of_every_column(columns):
-    generator, recorder = np.random.default_rng(1), Recorder()
+    generator, recorder = np.random.default_rng(1), CaseRecorder()
     points = generator.normal(size=(200_000, columns)) * 10.0 ** np.arange(columns)
     values = np.where(generator.random(len(points)) < 0.1, -np.inf, generator.normal(size=len(points)))
     for block in np.split(np.arange(len(points)), 40):

@@ -5,7 +5,7 @@ import numpy as np
 from mcmc_kernels.faults import Fault
 from mcmc_kernels.jit import inline, kernel
 from mcmc_kernels.native.routines import invoke
-from mcmc_kernels.point import Call, Density, Point, commit_terms, evaluate_terms, run
+from mcmc_kernels.point import Density, LabelledCall, Point, commit_terms, evaluate_terms, run
 from mcmc_kernels.random.stream import exponential
 from mcmc_kernels.struct import Indices, Routine, Struct, Vector
 from mcmc_kernels.transforms import INTEGER, Domain, admit, value_slice
@@ -13,7 +13,7 @@ from mcmc_kernels.transforms import INTEGER, Domain, admit, value_slice
 
 class Supplier(Struct):
     point: Point
-    call: Call
+    call: LabelledCall
     domain: Domain
     slots: Indices
     drawn: Vector  # What the call writes: floats, even for integers, laid out like the point's values.

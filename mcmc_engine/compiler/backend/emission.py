@@ -13,7 +13,7 @@ from mcmc_engine.compiler.graph.draws import Draw
 from mcmc_engine.compiler.graph.elementwise import Elementwise
 from mcmc_engine.compiler.graph.expressions import Expression, Kernel, Number
 from mcmc_engine.compiler.graph.indexing import Take
-from mcmc_engine.compiler.graph.leaves import INPUT, STREAM, Leaf, stored
+from mcmc_engine.compiler.graph.leaves import INPUT, STREAM, GraphLeaf, stored
 from mcmc_engine.compiler.graph.matrices import MatrixFunction
 from mcmc_engine.compiler.graph.node import Node, ordered
 from mcmc_engine.compiler.passes.expansion import SumOfLogs, expand
@@ -56,7 +56,7 @@ def write(name: str, results: Sequence[Node], fault: Node, drawn: Node, varying:
 
 
 @emit.register
-def _leaf(primitive: Leaf, node: Node, writer: Writer) -> None:
+def _leaf(primitive: GraphLeaf, node: Node, writer: Writer) -> None:
     """Inputs and slots have their places already, and a constant gets one when it is read."""
     if primitive is STREAM:
         writer.values[node] = writer.program.parameter(node.kind, ir.FromGenerator(node.attr))

@@ -5,12 +5,12 @@ from typing import TypeVar, cast
 
 from mcmc_engine.compiler.frontend import paths
 from mcmc_engine.compiler.frontend.array import Traced, node_of, origin_of, wrap
-from mcmc_engine.compiler.graph.densities import Density, Parts
+from mcmc_engine.compiler.graph.densities import FamilyDensity, Parts
 
 T = TypeVar("T")
 
 
-def as_density(density: Density, value: T, variate: object, parameters: Mapping[str, object]) -> T:
+def as_density(density: FamilyDensity, value: T, variate: object, parameters: Mapping[str, object]) -> T:
     """`value`, which a formula has computed from this variate and these parameters, as they were passed to it.
 
     Outside a trace it is returned as it is.

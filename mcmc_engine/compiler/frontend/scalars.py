@@ -29,7 +29,7 @@ YES, NO = as_node(True), as_node(False)
 UNKNOWN = placeholder((), "b")
 
 
-class Number(NamedTuple):
+class TypedNumber(NamedTuple):
     """A scalar and its type, which may itself depend on the parameters, as that of `max(x, 0)` does."""
 
     node: Node  # A float or a truth value.
@@ -47,25 +47,25 @@ class Number(NamedTuple):
 
 
 def is_scalar(value: object) -> bool:
-    """Whether this is one number, of a type that `Number` can stand for."""
+    """Whether this is one number, of a type that `TypedNumber` can stand for."""
     if isinstance(value, Traced):
         return not value.is_array and value.dtype in DTYPES.values()
     return type(value) in (bool, int, float, np.bool_, np.int64, np.float64)
 
 
-def number_of(value: object) -> Number:
+def number_of(value: object) -> TypedNumber:
     if isinstance(value, Scalar):
         return value.number
     python = NO if isinstance(value, Traced | np.generic) else YES
     node = as_node(float(value)) if type(value) is int else node_of(value)
     if node.kind == "b":
-        return Number(node, python, YES, 1.0)
+        return TypedNumber(node, python, YES, 1.0)
     if node.kind == "f" and type(value) is not int:
-        return Number(node, python, NO, 0.0)
-    return Number(cast(node, "f"), python, YES, math.inf if node.value is None else abs(float(node.value)))
+        return TypedNumber(node, python, NO, 0.0)
+    return TypedNumber(cast(node, "f"), python, YES, math.inf if node.value is None else abs(float(node.value)))
 
 
-def value_of(number: Number) -> Value:
+def value_of(number: TypedNumber) -> Value:
     """What the traced function gets for a number."""
     if number.python is NO and number.whole is NO:
         return wrap(number.node)
@@ -91,7 +91,7 @@ def rounded(how: Callable[[Node], Node], value: object) -> Value:
     if number.whole is YES:
         return value_of(number._replace(node=number.as_float, python=YES))
     paths.leave_to_python(~(abs(number.node) < math.inf))
-    return value_of(Number(_without_negative_zero(how(number.node)), YES, YES))
+    return value_of(TypedNumber(_without_negative_zero(how(number.node)), YES, YES))
 
 
 def single(value: object) -> Node:
@@ -138,13 +138,13 @@ _ARITHMETIC: dict[object, tuple[Callable[..., Node], Callable[..., float]]] = {
 }
 
 
-def _arithmetic(function: Function, operands: Sequence[Number], python: Node) -> Number:
+def _arithmetic(function: Function, operands: Sequence[TypedNumber], python: Node) -> TypedNumber:
     on_floats, bound = _ARITHMETIC[function]
     node = on_floats(*(operand.as_float for operand in operands))
     whole = reduce(operator.and_, (operand.whole for operand in operands))
     if whole is NO or function is np.divide:
-        return Number(node, python, NO, 0.0)
-    result, last = Number(node, python, whole, bound(*(operand.bound for operand in operands))), operands[-1]
+        return TypedNumber(node, python, NO, 0.0)
+    result, last = TypedNumber(node, python, whole, bound(*(operand.bound for operand in operands))), operands[-1]
     # NumPy's integers would wrap, or refuse one of Python's that is too large.
     doubt = NO if python is YES else result.inexact | operands[0].inexact | last.inexact
     if function in (np.multiply, np.power) and result.bound >= EXACT:
@@ -178,7 +178,7 @@ def operate(function: Function, *values: object) -> Value:
         a, b = operands
         if (inexact := a.inexact | b.inexact) is not NO:
             paths.leave_to_python(inexact & (abs(a.as_float) >= EXACT) & (abs(b.as_float) >= EXACT))
-        return value_of(Number(_COMPARISONS[function](a.as_float, b.as_float), python, YES, 1.0))
+        return value_of(TypedNumber(_COMPARISONS[function](a.as_float, b.as_float), python, YES, 1.0))
     truth_values = all(operand.node.kind == "b" for operand in operands)
     if function in _LOGIC:
         return value_of(number_of(call(function, *values))._replace(python=python))
@@ -210,7 +210,7 @@ def _chosen(test: Node, first: object, second: object) -> Value:
     if a.python is NO and b.python is NO and a.whole is YES and b.whole is YES:
         return wrap(where(test, node_of(first), node_of(second)))
     python, whole = where(test, a.python, b.python), where(test, a.whole, b.whole)
-    return value_of(Number(where(test, a.node, b.node), python, whole, max(a.bound, b.bound)))
+    return value_of(TypedNumber(where(test, a.node, b.node), python, whole, max(a.bound, b.bound)))
 
 
 def _operator(function: Function) -> Value:
@@ -224,7 +224,7 @@ def _operators(function: Function) -> tuple[Function, Function, Function]:
 class Scalar(Traced):
     """A number that is, or may be, Python's. To NumPy's functions it is the scalar that they would convert it to."""
 
-    def __init__(self, number: Number) -> None:
+    def __init__(self, number: TypedNumber) -> None:
         is_integer = number.whole is YES and number.node.kind == "f"
         super().__init__(Storage(number.node, DTYPES["i"] if is_integer else None))
         self.number = number

@@ -23,7 +23,7 @@ from mcmc_engine.compiler.graph.leaves import (
     stored,
     widest,
 )
-from mcmc_engine.compiler.graph.node import Chain, Node, Primitive, Reading, Share
+from mcmc_engine.compiler.graph.node import Node, Primitive, Reading, ReversePass, Share
 from mcmc_engine.compiler.graph.ranges import Range
 from mcmc_engine.compiler.graph.reductions import total
 from mcmc_engine.compiler.graph.uses import Use
@@ -46,7 +46,7 @@ class Scatter(Primitive):
     def rebuild(self, node: Node, args: Sequence[Node]) -> Node:
         return scatter(node.shape, pieces_of(args))
 
-    def pull_back(self, node: Node, adjoint: Node, use: Use, chain: Chain) -> Iterable[Share]:
+    def pull_back(self, node: Node, adjoint: Node, use: Use, chain: ReversePass) -> Iterable[Share]:
         return [Share(value, take(adjoint, index), use) for value, index in pieces_of(node.args)]
 
     def batch(self, node: Node, args: Sequence[Node], length: int) -> Node:

@@ -7,7 +7,7 @@ import numpy as np
 
 from mcmc_engine.compiler.graph.indexing import move_axis
 from mcmc_engine.compiler.graph.leaves import broadcast, in_step, known
-from mcmc_engine.compiler.graph.node import Chain, Node, Primitive, Reading, Share, make, ordered
+from mcmc_engine.compiler.graph.node import Node, Primitive, Reading, ReversePass, Share, make, ordered
 from mcmc_engine.compiler.graph.rewriting import rewrite
 from mcmc_engine.compiler.graph.uses import Use
 
@@ -28,7 +28,7 @@ class Parts(NamedTuple):
     elements: Node | None  # Where the variate lies in the data, as flat indices, unless it is all of them.
 
 
-class Density(Primitive):
+class FamilyDensity(Primitive):
     """The log-density of one family.
 
     A variate takes up the last `variate_axes` axes of its array, and `parameter_axes` says the same of each parameter
@@ -54,7 +54,7 @@ class Density(Primitive):
     def rebuild(self, node: Node, args: Sequence[Node]) -> Node:
         return self(parts_of(node, args), node.attr.data)
 
-    def pull_back(self, node: Node, adjoint: Node, use: Use, chain: Chain) -> Iterable[Share]:
+    def pull_back(self, node: Node, adjoint: Node, use: Use, chain: ReversePass) -> Iterable[Share]:
         return [Share(node.args[0], adjoint, use)]
 
     def batch(self, node: Node, args: Sequence[Node], length: int) -> Node:
@@ -82,7 +82,7 @@ def parts_of(node: Node, args: Sequence[Node] | None = None) -> Parts:
 
 
 def is_density(node: Node) -> bool:
-    return isinstance(node.primitive, Density)
+    return isinstance(node.primitive, FamilyDensity)
 
 
 def with_formulas(roots: Sequence[Node]) -> list[Node]:

@@ -21,7 +21,7 @@ from mcmc_engine.compiler.graph.leaves import (
     widest,
     with_the_same_rows,
 )
-from mcmc_engine.compiler.graph.node import Chain, MissingRule, Node, Operand, Primitive, Reading, Share
+from mcmc_engine.compiler.graph.node import MissingRule, Node, Operand, Primitive, Reading, ReversePass, Share
 from mcmc_engine.compiler.graph.ranges import UNBOUNDED, Range
 from mcmc_engine.compiler.graph.uses import UNUSED, Use
 
@@ -141,7 +141,7 @@ class Elementwise(Primitive):
     def rebuild(self, node: Node, args: Sequence[Node]) -> Node:
         return self(*args)
 
-    def pull_back(self, node: Node, adjoint: Node, use: Use, chain: Chain) -> Iterable[Share]:
+    def pull_back(self, node: Node, adjoint: Node, use: Use, chain: ReversePass) -> Iterable[Share]:
         return chain.through_elementwise(node, adjoint, use)
 
     def batch(self, node: Node, args: Sequence[Node], length: int) -> Node:
@@ -205,7 +205,7 @@ class _Where(Elementwise):
         kind = widest([chosen, otherwise])
         return self._finish([cast(test, "b"), cast(chosen, kind), cast(otherwise, kind)], kind)
 
-    def pull_back(self, node: Node, adjoint: Node, use: Use, chain: Chain) -> Iterable[Share]:
+    def pull_back(self, node: Node, adjoint: Node, use: Use, chain: ReversePass) -> Iterable[Share]:
         """The adjoint selects and never multiplies, so a NaN in the other branch does no harm."""
         test, chosen, otherwise = node.args
         return [Share(chosen, where(test, adjoint, 0.0), UNUSED), Share(otherwise, where(test, 0.0, adjoint), UNUSED)]

@@ -17,7 +17,7 @@ from mcmc_engine.compiler.graph.leaves import (
     positions,
     stored,
 )
-from mcmc_engine.compiler.graph.node import Chain, Node, Primitive, Reading, Share
+from mcmc_engine.compiler.graph.node import Node, Primitive, Reading, ReversePass, Share
 from mcmc_engine.compiler.graph.ranges import Range
 from mcmc_engine.compiler.graph.uses import UNUSED, Exposure, Use
 
@@ -34,7 +34,7 @@ class Take(Primitive):
     def rebuild(self, node: Node, args: Sequence[Node]) -> Node:
         return take(*args)
 
-    def pull_back(self, node: Node, adjoint: Node, use: Use, chain: Chain) -> Iterable[Share]:
+    def pull_back(self, node: Node, adjoint: Node, use: Use, chain: ReversePass) -> Iterable[Share]:
         source, index = node.args
         is_whole = use.exposure != Exposure.UNUSED and _takes_every_element(source, index)
         return [Share(source, adjoint, use if is_whole else UNUSED, index)]

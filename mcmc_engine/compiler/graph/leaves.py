@@ -8,19 +8,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mcmc_engine.compiler.graph.kinds import DTYPES, Kind, Shape, kind_of, widest_kind
-from mcmc_engine.compiler.graph.node import Chain, Node, Primitive, Reading, Share, make
+from mcmc_engine.compiler.graph.node import Node, Primitive, Reading, ReversePass, Share, make
 from mcmc_engine.compiler.graph.ranges import Range
 from mcmc_engine.compiler.graph.uses import Use
 
 
-class Leaf(Primitive):
+class GraphLeaf(Primitive):
     """It has no arguments. Unless it is a constant, whoever evaluates a graph gives its values."""
 
 
-CONSTANT = Leaf("constant")
-INPUT = Leaf("input")  # An array that the function takes. Its attribute is the name.
-STREAM = Leaf("stream")  # That of a generator that the function takes. Its attribute is the name.
-SLOT = Leaf("slot")  # An argument of a graph inside a node, such as the body of a scan.
+CONSTANT = GraphLeaf("constant")
+INPUT = GraphLeaf("input")  # An array that the function takes. Its attribute is the name.
+STREAM = GraphLeaf("stream")  # That of a generator that the function takes. Its attribute is the name.
+SLOT = GraphLeaf("slot")  # An argument of a graph inside a node, such as the body of a scan.
 
 
 class Broadcast(Primitive):
@@ -34,7 +34,7 @@ class Broadcast(Primitive):
     def rebuild(self, node: Node, args: Sequence[Node]) -> Node:
         return broadcast(args[0], node.shape)
 
-    def pull_back(self, node: Node, adjoint: Node, use: Use, chain: Chain) -> Iterable[Share]:
+    def pull_back(self, node: Node, adjoint: Node, use: Use, chain: ReversePass) -> Iterable[Share]:
         return [Share(node.args[0], adjoint, use)]
 
     def batch(self, node: Node, args: Sequence[Node], length: int) -> Node:

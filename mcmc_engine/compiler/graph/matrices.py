@@ -9,7 +9,7 @@ from mcmc_engine.compiler.graph.elementwise import cast, not_equal, where
 from mcmc_engine.compiler.graph.indexing import move_axis, rearrange, reshape, transpose
 from mcmc_engine.compiler.graph.kinds import Shape
 from mcmc_engine.compiler.graph.leaves import Opaque, as_node, broadcast, finish
-from mcmc_engine.compiler.graph.node import Chain, MissingRule, Node, Share
+from mcmc_engine.compiler.graph.node import MissingRule, Node, ReversePass, Share
 from mcmc_engine.compiler.graph.reductions import sum_along
 from mcmc_engine.compiler.graph.uses import UNUSED, Exposure, Use
 from mcmc_kernels.maths import linear
@@ -58,7 +58,7 @@ class MatrixFunction(Opaque):
         except np.linalg.LinAlgError:
             return np.full(node.shape, np.nan)
 
-    def pull_back(self, node: Node, adjoint: Node, use: Use, chain: Chain) -> Iterator[Share]:
+    def pull_back(self, node: Node, adjoint: Node, use: Use, chain: ReversePass) -> Iterator[Share]:
         if self.shares is None:
             raise MissingRule(self, "its gradient")
         stack = node.args[0].shape[:-2]

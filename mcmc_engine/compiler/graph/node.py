@@ -48,7 +48,7 @@ class Reading(NamedTuple):
     places: np.ndarray | None = None
 
 
-class Chain(Protocol):
+class ReversePass(Protocol):
     """What the pass that differentiates offers to a pullback."""
 
     active: Collection[Node]  # The nodes that depend on what the gradient is taken in.
@@ -88,7 +88,7 @@ class Primitive:
         """The same operation on other arguments of the same shapes."""
         raise MissingRule(self, "rebuilding")
 
-    def pull_back(self, node: Node, adjoint: Node, use: Use, chain: Chain) -> Iterable[Share]:
+    def pull_back(self, node: Node, adjoint: Node, use: Use, chain: ReversePass) -> Iterable[Share]:
         """The share of each argument in the node's adjoint."""
         raise MissingRule(self, "its gradient")
 

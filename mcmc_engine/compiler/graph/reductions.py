@@ -18,7 +18,7 @@ from mcmc_engine.compiler.graph.leaves import (
     positions,
     with_the_same_rows,
 )
-from mcmc_engine.compiler.graph.node import Chain, MissingRule, Node, Primitive, Reading, Share
+from mcmc_engine.compiler.graph.node import MissingRule, Node, Primitive, Reading, ReversePass, Share
 from mcmc_engine.compiler.graph.ranges import Range
 from mcmc_engine.compiler.graph.uses import UNUSED, Use
 
@@ -99,7 +99,7 @@ class _Sum(Reduction):
                 return node.primitive.rebuild(node, [self._along(broadcast(left, node.shape), axes, depth - 1), right])
         return None
 
-    def pull_back(self, node: Node, adjoint: Node, use: Use, chain: Chain) -> Iterable[Share]:
+    def pull_back(self, node: Node, adjoint: Node, use: Use, chain: ReversePass) -> Iterable[Share]:
         (terms,) = node.args
         return [Share(terms, broadcast(adjoint, terms.shape), use)]
 
@@ -123,7 +123,7 @@ class _Max(Reduction):
         is_nan = Compare("!=", term, term)
         return Select(Compare(">", term, running) | is_nan, term, running)
 
-    def pull_back(self, node: Node, adjoint: Node, use: Use, chain: Chain) -> Iterable[Share]:
+    def pull_back(self, node: Node, adjoint: Node, use: Use, chain: ReversePass) -> Iterable[Share]:
         """Elements that tie have equal shares."""
         (terms,) = node.args
         is_largest = equal(terms, node)
@@ -136,7 +136,7 @@ class _Max(Reduction):
 class _Product(Reduction):
     neutral, operator = 1.0, "*"
 
-    def pull_back(self, node: Node, adjoint: Node, use: Use, chain: Chain) -> Iterable[Share]:
+    def pull_back(self, node: Node, adjoint: Node, use: Use, chain: ReversePass) -> Iterable[Share]:
         (factors,) = node.args
         is_zero = equal(factors, 0)
         nonzero = where(is_zero, 1.0, factors)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mcmc_engine.compiler.graph.assembly import SCATTER, pieces_of
-from mcmc_engine.compiler.graph.densities import Density, is_density, parts_of
+from mcmc_engine.compiler.graph.densities import FamilyDensity, is_density, parts_of
 from mcmc_engine.compiler.graph.elementwise import Elementwise, flat, to_float, where
 from mcmc_engine.compiler.graph.indexing import TAKE
 from mcmc_engine.compiler.graph.leaves import BROADCAST, INPUT, as_node, known, placeholder, positions
@@ -27,7 +27,7 @@ _ELSEWHERE = -1
 
 
 class Factor(NamedTuple):
-    density: Density
+    density: FamilyDensity
     variable: str
     is_observed: bool  # Whether the variable is data.
     node: Node  # The log-density of each row.
@@ -93,7 +93,7 @@ def _sources_of_variate(node: Node) -> Sources:
 
 def _factors_in(node: Node, weights: np.ndarray) -> Iterator[Factor]:
     density = node.primitive
-    assert isinstance(density, Density)
+    assert isinstance(density, FamilyDensity)
     for name, index in _sources_of_variate(node).items():
         variate_shape = index.shape[index.ndim - density.variate_axes :]
         if index.size != node.size * math.prod(variate_shape):  # One variate meets several values of a parameter.

@@ -15,7 +15,7 @@ from mcmc_engine.compiler.graph.elementwise import is_elementwise, logical_or, r
 from mcmc_engine.compiler.graph.evaluation import run_nodes
 from mcmc_engine.compiler.graph.indexing import TAKE
 from mcmc_engine.compiler.graph.leaves import BROADCAST, Opaque, as_node, finish, placeholder
-from mcmc_engine.compiler.graph.node import Chain, Node, Share, depending, ordered
+from mcmc_engine.compiler.graph.node import Node, ReversePass, Share, depending, ordered
 from mcmc_engine.compiler.graph.reductions import any_true, is_total
 from mcmc_engine.compiler.graph.rewriting import rebuild, rewrite, substitute
 from mcmc_engine.compiler.graph.uses import UNUSED, Exposure, Use
@@ -43,7 +43,7 @@ class When(Opaque):
             return np.zeros(node.shape)
         return run_nodes(ordered([body]), dict(zip(slots, operands, strict=True)))[body]
 
-    def pull_back(self, node: Node, adjoint: Node, use: Use, chain: Chain) -> Iterable[Share]:
+    def pull_back(self, node: Node, adjoint: Node, use: Use, chain: ReversePass) -> Iterable[Share]:
         """The adjoints of the operands are the parts of one vector, in a `when` of the same test."""
         (test, *operands), (body, slots) = node.args, node.attr
         wanted = {operand: slot for operand, slot in zip(operands, slots, strict=True) if operand in chain.active}

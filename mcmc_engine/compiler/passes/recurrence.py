@@ -14,7 +14,7 @@ from mcmc_engine.compiler.graph.elementwise import Elementwise, masked
 from mcmc_engine.compiler.graph.evaluation import run_nodes
 from mcmc_engine.compiler.graph.indexing import reshape, take
 from mcmc_engine.compiler.graph.leaves import SLOT, Opaque, finish, placeholder, positions
-from mcmc_engine.compiler.graph.node import Chain, Node, Share, depending, make, ordered
+from mcmc_engine.compiler.graph.node import Node, ReversePass, Share, depending, make, ordered
 from mcmc_engine.compiler.graph.reductions import sum_along
 from mcmc_engine.compiler.graph.rewriting import rewrite, substitute
 from mcmc_engine.compiler.graph.uses import UNUSED, Exposure, Use
@@ -56,7 +56,7 @@ class Scan(Opaque):
             states[:, t if recurrence.reverse else t + 1] = given[state]
         return states
 
-    def pull_back(self, node: Node, adjoint: Node, use: Use, chain: Chain) -> Iterable[Share]:
+    def pull_back(self, node: Node, adjoint: Node, use: Use, chain: ReversePass) -> Iterable[Share]:
         """The adjoint of the state is a scan in the other direction. All the others follow from it without a loop."""
         recurrence: Recurrence = node.attr
         reverse, steps = recurrence.reverse, steps_of(node)

@@ -13,14 +13,14 @@ from mcmc_engine.distributions.guards import LARGEST_COUNT, count, probability
 from mcmc_engine.distributions.large import has_many_rows, may_exceed, refined_binomial
 from mcmc_engine.distributions.operations import betaln, detached, gammaln, softplus, times, where, xlog1py, xlogy
 from mcmc_engine.distributions.rng_calls import each
-from mcmc_engine.distributions.support import Support
+from mcmc_engine.distributions.support import VariateSupport
 from mcmc_engine.distributions.values import Draws, Numbers, Size, Truths
 from mcmc_kernels.jit import kernel
 from mcmc_kernels.random.counts import draw_binomial, is_count
 from mcmc_kernels.random.stream import Stream, uniform
 
-_ZERO_OR_ONE = Support("integer", 0.0, 1.0)
-_UP_TO_N = Support("integer", 0.0, itemgetter("n"))
+_ZERO_OR_ONE = VariateSupport("integer", 0.0, 1.0)
+_UP_TO_N = VariateSupport("integer", 0.0, itemgetter("n"))
 
 
 def bernoulli(k: Numbers, p: Numbers) -> Numbers:

@@ -10,7 +10,7 @@ from mcmc_engine.distributions.guards import count
 from mcmc_engine.distributions.last_axes import column, max_last, select, sum_last
 from mcmc_engine.distributions.operations import where
 from mcmc_engine.distributions.rng_calls import by_row
-from mcmc_engine.distributions.support import Support
+from mcmc_engine.distributions.support import VariateSupport
 from mcmc_engine.distributions.values import Array, Draws, Numbers, Size
 from mcmc_kernels.random.indices import draw_categories
 
@@ -36,6 +36,6 @@ def _draw_categorical_logit(rng: Generator, eta: ArrayLike, size: Size = None) -
 CATEGORICAL_LOGIT = Family(
     categorical_logit,
     _draw_categorical_logit,
-    Support("integer", 0.0, lambda parameters: np.shape(parameters["eta"])[-1] - 1),
+    VariateSupport("integer", 0.0, lambda parameters: np.shape(parameters["eta"])[-1] - 1),
     parameter_axes={"eta": 1},
 )

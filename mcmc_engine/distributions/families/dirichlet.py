@@ -12,7 +12,7 @@ from mcmc_engine.distributions.large import log_gamma_density, log_poisson_at_me
 from mcmc_engine.distributions.last_axes import column, sum_last
 from mcmc_engine.distributions.operations import gammaln, rarely, where, xlogy
 from mcmc_engine.distributions.rng_calls import stacked
-from mcmc_engine.distributions.support import Support
+from mcmc_engine.distributions.support import VariateSupport
 from mcmc_engine.distributions.values import Array, Draws, Numbers, Size
 from mcmc_kernels.maths.special import LARGE
 from mcmc_kernels.random.vectors import draw_dirichlet
@@ -65,7 +65,7 @@ def _as_in_scipy(x: ArrayLike, alpha: ArrayLike) -> Numbers:
 DIRICHLET = Family(
     dirichlet,
     _draw_dirichlet,
-    Support("simplex", 0.0, 1.0),
+    VariateSupport("simplex", 0.0, 1.0),
     variate_axes=1,
     parameter_axes={"alpha": 1},
     scipy=[ScipyRule("dirichlet", _as_in_scipy, frozen_attributes=("alpha",))],

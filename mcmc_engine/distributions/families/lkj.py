@@ -9,7 +9,7 @@ from mcmc_engine.distributions.guards import TOLERANCE, penalty, positive
 from mcmc_engine.distributions.last_axes import column, diagonal, require_square, select, sum_last
 from mcmc_engine.distributions.operations import log_rising, where
 from mcmc_engine.distributions.rng_calls import stacked
-from mcmc_engine.distributions.support import Support
+from mcmc_engine.distributions.support import VariateSupport
 from mcmc_engine.distributions.values import Array, Draws, Numbers, Size
 from mcmc_kernels.random.vectors import draw_lkj_factor
 
@@ -40,4 +40,4 @@ def _draw_lkj_cholesky(rng: Generator, eta: float, dimension: int, size: Size = 
     return stacked(draw_lkj_factor, size, rng.stream, eta, dimension)
 
 
-LKJ_CHOLESKY = Family(lkj_cholesky, _draw_lkj_cholesky, Support("correlation factor", -1.0, 1.0), variate_axes=2)
+LKJ_CHOLESKY = Family(lkj_cholesky, _draw_lkj_cholesky, VariateSupport("correlation factor", -1.0, 1.0), variate_axes=2)

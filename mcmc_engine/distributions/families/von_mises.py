@@ -8,7 +8,7 @@ from mcmc_engine.distributions.family import Family, ScipyName
 from mcmc_engine.distributions.guards import finite, nonnegative
 from mcmc_engine.distributions.operations import i0e
 from mcmc_engine.distributions.rng_calls import each
-from mcmc_engine.distributions.support import Support
+from mcmc_engine.distributions.support import VariateSupport
 from mcmc_engine.distributions.values import Draws, Numbers, Size
 from mcmc_kernels.random.continuous import draw_vonmises
 
@@ -29,6 +29,6 @@ def _draw_von_mises(rng: Generator, mu: ArrayLike, kappa: ArrayLike, size: Size 
 VON_MISES = Family(
     von_mises,
     _draw_von_mises,
-    Support("circle", -np.pi, np.pi),
+    VariateSupport("circle", -np.pi, np.pi),
     scipy=[ScipyName("vonmises", lambda kappa, loc: {"mu": loc, "kappa": kappa}, valid=lambda kappa: kappa >= 0)],
 )
