@@ -20,7 +20,7 @@ from mcmc_engine.compiler.graph.kinds import Shape
 from mcmc_engine.distributions.values import Draws, Size
 from mcmc_kernels.jit import user_code
 from mcmc_kernels.native.codegen import Type
-from mcmc_kernels.native.dispatchers import Dispatcher, address_of, specialise
+from mcmc_kernels.native.dispatchers import Dispatcher, address_of, callable_from_python, specialise
 from mcmc_kernels.native.linkage import Callee, draw_vector, link
 from mcmc_kernels.random.stream import Stream
 
@@ -116,12 +116,12 @@ def each(kernel: Dispatcher, size: Size, stream: Stream | RecordingStream, *para
     if not isinstance(stream, Stream):
         return stream.each(kernel, size, *parameters)
     if size is None and all(isinstance(value, _SCALARS) for value in parameters):
-        return as_annotated(kernel).entry_point(stream, *parameters)
+        return callable_from_python(as_annotated(kernel))(stream, *parameters)
     loop, dtype = _loop_over_vectors(kernel)
     arrays: list[np.ndarray] = [np.asarray(value, dtype) for value in parameters]
     shape = np.broadcast(*arrays).shape if size is None else shape_of(size)
     columns = tuple(_flattened(array, shape) for array in arrays)
-    out = loop.compiled.entry_point(*loop.constants, math.prod(shape), stream, columns)
+    out = callable_from_python(loop.compiled)(*loop.constants, math.prod(shape), stream, columns)
     return out.reshape(shape) if shape else out.item()
 
 
@@ -169,7 +169,7 @@ def stacked(kernel: Dispatcher, size: Size, stream: Stream | RecordingStream, *p
             wanted = ("a number", "a vector", "a matrix")[rank]
             raise ValueError(f"{name} must be {wanted}; got shape {np.shape(value)}")
         values.append(np.asarray(value, float) if rank else value)
-    out = as_annotated(kernel).entry_point(stream, *values, math.prod(shape))
+    out = callable_from_python(as_annotated(kernel))(stream, *values, math.prod(shape))
     return out.reshape(shape + out.shape[1:]) if shape else out[0]
 
 

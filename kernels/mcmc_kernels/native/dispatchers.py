@@ -30,3 +30,8 @@ def specialise(function: Dispatcher, kinds: tuple[Type, ...]) -> Specialisation:
 def address_of(compiled: Specialisation) -> int:
     """Where the code lies in this process. The address is valid for as long as its dispatcher lives."""
     return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+
+
+def callable_from_python(compiled: Specialisation) -> Callable:
+    """It converts its arguments to the types of this signature, where the dispatcher would compile for theirs."""
+    return compiled.entry_point

@@ -21,8 +21,8 @@ INTERNALS = {
     "int32_t intp_t is_not_null is_null unpack_tuple voidptr_t",
     "numba.core.codegen": "CodeLibrary CPUCodegen.magic_tuple JITCPUCodegen._customize_tm_options "
     "JITCodeLibrary._get_module_for_linking JITCodeLibrary.get_pointer_to_function",
-    "numba.core.compiler": "CompileResult.fndesc CompileResult.library CompileResult.signature CompilerBase "
-    "DefaultPassBuilder.define_nopython_pipeline StateDict",
+    "numba.core.compiler": "CompileResult.entry_point CompileResult.fndesc CompileResult.library "
+    "CompileResult.signature CompilerBase DefaultPassBuilder.define_nopython_pipeline StateDict",
     "numba.core.compiler_lock": "global_compiler_lock",
     "numba.core.compiler_machinery": "FunctionPass PassManager.add_pass_after register_pass",
     "numba.core.cpu": "CPUTargetOptions._nrt CPUTargetOptions.forceinline CPUTargetOptions.no_cfunc_wrapper "
