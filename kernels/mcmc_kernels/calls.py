@@ -5,29 +5,14 @@ from collections.abc import Sequence
 import numba
 import numpy as np
 
-from mcmc_kernels.fallback import Undecided
 from mcmc_kernels.jit import kernel
 from mcmc_kernels.native.layout import array_words
-from mcmc_kernels.native.routines import call_c, call_python
+from mcmc_kernels.native.routines import call_python
 from mcmc_kernels.struct import Indices, Routine, Struct, fixed
 
 
-class GeneratedCall(Routine):
-    """Runs `int32_t function(void **buffers)`, which gives 0 unless it leaves the call to Python."""
-
-    function: Indices  # Its address, in a read-only array so that no snapshot holds it.
-    buffers: Indices
-
-
-@GeneratedCall.runs
-@kernel
-def call_generated(call: GeneratedCall) -> None:
-    if call_c(call.function[0], call.buffers):
-        raise Undecided
-
-
 class CompiledCall(Routine):
-    """Runs code that Numba compiled for one function, given as `code`. `table` holds the headers of its arrays."""
+    """Runs code compiled for one function, given as `code`. `table` says where its arrays are."""
 
     table: Indices
 

@@ -41,7 +41,7 @@ from mcmc_engine.compiler.graph.reductions import sum_along, total
 from mcmc_engine.compiler.passes.folding import Fold, fold
 from mcmc_engine.compiler.passes.gradient import gradient
 from mcmc_engine.errors import ModelError
-from mcmc_kernels.calls import GeneratedCall
+from mcmc_kernels.calls import CompiledCall
 from mcmc_kernels.fallback import Undecided
 from mcmc_kernels.struct import Routine, fixed, own, zeros
 
@@ -275,7 +275,8 @@ class TracedCode:
     @cached_property
     def _address(self) -> int:
         start = time.perf_counter()
-        address, new = machine.load(self._listing)
+        addresses, new = machine.load(self._listing)
+        address = addresses.routine
         self._check(address, thoroughly=new)
         self.seconds += time.perf_counter() - start
         return address
@@ -289,6 +290,9 @@ class TracedCode:
             try:
                 self._bind(address, {**with_fresh_rng(probe.arguments), **inputs}, outputs)()
             except Undecided:
+                continue
+            except ValueError as error:  # From a draw.
+                wrong = f"it raises ValueError: {error}"
                 continue
             expected = self._trace.expected(probe)
             if thoroughly and self._names and np.isfinite(expected[0]):
@@ -317,9 +321,8 @@ class TracedCode:
 
     def _bind(self, address: int, arguments: Arguments, outputs: Sequence[np.ndarray]) -> Routine:
         arrays = [self._array_for(parameter, arguments, outputs) for parameter in self._listing.function.parameters]
-        buffers = fixed([array.ctypes.data for array in arrays], np.int64)
-        call = GeneratedCall(function=fixed([address], np.int64), buffers=buffers)
-        return call.holding([*arrays, *arguments.values()])
+        table = fixed([array.ctypes.data for array in arrays], np.int64)
+        return CompiledCall(code=address, table=table).holding([*arrays, *arguments.values()])
 
     def bind(self, arguments: Arguments, outputs: Sequence[np.ndarray]) -> Routine:
         inputs = [arguments[name] for name in self._trace.inputs]
@@ -331,6 +334,6 @@ class TracedCode:
         if any(np.may_share_memory(out, other) for k, out in enumerate(outputs) for other in [*inputs, *outputs[:k]]):
             raise TypeError("an output of traced code may not overlap an argument or another output")
         routine = self._bind(self._address, arguments, outputs)
-        if is_number(self._trace.fault, False) and not is_draw(self._trace.drawn):
+        if is_number(self._trace.fault, False):
             return routine
         return self._fallback.behind(routine, arguments, outputs)

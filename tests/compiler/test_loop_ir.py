@@ -21,8 +21,9 @@ def listing_of(*body):
 
 
 def call_in_c(listing, x, out):
-    function = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.POINTER(ctypes.c_void_p))(machine.load(listing)[0])
-    return function((ctypes.c_void_p * 2)(x.ctypes.data, out.ctypes.data))
+    addresses, _ = machine.load(listing)
+    function = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.POINTER(ctypes.c_void_p)] * 2)(addresses.in_c)
+    return function((ctypes.c_void_p * 2)(x.ctypes.data, out.ctypes.data), ctypes.byref(ctypes.c_void_p()))
 
 
 def call_in_python(listing, x, out):

@@ -1,6 +1,5 @@
-"""Calls from a kernel to code that is known only at run time: a routine, a C function or a Python object."""
+"""Calls from a kernel to code that is known only at run time: a routine, or a Python object."""
 
-from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
@@ -53,18 +52,6 @@ def raises(typing_context: TypingContext, routine: StructType) -> Definition:
         return status.is_error
 
     return types.boolean(routine), generate
-
-
-@intrinsic
-def call_c(typing_context: TypingContext, address: Type, table: Type) -> Definition:
-    """Call `int32_t function(void **buffers)` on an array of addresses."""
-
-    def generate(context: Context, builder: Builder, signature: Signature, arguments: Values) -> Value:
-        buffers = context.make_array(table)(context, builder, arguments[1]).data
-        function_type = ir.FunctionType(cgutils.int32_t, [buffers.type])
-        return builder.call(builder.inttoptr(arguments[0], function_type.as_pointer()), [buffers])
-
-    return types.int32(types.int64, table), generate
 
 
 @intrinsic

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
@@ -88,7 +89,7 @@ class If:
 
 @dataclass
 class Decline:
-    """Return at once, with the status that leaves this call to Python."""
+    """Return at once, and leave this call to Python."""
 
 
 Statement = Allocate | Store | Accumulate | For | If | Call | Decline
@@ -124,8 +125,14 @@ class Parameter(NamedTuple):
     binding: Binding  # What is to be passed for it. The compiled code does not depend on this.
 
 
+class Status(IntEnum):
+    DONE = 0
+    DECLINED = 1  # The call is left to Python.
+    RAISED = 2  # By a kernel, whose account of the exception is in `*error`.
+
+
 class Function(NamedTuple):
-    """Compiled, it is `int32_t function(void **buffers)` in C, and returns 0 unless it declines."""
+    """Compiled, it is `int32_t function(void **buffers, void **error)` in C, and returns a `Status`."""
 
     name: str
     parameters: list[Parameter]

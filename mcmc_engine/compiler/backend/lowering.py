@@ -33,7 +33,7 @@ from mcmc_engine.compiler.graph.expressions import (
 from mcmc_engine.compiler.graph.kinds import Kind
 
 _FLOAT, _INT, _TRUTH, _BYTE = llvm.DoubleType(), llvm.IntType(64), llvm.IntType(1), llvm.IntType(8)
-_STATUS = llvm.IntType(32)
+_STATUS, _ADDRESSES = llvm.IntType(32), cgutils.voidptr_t.as_pointer()
 _IN_REGISTERS: dict[Kind, llvm.Type] = {"f": _FLOAT, "i": _INT, "b": _TRUTH}
 _IN_MEMORY: dict[Kind, llvm.Type] = {"f": _FLOAT, "i": _INT, "b": _BYTE}
 _ON_FLOATS = {"+": "fadd", "-": "fsub", "*": "fmul", "/": "fdiv"}
@@ -48,7 +48,7 @@ def symbol_of(kernel: Kernel) -> str:
 
 
 class Lowering:
-    """`module` defines `int32_t entry(void **buffers)`. The functions in `inlined` must be linked into it."""
+    """`module` defines the C function `entry`. The functions in `inlined` must be linked into it."""
 
     def __init__(self, function: ir.Function, entry: str) -> None:
         self._context = cpu_target.target_context
@@ -56,27 +56,32 @@ class Lowering:
         self.inlined: dict[str, CodeLibrary] = {}
         # Only a function's arguments can be declared not to overlap, so the entry unpacks them for another.
         pointers = [_IN_MEMORY[buffer.kind].as_pointer() for buffer, _ in function.parameters]
-        body = llvm.Function(self.module, llvm.FunctionType(_STATUS, pointers), "body")
+        body = llvm.Function(self.module, llvm.FunctionType(_STATUS, [*pointers, _ADDRESSES]), "body")
         body.linkage = "internal"
         self._values: dict[str, llvm.Value] = {}  # For a buffer or a mutable variable, its address.
-        for (buffer, _), argument in zip(function.parameters, body.args, strict=True):
+        *buffers, self._error = body.args
+        for (buffer, _), argument in zip(function.parameters, buffers, strict=True):
             argument.add_attribute("noalias")
             self._values[buffer.name] = argument
         self._long_loops = self._fallible_calls = self._inlined_calls = 0  # So far.
         self._stack = llvm.IRBuilder(body.append_basic_block())
         self._builder = llvm.IRBuilder(start := body.append_basic_block())
         self._block(function.body)
-        self._builder.ret(_STATUS(0))
+        self._builder.ret(_STATUS(ir.Status.DONE.value))
         self._stack.position_at_end(body.entry_basic_block)
         self._stack.branch(start)
-        self._entry(entry, body)
+        self.entry = self._entry(entry, body)
 
-    def _entry(self, name: str, body: llvm.Function) -> None:
-        function = llvm.Function(self.module, llvm.FunctionType(_STATUS, [cgutils.voidptr_t.as_pointer()]), name)
-        builder, (table,) = llvm.IRBuilder(function.append_basic_block()), function.args
-        addresses = [builder.load(builder.gep(table, [_INT(k)])) for k in range(len(body.args))]
-        buffers = [builder.bitcast(address, item.type) for address, item in zip(addresses, body.args, strict=True)]
-        builder.ret(builder.call(body, buffers))
+    def _entry(self, name: str, body: llvm.Function) -> llvm.Function:
+        function = llvm.Function(self.module, llvm.FunctionType(_STATUS, [_ADDRESSES, _ADDRESSES]), name)
+        function.attributes.add("noinline")  # Or a caller in this module would have it compiled twice.
+        builder, (table, error) = llvm.IRBuilder(function.append_basic_block()), function.args
+        buffers = [
+            builder.bitcast(builder.load(builder.gep(table, [_INT(k)])), buffer.type)
+            for k, buffer in enumerate(body.args[:-1])
+        ]
+        builder.ret(builder.call(body, [*buffers, error]))
+        return function
 
     def _block(self, statements: Sequence[ir.Statement]) -> None:
         for statement in statements:
@@ -96,7 +101,7 @@ class Lowering:
                     array.align = 32
                     self._values[buffer.name] = self._stack.bitcast(array, _IN_MEMORY[buffer.kind].as_pointer())
                 case ir.Decline():
-                    self._builder.ret(_STATUS(1))
+                    self._builder.ret(_STATUS(ir.Status.DECLINED.value))
                 case _:
                     self._value(statement)
 
@@ -225,7 +230,8 @@ class Lowering:
         if kernel.may_raise:
             self._fallible_calls += 1
             with self._builder.if_then(status.is_error, likely=False):
-                self._block([ir.Decline()])
+                self._builder.store(self._builder.bitcast(status.excinfoptr, cgutils.voidptr_t), self._error)
+                self._builder.ret(_STATUS(ir.Status.RAISED.value))
         if isinstance(returned, types.Array):
             self._move_array(returned, result, next(given))
         return result

@@ -7,6 +7,7 @@ import os
 import re
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import llvmlite
 import llvmlite.binding as llvm
@@ -15,10 +16,11 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.misc.appdirs import user_cache_dir
 
-from mcmc_engine.compiler.backend import lowering
+from mcmc_engine.compiler.backend import adapter, lowering
 from mcmc_engine.compiler.backend.kernels import as_annotated
 from mcmc_engine.compiler.backend.listing import Listing
 from mcmc_engine.compiler.graph.expressions import Kernel
+from mcmc_kernels.calls import CompiledCall
 from mcmc_kernels.jit import source_digest
 from mcmc_kernels.native.cache import read_sealed, write_sealed
 from mcmc_kernels.native.dispatchers import address_of
@@ -28,8 +30,16 @@ MOST_FILES, MOST_BYTES = 1000, 100 * 10**6
 
 _OURS = re.compile(r"[0-9a-f]{64}\.bin")
 _LONG_SOURCE = 1500  # Lines. Packing straight-line code into vectors takes more than linear time.
-_ADDRESSES: dict[str, int] = {}
+_ROUTINE = "_routine"  # After the name of the C function.
+_ADDRESSES: dict[str, "Addresses"] = {}
 _ENGINES: list[llvm.ExecutionEngine] = []  # They own the code, which a routine may run at any time.
+
+
+class Addresses(NamedTuple):
+    """They are valid until the process ends."""
+
+    in_c: int
+    routine: int  # The code for a `CompiledCall`.
 
 
 def cache_folder() -> Path:
@@ -38,7 +48,9 @@ def cache_folder() -> Path:
 
 @cache
 def _toolchain() -> str:
-    digests = [hashlib.sha256(Path(file).read_bytes()).hexdigest() for file in (__file__, lowering.__file__)]
+    files = [__file__, lowering.__file__, adapter.__file__]
+    digests = [hashlib.sha256(Path(file).read_bytes()).hexdigest() for file in files]
+    digests.append(source_digest(Path(inspect.getfile(CompiledCall))))
     processor = cpu_target.target_context.codegen().magic_tuple()
     return repr([digests, processor, numba.__version__, llvmlite.__version__])
 
@@ -64,11 +76,12 @@ def _target() -> llvm.TargetMachine:
 
 def optimised(listing: Listing, entry: str) -> llvm.ModuleRef:
     lowered = lowering.Lowering(listing.function, entry)
+    adapter.add_routine(lowered.entry, entry + _ROUTINE)
     module = llvm.parse_assembly(str(lowered.module))
     for library in lowered.inlined.values():
         module.link_in(library._get_module_for_linking(), preserve=True)
     for item in [*module.functions, *module.global_variables]:
-        if not item.is_declaration and item.name != entry:
+        if not item.is_declaration and item.name not in (entry, entry + _ROUTINE):
             item.linkage = "internal"
     for name in lowered.inlined:
         module.get_function(name).add_function_attribute("alwaysinline")
@@ -94,8 +107,8 @@ def _prune(folder: Path) -> None:
 
 @interruptible()
 @global_compiler_lock
-def load(listing: Listing) -> tuple[int, bool]:
-    """The address of this function in C, valid until the process ends, and whether it was compiled now."""
+def load(listing: Listing) -> tuple[Addresses, bool]:
+    """Where the function's machine code is, and whether it was compiled now."""
     key = _key(listing)
     if key in _ADDRESSES:
         return _ADDRESSES[key], False
@@ -115,5 +128,5 @@ def load(listing: Listing) -> tuple[int, bool]:
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
     _ENGINES.append(engine)
-    _ADDRESSES[key] = engine.get_function_address(entry)
+    _ADDRESSES[key] = Addresses(engine.get_function_address(entry), engine.get_function_address(entry + _ROUTINE))
     return _ADDRESSES[key], cached is None

@@ -119,7 +119,7 @@ class Kernel:
     function: Callable[..., object]
     kind: Kind = "f"  # Of its result.
     inlined: bool = False  # A call would keep its loop from being vectorised.
-    may_raise: bool = False  # If it does, the call of the whole function is left to Python.
+    may_raise: bool = False  # If it does, the whole function returns at once.
 
     @property
     def name(self) -> str:
