@@ -1,16 +1,15 @@
 """The one place where Numba's options are set."""
 
-import gc
 import hashlib
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
 import numba
 
+from mcmc_kernels.collector import collector_paused
 from mcmc_kernels.native.cache import KernelCache
 from mcmc_kernels.native.dispatchers import Dispatcher, use_cache, wrap_compilation
 from mcmc_kernels.native.interrupts import interruptible
@@ -34,18 +33,6 @@ def source_digest(path: Path) -> str:
     return hashlib.sha256("".join([text, *map(source_digest, imported)]).encode()).hexdigest()
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Compiling makes so many objects that the garbage collector's passes would take a twentieth of the time."""
-    running = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if running:
-            gc.enable()
-
-
 def _jit(function: Callable[..., object], **options: object) -> Dispatcher:
     dispatcher = numba.njit(function, **_COMMON | options)
     wrap_compilation(dispatcher, interruptible())
@@ -54,7 +41,7 @@ def _jit(function: Callable[..., object], **options: object) -> Dispatcher:
 
 def _cached(function: F, **options: object) -> F:
     dispatcher = _jit(function, nogil=True, **options)
-    wrap_compilation(dispatcher, _collector_paused())
+    wrap_compilation(dispatcher, collector_paused())
     use_cache(dispatcher, KernelCache(function, source_digest(Path(function.__code__.co_filename))))
     return dispatcher
 

@@ -6,8 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
-
-from tqdm import tqdm
+from typing import TYPE_CHECKING
 
 from mcmc_engine.chains.audit import Auditor
 from mcmc_engine.chains.chain import Chain
@@ -21,6 +20,9 @@ from mcmc_engine.chains.view import AUDITED_ROWS, View
 from mcmc_engine.chains.witnesses import different_function
 from mcmc_engine.methods.base import Attributes
 from mcmc_engine.threads import run_jobs
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
 # Advances a chain some way toward a goal. What it changes after a wait, it must change inside the guard.
 Advance = Callable[[Chain, DrawBuffer, int, "Guard"], None]
@@ -95,7 +97,10 @@ class Driver:
     def run(self, cap: int, progress: bool) -> None:
         """Whatever ends the run, the sink is finished with the draws so far. Ctrl-C is not passed on."""
         shown = progress and ((sys.stderr is not None and sys.stderr.isatty()) or "ipykernel" in sys.modules)
-        self._bar = tqdm(initial=self._earlier_steps, unit=" steps", unit_scale=True, delay=0.2) if shown else None
+        if shown:
+            from tqdm import tqdm  # Slow to import.
+
+            self._bar = tqdm(initial=self._earlier_steps, unit=" steps", unit_scale=True, delay=0.2)
         try:
             try:
                 reason = self._until_stopped(cap)

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-import psutil
 
 from mcmc_kernels.loop import Column, NarrowColumn, Recorder
 
@@ -41,6 +40,8 @@ def fits_anywhere(size: int) -> bool:
 
 
 def free_memory() -> int:
+    import psutil  # Slow to import, and most runs never ask.
+
     return int(0.85 * psutil.virtual_memory().available)
 
 

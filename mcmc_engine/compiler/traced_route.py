@@ -42,6 +42,7 @@ from mcmc_engine.compiler.passes.folding import Fold, fold
 from mcmc_engine.compiler.passes.gradient import gradient
 from mcmc_engine.errors import ModelError
 from mcmc_kernels.calls import CompiledCall
+from mcmc_kernels.collector import collector_paused
 from mcmc_kernels.fallback import Undecided
 from mcmc_kernels.struct import Routine, fixed, own, zeros
 
@@ -275,11 +276,11 @@ class TracedCode:
     @cached_property
     def _address(self) -> int:
         start = time.perf_counter()
-        addresses, new = machine.load(self._listing)
-        address = addresses.routine
-        self._check(address, thoroughly=new)
+        with collector_paused():
+            addresses, new = machine.load(self._listing)
+        self._check(addresses.routine, thoroughly=new)
         self.seconds += time.perf_counter() - start
-        return address
+        return addresses.routine
 
     def _check(self, address: int, thoroughly: bool) -> None:
         """The graph agreed with Python everywhere, so one probe suffices here. Others may be ill-conditioned."""

@@ -9,6 +9,8 @@ from numba.np.numpy_support import as_dtype
 
 from mcmc_kernels.native.codegen import WORD, Builder, Context, Signature, Type, Value, Values
 
+DATA_WORD = 4  # Where an array's header has the address of its elements.
+
 
 def dtype_of(kind: Type) -> np.dtype:
     """NumPy's type for one of Numba's scalar types."""

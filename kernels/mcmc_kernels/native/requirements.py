@@ -16,7 +16,7 @@ INTERNALS = {
     "numba.core.caching": "CompileResultCacheImpl.check_cachable CompileResultCacheImpl.locator "
     "CompileResultCacheImpl.rebuild CompileResultCacheImpl.reduce NullCache.load_overload NullCache.save_overload",
     "numba.core.callconv": "CPUCallConv.call_function CPUCallConv.get_function_type CPUCallConv.return_exc "
-    "CPUCallConv.return_status_propagate CPUCallConv.return_user_exc CPUCallConv.return_native_none RETCODE_USEREXC "
+    "CPUCallConv.return_status_propagate CPUCallConv.return_user_exc RETCODE_NONE RETCODE_USEREXC "
     "Status.excinfoptr Status.is_error Status.is_python_exc",
     "numba.core.cgutils": "Structure alloca_once_value for_range get_item_pointer get_or_insert_function if_unlikely "
     "int32_t intp_t is_not_null is_null unpack_tuple voidptr_t",

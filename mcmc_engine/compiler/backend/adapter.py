@@ -11,21 +11,24 @@ from numba.core.registry import cpu_target
 from mcmc_engine.compiler.backend.ir import Status
 from mcmc_kernels.calls import CompiledCall
 from mcmc_kernels.fallback import Undecided
-from mcmc_kernels.native.structs import load_field
+from mcmc_kernels.native.codegen import WORD
+from mcmc_kernels.native.layout import DATA_WORD
 
 
-def add_routine(function: llvm.Function, name: str) -> None:
+def add_routine(function: llvm.Function, name: str, may_decline: bool) -> None:
     """Define the code of a `CompiledCall` whose table holds the addresses of the function's buffers."""
-    context, call_type = cpu_target.target_context, CompiledCall._numba_type_
-    convention = context.call_conv
+    convention, call_type = cpu_target.target_context.call_conv, CompiledCall._numba_type_
     routine = llvm.Function(function.module, convention.get_function_type(types.none, [call_type]), name)
     builder, (_, exception, call) = llvm.IRBuilder(routine.append_basic_block()), routine.args
-    table = load_field(context, builder, call_type, call, "table")
-    buffers = context.make_array(CompiledCall.layout["table"].numba_type)(context, builder, table).data
     addresses = function.args[0].type
-    status = builder.call(function, [builder.bitcast(buffers, addresses), builder.bitcast(exception, addresses)])
-    with builder.if_then(builder.icmp_signed("==", status, status.type(Status.DONE.value)), likely=True):
-        convention.return_native_none(builder)
-    with builder.if_then(builder.icmp_signed("==", status, status.type(Status.DECLINED.value))):
-        convention.return_user_exc(builder, Undecided, ())
-    builder.ret(callconv.RETCODE_USEREXC)
+    words = builder.bitcast(call, addresses.as_pointer())
+    table = builder.load(builder.gep(words, [WORD(CompiledCall.layout["table"].offset + DATA_WORD)]))
+    status = builder.call(function, [table, builder.bitcast(exception, addresses)])
+
+    def status_is(expected: Status) -> llvm.Value:
+        return builder.icmp_signed("==", status, status.type(expected.value))
+
+    if may_decline:
+        with builder.if_then(status_is(Status.DECLINED), likely=False):
+            convention.return_user_exc(builder, Undecided, ())
+    builder.ret(builder.select(status_is(Status.DONE), callconv.RETCODE_NONE, callconv.RETCODE_USEREXC))

@@ -54,6 +54,7 @@ class Lowering:
         self._context = cpu_target.target_context
         self.module = self._context.create_module(entry)
         self.inlined: dict[str, CodeLibrary] = {}
+        self.may_decline = False
         # Only a function's arguments can be declared not to overlap, so the entry unpacks them for another.
         pointers = [_IN_MEMORY[buffer.kind].as_pointer() for buffer, _ in function.parameters]
         body = llvm.Function(self.module, llvm.FunctionType(_STATUS, [*pointers, _ADDRESSES]), "body")
@@ -101,6 +102,7 @@ class Lowering:
                     array.align = 32
                     self._values[buffer.name] = self._stack.bitcast(array, _IN_MEMORY[buffer.kind].as_pointer())
                 case ir.Decline():
+                    self.may_decline = True
                     self._builder.ret(_STATUS(ir.Status.DECLINED.value))
                 case _:
                     self._value(statement)

@@ -76,7 +76,7 @@ def _target() -> llvm.TargetMachine:
 
 def optimised(listing: Listing, entry: str) -> llvm.ModuleRef:
     lowered = lowering.Lowering(listing.function, entry)
-    adapter.add_routine(lowered.entry, entry + _ROUTINE)
+    adapter.add_routine(lowered.entry, entry + _ROUTINE, lowered.may_decline)
     module = llvm.parse_assembly(str(lowered.module))
     for library in lowered.inlined.values():
         module.link_in(library._get_module_for_linking(), preserve=True)
