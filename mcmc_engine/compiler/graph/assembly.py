@@ -1,5 +1,7 @@
 """`scatter`, the adjoint of `take`, and the arrays that it puts together from pieces."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce

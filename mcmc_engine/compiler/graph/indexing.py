@@ -1,5 +1,7 @@
 """`take`, which stands for every slice, reshape, transpose and gather."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np

@@ -1,5 +1,7 @@
 """Constants, inputs and placeholders, and the broadcast that lets each be held at its smallest shape."""
 
+from __future__ import annotations
+
 import hashlib
 import math
 from collections.abc import Hashable, Iterable, Sequence
