@@ -3,7 +3,6 @@
 A task depends on nothing else but the job, so the executor may run it anywhere, or run it again.
 """
 
-import concurrent.futures
 import threading
 import time
 import uuid
@@ -23,6 +22,8 @@ from mcmc_engine.chains.witnesses import require_same_functions, witnesses
 from mcmc_engine.errors import ModelError, PerformanceWarning
 
 if TYPE_CHECKING:
+    import concurrent.futures
+
     import distributed
 
 Executor: TypeAlias = "concurrent.futures.Executor | distributed.Client"

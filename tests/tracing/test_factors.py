@@ -40,6 +40,12 @@ def overwritten(mu, y):
     return normal(part, mu, 1).sum()
 
 
+def rolled(mu, y):
+    for _ in range(501):
+        y = np.roll(y, 1)
+    return normal(y, mu, 1).sum()
+
+
 def scanned(mu, y):
     return mc.scan(lambda last, y_t: (y_t, normal(y_t, mu * last, 1)), 0.0, y[1:])[1].sum()
 
@@ -112,6 +118,7 @@ CASES = {
     "one variate, many means": (lambda mu, y: normal(mu, y, 1).sum(), []),
     "an element that varies": (lambda theta, k: normal(theta[k], 0, 1), []),
     "data that were changed": (overwritten, []),
+    "data moved too often to follow": (rolled, []),
 }
 
 

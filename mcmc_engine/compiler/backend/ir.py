@@ -29,7 +29,7 @@ class Buffer(Expression):
     kind: Kind
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Load(Expression):
     buffer: Buffer
     index: Expression
@@ -40,7 +40,7 @@ class Load(Expression):
         self.kind = self.buffer.kind
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Allocate:
     """Room on the stack."""
 
@@ -48,7 +48,7 @@ class Allocate:
     size: int
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Store:
     target: Variable | Load
     value: Expression
@@ -57,7 +57,7 @@ class Store:
         common_kind(self.target, self.value)
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Accumulate:
     """`target += value`, or the like. Those into a variable may be reordered, unlike any other arithmetic."""
 
@@ -69,7 +69,7 @@ class Accumulate:
         common_kind(self.target, self.value)
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class For:
     """It makes at least one pass, so `start` must be below `stop`."""
 
@@ -79,7 +79,7 @@ class For:
     body: list[Statement] = field(default_factory=list)
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class If:
     """The code is laid out for a test that seldom holds."""
 
@@ -87,7 +87,7 @@ class If:
     body: list[Statement] = field(default_factory=list)
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Decline:
     """Return at once, and leave this call to Python."""
 

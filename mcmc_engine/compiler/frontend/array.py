@@ -159,8 +159,8 @@ class Traced:
         """
         paths.spend()
         result = self._rearranged(how, by_layout)
-        if origin := origin_of(self):
-            note_origin(result, origin.moved(how))
+        if (origin := origin_of(self)) and (moved := origin.moved(how)):
+            note_origin(result, moved)
         return result
 
     def _rearranged(self, how: Move, by_layout: bool) -> Value:

@@ -44,7 +44,7 @@ def common_kind(first: Expression, second: Expression) -> Kind:
     return first.kind
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Number(Expression):
     value: float
 
@@ -52,7 +52,7 @@ class Number(Expression):
         self.kind = "b" if isinstance(self.value, bool) else "i" if isinstance(self.value, int) else "f"
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Negate(Expression):
     """The opposite of a number, or of a truth value."""
 
@@ -62,7 +62,7 @@ class Negate(Expression):
         self.kind = self.operand.kind
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Binary(Expression):
     operator: Arithmetic
     left: Expression
@@ -73,7 +73,7 @@ class Binary(Expression):
         self.kind = common_kind(self.left, self.right)
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Compare(Expression):
     relation: Relation
     left: Expression
@@ -84,7 +84,7 @@ class Compare(Expression):
         self.kind = "b"
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Select(Expression):
     """Both values are computed, so there is no branch."""
 
@@ -96,7 +96,7 @@ class Select(Expression):
         self.kind = common_kind(self.chosen, self.otherwise)
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Convert(Expression):
     operand: Expression
     kind: Kind
@@ -129,7 +129,7 @@ class Kernel:
         return Call(self, arguments, self.kind)
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Call(Expression):
     callee: CFunction | Kernel
     arguments: tuple[Expression, ...]
