@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from mcmc_engine.compiler.backend import ir, machine
@@ -73,9 +73,11 @@ def larger(numbers):
 
 
 LEAVES = st.sampled_from([Number(-2.0), Number(0.5), *(ir.Load(X, Number(k)) for k in range(3))])
+A, B, C = (ir.Load(X, Number(k)) for k in range(3))
 
 
 @settings(max_examples=20)
+@example([A - (B - C), A - (B + C), A * (B + C), (A + B) * C, (A - B) - C, -(A + B), A - B * C, (A - B) * (B - C)])
 @given(st.lists(st.recursive(LEAVES, larger, max_leaves=12), min_size=8, max_size=8))
 def test_the_listing_read_as_python_gives_what_the_machine_code_gives(expressions):
     listing = listing_of(*(ir.Store(ir.Load(OUT, Number(k)), item) for k, item in enumerate(expressions)))
