@@ -109,7 +109,7 @@ def correct_prior(probabilities: ArrayLike, true_prior: Prior, resampled_prior: 
     probabilities : array of shape (n_rows, n_classes), or (n_rows,) for the second of two classes
     true_prior : array of shape (n_classes,), dict or Series by label, or float
         Each class's share, or count, in the population. A float is the share of the second of two classes.
-        ClassLabels are matched to the columns in sorted order, as in scikit-learn.
+        Labels are matched to the columns in sorted order, as in scikit-learn.
     resampled_prior : likewise, optional
         The same in the resampled or reweighted training data. By default, all are equal.
 
