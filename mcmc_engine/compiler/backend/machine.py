@@ -74,6 +74,12 @@ def _target() -> llvm.TargetMachine:
     return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(**options)
 
 
+@cache
+def _compiling_target() -> llvm.TargetMachine:
+    """One serves all compilations, since its first use takes a while."""
+    return _target()
+
+
 def optimised(listing: Listing, entry: str) -> llvm.ModuleRef:
     lowered = lowering.Lowering(listing.function, entry)
     adapter.add_routine(lowered.entry, entry + _ROUTINE, lowered.may_decline)
@@ -89,7 +95,7 @@ def optimised(listing: Listing, entry: str) -> llvm.ModuleRef:
     options = llvm.create_pipeline_tuning_options(speed_level=2)
     options.loop_vectorization = True
     options.slp_vectorization = listing.text.count("\n") < _LONG_SOURCE
-    passes = llvm.create_pass_builder(_target(), options)
+    passes = llvm.create_pass_builder(_compiling_target(), options)
     passes.getModulePassManager().run(module, passes)
     return module
 
@@ -115,7 +121,7 @@ def load(listing: Listing) -> tuple[Addresses, bool]:
     entry, path = f"traced_{key}", cache_folder() / f"{key}.bin"
     code = cached = read_sealed(path, key)
     if code is None:
-        code = _target().emit_object(optimised(listing, entry))
+        code = _compiling_target().emit_object(optimised(listing, entry))
         write_sealed(path, key, code)
         _prune(path.parent)
     else:
