@@ -39,7 +39,7 @@ def format_row(row: Row) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     parser.add_argument("suites", nargs="*", metavar="suite", help=f"any of {', '.join(SUITES)} (default: all)")
-    parser.add_argument("--data", type=Path, help="folder with posteriordb/ and imbalanced/ (default: simulate)")
+    parser.add_argument("--data", type=Path, help="folder with posteriordb/, hard/ and imbalanced/ (default: simulate)")
     options = parser.parse_args()
     if unknown := set(options.suites) - set(SUITES):
         parser.error(f"no suite {', '.join(sorted(unknown))}; choose from {', '.join(SUITES)}")

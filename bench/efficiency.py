@@ -17,9 +17,14 @@ from bench.peers.inputs import Run
 _SECONDS = 3.0
 
 
+def elements(draws: Mapping[str, np.ndarray]) -> np.ndarray:
+    """As (element, chain, draw)."""
+    parts = [np.moveaxis(value.reshape(*value.shape[:2], -1), -1, 0) for value in draws.values()]
+    return np.concatenate(parts).astype(float, copy=False)
+
+
 def least_ess(draws: Mapping[str, np.ndarray]) -> float:
-    elements = [np.moveaxis(value.reshape(*value.shape[:2], -1), -1, 0) for value in draws.values()]
-    return float(np.min(array_stats.ess(np.concatenate(elements).astype(float), method="bulk")))
+    return float(np.min(array_stats.ess(elements(draws), method="bulk")))
 
 
 def ess_per_second(run: Run, progress: Callable[[], object] = lambda: None, seeds: int = 7) -> float:
@@ -52,7 +57,7 @@ def ours(model: mc.Model, method: Any = None, *, whole_call: bool = True, **opti
     return run
 
 
-def _child(pipe: Any, prepare: Callable[..., Run], arguments: tuple) -> None:
+def _child(pipe: Any, measure: Callable[..., Any], prepare: Callable[..., Run], arguments: tuple) -> None:
     os.setsid()
     warnings.simplefilter("ignore")
     try:
@@ -60,14 +65,19 @@ def _child(pipe: Any, prepare: Callable[..., Run], arguments: tuple) -> None:
     except ModuleNotFoundError:
         return pipe.send("not installed")
     pipe.send(None)
-    pipe.send(ess_per_second(run, lambda: pipe.send(None)))
+    pipe.send(measure(run, lambda: pipe.send(None)))
 
 
-def peer_rate(prepare: Callable[..., Run], *arguments: Any, limit: float) -> float | str:
-    """In a process of its own, which is given up if, once compiled, one run takes over `limit` seconds."""
+def peer_rate(
+    prepare: Callable[..., Run], *arguments: Any, limit: float, measure: Callable[..., Any] = ess_per_second
+) -> Any:
+    """In a process of its own, which is given up if, once compiled, one run takes over `limit` seconds.
+
+    The result is what `measure` gives, or else the reason why there is none.
+    """
     context = multiprocessing.get_context("spawn")
     here, there = context.Pipe()
-    process = context.Process(target=_child, args=(there, prepare, arguments))
+    process = context.Process(target=_child, args=(there, measure, prepare, arguments))
     process.start()
     there.close()
     try:

@@ -3,6 +3,7 @@
 import mcmc_kernels  # noqa: F401  First, since it checks that Numba is one that the rest can use.
 from mcmc_engine.analysis.benchmark import benchmark
 from mcmc_engine.analysis.check_gibbs import check_gibbs
+from mcmc_engine.analysis.optimize import optimize
 from mcmc_engine.analysis.predict import predict
 from mcmc_engine.analysis.replay import log_likelihood
 from mcmc_engine.api import sample
@@ -44,6 +45,7 @@ __all__ = [
     "log_likelihood",
     "logpdf",
     "open_trace",
+    "optimize",
     "predict",
     "sample",
     "scan",

@@ -19,6 +19,7 @@ class Clock(Struct):
 
     step: int = 0
     warmup: int
+    is_open_ended: bool = False  # Whether the step may move `warmup`, to end it when its tuning is done.
     draws: int = 0  # Kept so far. A chain that tunes again counts its steps afresh, but not these.
 
 
@@ -36,7 +37,7 @@ class Point(Struct):
     running: int = -1  # Which of the user's functions is being called, for the message if it fails.
     nans: int = 0  # Points rejected because the density was NaN there,
     late_nans: int = 0  # those of them after warm-up,
-    nan_example: Vector  # and the one nearest the origin, which overflow is the least likely to explain.
+    nan_example: Vector  # and, of those if any, the one nearest the origin, which overflow least explains.
     nan_distance: float = np.inf
     obstructions: Obstructions
 
@@ -100,7 +101,7 @@ def _note_nan(point: Point) -> None:
     for value in point.values:
         if abs(value) > distance:
             distance = abs(value)
-    if distance <= point.nan_distance:
+    if point.late_nans == 1 or distance <= point.nan_distance:
         point.nan_distance = distance
         copy(point.values, point.nan_example)
 

@@ -18,6 +18,7 @@ from mcmc_kernels.native.structs import StructType, struct_at
 Vector = Annotated[NDArray[np.float64], types.float64[::1]]
 Matrix = Annotated[NDArray[np.float64], types.float64[:, ::1]]
 Indices = Annotated[NDArray[np.int64], types.int64[::1]]
+ShortIndices = Annotated[NDArray[np.uint32], types.uint32[::1]]
 Bytes = Annotated[NDArray[np.uint8], types.uint8[::1]]
 Bits = Annotated[int, types.uint64]
 

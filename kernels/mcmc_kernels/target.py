@@ -12,6 +12,8 @@ from mcmc_kernels.random.stream import exponential
 from mcmc_kernels.struct import Indices, Routine, Vector
 from mcmc_kernels.transforms import Transform, constrain, pull_back
 
+NO_DENSITY = -1e99  # A log-density below this stands for -inf, as -1e300 does in many users' functions.
+
 
 class Target(Routine):
     """Running it evaluates the log-density, Jacobian included, at `trial`."""
@@ -45,7 +47,7 @@ class PlainTarget(Target):
 
 
 @inline
-def _add_gradients(target: Target) -> None:
+def add_gradients(target: Target) -> None:
     terms, weights, total = target.density.terms, target.point.weights, target.value_gradient
     # A prior and a likelihood, which take one pass.
     if len(terms) == 2 and terms[0].gradient.size == terms[1].gradient.size == total.size:
@@ -70,7 +72,7 @@ def _needs_sum(target: Target) -> bool:
     terms = target.density.terms
     if len(terms) == 1 and target.point.weights[terms[0].index] == 1:
         return False
-    _add_gradients(target)
+    add_gradients(target)
     return True
 
 

@@ -80,6 +80,11 @@ def wrap(x: float, low: float, high: float) -> float:
 
 
 @inline
+def shortest_way(difference: float, period: float) -> float:
+    return difference if abs(difference) <= period / 2 else wrap(difference, -period / 2, period / 2)
+
+
+@inline
 def _bounded(u: float, low: float, high: float) -> tuple[float, float]:
     """The value and the log Jacobian."""
     if low > -np.inf and high < np.inf:

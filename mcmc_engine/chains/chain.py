@@ -12,6 +12,8 @@ from mcmc_engine.chains.sightings import Kind, Sighting, drain
 from mcmc_engine.chains.starts import find_start
 from mcmc_engine.chains.tables import POSTERIOR, STATS, Key, Tables, Variable, recorder
 from mcmc_engine.errors import ModelError, show
+from mcmc_engine.methods.base import Trouble
+from mcmc_engine.methods.crossing import start_step
 from mcmc_engine.model.propriety import improper_parameter
 from mcmc_engine.model.state import State
 from mcmc_kernels.loop import Loop, LoopState, Recorder
@@ -39,8 +41,10 @@ def _new_watch(job: Job, point: Point) -> Watch:
 class Chain:
     def __init__(self, job: Job, index: int) -> None:
         self.job, self.index, model = job, index, job.model
-        self.state = State(model, self._seed(), job.warmup)
-        self.step, self.clock = job.plan.start(self.state), self.state.point.clock
+        self.state = State(model, self._seed(), job.warmup, job.survey)
+        self.clock = self.state.point.clock
+        self.clock.is_open_ended = job.plan.is_open_ended and job.given_warmup is None
+        self.step = start_step(job.plan, self.state)
         density = self.state.density(gradient=job.plan.gradient)
         self.watch = _new_watch(job, self.state.point) if job.watched else None
         self._loop_state = LoopState(
@@ -68,7 +72,6 @@ class Chain:
         idle = Recorder(columns=[], narrow=[])
         self._loop = Loop(state=self._loop_state, derived=derived, recorder=idle, thin=job.thin)
         self._tables: Tables | None = None
-        self._pauses = sorted({*self.step.pauses, job.warmup})
         self._known_proper = set(job.plan.exact)
 
     @property
@@ -95,8 +98,15 @@ class Chain:
         return blas.one_thread() if self.is_compiled else nullcontext()
 
     def steps_for(self, draws: int) -> int:
-        """The step count at which it will have so many draws."""
-        return min(self.job.warmup + (draws - self.earlier_draws) * self.job.thin, 2**62)
+        """The step count at which it will have so many draws, as things stand."""
+        return min(self._loop_state.due + (draws - self.draws - 1) * self.job.thin, 2**62)
+
+    def retune(self, trouble: Trouble) -> bool:
+        """Go back to warm-up, if the step has more to try. Its draws so far must then leave the posterior."""
+        end = self.step.retune(trouble) if self.step.retune else 0
+        if end:
+            self.clock.warmup, self._loop_state.due = end, end + self.job.thin
+        return bool(end)
 
     def pause(self) -> None:
         """From another thread, ask `advance` to return after the step that it is on."""
@@ -104,22 +114,15 @@ class Chain:
 
     def advance(self, tables: Tables, first: int, goal: int) -> None:
         """Step until there are `goal` draws, or until paused. Row 0 of the tables is for draw number `first`."""
-        loop, last = self._loop, self.steps_for(goal)
+        loop = self._loop
         if tables is not self._tables:
             loop.recorder, self._tables = recorder(self._cells, tables), tables
         loop.recorder.row, loop.pause = self.draws - first, False
         try:
             if not self._loop_state.started:
                 self._start()
-            for until in [*(pause for pause in self._pauses if self.clock.step < pause < last), last]:
-                loop.until = until
-                loop()
-                if self.clock.step < until:
-                    break
-                if until in self.step.pauses:
-                    self.step.tune(until)
-                if until == self.job.warmup:
-                    self._sight(Kind.END_OF_WARMUP, self.state)
+            while self.draws < goal and self._run_to_a_pause(goal):
+                pass
             self._sight(Kind.DRAW if self.draws > self.earlier_draws else Kind.IN_WARMUP, self.state)
             for rung in self.state.relatives[1:2]:
                 self._sight(Kind.IN_WARMUP, rung)
@@ -186,6 +189,22 @@ class Chain:
     def _seed(self, *purpose: int) -> np.random.SeedSequence:
         return np.random.SeedSequence(self.job.seed, spawn_key=(self.index, *purpose))
 
+    def _run_to_a_pause(self, goal: int) -> bool:
+        """Tune there, if the step asks to. False if another thread has paused it first."""
+        clock, pauses = self.clock, self.step.pauses()
+        stops = (*pauses, clock.warmup, self.steps_for(goal))
+        self._loop.until = until = min(stop for stop in stops if stop > clock.step)
+        self._loop()
+        if clock.step < until:
+            return False
+        if until in pauses:
+            planned = clock.warmup
+            self.step.tune(until)
+            self._loop_state.due += clock.warmup - planned
+        if until == clock.warmup:
+            self._sight(Kind.END_OF_WARMUP, self.state)
+        return True
+
     def _start(self) -> None:
         given = self.job.starts[self.index]
         if self._loop_state.placed:
@@ -204,7 +223,7 @@ class Chain:
             if name in self._known_proper or ((size < _FAR) & ((size > _NEAR_ZERO) | (size == 0))).all():
                 continue
             # Warm-up may pass through a very vague prior, and come back once the data bear on the parameter.
-            kept = self.clock.step > self.job.warmup
+            kept = self.clock.step > self.clock.warmup
             if improper_parameter(self.state, range(len(self.job.model.terms)), [name], 1.0 if kept else 0.01):
                 raise ModelError(
                     f"The density is improper in `{name}`, or so vague that much of its mass lies beyond floating "

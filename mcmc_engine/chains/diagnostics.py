@@ -124,6 +124,19 @@ def _suspects(standard: _Standard) -> Iterator[_Suspect]:
             yield _Suspect(*elements[i], standard, np.fmin(ess[i], np.inf), np.fmax(rhat[i], 1.0), stuck[i])
 
 
+def rough_ess(chains: Sequence[Chain], sink: Sink) -> float:
+    """The least of any element, by the screen alone, which can see no more than about the draws in its view."""
+    with np.errstate(all="ignore"):
+        standard = _Standard(View(chains, sink, _VIEW_ROWS, whole=False), chains[0].job.keep, np.inf)
+        return min((_bounded_ess(suspect, len(chains)) for suspect in _suspects(standard)), default=np.nan)
+
+
+def _bounded_ess(suspect: _Suspect, chains: int) -> float:
+    """Batch means cannot give an ESS far below the number of batches, but R-hat can."""
+    bound = 2 * chains / (suspect.rhat**2 - 1) if suspect.rhat > 1.1 else np.inf
+    return min(suspect.ess, max(bound, chains))
+
+
 def _label(suspect: _Suspect) -> str:
     return suspect.standard.view.label(suspect.name, suspect.element)
 
@@ -172,8 +185,6 @@ def examine(chains: Sequence[Chain], sink: Sink, goal: float, *, most: int, roug
         found = [Finding("stuck", _label(item), item.stuck) for item in suspects if item.stuck >= 0][:most]
         worst = min(suspects, key=lambda item: item.ess / item.standard.ess, default=None)
         if rough and worst and worst.ess < 0.6 * worst.standard.ess:
-            # Batch means cannot give an ESS far below the number of batches, but R-hat can.
-            bound = 2 * len(chains) / (worst.rhat**2 - 1) if worst.rhat > 1.1 else np.inf
-            return [Finding("ess", _label(worst), min(worst.ess, max(bound, len(chains))))]
+            return [Finding("ess", _label(worst), _bounded_ess(worst, len(chains)))]
         judged = (finding for item in suspects[:_MOST_JUDGED] if item.stuck < 0 for finding in _judge(item))
         return found + list(islice(judged, most - len(found)))

@@ -1,28 +1,25 @@
 """Advances the chains on threads, a slice of time each in turn, until a stopping rule or the user ends the run."""
 
 import ctypes
-import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
 from mcmc_engine.chains.audit import Auditor
 from mcmc_engine.chains.chain import Chain
-from mcmc_engine.chains.diagnostics import FEWEST_DRAWS, Finding, examine
+from mcmc_engine.chains.diagnostics import FEWEST_DRAWS, Finding, examine, rough_ess
 from mcmc_engine.chains.escapes import Escape, find_escapes
-from mcmc_engine.chains.report import convergence_warnings, earlier_bias, nan_remark, stranded
+from mcmc_engine.chains.mode_report import mode_attributes, mode_warnings
+from mcmc_engine.chains.progress import Progress, has_display
+from mcmc_engine.chains.report import convergence_warnings, earlier_bias, nan_remark, stranded, unfinished_warmup
 from mcmc_engine.chains.sinks import DrawBuffer, Sink
-from mcmc_engine.chains.stopping import Stopping, StopReason
+from mcmc_engine.chains.stopping import RETUNING_COUNTS, Stopping, StopReason
 from mcmc_engine.chains.tallies import Tallies
 from mcmc_engine.chains.view import AUDITED_ROWS, View
 from mcmc_engine.chains.witnesses import different_function
-from mcmc_engine.methods.base import Attributes
+from mcmc_engine.methods.base import Attributes, Trouble
 from mcmc_engine.threads import run_jobs
-
-if TYPE_CHECKING:
-    from tqdm import tqdm
 
 # Advances a chain some way toward a goal. What it changes after a wait, it must change inside the guard.
 Advance = Callable[[Chain, DrawBuffer, int, "Guard"], None]
@@ -32,6 +29,9 @@ _SHORT_RUN_SECONDS = 0.5  # Until then the audit waits for the end, where it kno
 _SUMMARY_ROWS = 20_000
 _SETTLING_DRAWS = 100  # After an escape, these and a tenth as many as went before it count as warm-up too.
 _MOST_DISCARDED = 2  # Times the cap. A chain that drifts for ever is always escaping.
+_MIXING_COUNT, _SLOW_ESS = 1000, 25  # At so many draws, a smaller ESS for each chain calls for a longer warm-up.
+_CAUTION, _CAUTIOUS_DRAWS = 3, 20_000  # A factor on the default ESS, and the draws up to which it applies.
+_RETUNING_TIME = 0.3  # The share of `max_time` after which a run keeps its draws, since it could not replace them.
 
 
 class _OutOfTime(Exception):
@@ -68,16 +68,22 @@ class Driver:
         auditor: Auditor,
         threads: int,
         attrs: Attributes,
+        survey_seconds: float,
     ) -> None:
         self._chains, self._sink, self._stopping = chains, sink, stopping
         self._advance, self._auditor, self._threads = advance, auditor, threads
         self._escapes: list[Escape] = []  # Whose earlier draws are still in the posterior.
         self._job, self._guard = chains[0].job, Guard()
         self._busy: set[int] = set()
-        self._began = time.perf_counter()
+        self._began, self._survey_seconds = time.perf_counter() - survey_seconds, survey_seconds
         self._earlier_steps = self._steps()
         self._tallies = Tallies(chains, sink)
-        self._bar: tqdm | None = None
+        self._progress: Progress | None = None
+        self._goal = 0  # The draws at which the present stretch ends.
+        self._findings: dict[tuple[int, int, bool], list[Finding]] = {}  # The latest.
+        # The draws that an earlier release stored stay where they are.
+        has_inherited = sink.outdated or any(chain.earlier_draws for chain in chains)
+        self._may_retune = bool(chains[0].step.retune) and self._job.given_warmup is None and not has_inherited
         self._chain_failed = False
         self._attrs = dict(attrs)
         self.reason, self.converged = StopReason.UNFINISHED, False
@@ -87,8 +93,12 @@ class Driver:
     @property
     def attrs(self) -> Attributes:
         """The trace's, as things stand."""
+        return self._attrs_after(self._sink.discarded)
+
+    def _attrs_after(self, discarded: int) -> Attributes:
+        warmups = (chain.steps_for(max(discarded, chain.earlier_draws)) for chain in self._chains)
         return self._attrs | {
-            "warmup": self._job.warmup + self._sink.discarded * self._job.thin,
+            "warmup": max(warmups),
             "sampling_time": self.seconds,
             "stop_reason": self.reason.value,
             "converged": int(self.converged),
@@ -96,22 +106,21 @@ class Driver:
 
     def run(self, cap: int, progress: bool) -> None:
         """Whatever ends the run, the sink is finished with the draws so far. Ctrl-C is not passed on."""
-        shown = progress and ((sys.stderr is not None and sys.stderr.isatty()) or "ipykernel" in sys.modules)
-        if shown:
-            from tqdm import tqdm  # Slow to import.
-
-            self._bar = tqdm(initial=self._earlier_steps, unit=" steps", unit_scale=True, delay=0.2)
+        if progress and has_display():
+            self._progress = Progress(self._earlier_steps)
+        reason = StopReason.UNFINISHED
         try:
             try:
                 reason = self._until_stopped(cap)
             finally:
-                self._end()
+                self._end(reason.by_rule)
             self._audit()
             self.reason = reason
             self._assess()
         except KeyboardInterrupt:
             self.reason = StopReason.INTERRUPTED
             self.warnings = [f"Interrupted after {self._sink.count()} draws a chain, which have not been checked."]
+            self.warnings[0] += self._unfinished_warmup()
         except Exception:
             self.reason = StopReason.ERROR
             if self._chain_failed:
@@ -124,26 +133,85 @@ class Driver:
         ended, reason = self._sink.ended, None
         try:
             while reason is None:
-                reason, ended = self._until_stopped_or_escaped(cap, ended), False
+                reason, ended = self._until_stopped_or_set_back(cap, ended), False
         except _OutOfTime:
             self._discard_before_escapes(cap)
             return StopReason.MAX_TIME
         return reason
 
-    def _until_stopped_or_escaped(self, cap: int, ended: bool) -> StopReason | None:
-        stopping, done = self._stopping, max(chain.draws for chain in self._chains) - self._sink.discarded
-        for goal in stopping.checks(cap, done, ended):
-            self._reach(goal)
-            if self._discard_before_escapes(cap):
+    def _until_stopped_or_set_back(self, cap: int, ended: bool) -> StopReason | None:
+        """None if draws have been moved to warm-up."""
+        stopping = self._stopping
+        for goal in stopping.checks(cap, self._most_draws(), ended):
+            if not self._reach_unless_retuned(goal, cap) or self._discard_before_escapes(cap):
                 return None
             if stopping.fixed or goal < FEWEST_DRAWS:
                 break
-            findings = examine(self._chains, self._sink, stopping.goal, most=1, rough=True)
-            if not findings and self._tallies.allow_stop():
+            findings = self._examine(rough=True)
+            if not findings and self._tallies.allow_stop() and (goal == cap or self._is_sure()):
                 return StopReason.ESS
             if stopping.may_give_up and (stopping.out_of_reach(findings, goal, cap) or self._tallies.are_hopeless()):
                 return StopReason.STALLED
         return StopReason.CAP if stopping.draws is None or cap < stopping.draws else StopReason.DRAWS
+
+    def _is_sure(self) -> bool:
+        """A target that has set the run back has regions that chains seldom reach, and its ESS is then overstated."""
+        if not self._sink.discarded or self._stopping.ess is not None or self._sink.count() > _CAUTIOUS_DRAWS:
+            return True
+        return rough_ess(self._chains, self._sink) > _CAUTION * self._stopping.goal
+
+    def _most_draws(self) -> int:
+        return max(chain.draws for chain in self._chains) - self._sink.discarded
+
+    def _examine(self, rough: bool) -> list[Finding]:
+        key = self._sink.discarded, self._sink.count(), rough
+        if key not in self._findings:
+            most = 1 if rough else _MOST_FINDINGS
+            self._findings = {key: examine(self._chains, self._sink, self._stopping.goal, most=most, rough=rough)}
+        return self._findings[key]
+
+    def _reach_unless_retuned(self, goal: int, cap: int) -> bool:
+        """On the way it stops wherever the chains may go back to warm-up, and where the bar wants a new ESS."""
+        is_last = goal == cap
+        counts = {*RETUNING_COUNTS, *([] if is_last else [goal])} if self._may_retune else set()
+        shown = {100 << k for k in range(40)} if self._progress else set()
+        self._goal = goal
+        if any(chain.draws < self._sink.discarded + goal for chain in self._chains):
+            self._sink.reserve(goal, self.attrs)
+        if self._progress:
+            self._progress.begin_stretch(is_last)
+        done = self._most_draws()
+        for count in [*sorted(count for count in counts | shown if done <= count < goal), goal]:
+            self._reach(count)
+            if count in counts and self._retune(count, is_last=count == cap):
+                return False
+            if self._progress and self._progress.is_visible and count >= FEWEST_DRAWS:
+                self._progress.ess = rough_ess(self._chains, self._sink)
+                self._poll(last=True)
+        return True
+
+    def _retune(self, count: int, is_last: bool) -> bool:
+        """Send the chains back to warm-up if their draws call for it, and if there is time."""
+        sink, max_time = self._sink, self._stopping.max_time
+        if max_time is not None and self._elapsed() > _RETUNING_TIME * max_time:
+            return False
+        if self._tallies.show_bias():
+            trouble = Trouble.BIAS
+        elif count == _MIXING_COUNT and self._mixes_slowly(rough=not (is_last and self._stopping.fixed)):
+            trouble = Trouble.SLOW_MIXING
+        else:
+            return False
+        retuned = [chain.retune(trouble) for chain in self._chains]
+        if not any(retuned):
+            return False
+        self._tallies.forget(count)
+        sink.discard(count, self._attrs_after(sink.discarded + count))
+        if self._progress:
+            self._progress.ess = None
+        return True
+
+    def _mixes_slowly(self, rough: bool) -> bool:
+        return bool(self._examine(rough)) and rough_ess(self._chains, self._sink) < _SLOW_ESS * len(self._chains)
 
     def _discard_before_escapes(self, cap: int) -> bool:
         """Make warm-up last until every chain has left any faint mode. With no warm-up, the user asked to see that."""
@@ -157,18 +225,13 @@ class Driver:
         if not all(escape.faint for escape in self._escapes):  # Its draws are the only sign of another mode.
             return False
         self._tallies.forget(count)
-        sink.discard(count, self.attrs | {"warmup": job.warmup + (sink.discarded + count) * job.thin})
+        sink.discard(count, self._attrs_after(sink.discarded + count))
         self._escapes = []
         return True
 
     def _reach(self, goal: int) -> None:
         last = self._sink.discarded + goal
         if behind := [chain for chain in self._chains if chain.draws < last]:
-            self._sink.reserve(goal, self.attrs)
-            if self._bar is not None:
-                self._bar.total = sum(
-                    chain.steps_for(last) if chain.draws < last else chain.clock.step for chain in self._chains
-                )
             jobs = [partial(self._slice, chain, last) for chain in behind]
             run_jobs(jobs, self._threads, poll=self._poll, halt=self._halt)
             self._poll(last=True)
@@ -199,13 +262,21 @@ class Driver:
     def _steps(self) -> int:
         return sum(chain.clock.step for chain in self._chains)
 
+    def _elapsed(self) -> float:
+        return time.perf_counter() - self._began
+
+    def _unfinished_warmup(self) -> str:
+        seconds = self.seconds - self._sink.earlier_seconds - self._survey_seconds
+        return unfinished_warmup(self._chains, (self._steps() - self._earlier_steps) / max(seconds, 1e-9))
+
     def _poll(self, last: bool = False) -> None:
-        elapsed = time.perf_counter() - self._began
+        elapsed = self._elapsed()
         self.seconds = self._sink.earlier_seconds + elapsed
-        if self._bar is not None:
-            warming = any(chain.clock.step < self._job.warmup for chain in self._chains)
-            self._bar.set_description("warm-up" if warming else "sampling", refresh=False)
-            self._bar.update(self._steps() - self._bar.n)
+        if self._progress:
+            draws = self._sink.discarded + self._goal
+            goal = sum(chain.steps_for(max(draws, chain.draws)) for chain in self._chains)
+            is_warming_up = any(chain.clock.step < chain.clock.warmup for chain in self._chains)
+            self._progress.update(self._steps(), goal, is_warming_up, self._tallies.notes())
         if not last:
             if self._stopping.max_time is not None and elapsed >= self._stopping.max_time:
                 raise _OutOfTime
@@ -218,36 +289,40 @@ class Driver:
         for chain in self._chains:
             chain.pause()
 
-    def _end(self) -> None:
+    def _end(self, is_complete: bool) -> None:
         self._guard.close()
         self._halt()
         for thread in list(self._busy):  # Python code that is still running can be stopped. Compiled code cannot.
             ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(SystemExit))
         if self._steps() > self._earlier_steps:
-            self.seconds = self._sink.earlier_seconds + time.perf_counter() - self._began
-        if self._bar is not None:
-            self._bar.close()
+            self.seconds = self._sink.earlier_seconds + self._elapsed()
+        if self._progress:
+            self._progress.close(is_complete)
 
     def _assess(self) -> None:
         reason = self.reason
         count, goal, findings = self._sink.count(), self._stopping.goal, list[Finding]()
         if count < FEWEST_DRAWS:
             remedy = "Allow more max_time, or shorten warmup." if reason is StopReason.MAX_TIME else "Ask for more."
-            self.warnings.append(f"{count} draws a chain are too few to check for convergence. {remedy}")
+            few = f"{count} draws a chain are too few to check for convergence."
+            self.warnings.append(f"{few}{self._unfinished_warmup()} {remedy}")
         elif reason is not StopReason.ESS:
-            findings = examine(self._chains, self._sink, goal, most=_MOST_FINDINGS)
+            findings = self._examine(rough=False)
         idle = [str(chain.index) for chain in self._chains if not chain.draws]
         if count and idle:
-            self.warnings.append(f"Chain {', '.join(idle)} had no draws yet, and is left out. Allow more max_time.")
+            left_out = f"Chain {', '.join(idle)} had no draws yet, and is left out."
+            self.warnings.append(f"{left_out}{self._unfinished_warmup()} Allow more max_time.")
         self.warnings += convergence_warnings(self._chains, findings, goal, reason)
         self.warnings += self._tallies.warnings(falls_short=bool(findings))
         self.warnings += earlier_bias(self._chains, self._sink)
         self.warnings += stranded(self._escapes)
+        # A summary may rest on the tuning, as the evidence does on the temperatures, so it sees only the latest.
+        since = max(chain.earlier_draws for chain in self._chains)
+        view = View(self._chains, self._sink, _SUMMARY_ROWS, whole=False, since=since)
+        self.warnings += mode_warnings(view)
         self.converged = not self.warnings
         self._attrs["nan_count"] = sum(chain.state.point.nans for chain in self._chains)
         if not self._sink.outdated:
-            # A summary may rest on the tuning, as the evidence does on the temperatures, so it sees only the latest.
-            since = max(chain.earlier_draws for chain in self._chains)
-            view = View(self._chains, self._sink, _SUMMARY_ROWS, whole=False, since=since)
-            self._attrs |= self._job.plan.summarise(view.statistic)
+            self._attrs |= self._job.plan.summarise(view.statistic) | mode_attributes(view)
+            self._attrs |= self._chains[0].step.describe()
         self.warnings += nan_remark(self._chains, self._sink)

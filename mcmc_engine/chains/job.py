@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +12,7 @@ from mcmc_engine.errors import ModelError, show
 from mcmc_engine.methods.base import Method, Plan
 from mcmc_engine.model.data import unknown_name
 from mcmc_engine.model.model import Model, Verdicts
+from mcmc_engine.model.modes import Survey
 
 Start = dict[str, np.ndarray]
 Init = Mapping[str, ArrayLike] | Sequence[Mapping[str, ArrayLike]] | None
@@ -31,6 +32,7 @@ class Job:
     thin: int
     keep: tuple[str, ...]
     verdicts: Verdicts | None = None  # What the audit found wrong, in another process.
+    survey: Survey = field(default_factory=Survey)
 
     @cached_property
     def plan(self) -> Plan:
@@ -53,6 +55,7 @@ class Job:
 
     @property
     def warmup(self) -> int:
+        """In steps. A default one may end sooner or later than this."""
         return self.plan.warmup if self.given_warmup is None else self.given_warmup
 
     def __getstate__(self) -> dict[str, object]:

@@ -28,6 +28,26 @@ def stranded(escapes: Sequence[Escape]) -> Iterator[str]:
         yield f"Chain {chain} spent its first {draw} draws in a region that no chain came back to. {remedy}"
 
 
+def unfinished_warmup(chains: Sequence[Chain], steps_a_second: float) -> str:
+    """For a run that was cut short. It is empty unless a chain is still in warm-up."""
+    done = sum(min(chain.clock.step, chain.clock.warmup) for chain in chains)
+    planned = sum(chain.clock.warmup for chain in chains)
+    if done == planned:
+        return ""
+    about = "at least" if chains[0].clock.is_open_ended else "about"
+    said = f" Warm-up had made {done:,} of {about} {planned:,} steps over all chains ({done / planned:.0%})"
+    if not steps_a_second:
+        return f"{said}, too few to tell how long the rest would take."
+    return f"{said}, and the rest would take {about} {_duration((planned - done) / steps_a_second)}."
+
+
+def _duration(seconds: float) -> str:
+    for unit, length in (("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:,.0f} {unit}"
+    return f"{seconds:.0f} seconds" if seconds >= 10 else f"{seconds:.2g} seconds"
+
+
 def convergence_warnings(
     chains: Sequence[Chain], findings: Sequence[Finding], goal: float, reason: StopReason
 ) -> Iterator[str]:

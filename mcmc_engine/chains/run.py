@@ -1,5 +1,6 @@
 """Puts a run together from chains, a sink, an auditor and a driver."""
 
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,16 +10,19 @@ from mcmc_engine.chains.audit import Auditor
 from mcmc_engine.chains.chain import Chain
 from mcmc_engine.chains.driver import Advance, Driver, advance_here
 from mcmc_engine.chains.job import Job
+from mcmc_engine.chains.mode_report import symmetry_notice
 from mcmc_engine.chains.options import Options
 from mcmc_engine.chains.remote import Remote
 from mcmc_engine.chains.sinks import Memory, Sink
 from mcmc_engine.chains.stopping import StopReason
+from mcmc_engine.chains.survey import Surveyor, needs_survey
 from mcmc_engine.chains.tables import fits_anywhere, free_memory, row_bytes
 from mcmc_engine.chains.trace import converter
 from mcmc_engine.compiler.audit import Mismatch, audited
 from mcmc_engine.errors import PerformanceWarning, warn
 from mcmc_engine.methods.base import Attributes, Method
 from mcmc_engine.model.model import Model
+from mcmc_engine.model.modes import Survey
 from mcmc_engine.threads import thread_count
 
 
@@ -48,15 +52,19 @@ class Run:
         """It takes another attempt each time that the audit finds compiled code wrong."""
         for notice in self._job.plan.notices:
             warn(notice, PerformanceWarning)
-        return audited(self._attempt, self._start_again)
+        finished = audited(self._attempt, self._start_again)
+        for notice in symmetry_notice(self._job):
+            warn(notice)
+        return finished
 
     def _attempt(self) -> Finished:
         job, options = self._job, self._options
         began, earlier = time.perf_counter(), job.model.compile_time
+        job.survey, survey_seconds = self._survey()
         chains = [Chain(job, index) for index in range(len(job.starts))]
         auditor = Auditor(chains[0])
         attrs: Attributes = {"method": job.plan.name, "seed": job.seed, "warmup": job.warmup, "thin": job.thin}
-        attrs["compile_time"] = earlier + time.perf_counter() - began
+        attrs["compile_time"] = earlier + time.perf_counter() - began - survey_seconds
         sink, cap = self._open_sink(chains, auditor, attrs, self._stopping.cap(job.plan.cap))
 
         advance: Advance = advance_here
@@ -65,7 +73,7 @@ class Run:
             advance, threads = Remote(options.executor, chains[0]), len(chains)
         elif options.threads is None and not chains[0].is_compiled:
             threads = 1  # More would only fight over the GIL.
-        driver = Driver(chains, sink, self._stopping, advance, auditor, threads, attrs)
+        driver = Driver(chains, sink, self._stopping, advance, auditor, threads, attrs, survey_seconds)
         try:
             with chains[0].reproducible_blas():
                 driver.run(cap, options.progress)
@@ -75,6 +83,14 @@ class Run:
                 error.add_note(f"The {sink.count()} draws a chain from before this are in the exception's `trace`.")
             raise
         return Finished(job, sink, driver.reason, driver.seconds, driver.warnings)
+
+    def _survey(self) -> tuple[Survey, float]:
+        """And the seconds that it took, compilation aside."""
+        if not needs_survey(self._job):
+            return Survey(), 0.0
+        surveyor, began = Surveyor(self._job), time.perf_counter()
+        survey = surveyor.survey((self._stopping.max_time or math.inf) / 2)
+        return survey, time.perf_counter() - began
 
     def _open_sink(self, chains: Sequence[Chain], auditor: Auditor, attrs: Attributes, cap: int) -> tuple[Sink, int]:
         """The sink, and as much of the cap on draws as it can hold."""

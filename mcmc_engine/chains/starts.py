@@ -1,6 +1,7 @@
-"""Finds a chain a point where the density is finite."""
+"""Starts a chain at the user's values and the survey's, or else at any point where the density is finite."""
 
 import time
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -10,9 +11,7 @@ from mcmc_engine.model.data import blame_data
 from mcmc_engine.model.state import State
 from mcmc_kernels.obstructions import NO_GRADIENT, ZERO_DENSITY, offer
 from mcmc_kernels.point import Density
-from mcmc_kernels.transforms import Transform, set_values
 
-_CLIFF, _STEEPER_THAN_NORMAL = -1e4, 5.0
 _ATTEMPTS = 5000
 _ATTEMPTS_ON_BAD_DATA = 100
 _SECONDS = 20.0  # Bounds a failure only: a search that succeeds does not depend on the clock.
@@ -24,36 +23,22 @@ def _usable(state: State, density: Density) -> bool:
     return density().log_density > -np.inf and all(np.isfinite(term.gradient).all() for term in density.terms)
 
 
-def _leave_cliff(state: State, density: Density, names: list[str]) -> None:
-    """Draw back toward the origin while the density falls far faster than a normal's, as exp(b * age) makes it.
-
-    A gradient sampler cannot come down from there, since the right step size changes with every step.
-    """
-    if density.log_density > _CLIFF or not names:
-        return
-    values, block = state.point.values, state.model.space.block(names)
-    transform = Transform(domain=block.domain, values=values, position=np.zeros(block.size))()
-    while density.log_density < _CLIFF:
-        before, log_density = values.copy(), density.log_density
-        transform.position /= 2
-        set_values(transform)
-        if not (_usable(state, density) and density.log_density > log_density / _STEEPER_THAN_NORMAL):
-            values[:] = before
-            _usable(state, density)
-            return
+def _places(state: State, seed: np.random.SeedSequence, chain: int) -> Iterator[np.ndarray]:
+    if len(starts := state.survey.starts):
+        yield starts[chain % len(starts)]
+    yield from state.model.space.scatter(np.random.default_rng(seed))
 
 
 def find_start(state: State, density: Density, given: Start, seed: np.random.SeedSequence, chain: int) -> None:
     model, point, deadline = state.model, state.point, time.monotonic() + _SECONDS
     complete, steep = len(given) == len(model.params), False
     nans_before = point.nans, point.late_nans, point.nan_distance  # Those that the search meets do not count.
-    for attempt, values in enumerate(model.space.scatter(np.random.default_rng(seed)), 1):
+    for attempt, values in enumerate(_places(state, seed, chain), 1):
         point.values[:] = values
         for name, value in given.items():
             state.values[name][...] = value
         nans = point.nans
         if _usable(state, density):
-            _leave_cliff(state, density, [name for name in model.space.continuous if name not in given])
             point.nans, point.late_nans, point.nan_distance = nans_before
             return
         finite = density.log_density > -np.inf

@@ -41,6 +41,16 @@ class Tallies:
     def allow_stop(self) -> bool:
         return all(event.allows_stop(tally) for event, tally in self._tallies())
 
+    def show_bias(self) -> bool:
+        return any(event.biases(tally) for event, tally in self._tallies())
+
+    def notes(self) -> list[str]:
+        """For the progress bar."""
+        totals = (
+            (event, sum(int(cell) for chain in self._chains for cell in _cells(chain, event))) for event in self._points
+        )
+        return [f"{event.plural} {total:,}" for event, total in totals if event.plural]
+
     def are_hopeless(self) -> bool:
         return any(event.is_hopeless(tally) for event, tally in self._tallies())
 
@@ -52,6 +62,9 @@ class Tallies:
 
     def forget(self, draws: int) -> None:
         """Take off the events of the posterior's first draws, which are about to become warm-up."""
+        if draws == self._sink.count():
+            for points in self._points.values():
+                points.clear()
         for event, _ in self._tallies():
             if event.statistic is None:
                 continue

@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcmc_engine.compiler.backend import emission, ir, machine
+from mcmc_engine.compiler.backend import ir
 from mcmc_engine.compiler.backend.fallback import Fallback
-from mcmc_engine.compiler.backend.listing import Listing
 from mcmc_engine.compiler.frontend import dispatch, paths, rules  # noqa: F401 (the rules register themselves)
 from mcmc_engine.compiler.frontend.array import node_of, note_origin, wrap
 from mcmc_engine.compiler.frontend.origins import Origin
@@ -38,13 +37,12 @@ from mcmc_engine.compiler.graph.leaves import INPUT, SLOT, as_node, is_number
 from mcmc_engine.compiler.graph.matrices import MatrixFunction
 from mcmc_engine.compiler.graph.node import MissingRule, Node, make, ordered
 from mcmc_engine.compiler.graph.reductions import sum_along, total
+from mcmc_engine.compiler.graph_code import GraphCode
 from mcmc_engine.compiler.passes.folding import Fold, fold
 from mcmc_engine.compiler.passes.gradient import gradient
 from mcmc_engine.errors import ModelError
-from mcmc_kernels.calls import CompiledCall
-from mcmc_kernels.collector import collector_paused
 from mcmc_kernels.fallback import Undecided
-from mcmc_kernels.struct import Routine, fixed, own, zeros
+from mcmc_kernels.struct import Routine
 
 MOST_NODES = 8_000
 _SMALL_MATRIX = 16  # Rows, up to which our own loops keep pace with BLAS and LAPACK.
@@ -246,50 +244,39 @@ class TracedCode:
         return [value, *gradient(value, [self._trace.inputs[name] for name in self._names])]
 
     @cached_property
-    def _listing(self) -> Listing:
+    def _code(self) -> GraphCode:
         varying = sum(node.size for node in self._trace.inputs.values())
         name = "gradient" if self._differentiated else "value"
-        return Listing(emission.write(name, self._results, self._trace.fault, self._trace.drawn, varying))
+        return GraphCode(name, self._results, varying, self._trace.fault, self._trace.drawn)
 
     @property
     def text(self) -> str:
         """The listing, under a comment that names its arguments. The comment is no part of what is compiled."""
         comments, first_gradient = [], len(self._trace.results)
-        for buffer, binding in self._listing.function.parameters:
+        for buffer, binding in self._code.listing.function.parameters:
             if isinstance(binding, ir.FromArgument):
                 comments.append(f"# {buffer.name}: {binding.name!a}\n")
             elif isinstance(binding, ir.ToOutput) and binding.position >= first_gradient:
                 comments.append(
                     f"# {buffer.name}: the gradient in {self._names[binding.position - first_gradient]!a}\n"
                 )
-        return "".join(comments) + self._listing.text
+        return "".join(comments) + self._code.listing.text
 
     @cached_property
-    def _data(self) -> dict[str, np.ndarray]:
-        """Aligned for vector loads, and shared by every routine."""
-        return {
-            buffer.name: own(binding.values, binding.values.dtype)
-            for buffer, binding in self._listing.function.parameters
-            if isinstance(binding, ir.Data)
-        }
-
-    @cached_property
-    def _address(self) -> int:
+    def _checked_code(self) -> GraphCode:
         start = time.perf_counter()
-        with collector_paused():
-            addresses, new = machine.load(self._listing)
-        self._check(addresses.routine, thoroughly=new)
+        self._check(thoroughly=self._code.load())
         self.seconds += time.perf_counter() - start
-        return addresses.routine
+        return self._code
 
-    def _check(self, address: int, thoroughly: bool) -> None:
+    def _check(self, thoroughly: bool) -> None:
         """The graph agreed with Python everywhere, so one probe suffices here. Others may be ill-conditioned."""
         wrong: str | None = "it leaves every call to Python"
         for probe in self._trace.probes:
             outputs = [np.zeros(output.shape, output.dtype) for output in self.outputs]
             inputs = {name: np.array(probe.arguments[name], order="C") for name in self._trace.inputs}
             try:
-                self._bind(address, {**with_fresh_rng(probe.arguments), **inputs}, outputs)()
+                self._code.bind({**with_fresh_rng(probe.arguments), **inputs}, outputs)()
             except Undecided:
                 continue
             except ValueError as error:  # From a draw.
@@ -308,23 +295,6 @@ class TracedCode:
             )
         raise Obstacle(f"compiled, {wrong}, in {where}")
 
-    def _array_for(self, parameter: ir.Parameter, arguments: Arguments, outputs: Sequence[np.ndarray]) -> np.ndarray:
-        match parameter.binding:
-            case ir.FromArgument(name):
-                return arguments[name]
-            case ir.FromGenerator(name):  # The field is read at each call, since a generator may get another stream.
-                return arguments[name].cell("stream")
-            case ir.ToOutput(position):
-                return outputs[position]
-            case ir.WorkSpace(size):
-                return zeros(size, DTYPES[parameter.buffer.kind])
-        return self._data[parameter.buffer.name]
-
-    def _bind(self, address: int, arguments: Arguments, outputs: Sequence[np.ndarray]) -> Routine:
-        arrays = [self._array_for(parameter, arguments, outputs) for parameter in self._listing.function.parameters]
-        table = fixed([array.ctypes.data for array in arrays], np.int64)
-        return CompiledCall(code=address, table=table).holding([*arrays, *arguments.values()])
-
     def bind(self, arguments: Arguments, outputs: Sequence[np.ndarray]) -> Routine:
         inputs = [arguments[name] for name in self._trace.inputs]
         wanted = [(node.shape, DTYPES[node.kind]) for node in self._trace.inputs.values()]
@@ -334,7 +304,7 @@ class TracedCode:
                 raise TypeError(f"compiled for contiguous {dtype} {shape}, but bound to {array.dtype} {array.shape}")
         if any(np.may_share_memory(out, other) for k, out in enumerate(outputs) for other in [*inputs, *outputs[:k]]):
             raise TypeError("an output of traced code may not overlap an argument or another output")
-        routine = self._bind(self._address, arguments, outputs)
+        routine = self._checked_code.bind(arguments, outputs)
         if is_number(self._trace.fault, False):
             return routine
         return self._fallback.behind(routine, arguments, outputs)

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from enum import Enum, auto
 
 import numpy as np
 
@@ -14,7 +15,14 @@ from mcmc_kernels.struct import Routine
 
 Names = tuple[str, ...]
 Reader = Callable[[str], np.ndarray]  # Gives a bounded sample of a statistic, by chain and draw.
-Attributes = dict[str, str | float | list[int] | list[str]]  # Of a trace: what both JSON and netCDF can hold.
+Attributes = dict[str, str | float | list[int] | list[float] | list[str]]  # What both JSON and netCDF can hold.
+
+
+class Trouble(Enum):
+    """What the draws may show after warm-up, that more tuning could mend."""
+
+    BIAS = auto()  # An event, such as a divergence, that puts the draws in doubt.
+    SLOW_MIXING = auto()
 
 
 @dataclass
@@ -24,9 +32,14 @@ class Step:
     routine: Routine
     stats: dict[str, np.ndarray] = field(default_factory=dict)  # Cells that are recorded with each draw.
     counters: list[EventCounter] = field(default_factory=list)
-    pauses: Collection[int] = ()  # The step counts, all in warm-up, at which `tune` is called.
+    pauses: Callable[[], Collection[int]] = (
+        tuple  # The step counts in warm-up at which `tune` is called, as things stand.
+    )
     tune: Callable[[int], None] = lambda step: None
     begin: Callable[[], None] = lambda: None  # Called once the chain has its starting point.
+    # Sets up another round of warm-up from the present step, and gives the step at which that ends, or else 0.
+    retune: Callable[[Trouble], int] | None = None
+    describe: Callable[[], Attributes] = dict  # What its tuning came to.
 
 
 @dataclass
@@ -37,11 +50,16 @@ class Plan:
     warmup: int  # The default number of steps.
     start: Callable[[State], Step]
     steps_per_sweep: int = 1  # About how many steps do the work of one sweep.
+    evaluations: float = 1.0  # About how many times a step evaluates the density.
+    is_open_ended: bool = False  # Whether its step ends the default warm-up itself, when its tuning is done.
+    is_reversible: bool = False
     cap: int = 1_000_000  # Draws a chain, when none are asked for.
     gradient: bool = False  # Whether it always evaluates the whole density with its gradient.
     uses_gradient: bool = False  # Whether any of its steps needs one.
     single_proposal: bool = False  # Whether a step is plain Metropolis-Hastings, which most often stays put.
     crosses_modes: bool = False  # Whether it is made to move between modes.
+    jumps: bool = False  # Whether moves between any modes that the survey finds are added to it.
+    local: "Plan | None" = None  # The part of it that explores one mode, if it is not the whole.
     blocks: tuple[Names, ...] = ()  # Those of a sweep, in order.
     notices: tuple[str, ...] = ()  # Why it is slower than it might be, for a warning.
     exact: Names = ()  # Parameters that come from the user's conditionals.

@@ -1,6 +1,7 @@
 """Builds the methods that `model.default` picks for parameters that the user gave none."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from mcmc_engine.methods.base import Method, Names, Plan, require_density
 from mcmc_engine.methods.metropolis import Metropolis
@@ -33,4 +34,4 @@ class Automatic(Method):
         require_density(model, names)
         choice = model.default_choice()
         plans = {block: method.prepare(model, block) for block, method in chosen_methods(choice.blocks).items()}
-        return plan_sweep(plans) if choice.sweep else plans[names]
+        return replace(plan_sweep(plans) if choice.sweep else plans[names], jumps=True)

@@ -20,7 +20,9 @@ def stepping_stones(proper: bool, read: Reader) -> Attributes:
     log_likelihoods = read("rung_log_likelihood")[..., :-1]
     if log_likelihoods.shape[1] < 2 * _BATCHES:
         return too_few
-    if np.mean(np.isfinite(log_likelihoods[..., 0]) & (log_likelihoods[..., 0] < _RUNAWAY)) > 0.1:
+    # A value that stands for -inf is the same wherever it comes, so it counts once.
+    hottest = log_likelihoods[..., 0]
+    if len(np.unique(hottest[np.isfinite(hottest) & (hottest < _RUNAWAY)])) > 0.05 * hottest.size:
         return improper
     exponents = np.diff(read("inverse_temperature")[:, :1], axis=-1) * log_likelihoods
     peaks = exponents.max(axis=1, keepdims=True)

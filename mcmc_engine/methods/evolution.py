@@ -30,7 +30,7 @@ def _start(names: Names, state: State) -> Step:
     size, warmup = target.position.size, state.point.clock.warmup
     evolution = Evolution(
         target=target,
-        search=new_scale_search(target),
+        search=new_scale_search(target, state.first_scales(names)),
         archive=new_history(500 + 50 * size, size),
         proposal_scale=ProposalScale(goal=0.234 + 0.206 / size),
         snooker=bool(np.isinf(target.periods).all()),
@@ -39,4 +39,5 @@ def _start(names: Names, state: State) -> Step:
     def tune(step: int) -> None:
         evolution.proposal_scale.updates = 0  # The archive has changed, so the scale must be free to follow.
 
-    return Step(evolution, acceptance(evolution), pauses={warmup // 8, warmup // 4, warmup // 2} - {0}, tune=tune)
+    pauses = {warmup // 8, warmup // 4, warmup // 2} - {0}
+    return Step(evolution, acceptance(evolution), pauses=lambda: pauses, tune=tune)

@@ -50,5 +50,5 @@ def plan_integers(model: Model, names: Names) -> Plan:
         return Step(sweep, stats, [EventCounter(_OPENING, sweep.cell("openings"))])
 
     if np.all(high - low < longest):
-        return Plan("enumeration", _WARMUP, start)
-    return Plan("Metropolis", _WARMUP, start, single_proposal=True)
+        return Plan("enumeration", _WARMUP, start, evaluations=float(np.sum(high - low)))
+    return Plan("Metropolis", _WARMUP, start, evaluations=slots.size, single_proposal=True)

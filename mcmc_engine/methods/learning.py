@@ -25,20 +25,33 @@ def reproducible_algebra() -> Iterator[None]:
         yield
 
 
-def new_scale_search(target: Target) -> ScaleSearch:
+@contextmanager
+def left_in_place(target: Target) -> Iterator[None]:
+    """For evaluating a target elsewhere, or changing its coordinates. Its step then starts afresh from the point."""
+    values = target.point.values.copy()
+    yield  # After an exception the point stays where that was raised, for the message.
+    target.point.values[:], target.version_seen = values, -1
+
+
+def new_scale_search(target: Target, scales: np.ndarray) -> ScaleSearch:
     sweeps = min(_SEARCH_SWEEPS, target.point.clock.warmup // 4)
-    return ScaleSearch(target=target, scales=own(np.minimum(1.0, target.periods)), sweeps=sweeps)
+    return ScaleSearch(target=target, scales=own(np.minimum(scales, target.periods)), sweeps=sweeps)
 
 
 def new_history(rows: int, size: int) -> History:
     return History(rows=zeros((max(min(rows, _HISTORY_VALUES // size), 20), size)))
 
 
-def recent_rows(history: History, periods: np.ndarray | None = None) -> np.ndarray:
-    """The rows worth using, oldest first. Periodic coordinates are laid out around their circular mean."""
+def recent_places(history: History) -> np.ndarray:
+    """Where the rows worth using are, oldest first."""
     count = min((history.count + 1) // 2, len(history.rows))
-    rows = history.rows[np.arange(history.count - count, history.count) % len(history.rows)]
-    if periods is not None and count and np.isfinite(periods).any():
+    return np.arange(history.count - count, history.count) % len(history.rows)
+
+
+def recent_rows(history: History, periods: np.ndarray | None = None) -> np.ndarray:
+    """Periodic coordinates are laid out around their circular mean."""
+    rows = history.rows[recent_places(history)]
+    if periods is not None and len(rows) and np.isfinite(periods).any():
         circular = np.isfinite(periods)
         turns = np.exp(2j * np.pi * rows[:, circular] / periods[circular])
         rows[:, circular] = np.angle(turns * turns.mean(axis=0).conj()) * periods[circular] / (2 * np.pi)

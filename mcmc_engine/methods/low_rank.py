@@ -11,7 +11,8 @@ _PLENTY = 4  # Draws a dimension, from which none need be held out.
 _MOST_FITTED = 48  # Draws, when they are fewer than the dimensions. The fit is cubic in them.
 _MOST_SCALED = 128
 _LEADING = 5.0
-_CUTOFF_PLENTY, _CUTOFF_HELD_OUT = 1.4, 2.0  # A direction costs time at each step, so it must be off by this factor.
+_CHEAP = 0.15  # A share of a step's work that any direction which is clearly off repays.
+_CUTOFF_PLENTY, _CUTOFF_HELD_OUT = 1.4, 2.0  # A direction that is off by a smaller factor may be only noise.
 
 
 def solve_metric(x: np.ndarray, g: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -41,7 +42,24 @@ def _without_leading(rows: np.ndarray) -> np.ndarray:
     return rows - leading @ (leading.T @ rows)
 
 
-def fit_axes(x: np.ndarray, g: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _worth_their_cost(variances: np.ndarray, size: int, most: int, cost: float) -> np.ndarray:
+    """Which axes to take, if each adds `cost` to the work of a leapfrog step.
+
+    A trajectory is as long as the widest direction that is left, and its steps shrink with the narrow ones together.
+    """
+    if len(variances) <= most and cost * len(variances) < _CHEAP:
+        return np.arange(len(variances))
+    order = np.argsort(variances)
+    narrow, wide = order[variances[order] < 1], order[variances[order] > 1][::-1]
+    stiffness = np.append(np.cumsum((variances[narrow] ** -2.0 - 1)[::-1])[::-1], 0.0)
+    counts = np.add.outer(np.arange(len(narrow) + 1), np.arange(len(wide) + 1))
+    steps = np.outer((1 + stiffness / size) ** 0.25, np.sqrt(np.append(variances[wide], 1.0)))
+    work = np.where(counts <= most, steps * (1 + cost * counts), np.inf)
+    narrow_count, wide_count = np.unravel_index(work.argmin(), work.shape)
+    return np.concatenate([narrow[:narrow_count], wide[:wide_count]])
+
+
+def fit_axes(x: np.ndarray, g: np.ndarray, most: int, cost: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Factors for the diagonal's scales, up to `most` orthonormal rows, and the variance along each of those."""
     count, size = x.shape
     factors = np.ones(size)
@@ -66,7 +84,6 @@ def fit_axes(x: np.ndarray, g: np.ndarray, most: int) -> tuple[np.ndarray, np.nd
     if fitted > size and usable.any():  # The middle one then costs nothing, being left to the diagonal.
         middle = np.sort(variances)[len(variances) // 2]
         factors, variances = factors * np.sqrt(middle), variances / middle
-    misfit = np.abs(np.log(variances))
-    order = np.argsort(-misfit, kind="stable")[:most]
-    chosen = order[misfit[order] > np.log(_CUTOFF_PLENTY if plenty else _CUTOFF_HELD_OUT)]
+    clear = np.flatnonzero(np.abs(np.log(variances)) > np.log(_CUTOFF_PLENTY if plenty else _CUTOFF_HELD_OUT))
+    chosen = clear[_worth_their_cost(variances[clear], size, most, cost)]
     return factors, axes[chosen], variances[chosen]

@@ -62,7 +62,8 @@ class Metropolis(Method):
         if self.scale is not None and self.scale.size not in (1, size):
             raise ModelError(f"scale has {self.scale.size} entries, but {', '.join(names)} have {size} coordinates.")
         start = partial(self._start, names)
-        return Plan("Metropolis", walk_warmup(model, size), start, steps_per_sweep=size, single_proposal=True)
+        warmup = walk_warmup(model, size)
+        return Plan("Metropolis", warmup, start, steps_per_sweep=size, is_reversible=True, single_proposal=True)
 
     def _start(self, names: Names, state: State) -> Step:
         target, adaptive = state.target(names), self.scale is None
@@ -73,7 +74,7 @@ class Metropolis(Method):
         walk = RandomWalk(
             target=target,
             adaptive=adaptive,
-            search=new_scale_search(target),
+            search=new_scale_search(target, state.first_scales(names)),
             history=new_history(300 + 30 * size if adaptive else 0, size),
             proposal_scale=ProposalScale(goal=0.234 + 0.206 / size),
             scales=own(np.broadcast_to(scales, size)),
@@ -84,7 +85,7 @@ class Metropolis(Method):
         searched = walk.search.sweeps
         fits = [searched + n for n in growing_pauses(40 * size, int(0.9 * warmup) - searched, 1.25)]
         pauses = [searched, *fits] if adaptive and searched else []
-        return Step(walk, acceptance(walk), pauses=pauses, tune=lambda step: _tune(walk, step))
+        return Step(walk, acceptance(walk), pauses=lambda: pauses, tune=lambda step: _tune(walk, step))
 
 
 def walk_warmup(model: Model, size: int) -> int:

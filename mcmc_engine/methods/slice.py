@@ -30,7 +30,7 @@ class Slice(Method):
     def prepare(self, model: Model, names: Names) -> Plan:
         require_continuous(self, model, names)
         size = model.space.block(names).size
-        return Plan("Slice", max(500, 30 * min(size, DENSE_LIMIT)), partial(_start, names))
+        return Plan("Slice", max(500, 30 * min(size, DENSE_LIMIT)), partial(_start, names), evaluations=4 * size)
 
 
 def _start(names: Names, state: State) -> Step:
@@ -41,11 +41,12 @@ def _start(names: Names, state: State) -> Step:
         target=target,
         history=new_history(200 + 20 * size if rotates else 0, size),
         directions=zeros((size, size) if rotates else (0, 0)),
-        widths=own(np.minimum(2.0, target.periods)),
+        widths=own(np.minimum(2 * state.first_scales(names), target.periods)),
         widest=own(target.periods),
     )
     pauses = growing_pauses(max(4 * size, 40), int(0.85 * warmup), 1.5) if rotates else []
-    return Step(slicer, {"n_evaluations": slicer.cell("evaluations")}, pauses=pauses, tune=lambda step: _tune(slicer))
+    stats = {"n_evaluations": slicer.cell("evaluations")}
+    return Step(slicer, stats, pauses=lambda: pauses, tune=lambda step: _tune(slicer))
 
 
 @reproducible_algebra()

@@ -37,7 +37,7 @@ def plan_conditional(model: Model, names: Names, function: Function) -> Plan:
         affected = fixed(state.affected(names), np.int64)
         return Step(Conditional(supplier=_supplier(state, names, compiled), affected=affected))
 
-    return Plan(function_name(function), _WARMUP, start, exact=names)
+    return Plan(function_name(function), _WARMUP, start, evaluations=0.5, exact=names)
 
 
 def plan_proposal(model: Model, names: Names, function: Function) -> Plan:

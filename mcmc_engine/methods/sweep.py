@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from mcmc_engine.methods.base import Names, Plan, Step
+from mcmc_engine.methods.base import Attributes, Names, Plan, Step, Trouble
 from mcmc_engine.methods.events import DIVERGING
 from mcmc_engine.model.state import State, read_only
 from mcmc_kernels.samplers.sweep import Flag, Sweep
@@ -16,17 +16,27 @@ def joint_step(routine: Routine, steps: Sequence[Step]) -> Step:
 
     def tune(count: int) -> None:
         for step in steps:
-            if count in step.pauses:
+            if count in step.pauses():
                 step.tune(count)
 
     def begin() -> None:
         for step in steps:
             step.begin()
 
-    return Step(routine, pauses={count for step in steps for count in step.pauses}, tune=tune, begin=begin)
+    def pauses() -> set[int]:
+        return {count for step in steps for count in step.pauses()}
+
+    def retune(trouble: Trouble) -> int:
+        return max(step.retune(trouble) for step in steps if step.retune)
+
+    def describe() -> Attributes:
+        return {name: value for step in reversed(steps) for name, value in step.describe().items()}
+
+    can_retune = any(step.retune for step in steps)
+    return Step(routine, {}, [], pauses, tune, begin, retune if can_retune else None, describe)
 
 
-def _sweep(steps: Sequence[Step], state: State, at_random: bool) -> Sweep:
+def sweep_routine(steps: Sequence[Step], state: State, at_random: bool = False) -> Sweep:
     flags = []
     if any(DIVERGING in step.stats for step in steps):
         cells = (step.stats.get(DIVERGING, np.zeros((), bool)) for step in steps)
@@ -43,7 +53,7 @@ def _sweep(steps: Sequence[Step], state: State, at_random: bool) -> Sweep:
 def plan_sweep(plans: Mapping[Names, Plan], at_random: bool = False) -> Plan:
     def start(state: State) -> Step:
         steps = [plan.start(state) for plan in plans.values()]
-        sweep = _sweep(steps, state, at_random)
+        sweep = sweep_routine(steps, state, at_random)
         joint = joint_step(sweep, steps)
         for names, step in zip(plans, steps, strict=True):
             joint.stats |= {f"{stat}_{'_'.join(names)}": cell for stat, cell in step.stats.items()}
@@ -59,6 +69,7 @@ def plan_sweep(plans: Mapping[Names, Plan], at_random: bool = False) -> Plan:
         max(1000, *(plan.warmup for plan in plans.values())),
         start,
         steps_per_sweep=max(plan.steps_per_sweep for plan in plans.values()),
+        evaluations=sum(plan.evaluations for plan in plans.values()),
         uses_gradient=any(plan.uses_gradient for plan in plans.values()),
         blocks=tuple(block for names, plan in plans.items() for block in plan.blocks or [names]),
         notices=tuple(notice for plan in plans.values() for notice in plan.notices),

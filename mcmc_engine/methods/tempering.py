@@ -8,6 +8,7 @@ from mcmc_engine.arguments import whole_number
 from mcmc_engine.errors import ModelError
 from mcmc_engine.methods.base import Method, Names, Plan, Step, require_density, require_method
 from mcmc_engine.methods.choice import chosen_methods
+from mcmc_engine.methods.crossing import with_jumps
 from mcmc_engine.methods.events import Event, EventCounter, RunSummary, Tally
 from mcmc_engine.methods.evidence import stepping_stones
 from mcmc_engine.methods.learning import growing_pauses
@@ -93,10 +94,12 @@ class Tempering(Method):
             f"Tempering({inner.name})",
             max(1500, 2 * inner.warmup // repeats),
             partial(_start, inner, count, repeats, proper),
+            evaluations=count * repeats * inner.evaluations,
             cap=100_000,
             gradient=inner.gradient,
             uses_gradient=inner.uses_gradient,
             crosses_modes=True,
+            local=inner,
             blocks=inner.blocks,
             notices=inner.notices,
             summarise=partial(stepping_stones, proper),
@@ -132,7 +135,7 @@ def _start(inner: Plan, count: int, repeats: int, proper: bool, state: State) ->
     if not proper:
         for rung in states:
             _attach_reference(rung, centre, precision)
-    steps = [inner.start(rung) for rung in states]
+    steps = [with_jumps(inner, rung) for rung in states]
     tempered = list(range(1 if proper else 0, len(model.terms)))
     ladder = Ladder(
         rungs=[
@@ -168,6 +171,9 @@ def _start(inner: Plan, count: int, repeats: int, proper: bool, state: State) ->
             rung.point.values[:], rung.point.log_densities[:] = state.point.values, state.point.log_densities
         set_temperatures(np.ones(count) if pilot else first_ladder)
 
+    def pauses() -> set[int]:
+        return {*joint.pauses(), *rounds, pilot} - {0}
+
     def tune(step: int) -> None:
         joint.tune(step)
         if step == pilot:
@@ -181,7 +187,7 @@ def _start(inner: Plan, count: int, repeats: int, proper: bool, state: State) ->
     if proper:
         stats["rung_log_likelihood"] = ladder.log_likelihood
     counters = [*steps[-1].counters, EventCounter(_ROUND_TRIP, ladder.cell("round_trips"))]
-    return Step(ladder, steps[-1].stats | stats, counters, {*joint.pauses, *rounds, pilot} - {0}, tune, begin)
+    return Step(ladder, steps[-1].stats | stats, counters, pauses, tune, begin, describe=steps[-1].describe)
 
 
 def _place_reference(states: list[State], centre: np.ndarray, precision: np.ndarray) -> None:

@@ -131,7 +131,7 @@ class Model(ModelParts):
     @property
     def compile_time(self) -> float:
         """Seconds spent so far on compiling this model's functions."""
-        return sum(item.seconds for item in self._all_compiled())
+        return sum(item.seconds for item in self._all_compiled()) + self.structure.seconds
 
     def log_density(self, /, **values: ArrayLike) -> float:
         """The compiled log-density at natural values: -inf outside the supports, and with no Jacobian."""
@@ -276,7 +276,7 @@ class Model(ModelParts):
     def _forget(self) -> None:
         self._steps = cache.for_model()
         self._pointwise: dict[str, Compiled] = {}
-        self._staircases = self._has_hierarchy = self.withdrawn_gradient = None
+        self._structure = self._staircases = self._has_hierarchy = self.withdrawn_gradient = None
         self._local = threading.local()
 
     def _compile(

@@ -11,6 +11,7 @@ from mcmc_engine.compiler.functions.request import Obstacle
 from mcmc_engine.errors import ModelError
 from mcmc_engine.model.data import clean_data
 from mcmc_engine.model.space import Space
+from mcmc_engine.model.structure import Structure
 from mcmc_engine.model.supports import Support
 
 STARTS_AS_EXAMPLES = 4
@@ -32,6 +33,7 @@ class ModelParts:
         # Why no sampler may use the gradient, once a run has found it wrong or not finite.
         self.withdrawn_gradient: str | None = None
         self._starts: list[Mapping[str, np.ndarray]] = []
+        self._structure: Structure | None = None
 
     @property
     def terms(self) -> list[Compiled]:
@@ -41,6 +43,13 @@ class ModelParts:
     @property
     def functions(self) -> list[Compiled]:
         return [*self.terms, *(item for item in (self.derived, self.given_gradient) if item)]
+
+    @property
+    def structure(self) -> Structure:
+        """That of the terms on their present routes."""
+        if self._structure is None or self._structure.routes != [(term, term.route) for term in self.terms]:
+            self._structure = Structure(self.space, self.terms)
+        return self._structure
 
     @property
     def lost_gradient(self) -> bool:

@@ -38,10 +38,7 @@ def improper_parameter(state: State, terms: Sequence[int], names: Sequence[str],
             bound = np.where(direction > 0, support.high.ravel(), -support.low.ravel())[direction != 0]
             trial.values[name].reshape(-1)[direction != 0] = direction[direction != 0] * _WHOLE[far]
             return density().log_density + np.log(_WHOLE[far]) if np.all(bound == LARGEST_INTEGER) else -np.inf
-        linear = np.isinf(support.low) & np.isinf(support.high) & (support.kind != transforms.CORRELATION)
-        if support.kind == transforms.ORDERED:
-            linear[..., 1:] = False
-        distance = np.where(linear.ravel()[: support.unconstrained_size], _LINEAR[far], _LOGARITHMIC[far])
+        distance = np.where(support.is_linear, _LINEAR[far], _LOGARITHMIC[far])
         target = trial.target([name], density=density)
         target.transform()
         target.trial[:] = np.where(direction != 0, direction * distance, target.position)

@@ -31,10 +31,10 @@ class Block(NamedTuple):
         return self.periods.size
 
 
-def _can_extend(segment: Segment, support: Support, place: slice) -> bool:
+def _can_extend(segment: Segment, support: Support, place: slice, free: slice) -> bool:
     """Neighbours of one kind share a segment, if their elements are transformed one by one."""
-    elementwise = support.kind in (transforms.REAL, transforms.BOUNDED)
-    return elementwise and segment.kind == support.kind and segment.value_stop == place.start
+    is_next = segment.value_stop == place.start and segment.position_stop == free.start
+    return support.is_elementwise and segment.kind == support.kind and is_next
 
 
 class Space:
@@ -54,15 +54,16 @@ class Space:
         self.high = fixed(np.concatenate([support.high.ravel() for support in params.values()]))
         self.integers = tuple(name for name, support in params.items() if support.kind == transforms.INTEGER)
         self.continuous = tuple(name for name in params if name not in self.integers)
-        self._blocks: dict[tuple[str, ...], Block] = {}
+        self._blocks: dict[tuple[tuple[str, ...], tuple[str, ...]], Block] = {}
 
-    def block(self, names: Sequence[str]) -> Block:
-        names = tuple(names)
-        if names not in self._blocks:
-            self._blocks[names] = self._lay_out(names)
-        return self._blocks[names]
+    def block(self, names: Sequence[str], rescaled: tuple[str, ...] = ()) -> Block:
+        """Those that are `rescaled` have their coordinates, but its domain leaves them alone."""
+        key = tuple(names), rescaled
+        if key not in self._blocks:
+            self._blocks[key] = self._lay_out(*key)
+        return self._blocks[key]
 
-    def _lay_out(self, names: tuple[str, ...]) -> Block:
+    def _lay_out(self, names: tuple[str, ...], rescaled: tuple[str, ...]) -> Block:
         segments: list[Segment] = []
         coordinates, periods, size = {}, [np.empty(0)], 0
         for name in names:
@@ -73,7 +74,9 @@ class Space:
                 periods.append(np.ravel(support.high - support.low))
             else:
                 periods.append(np.full(support.unconstrained_size, np.inf))
-            if segments and _can_extend(segments[-1], support, place):
+            if name in rescaled:
+                continue
+            if segments and _can_extend(segments[-1], support, place, free):
                 segments[-1].value_stop, segments[-1].position_stop = place.stop, free.stop
             else:
                 segment = Segment(

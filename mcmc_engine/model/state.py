@@ -8,6 +8,7 @@ from mcmc_engine.compiler.compiled import Compiled
 from mcmc_engine.compiler.functions.request import Arguments
 from mcmc_engine.distributions.rng import Rng
 from mcmc_engine.errors import ModelError, show
+from mcmc_engine.model.modes import Survey
 from mcmc_engine.model.parts import ModelParts
 from mcmc_kernels.faults import Fault, InfiniteDensity, WrongShape
 from mcmc_kernels.obstructions import KINDS, Obstructions
@@ -18,6 +19,7 @@ from mcmc_kernels.target import PlainTarget, Target
 from mcmc_kernels.transforms import REAL, Transform
 
 _NO_GRADIENT = fixed([])
+_NO_SURVEY = Survey()
 _RESERVOIR_ROWS, _RESERVOIR_VALUES = 24, 100_000
 
 
@@ -41,8 +43,11 @@ def _new_obstructions(size: int) -> Obstructions:
 class State:
     """The point's terms are the model's, then one for a given gradient and one for a reference."""
 
-    def __init__(self, model: ModelParts, seed: "np.random.SeedSequence | State", warmup: int = 0) -> None:
-        """A seed starts a chain of its own. Another state shares its stream and clock with this one."""
+    def __init__(
+        self, model: ModelParts, seed: "np.random.SeedSequence | State", warmup: int = 0, survey: Survey = _NO_SURVEY
+    ) -> None:
+        """A seed starts a chain of its own. Another state shares its stream, clock and survey with this one."""
+        self.survey: Survey = seed.survey if isinstance(seed, State) else survey
         self.model, space, count = model, model.space, len(model.terms)
         self.gradient_index, self.reference_index = count, count + 1
         values = zeros(space.size)
@@ -122,6 +127,13 @@ class State:
             trial_gradient=scratch(block.size if gradient else 0),
             value_gradient=scratch(self.model.space.size if gradient else 0),
         )
+
+    def first_scales(self, names: Sequence[str]) -> np.ndarray:
+        """What tuning begins from: the sd of each coordinate of a block given the others, as the survey shows it."""
+        space, scales = self.model.space, self.survey.scales
+        if not (scales.size and self.point.clock.warmup):
+            return np.ones(space.block(names).size)
+        return np.concatenate([scales[space.block(space.continuous).coordinates[name]] for name in names])
 
     def evaluate(self, gradient: bool) -> tuple[float, np.ndarray]:
         """The density at the values as its functions give it, NaN and all, and its gradient if that is asked for."""

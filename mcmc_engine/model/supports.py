@@ -49,6 +49,21 @@ class Support:
         return self.size
 
     @property
+    def is_elementwise(self) -> bool:
+        """Whether each element has an unconstrained coordinate of its own, on the whole line."""
+        return self.kind in (transforms.REAL, transforms.BOUNDED)
+
+    @property
+    def is_linear(self) -> NDArray[np.bool_]:
+        """For each unconstrained coordinate, whether it is on the natural scale, and not on a logarithmic one."""
+        if self.kind == transforms.PERIODIC:
+            return np.ones(self.size, bool)
+        linear = np.asarray(np.isinf(self.low) & np.isinf(self.high) & (self.kind != transforms.CORRELATION))
+        if self.kind == transforms.ORDERED:
+            linear[..., 1:] = False
+        return linear.ravel()[: self.unconstrained_size]
+
+    @property
     def dtype(self) -> np.dtype:
         """The type in which draws are stored."""
         return np.dtype(float)

@@ -2,7 +2,8 @@
 
 import io
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple, TypedDict
 
@@ -10,11 +11,14 @@ import numpy as np
 
 from mcmc_engine.chains.chain import Chain
 from mcmc_engine.chains.tables import STATS, Variable
+from mcmc_engine.model.modes import Survey
 from mcmc_engine.store import version_1
 from mcmc_engine.store.files import Json, damaged
 from mcmc_engine.store.settings import plain
 
 Layout = list[tuple[str, str, list[int]]]  # The name, type and shape of each array in a snapshot.
+
+_SURVEY = "survey_"  # Before the name of each of its arrays.
 
 
 class Retuning(TypedDict):
@@ -43,20 +47,35 @@ def describe(chain: Chain) -> Json:
     return json.loads(json.dumps({"sampler": sampler, "layout": layout}))  # As it will be when it is read back.
 
 
-def pack(description: Json, snapshots: Sequence[np.ndarray], seconds: float, retunings: list[Retuning]) -> memoryview:
+def pack(
+    description: Json, survey: Survey, snapshots: Sequence[np.ndarray], seconds: float, retunings: list[Retuning]
+) -> memoryview:
     about = json.dumps(description | {"sampling_time": seconds, "retunings": retunings}).encode()
     archive = io.BytesIO()
-    np.savez(archive, about=np.frombuffer(about, np.uint8), states=np.stack(snapshots))
+    arrays: Json = {_SURVEY + name: array for name, array in survey.arrays().items() if array.size}
+    np.savez(archive, about=np.frombuffer(about, np.uint8), states=np.stack(snapshots), **arrays)
     return archive.getbuffer()
+
+
+@contextmanager
+def _opened(file: Path) -> Iterator[Mapping[str, np.ndarray]]:
+    try:
+        with np.load(file, allow_pickle=False) as archive:
+            yield archive
+    except Exception as error:  # The archive has checksums of its own, and fails in many ways.
+        raise damaged(file, "cannot be read") from error
+
+
+def stored_survey(file: Path) -> Survey:
+    """It is empty if an earlier release wrote the file."""
+    with _opened(file) as archive:
+        return Survey(**{name: archive[_SURVEY + name] for name in Survey().arrays() if _SURVEY + name in archive})
 
 
 def resume(file: Path, chains: Sequence[Chain], stored_method: str) -> Resumed:
     """Put new chains where the checkpoint's were."""
-    try:
-        with np.load(file, allow_pickle=False) as archive:
-            about, snapshots = json.loads(archive["about"].tobytes()), archive["states"]
-    except Exception as error:  # The archive has checksums of its own, and fails in many ways.
-        raise damaged(file, "cannot be read") from error
+    with _opened(file) as archive:
+        about, snapshots = json.loads(archive["about"].tobytes()), archive["states"]
     states = [_by_name(about["layout"], snapshot) for snapshot in snapshots]
     if "sampler" not in about:
         states = [version_1.lasting_state(state, chains[0].job.thin) for state in states]

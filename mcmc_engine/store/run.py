@@ -11,7 +11,9 @@ from mcmc_engine.chains.view import AUDITED_ROWS, View
 from mcmc_engine.errors import StoreError
 from mcmc_engine.methods.base import Attributes, Method
 from mcmc_engine.model.model import Model
-from mcmc_engine.store.files import Folder, StorePath, checkpoint_on_sigterm, claim
+from mcmc_engine.model.modes import Survey
+from mcmc_engine.store.checkpoint import stored_survey
+from mcmc_engine.store.files import CHECKPOINT, Folder, StorePath, checkpoint_on_sigterm, claim
 from mcmc_engine.store.identity import continuing
 from mcmc_engine.store.sink import Store
 
@@ -35,6 +37,10 @@ class StoredRun(Run):
             self._job = continuing(self._job, folder, seed_given=self._options.seed is not None)
             with checkpoint_on_sigterm():
                 return super().complete()
+
+    def _survey(self) -> tuple[Survey, float]:
+        file = self._folder.path / CHECKPOINT
+        return (stored_survey(file), 0.0) if file.exists() else super()._survey()
 
     def _open_sink(self, chains: Sequence[Chain], auditor: Auditor, attrs: Attributes, cap: int) -> tuple[Sink, int]:
         sink = Store(self._folder, chains, self._stopping.draws, attrs)

@@ -123,9 +123,10 @@ class Store:
         self._write_checksums(checksums)
         if not self.outdated:
             snapshots, seconds = [snapshot for _, snapshot in saved], cast(float, attrs["sampling_time"])
-            replace(path / CHECKPOINT, checkpoint.pack(self._description, snapshots, seconds, self._retunings))
-            sync([path])
             job, run = self._chains[0].job, self._root["attributes"][RUN]
+            packed = checkpoint.pack(self._description, job.survey, snapshots, seconds, self._retunings)
+            replace(path / CHECKPOINT, packed)
+            sync([path])
             run["identity"] |= identify_run(job)
             run["verdicts"] = job.model.verdicts()
         with self._lock:

@@ -180,13 +180,16 @@ def test_a_mode_with_mass_of_its_own_is_reported_and_not_dropped():
 
 
 def funnel(v, z):
-    return logpdf.normal(v, 0, 3) + np.sum(logpdf.normal(z, 0, np.exp(v / 2)))
+    """Written by hand, so that it has no factor by which to rescale it."""
+    return logpdf.normal(v, 0, 3) - 0.5 * np.sum(z**2 * np.exp(-v) + v)
 
 
 @pytest.mark.parametrize("scan", ["systematic", "random"])
 def test_diverging_covers_every_block(scan):
     model = mc.Model(lambda x, v, z: funnel(v, z) - x * x, params=X | {"v": mc.Real(), "z": mc.Real(9)})
-    trace, said = warnings_of(model, mc.Gibbs({"x": mc.NUTS(), ("v", "z"): mc.NUTS()}, scan=scan), draws=3000)
+    trace, said = warnings_of(
+        model, mc.Gibbs({"x": mc.NUTS(), ("v", "z"): mc.NUTS()}, scan=scan), warmup=1000, draws=3000
+    )
     flags, counted = trace.sample_stats["diverging"], int(re.search(r"(\d+) of \d+ transitions", said)[1])
     assert counted / (1 if scan == "systematic" else 2) <= flags.sum() <= counted and counted > 0
 
@@ -218,17 +221,19 @@ def test_a_run_goes_on_for_a_parameter_that_is_left_out_and_resumes_exactly(tmp_
 
 def test_divergences_in_a_hierarchy_are_placed_and_blamed_on_it():
     def density(mu, tau, theta, y):
-        prior = logpdf.normal(mu, 0, 5) + logpdf.cauchy(tau, 0, 5) + np.sum(logpdf.normal(theta, mu, tau))
+        prior = logpdf.normal(mu, 0, 5) + logpdf.cauchy(tau, 0, 5)
+        prior -= np.sum(0.5 * ((theta - mu) / tau) ** 2 + np.log(tau))
         return prior + np.sum(logpdf.normal(y, theta, 12))
 
     params = {"mu": mc.Real(), "tau": mc.Positive(), "theta": mc.Real(8)}
-    _, said = warnings_of(mc.Model(density, params=params, data={"y": [28, 8, -3, 7, -1, 1, 18, 12]}), draws=4000)
-    assert "non-centred" in said and re.search(r"around tau=[01]\.", said)
+    model = mc.Model(density, params=params, data={"y": [28, 8, -3, 7, -1, 1, 18, 12]})
+    _, said = warnings_of(model, warmup=300, draws=4000)
+    assert "logpdf.normal" in said and "non-centred" in said and re.search(r"around tau=[01]\.", said)
 
 
 def test_divergences_elsewhere_are_not():
     model = mc.Model(lambda x, y: -0.5 * (x * x + y * y) - 1e6 * np.maximum(y - 1, 0) ** 2, params=X | {"y": mc.Real()})
-    _, said = warnings_of(model, mc.NUTS(), draws=2000)
+    _, said = warnings_of(model, mc.NUTS(), warmup=300, draws=2000)
     assert re.search(r"divergent.* around y=0\.[5-9]", said)
     assert not re.search("hierarch|centred", said)
 

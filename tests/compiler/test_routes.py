@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import mcmc_engine as mc
-from mcmc_engine.compiler import traced_route as route
+from mcmc_engine.compiler.backend import emission
 from mcmc_engine.compiler.compiled import Compiled
 from mcmc_engine.compiler.policy import WITHOUT_NUMBA
 
@@ -26,12 +26,12 @@ def test_without_numba_a_function_is_traced_or_else_called():
 
 def test_a_gradient_that_fails_its_check_is_a_model_error_with_a_remedy(monkeypatch):
     model = mc.Model(lambda x: -(x**4), params={"x": mc.Real()})
-    write = route.emission.write
+    write = emission.write
 
     def miswritten(name, results, *rest):
         return write(name, [results[0] + 1, *results[1:]] if name == "gradient" else results, *rest)
 
-    monkeypatch.setattr(route.emission, "write", miswritten)
+    monkeypatch.setattr(emission, "write", miswritten)
     with pytest.raises(mc.ModelError, match=r"(?s)gradient that failed its check.*Metropolis.*Slice"):
         model.gradient(x=1.0)
     assert model.log_density(x=2.0) == -16

@@ -262,7 +262,7 @@ def test_a_statistic_that_changes_its_shape_is_kept_under_another_name(tmp_path,
 
 def test_earlier_divergences_are_still_reported(tmp_path, monkeypatch):
     model = mc.Model(lambda x: -0.5 * x * x - 1e6 * np.maximum(x - 1, 0) ** 2, params={"x": mc.Real()})
-    count = int(mc.sample(model, draws=1000, seed=1, store=tmp_path).sample_stats["diverging"].sum())
+    count = int(mc.sample(model, draws=1000, warmup=300, seed=1, store=tmp_path).sample_stats["diverging"].sum())
     change_the_default(monkeypatch, MethodKind.SLICE)
     with pytest.warns(mc.ConvergenceWarning, match=f"{count} of the draws from before the chains tuned again"):
         assert not mc.sample(model, draws=5000, store=tmp_path).posterior.attrs["converged"]

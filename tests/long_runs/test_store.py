@@ -3,6 +3,7 @@ import json
 import os
 import shutil
 import threading
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -24,6 +25,21 @@ def contents(path):
     return {file: file.read_bytes() for file in path.rglob("*") if file.is_file()}
 
 
+def advance_until(chain, cut, advance, *arguments):
+    """Pause the chain at this step, if it gets there."""
+    own = chain.step
+
+    def tune(step):
+        if step in own.pauses():
+            own.tune(step)
+        if step == cut:
+            chain.pause()
+
+    chain.step = replace(own, pauses=lambda: {*own.pauses(), cut}, tune=tune)
+    advance(chain, *arguments)
+    chain.step = own
+
+
 @pytest.mark.parametrize("name", METHODS)
 def test_a_run_cut_anywhere_equals_an_unbroken_one(name, tmp_path, monkeypatch):
     model, method = build(name == "gibbs"), METHODS[name]
@@ -34,11 +50,7 @@ def test_a_run_cut_anywhere_equals_an_unbroken_one(name, tmp_path, monkeypatch):
         def interrupted(chain, *arguments, cut=cut):
             if chain.clock.step >= cut:
                 raise KeyboardInterrupt
-            tune, chain._pauses = chain.step.tune, sorted({*chain._pauses, cut})
-            own = set(chain.step.pauses)
-            chain.step.pauses = own | {cut}
-            chain.step.tune = lambda step: (step in own and tune(step), step == cut and chain.pause())
-            advance(chain, *arguments)
+            advance_until(chain, cut, advance, *arguments)
 
         with monkeypatch.context() as patch:
             patch.setattr(Chain, "advance", interrupted)

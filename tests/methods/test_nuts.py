@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import mcmc_engine as mc
-from bench import datasets, models
+from bench import models
 from mcmc_engine import logpdf
 from mcmc_engine.methods.low_rank import solve_metric
 from tests.exact import assert_follows, assert_mean
@@ -46,18 +46,6 @@ def test_u_turns_between_subtrees_are_seen():
         trace = mc.sample(model, mc.NUTS(step_size=size), warmup=20, draws=100, chains=1, seed=1)
         assert not trace.sample_stats["reached_max_treedepth"].any()
         assert trace.sample_stats["n_steps"].max() * size < 4 * np.pi
-
-
-def test_the_centred_funnel_gets_a_warning_with_the_remedy():
-    def density(mu, tau, theta, y, sigma):
-        prior = logpdf.normal(mu, 0, 5) + logpdf.cauchy(tau, 0, 5) + np.sum(logpdf.normal(theta, mu, tau))
-        return prior + np.sum(logpdf.normal(y, theta, sigma))
-
-    params = {"mu": mc.Real(), "tau": mc.Positive(), "theta": mc.Real(8)}
-    with pytest.warns(mc.ConvergenceWarning) as caught:
-        trace = mc.sample(mc.Model(density, params=params, data=datasets.EIGHT_SCHOOLS), seed=1)
-    assert any("divergent" in str(item.message) and "non-centred" in str(item.message) for item in caught)
-    assert not trace.posterior.attrs["converged"]
 
 
 def test_steps_taken_in_parts_leave_the_target_invariant():

@@ -76,7 +76,7 @@ def test_a_normal_likelihood_is_folded(subject):
 
     item = subject(function, {"b": [1.0, 2.0], "s": 1.0}, {"x": Y[:, 0], "y": Y[:, 1]}, total=True)
     item.check()
-    assert max(array.size for array in item.compiled.code._data.values()) < 20
+    assert max(array.size for array in item.compiled.code._code._data.values()) < 20
 
 
 class Shifted(type(stats.norm)):

@@ -12,13 +12,13 @@ from mcmc_kernels.native.routines import invoke
 from mcmc_kernels.obstructions import DIVERGENCE, NO_GRADIENT, offer
 from mcmc_kernels.point import copy, is_tempered, tuning
 from mcmc_kernels.samplers.metric import Metric, stretch_along_axes
+from mcmc_kernels.samplers.triangle import solve, solve_transposed
 from mcmc_kernels.struct import Routine, Struct, Vector
-from mcmc_kernels.target import Target
+from mcmc_kernels.target import NO_DENSITY, Target
 
 TAKEN, BLOCKED, UNSTABLE = range(3)  # Blocked is by zero density, or by the rule above.
 
 _TOLERANCE = 4.0  # A tuned step changes the energy by about 0.5, in any dimension.
-_MOST_HALVINGS = 2  # A target that needs more is a funnel, whose neck a chain visits too rarely. That must be reported.
 
 
 class PhasePoint(Struct):
@@ -46,6 +46,7 @@ class Refiner(Routine):
 
     leapfrog: Leapfrog
     active: bool = False
+    most_halvings: int = 2  # A target that needs more calls for a smaller step, or else for a warning.
     probe: PhasePoint  # For the way back.
     outcome: int = TAKEN
     diverging: bool = False  # Set when even the most parts are too few.
@@ -54,6 +55,10 @@ class Refiner(Routine):
 @inline
 def whiten(metric: Metric, gradient: Vector, force: Vector) -> None:
     scales = metric.scales
+    if metric.triangle.active:
+        copy(gradient, force)
+        solve(metric.triangle, force)
+        gradient = force
     for i in range(force.size):
         force[i] = scales[i] * gradient[i]
     if metric.rank:
@@ -69,16 +74,23 @@ def leap(leapfrog: Leapfrog) -> None:
     old_position, old_momentum, old_force = old.position, old.momentum, old.force
     for i in range(momentum.size):
         momentum[i] = old_momentum[i] + 0.5 * size * old_force[i]
-    velocity = momentum
-    if metric.rank:
+    velocity, is_diagonal = momentum, not (metric.rank or metric.triangle.active)
+    if not is_diagonal:
         velocity = force  # Which is about to be replaced.
         copy(momentum, velocity)
         stretch_along_axes(metric, velocity)
-    for i in range(momentum.size):
-        trial[i] = position[i] = old_position[i] + size * scales[i] * velocity[i]
+    if metric.triangle.active:
+        for i in range(momentum.size):
+            velocity[i] *= scales[i]
+        solve_transposed(metric.triangle, velocity)
+        for i in range(momentum.size):
+            trial[i] = position[i] = old_position[i] + size * velocity[i]
+    else:
+        for i in range(momentum.size):
+            trial[i] = position[i] = old_position[i] + size * scales[i] * velocity[i]
     invoke(target)
     kinetic = 0.0
-    if metric.rank:
+    if not is_diagonal:
         whiten(metric, gradient, force)
         for i in range(momentum.size):
             momentum[i] = kicked = momentum[i] + 0.5 * size * force[i]
@@ -103,7 +115,7 @@ def _in_parts(refiner: Refiner, old: PhasePoint, new: PhasePoint, size: float, h
         if not new.energy < np.inf:
             break
         leapfrog.old = new
-    if leapfrog.target.trial_log_density == -np.inf:
+    if leapfrog.target.trial_log_density < NO_DENSITY:
         return BLOCKED
     return TAKEN if abs(new.energy - old.energy) < _TOLERANCE else UNSTABLE
 
@@ -122,9 +134,9 @@ def _note_divergence(target: Target, start: PhasePoint) -> None:
 @kernel
 def refine(refiner: Refiner) -> None:
     old, new, size, target = refiner.leapfrog.old, refiner.leapfrog.new, refiner.leapfrog.size, refiner.leapfrog.target
-    for halvings in range(1, _MOST_HALVINGS + 1):
+    for halvings in range(1, refiner.most_halvings + 1):
         refiner.outcome = _in_parts(refiner, old, new, size, halvings)
-        if refiner.outcome == UNSTABLE and halvings == _MOST_HALVINGS:
+        if refiner.outcome == UNSTABLE and halvings == refiner.most_halvings:
             refiner.diverging = True
             refiner.outcome = TAKEN if new.energy < np.inf else BLOCKED
             _note_divergence(target, old)
@@ -145,7 +157,7 @@ def integrate(refiner: Refiner, old: PhasePoint, new: PhasePoint, size: float) -
     leapfrog = refiner.leapfrog
     leapfrog.old, leapfrog.new, leapfrog.size = old, new, size
     invoke(leapfrog)
-    if leapfrog.target.trial_log_density == -np.inf:
+    if leapfrog.target.trial_log_density < NO_DENSITY:
         return BLOCKED
     if abs(new.energy - old.energy) < _TOLERANCE or not refiner.active:
         return TAKEN

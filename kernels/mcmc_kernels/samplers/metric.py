@@ -6,15 +6,19 @@ import numpy as np
 
 from mcmc_kernels.history import History, recent_count, row_of
 from mcmc_kernels.jit import inline, kernel, vector_kernel
+from mcmc_kernels.samplers.triangle import Triangle
 from mcmc_kernels.struct import Matrix, Routine, Struct, Vector
+
+_WIDEST = 5.0  # In sds of the draws.
 
 
 class Metric(Struct):
-    """The inverse mass matrix is A A', with A = diag(scales) (I + axes' diag(stretch) axes) and orthonormal axes.
+    """The inverse mass matrix is A A', with A = inv(triangle') diag(scales) (I + axes' diag(stretch) axes).
 
-    Momenta are held on the whitened scale, where they are standard normal.
+    The axes are orthonormal. Momenta are held on the whitened scale, where they are standard normal.
     """
 
+    triangle: Triangle
     scales: Vector
     rank: int = 0
     axes: Matrix
@@ -23,12 +27,23 @@ class Metric(Struct):
 
 @vector_kernel
 def stretch_along_axes(metric: Metric, vector: Vector) -> None:
-    axes = metric.axes
-    for k in range(metric.rank):
+    axes, stretch, in_fours = metric.axes, metric.stretch, metric.rank // 4 * 4
+    for k in range(0, in_fours, 4):  # Four at a time, since a pass over the vector costs more than its arithmetic.
+        first, second, third, fourth = axes[k], axes[k + 1], axes[k + 2], axes[k + 3]
+        a = b = c = d = 0.0
+        for i in range(vector.size):
+            a += first[i] * vector[i]
+            b += second[i] * vector[i]
+            c += third[i] * vector[i]
+            d += fourth[i] * vector[i]
+        a, b, c, d = a * stretch[k], b * stretch[k + 1], c * stretch[k + 2], d * stretch[k + 3]
+        for i in range(vector.size):
+            vector[i] += a * first[i] + b * second[i] + c * third[i] + d * fourth[i]
+    for k in range(in_fours, metric.rank):
         along = 0.0
         for i in range(vector.size):
             along += axes[k, i] * vector[i]
-        along *= metric.stretch[k]
+        along *= stretch[k]
         for i in range(vector.size):
             vector[i] += along * axes[k, i]
 
@@ -72,7 +87,8 @@ def fit_scales(fit: ScaleFit) -> None:
         x_spread, g_spread = xx[i] - x_sum[i] ** 2 / count, gg[i] - g_sum[i] ** 2 / count
         scale = math.sqrt(math.sqrt(x_spread) / math.sqrt(g_spread))
         if 0 < scale < np.inf:
-            out[i] = min(scale, periods[i] / 4)
+            # In a straight tail the gradient hardly varies, but the scale cannot be far beyond where the draws went.
+            out[i] = min(scale, max(out[i], _WIDEST * math.sqrt(x_spread / count)), periods[i] / 4)
             least = min(least, (xg[i] - x_sum[i] * g_sum[i] / count) ** 2 / (x_spread * g_spread))
         elif 0 < x_spread < np.inf and g_last[i] == 0:  # Flat between walls: the draws alone give the scale.
             out[i] = min(math.sqrt(x_spread / count), periods[i] / 4)

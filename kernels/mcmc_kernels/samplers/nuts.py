@@ -12,6 +12,7 @@ from mcmc_kernels.history import remember
 from mcmc_kernels.jit import inline, kernel, vector_kernel
 from mcmc_kernels.native.routines import invoke
 from mcmc_kernels.point import copy, tuning
+from mcmc_kernels.probes import ScaleProbe
 from mcmc_kernels.random.stream import fill_normal, uniform
 from mcmc_kernels.samplers.leapfrog import TAKEN, PhasePoint, Refiner, integrate, whiten
 from mcmc_kernels.samplers.metric import Metric, ScaleFit, StepSize, learn_step_size
@@ -22,6 +23,7 @@ _DIVERGENCE = 1000.0  # An energy error that no stable trajectory reaches.
 _JITTER = 0.1  # Keeps a trajectory's length from resonating with the target.
 # The lowest level of the stack. For a plain 0, Numba would compile each callee again.
 _GROUND = cast(int, np.int64(0))
+_STEEP = 3.0  # A gradient, in scales, that a typical point seldom has.
 _EARLY_DEPTH = 7  # Long trajectories are wasted before there is a metric.
 
 
@@ -59,6 +61,17 @@ class Tree(Routine):
     reached_max_treedepth: bool = False
 
 
+class Window(Struct):
+    """A stretch of warm-up, after which Python looks at the tuning."""
+
+    first: int = 0  # The step at which this round of warm-up began.
+    end: int = 0
+    fits_metric: bool = True  # In the last, only the step size moves.
+    is_early: bool = True
+    leapfrogs: int = 0
+    transitions: int = 0
+
+
 class NoUTurn(Routine):
     tree: Tree
     size: StepSize
@@ -66,10 +79,9 @@ class NoUTurn(Routine):
     max_depth: int
     adaptive: bool  # Whether warm-up tunes anything.
     fit: ScaleFit
+    first_scales: ScaleProbe
     started: bool = False
-    last_fit: int  # The step after which the metric is frozen.
-    work: int = 0  # Leapfrog steps and transitions in warm-up, since Python last looked.
-    transitions: int = 0
+    window: Window
     divergences: int = 0  # These count from the end of warm-up.
     too_deep: int = 0
 
@@ -243,17 +255,28 @@ def transition(tree: Tree) -> None:
 
 @inline
 def _learn(nuts: NoUTurn) -> None:
-    tree, target, clock = nuts.tree, nuts.tree.target, nuts.tree.target.point.clock
+    tree, target, window = nuts.tree, nuts.tree.target, nuts.window
     learn_step_size(nuts.size, tree.acceptance_rate)
-    nuts.work += tree.leaves
-    nuts.transitions += 1
-    if clock.step < nuts.last_fit and tree.acceptance_rate > 0:
+    window.leapfrogs += tree.leaves
+    window.transitions += 1
+    if window.fits_metric and tree.acceptance_rate > 0:
         remember(nuts.fit.positions, target.position)
         remember(nuts.fit.gradients, tree.chosen.gradient)
-        early, offered = 4 * clock.step < clock.warmup, nuts.fit.positions.offered
-        if tree.metric.rank == 0 and offered % (5 if early else 40) == 0:
-            nuts.fit.count = 20 if early else offered
+        is_diagonal, offered = not (tree.metric.rank or tree.metric.triangle.active), nuts.fit.positions.offered
+        if is_diagonal and offered % (5 if window.is_early else 40) == 0:
+            nuts.fit.count = 20 if window.is_early else offered
             invoke(nuts.fit)
+
+
+@inline
+def _find_first_scales(nuts: NoUTurn) -> None:
+    """Far from the mass, the gradient is too steep for steps as long as the curvature would allow."""
+    scales, gradient = nuts.tree.metric.scales, nuts.tree.chosen.gradient
+    nuts.first_scales.height = nuts.tree.target.log_density
+    invoke(nuts.first_scales)
+    reject(nuts.tree.target)
+    for i in range(scales.size):
+        scales[i] /= math.sqrt(max(abs(gradient[i]) * scales[i] / _STEEP, 1.0))
 
 
 @NoUTurn.runs
@@ -265,10 +288,8 @@ def step(nuts: NoUTurn) -> None:
     adapting = nuts.adaptive and tuning(point)
     if adapting and not nuts.started:
         nuts.started = True
-        for i in range(target.position.size):
-            if 0 < abs(tree.chosen.gradient[i]) < np.inf:
-                tree.metric.scales[i] = min(abs(tree.chosen.gradient[i]) ** -0.5, target.periods[i] / 4)
-    early = adapting and 5 * point.clock.step < point.clock.warmup
+        _find_first_scales(nuts)
+    early = adapting and nuts.window.is_early
     tree.depth_limit = min(nuts.max_depth, _EARLY_DEPTH) if early else nuts.max_depth
     size = nuts.size.value if adapting else nuts.size.averaged
     tree.step_size = size * (1 + nuts.jitter * (2 * uniform(point.stream) - 1))

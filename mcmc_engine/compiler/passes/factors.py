@@ -120,7 +120,11 @@ def _remainder(total: Node, factors: list[Factor]) -> Node:
     return rewrite([total], rule)[0]
 
 
-def factorise(total: Node) -> Factorisation:
+def find_factors(total: Node) -> list[Factor]:
     """`total` is a scalar, in a graph that still holds its densities."""
-    factors = [factor for node, weights in _weights(total).items() for factor in _factors_in(node, weights)]
+    return [factor for node, weights in _weights(total).items() for factor in _factors_in(node, weights)]
+
+
+def factorise(total: Node) -> Factorisation:
+    factors = find_factors(total)
     return Factorisation(factors, _remainder(total, factors))

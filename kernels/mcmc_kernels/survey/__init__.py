@@ -1,0 +1,1 @@
+"""Finds where a density's mass is, before the chains start."""

@@ -1,0 +1,45 @@
+"""The progress bar. A run may not know how long it will be, so each new stretch gets a share of what is left."""
+
+import sys
+
+_OPEN_SHARE = 0.6  # For a stretch after which the run may go on.
+_DELAY = 0.2  # Seconds before it shows.
+_FORMAT = "{desc}: {percentage:3.0f}%|{bar}| [{elapsed}<{remaining}{postfix}]"
+
+
+def has_display() -> bool:
+    return (sys.stderr is not None and sys.stderr.isatty()) or "ipykernel" in sys.modules
+
+
+class Progress:
+    def __init__(self, steps: int) -> None:
+        """`steps` are those of all the chains so far."""
+        from tqdm import tqdm  # Slow to import.
+
+        self._bar = tqdm(desc="warm-up", total=1.0, bar_format=_FORMAT, delay=_DELAY, miniters=0, smoothing=0.1)
+        self._first_steps = self._steps = steps
+        self._end = 0.0  # Where the bar will be when the present stretch is done.
+        self.ess: float | None = None
+
+    @property
+    def is_visible(self) -> bool:
+        return self._bar.format_dict["elapsed"] > _DELAY
+
+    def begin_stretch(self, is_last: bool) -> None:
+        left = (1 - self._bar.n) * (1.0 if is_last else _OPEN_SHARE)
+        self._end = self._bar.n + left
+
+    def update(self, steps: int, goal: int, is_warming_up: bool, notes: list[str]) -> None:
+        """`goal` is the count of steps at which the stretch ends, as things stand."""
+        share = min((steps - self._steps) / max(goal - self._steps, 1), 1.0)
+        rate = (steps - self._first_steps) / max(self._bar.format_dict["elapsed"], 1e-9)
+        ess = "ESS ?" if self.ess is None else f"ESS {self.ess:,.0f}"
+        self._bar.set_description_str("warm-up" if is_warming_up else "sampling", refresh=False)
+        self._bar.set_postfix_str(", ".join([f"{self._bar.format_sizeof(rate)} steps/s", ess, *notes]), refresh=False)
+        self._bar.update(max(share * (self._end - self._bar.n), 0.0))
+        self._steps = steps
+
+    def close(self, is_complete: bool) -> None:
+        if is_complete:
+            self._bar.n = 1.0
+        self._bar.close()

@@ -1,0 +1,63 @@
+"""Machine code for some nodes of a graph, and routines that run it on given arrays."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from mcmc_engine.compiler.backend import emission, ir, machine
+from mcmc_engine.compiler.backend.listing import Listing
+from mcmc_engine.compiler.functions.request import Arguments
+from mcmc_engine.compiler.graph.kinds import DTYPES
+from mcmc_engine.compiler.graph.leaves import as_node
+from mcmc_engine.compiler.graph.node import Node
+from mcmc_kernels.calls import CompiledCall
+from mcmc_kernels.collector import collector_paused
+from mcmc_kernels.struct import Routine, fixed, own, zeros
+
+
+class GraphCode:
+    """The code also makes the draws up to `drawn`, and declines a call if `fault` holds.
+
+    `varying` counts the elements of its inputs.
+    """
+
+    def __init__(
+        self, name: str, results: Sequence[Node], varying: int, fault: Node | None = None, drawn: Node | None = None
+    ) -> None:
+        self.listing = Listing(emission.write(name, results, fault or as_node(False), drawn or as_node(0.0), varying))
+        self._address = 0
+
+    def load(self) -> bool:
+        """Make it ready to `bind`, and say whether that took compiling."""
+        with collector_paused():
+            addresses, is_new = machine.load(self.listing)
+        self._address = addresses.routine
+        return is_new
+
+    def bind(self, arguments: Arguments, outputs: Sequence[np.ndarray]) -> Routine:
+        """The arrays must be contiguous, of the nodes' shapes and kinds, and no output may overlap another array."""
+        arrays = [self._array_for(parameter, arguments, outputs) for parameter in self.listing.function.parameters]
+        table = fixed([array.ctypes.data for array in arrays], np.int64)
+        return CompiledCall(code=self._address, table=table).holding([*arrays, *arguments.values()])
+
+    @cached_property
+    def _data(self) -> dict[str, np.ndarray]:
+        """Aligned for vector loads, and shared by every routine."""
+        return {
+            buffer.name: own(binding.values, binding.values.dtype)
+            for buffer, binding in self.listing.function.parameters
+            if isinstance(binding, ir.Data)
+        }
+
+    def _array_for(self, parameter: ir.Parameter, arguments: Arguments, outputs: Sequence[np.ndarray]) -> np.ndarray:
+        match parameter.binding:
+            case ir.FromArgument(name):
+                return arguments[name]
+            case ir.FromGenerator(name):  # The field is read at each call, since a generator may get another stream.
+                return arguments[name].cell("stream")
+            case ir.ToOutput(position):
+                return outputs[position]
+            case ir.WorkSpace(size):
+                return zeros(size, DTYPES[parameter.buffer.kind])
+        return self._data[parameter.buffer.name]

@@ -1,0 +1,36 @@
+"""Counts the work in a graph, so that what depends on cost need not depend on the clock.
+
+The unit is about a nanosecond on one core of today's processors. A count is good to a factor of three or so.
+"""
+
+from collections.abc import Sequence
+
+from mcmc_engine.compiler.graph.elementwise import Elementwise
+from mcmc_engine.compiler.graph.expressions import CFunction, Kernel
+from mcmc_engine.compiler.graph.leaves import BROADCAST
+from mcmc_engine.compiler.graph.matrices import MatrixFunction
+from mcmc_engine.compiler.graph.node import Node, ordered
+from mcmc_engine.compiler.passes.recurrence import Scan, steps_of
+
+_ARITHMETIC, _VECTOR_FUNCTION, _FUNCTION = 0.1, 1.5, 8.0  # For each element.
+_SERIAL = 3.0  # A factor on the steps of a scan, each of which waits for the last.
+
+
+def _of_node(node: Node) -> float:
+    primitive = node.primitive
+    if not node.args or primitive is BROADCAST:
+        return 0.0
+    if isinstance(primitive, Scan):
+        return _SERIAL * steps_of(node) * work([node.attr.body])
+    if isinstance(primitive, MatrixFunction):
+        return node.args[-1].size * (1 + _ARITHMETIC * node.args[0].shape[-1])
+    if isinstance(primitive, Elementwise):
+        if primitive.emit_in_loop or primitive.expand:
+            return node.size * (_VECTOR_FUNCTION if node.size > 1 else _FUNCTION)
+        if isinstance(primitive.emit, CFunction | Kernel):
+            return node.size * _FUNCTION
+    return node.size * _ARITHMETIC
+
+
+def work(roots: Sequence[Node]) -> float:
+    return sum(map(_of_node, ordered(roots)))

@@ -1,0 +1,98 @@
+"""What the graphs of a model's traced terms show, taken together. Each part is worked out when it is first needed."""
+
+import time
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from mcmc_engine.compiler.compiled import Compiled
+from mcmc_engine.compiler.graph.elementwise import add_up, cast
+from mcmc_engine.compiler.graph.leaves import INPUT
+from mcmc_engine.compiler.graph.node import Node, make, ordered
+from mcmc_engine.compiler.graph.rewriting import substitute
+from mcmc_engine.compiler.passes.factors import Factor, find_factors
+from mcmc_engine.compiler.passes.work import work
+from mcmc_engine.model.effects import Effect, find_effects
+from mcmc_engine.model.priors import PriorQuantiles, prior_quantiles
+from mcmc_engine.model.rescaling import Rescaling
+from mcmc_engine.model.space import Space
+from mcmc_engine.model.sparsity import Sparsity, hessian_sparsity
+
+# In the units of `work`, where no graph shows it.
+_CALL, _NUMBA_ELEMENT, _PYTHON_CALL = 20.0, 5.0, 20_000.0
+_GRADIENT = 2.5  # Its work, over that of the value alone.
+
+
+def _with_outer_names(term: Compiled) -> Node:
+    assert term.traced
+    renamed = {
+        node: make(INPUT, (), node.shape, node.kind, term.outer_name(own))
+        for own, node in term.traced.inputs.items()
+        if term.outer_name(own) != own
+    }
+    total = term.traced.with_densities[0]
+    return cast(substitute([total], renamed)[0] if renamed else total, "f")
+
+
+def _term_work(term: Compiled) -> float:
+    if term.traced:
+        return _CALL + work(term.traced.results)
+    elements = sum(np.size(value) for value in term.example.values())
+    return (_CALL if term.compiled else _PYTHON_CALL) + _NUMBA_ELEMENT * elements
+
+
+class Structure:
+    def __init__(self, space: Space, terms: Sequence[Compiled]) -> None:
+        self._space, self._terms = space, terms
+        self.routes = [(term, term.route) for term in terms]
+        self.seconds = 0.0  # Spent on compiling.
+        self._effects: dict[tuple[str, ...], list[Effect]] = {}
+        self._rescalings: dict[tuple[str, ...], Rescaling] = {}
+        self._sparsities: dict[tuple[str, ...], Sparsity] = {}
+
+    @cached_property
+    def value_work(self) -> float:
+        """That of one evaluation of the log-density, in about nanoseconds."""
+        return sum(map(_term_work, self._terms))
+
+    @property
+    def gradient_work(self) -> float:
+        return _GRADIENT * self.value_work
+
+    @cached_property
+    def prior_quantiles(self) -> PriorQuantiles:
+        return prior_quantiles(self._space, self._factors)
+
+    def effects(self, names: Sequence[str]) -> list[Effect]:
+        """Those among a block of continuous parameters that can be rescaled."""
+        if (key := tuple(names)) not in self._effects:
+            block = {name: self._space.params[name] for name in names}
+            self._effects[key] = find_effects(self._total, self._factors, self._inputs, block)
+        return self._effects[key]
+
+    def rescaling(self, names: Sequence[str]) -> Rescaling | None:
+        if (key := tuple(names)) not in self._rescalings:
+            if not (effects := self.effects(names)):
+                return None
+            start = time.perf_counter()
+            self._rescalings[key] = Rescaling(self._space, names, effects, self._inputs)
+            self.seconds += time.perf_counter() - start
+        return self._rescalings[key]
+
+    def sparsity(self, names: Sequence[str]) -> Sparsity:
+        if (key := tuple(names)) not in self._sparsities:
+            self._sparsities[key] = hessian_sparsity(self._space, names, self._total, self._inputs)
+        return self._sparsities[key]
+
+    @cached_property
+    def _total(self) -> Node:
+        return add_up(_with_outer_names(term) for term in self._terms if term.traced)
+
+    @cached_property
+    def _inputs(self) -> dict[str, Node]:
+        return {node.attr: node for node in ordered([self._total]) if node.primitive is INPUT}
+
+    @cached_property
+    def _factors(self) -> list[Factor]:
+        return find_factors(self._total)
