@@ -15,7 +15,9 @@ from mcmc_engine.model.targets import mixed_target
 from mcmc_kernels.probes import Positions
 
 _ROWS_A_COORDINATE, _FEWEST_ROWS, _MOST_ROWS = 10, 150, 500
-_LINEAR_LIMIT = 12  # Coordinates, up to which two clouds are also compared along the line that parts them best.
+# With more coordinates, climbs seldom finish and pilots mix slowly, so a second mode needs stronger evidence.
+FEW_COORDINATES = 16
+_APART, _FAR_APART = 1.5, 20.0  # Distances. For two normals of one width they are 3.5 and 13 sds.
 _NORMAL_WIDTH = 3.29  # From the 5th percentile to the 95th.
 _SHRINKAGE = 1e-6
 
@@ -32,6 +34,14 @@ def _around(positions: np.ndarray, centre: np.ndarray, periods: np.ndarray) -> n
     """With each periodic coordinate laid out around the centre's."""
     turns = np.rint((positions - centre) / periods)
     return positions - turns * np.where(periods < np.inf, periods, 0.0)
+
+
+def _distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """For each column, between normals with the medians and the central ranges of these rows."""
+    lows, middles, highs = np.quantile([first, second], [0.05, 0.5, 0.95], axis=1)
+    sds, gaps = (highs - lows) / _NORMAL_WIDTH, middles[0] - middles[1]
+    spread = sds[0] ** 2 + sds[1] ** 2
+    return gaps**2 / (4 * spread) + np.where(sds[0] * sds[1] > 0, 0.5 * np.log(spread / (2 * sds[0] * sds[1])), 0.0)
 
 
 @dataclass
@@ -69,21 +79,18 @@ class Cloud:
         return float(self.log_densities.mean() + np.log(diagonal).sum())
 
     def is_apart_from(self, other: "Cloud") -> bool:
-        """By the Bhattacharyya distance in some one direction, which slow pilots in one mode seldom make so large."""
-        size = self.centre.size
-        clouds = [self.positions, _around(other.positions, self.centre, self.periods)]
-        if 1 < size <= _LINEAR_LIMIT:
-            roots = np.hstack([self.root, other.root])
-            units = np.linalg.norm(roots, axis=1)
-            pooled = (roots / units[:, None]) @ (roots / units[:, None]).T
-            direction = np.linalg.solve(pooled, (clouds[1].mean(axis=0) - self.centre) / units) / units
-            clouds = [np.column_stack([rows, rows @ direction]) for rows in clouds]
-        lows, middles, highs = np.quantile(clouds, [0.05, 0.5, 0.95], axis=1)
-        first, second = (highs - lows) / _NORMAL_WIDTH
-        spread = first**2 + second**2
-        distances = (middles[0] - middles[1]) ** 2 / (4 * spread) + 0.5 * np.log(spread / (2 * first * second))
-        is_stuck = (spread == 0) & (middles[0] != middles[1])
-        return bool(np.any(is_stuck | (distances > 1.5 + 0.6 * np.log(size))))
+        """By the Bhattacharyya distance in some coordinate, or along the line that parts them best."""
+        size, half = self.centre.size, len(self.positions) // 2
+        first, second = self.positions, _around(other.positions, self.centre, self.periods)
+        gap = second[:half].mean(axis=0) - first[:half].mean(axis=0)  # The later draws then judge the line.
+        roots = np.hstack([self.root, other.root])
+        units = np.linalg.norm(roots, axis=1)
+        line = gap / units
+        if self.root.shape[1] > 1:
+            line = np.linalg.solve((roots / units[:, None]) @ (roots / units[:, None]).T, line)
+        along = _distances(first[half:] @ (line / units), second[half:] @ (line / units))
+        least = _APART * (1 + np.log(size)) if size <= FEW_COORDINATES else _FAR_APART
+        return bool(np.any(np.append(_distances(first, second), along) > least))
 
 
 class Pilot:
@@ -96,7 +103,9 @@ class Pilot:
             self._rows = _FEWEST_ROWS
         warmup, survey = plan.warmup // 3, Survey(starts=start[None], scales=scales)
         thin, keep = max(warmup // self._rows, 1), tuple(job.model.params)
-        own_job = Job(job.model, _Prepared(plan), seed, [{}], warmup, thin, keep, survey=survey)
+        own_job = Job(
+            job.model, _Prepared(plan), seed, [{}], None if plan.is_open_ended else warmup, thin, keep, survey=survey
+        )
         self.chain, self._scales = Chain(own_job, 0), scales
 
     def fly(self, is_given: bool) -> Cloud | None:

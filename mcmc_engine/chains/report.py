@@ -15,6 +15,7 @@ from mcmc_engine.errors import show
 from mcmc_engine.methods.events import DIVERGING
 
 _NEAR = 10.0  # In sds.
+_RARE_NANS = 2e-4  # For each step.
 
 
 def _listed(findings: Sequence[Finding], kind: str, form: str) -> str:
@@ -88,7 +89,7 @@ def earlier_bias(chains: Sequence[Chain], sink: Sink) -> Iterator[str]:
 
 
 def nan_remark(chains: Sequence[Chain], sink: Sink) -> Iterator[str]:
-    """Warm-up tries absurd points, where overflow makes NaN. Those alone are not worth a warning."""
+    """Warm-up tries absurd points, where overflow makes NaN, and so may a rare unstable step. Those pass."""
     points = [chain.state.point for chain in chains if chain.state.point.nans]
     if not points:
         return
@@ -101,7 +102,8 @@ def nan_remark(chains: Sequence[Chain], sink: Sink) -> Iterator[str]:
         return bool(np.all(np.abs(example[name].ravel() - draws.mean(axis=(0, 1))) <= _NEAR * draws.std(axis=(0, 1))))
 
     names = [name for name in job.model.space.continuous if name in job.keep]
-    if any(point.late_nans for point in points) or (sink.count() and all(map(near, names))):
+    is_common = sum(point.late_nans for point in points) > _RARE_NANS * sum(chain.draws for chain in chains) * job.thin
+    if is_common or (sink.count() and all(map(near, names))):
         errors = [term.range_error.__name__ for term in job.model.terms if term.range_error]
         failed = f"was NaN or raised {errors[0]}" if errors else "was NaN"
         yield (

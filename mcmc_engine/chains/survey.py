@@ -10,7 +10,7 @@ import numpy as np
 from mcmc_engine import blas
 from mcmc_engine.chains.job import Job
 from mcmc_engine.chains.peaks import Peak, PeakSearch, run_evaluations
-from mcmc_engine.chains.pilots import Cloud, Pilot
+from mcmc_engine.chains.pilots import FEW_COORDINATES, Cloud, Pilot
 from mcmc_engine.model.modes import WEIGHTY, Survey
 from mcmc_engine.model.state import State
 from mcmc_engine.model.symmetry import Symmetry, find_symmetry, has_valley
@@ -21,6 +21,7 @@ from mcmc_kernels.survey.search import RUNAWAY
 _STREAM = 2**32  # The key of the survey's random streams. Those of chains are their indices.
 _MOST_STARTS, _START_VALUES = 64, 2_000_000
 _FAINTEST = np.log(1e-3)  # The log of the least share of the mass for which a mode is kept.
+_LEVEL, _MOST_LEVEL = 0.01, 2  # In log-density; and peaks that are so alike without being relabellings.
 _MOST_MODES, _MOST_WASTED_PILOTS = 16, 4
 
 
@@ -30,11 +31,14 @@ class _OutOfTime(Exception):
 
 def _contenders(peaks: list[Peak]) -> list[Peak]:
     """Those that may matter, given how rough their masses are, and any at which a chain will start."""
-    least = peaks[0].log_mass + _FAINTEST - (3 + 1.5 * np.sqrt(peaks[0].scales.size))
-    return [
-        peaks[0],
-        *(peak for peak in peaks[1:] if peak.log_mass > RUNAWAY and (peak.log_mass > least or peak.is_given)),
-    ]
+    best, *others = peaks
+    least = best.log_mass + _FAINTEST - (4 + np.sqrt(best.scales.size))
+
+    def is_contender(peak: Peak) -> bool:
+        is_sure = peak.at_top or peak.scales.size <= FEW_COORDINATES
+        return is_sure and peak.log_mass > RUNAWAY and (peak.log_mass > least or peak.is_given)
+
+    return [best, *filter(is_contender, others)]
 
 
 def _weights(log_masses: list[float]) -> np.ndarray:
@@ -54,7 +58,8 @@ class Surveyor:
             target = rescaled_target(self._state, self._space.continuous)
         else:
             target = mixed_target(self._state, self._density)
-        self._search = PeakSearch(self._state, target, run_evaluations(job), job.starts)
+        expects_modes = job.plan.crosses_modes or not job.plan.gradient  # Without a gradient, climbs are also dearer.
+        self._search = PeakSearch(self._state, target, run_evaluations(job), job.starts, expects_modes)
         self._start_count = min(len(job.starts), _MOST_STARTS, max(_START_VALUES // self._space.size, 4))
         self._deadline, self._pause = np.inf, self._search.pause
 
@@ -95,10 +100,17 @@ class Surveyor:
         contenders, best = _contenders(peaks), self._search.values(peaks[0])
         points = self._search.values_around(peaks[0], 3, self._rng.normal)
         symmetry = find_symmetry(self._space, self._terms, best, points)
-        classes = self._one_of_each_labelling(contenders, symmetry) if symmetry else None
-        survey = self._fit_modes(classes or contenders)
         if symmetry is None:
-            return survey
+            return self._fit_modes(contenders)
+        classes = self._one_of_each_labelling(contenders, symmetry)
+        if sum(abs(peak.height - classes[0].height) < _LEVEL for peak in classes) > _MOST_LEVEL:
+            return self._fit_modes(contenders)  # A ring, say, of which the exchange is only one small part.
+        # One of each would misstate the weights of modes that have fewer labellings than others.
+        distinct = (
+            symmetry.has_distinct_components(self._space, self._terms, self._search.values(peak)) for peak in classes
+        )
+        is_even = len(set(map(sum, distinct))) == 1
+        survey = self._fit_modes(classes if is_even else contenders)
         exchanged = np.hstack(symmetry.axes)
         # A user who starts the components has chosen a labelling.
         given = np.concatenate([self._space.block(list(start)).slots for start in self._job.starts[:_MOST_STARTS]])
@@ -107,7 +119,7 @@ class Surveyor:
             exchanged=exchanged,
             exchange_starts=np.cumsum([0, *(slots.shape[1] for slots in symmetry.axes[:-1])]),
             reflected=symmetry.reflected,
-            relabels=np.array(classes is not None and not np.isin(exchanged, given).any()),
+            relabels=np.array(is_even and not np.isin(exchanged, given).any()),
         )
 
     def _terms(self, values: np.ndarray) -> np.ndarray:
@@ -116,16 +128,14 @@ class Surveyor:
             self._density()
         return np.fmax(self._state.point.log_densities[: len(self._job.model.terms)], -np.inf)
 
-    def _one_of_each_labelling(self, peaks: list[Peak], symmetry: Symmetry) -> list[Peak] | None:
-        """None if some have fewer labellings than others, since one of each would then misstate their weights."""
+    def _one_of_each_labelling(self, peaks: list[Peak], symmetry: Symmetry) -> list[Peak]:
         kept: list[tuple[Peak, np.ndarray]] = []
         for peak in sorted(peaks, key=lambda peak: not peak.is_given):
             values = self._search.values(peak)
             others = ((other, symmetry.aligned(self._space, values, other)) for _, other in kept)
             if all(has_valley(self._space, self._terms, *pair) for pair in others):
                 kept.append((peak, values))
-        counts = {sum(symmetry.has_distinct_components(self._space, self._terms, values)) for _, values in kept}
-        return sorted((peak for peak, _ in kept), key=lambda peak: -peak.log_mass) if len(counts) == 1 else None
+        return sorted((peak for peak, _ in kept), key=lambda peak: -peak.log_mass)
 
     def _fly(self, peak: Peak) -> Cloud | None:
         if time.perf_counter() > self._deadline:

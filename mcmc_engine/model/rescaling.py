@@ -98,9 +98,7 @@ class _Conditional:
         return self._as_variable(times(upper, self._noise()) - self.shift)
 
     def observation(self, of_coordinates: Node) -> list[Node]:
-        """Where the rest of the density reads the effect, its sd there times the squared weight, and that sd
-        times the gradient of the rest.
-        """
+        """Where the rest of the density reads the effect, its sd and weight, and that sd times the rest's gradient."""
         _, _, loading, offset, weight = self.effect
         noise = self._noise()
         of_noise = times(self.root, self._in_order(of_coordinates)) + noise
@@ -110,9 +108,7 @@ class _Conditional:
             half = solve_lower(self.root, transpose(loading))
             spread = sqrt(reshape(sum_along(half * half, [1]), self._shape))
             pull = spread * _divided(of_noise, transpose(loading), solve)
-        return [
-            broadcast(node, self._shape) for node in (offset + times(loading, noise), spread * weight * weight, pull)
-        ]
+        return [broadcast(node, self._shape) for node in (offset + times(loading, noise), spread, weight, pull)]
 
 
 class Buffers(NamedTuple):
@@ -124,7 +120,7 @@ class Buffers(NamedTuple):
     value_gradient: np.ndarray
     parent_gradient: np.ndarray  # Laid out like the values.
     log_jacobian: np.ndarray
-    observation: np.ndarray  # Three rows, each laid out like the parabolas.
+    observation: np.ndarray  # Four rows, each laid out like the parabolas.
 
 
 class Routines(NamedTuple):

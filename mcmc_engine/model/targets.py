@@ -29,7 +29,7 @@ def rescaled_target(state: State, names: Sequence[str]) -> Target:
         value_gradient=plain.value_gradient,
         parent_gradient=scratch(space.size),
         log_jacobian=scratch(1),
-        observation=scratch((3, count)),
+        observation=scratch((4, count)),
     )
     routines = rescaling.bind(state.arguments, parabolas, buffers)
     others = Transform(domain=block.domain, values=values, position=position)

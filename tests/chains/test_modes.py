@@ -184,7 +184,7 @@ def test_a_mixture_with_no_order_shows_every_labelling_with_a_notice(count, meth
     with pytest.warns(UserWarning, match=rf"symmetry: the {count} components of mu, sigma, weights.*mc.Ordered"):
         posterior = mc.sample(mixture(count), method, seed=1).posterior
     with warnings.catch_warnings(action="error", category=UserWarning):
-        ordered = mc.sample(mixture(count, mc.Ordered), ess=40_000, seed=1).posterior
+        ordered = mc.sample(mixture(count, mc.Ordered), draws=10_000, seed=1).posterior
     order = np.argsort(posterior["mu"].values)
     assert_mean(order[..., 0] == 0, 1 / count)
     for name in ("mu", "sigma", "weights"):

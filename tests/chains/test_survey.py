@@ -157,7 +157,7 @@ def test_it_takes_a_small_share_of_the_calls_of_a_slow_function(monkeypatch):
 
     monkeypatch.setattr(Surveyor, "survey", counted)
     mc.sample(mc.Model(density, params={"x": mc.Real(3)}, jit=False), seed=1)
-    assert 0 < counts[0] < 0.1 * len(calls)
+    assert 0 < counts[0] < 0.2 * len(calls)
 
 
 def test_max_time_cuts_it_short():

@@ -141,10 +141,17 @@ def test_levels_come_after_their_parents():
 def test_a_parabola_is_recovered_from_any_draws(seed):
     rng = np.random.default_rng(seed)
     information, top = 10 ** rng.uniform(-3, 3, 4), rng.normal(0, 100, 4)
-    places, spreads = top + rng.normal(1, 1, (9, 4)), rng.lognormal(size=(9, 4))
+    places, (sds, weights) = top + rng.normal(1, 1, (30, 4)), rng.uniform(1, 1.5, (2, 30, 4))
     found = Parabolas(information=np.zeros(4), slope=np.zeros(4), centre=np.zeros(4))
-    fit_parabolas(places, spreads, spreads * information * (top - places), found)
+    fit_parabolas(places, sds, weights, sds * weights**2 * information * (top - places), found)
     np.testing.assert_allclose([found.information, found.centre + found.slope / found.information], [information, top])
+
+
+def test_an_effect_that_hardly_moves_is_not_thought_well_known():
+    rng, tiny = np.random.default_rng(0), np.full((200, 4), 1e-5)
+    found = Parabolas(information=np.zeros(4), slope=np.zeros(4), centre=np.zeros(4))
+    fit_parabolas(rng.normal(0, tiny), tiny, np.ones((200, 4)), rng.normal(0, 3 * tiny), found)
+    np.testing.assert_allclose(found.information, 9, rtol=0.4)
 
 
 def test_neals_funnel_needs_no_second_warmup():

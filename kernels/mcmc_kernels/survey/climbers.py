@@ -11,7 +11,8 @@ from mcmc_kernels.probes import LARGEST_SCALE, ScaleProbe
 from mcmc_kernels.struct import Matrix, Routine, Vector
 from mcmc_kernels.target import NO_DENSITY, Target
 
-_LEAST_GAIN = 0.005  # In log-density. A climb that would gain less has reached the top.
+_LEAST_GAIN = 1e-7  # In log-density. With more, a climb would take a slow ridge for the top.
+_LEAST_SWEEP_GAIN = 1e-5
 _MOST_HALVINGS, _MOST_DOUBLINGS = 30, 40
 _ROUNDING = 1e-13  # Relative. A smaller difference of two log-densities means nothing.
 _GROWTH, _GROWTH_IF_FLAT = 4.0, 30.0
@@ -28,6 +29,7 @@ class Climber(Routine):
     height: float = 0.0
     legs: int = 0  # So far in this climb. Each is longer than the last.
     at_top: bool = False
+    is_stuck: bool = False  # Short of the top, at a wall or in rounding errors.
     evaluations: int = 0
     pause: bool = False  # Another thread sets this to end the leg.
 
@@ -129,20 +131,19 @@ def _move(climber: QuasiNewton, slope: float) -> bool:
 @vector_kernel
 def climb_by_gradient(climber: QuasiNewton) -> None:
     probe = climber.probe
-    probe.evaluations, climber.at_top = 0, False
+    probe.evaluations, climber.at_top, climber.is_stuck = 0, False, False
     if climber.legs == 0:
         copy(climber.position, climber.target.trial)
         climber.height, climber.remembered = height_of_trial(climber.target), 0
         copy(climber.target.trial_gradient, probe.gradient)
         probe.height = climber.height
         invoke(probe)
-    small_gains = 0
     for _ in range(10 << climber.legs):
         _choose_direction(climber)
         slope = _dot(climber.direction, probe.gradient)
-        small_gains = small_gains + 1 if slope < 2 * _LEAST_GAIN else 0
-        if small_gains == 3 or climber.pause or not (0 < slope < np.inf and _move(climber, slope)):
-            climber.at_top = True
+        climber.at_top = slope < _LEAST_GAIN + min(_ROUNDING * abs(climber.height), 0.01)
+        climber.is_stuck = not (climber.at_top or (slope < np.inf and _move(climber, slope)))
+        if climber.at_top or climber.is_stuck or climber.pause:
             break
     probe.height = climber.height
     invoke(probe)
@@ -153,6 +154,7 @@ class CoordinateClimber(Climber):
     """Fits a parabola along each coordinate in turn, then follows the whole sweep's move (Hooke and Jeeves 1961)."""
 
     first_integer: int
+    moves: bool = True  # If not, it only adjusts the scales.
     before: Vector
 
 
@@ -166,7 +168,7 @@ def _height_at(climber: CoordinateClimber, i: int, coordinate: float) -> float:
 
 @inline
 def _rises_to(climber: CoordinateClimber, i: int, coordinate: float, height: float) -> bool:
-    rises = height > climber.height
+    rises = climber.moves and height > climber.height
     if rises:
         climber.position[i], climber.height = coordinate, height
     return rises
@@ -179,15 +181,15 @@ def _along_coordinate(climber: CoordinateClimber, i: int) -> bool:
     step = max(np.rint(scale), 1.0) if is_whole else scale
     above, below = _height_at(climber, i, start + step), _height_at(climber, i, start - step)
     side = 1.0 if above > below else -1.0
-    rose = _rises_to(climber, i, start + side * step, max(above, below))
+    _rises_to(climber, i, start + side * step, max(above, below))
     is_walled = min(above, below) == -np.inf
     drop = middle - (max(above, below) if is_walled else (above + below) / 2)
     if drop > _ROUNDING * abs(middle):
         wanted = step * min(max(math.sqrt(0.5 / drop), 1 / _GROWTH_IF_FLAT), _GROWTH)
-        if not is_walled:
+        if climber.moves and not is_walled:
             move = side * min(step * abs(above - below) / (4 * drop), climber.strides[i])
             _rises_to(climber, i, start + move, _height_at(climber, i, start + move))
-    elif rose:
+    elif max(above, below) > middle:
         wanted = step
         for _ in range(_MOST_DOUBLINGS):
             further = start + 2 * side * wanted
@@ -202,17 +204,25 @@ def _along_coordinate(climber: CoordinateClimber, i: int) -> bool:
     return 0.3 * scale < wanted < 3 * scale
 
 
+@kernel
+def _sweep(climber: CoordinateClimber) -> bool:
+    """Returns whether every scale was about right."""
+    is_settled = True
+    for i in range(climber.position.size):
+        if not climber.pause:
+            is_settled &= _along_coordinate(climber, i)
+    return is_settled
+
+
 @CoordinateClimber.runs
 @kernel
 def climb_by_coordinates(climber: CoordinateClimber) -> None:
     target, position, before = climber.target, climber.position, climber.before
+    climber.moves = True
     for _ in range(2 << climber.legs):
         copy(position, before)
-        first_height, is_settled = climber.height, True
-        for i in range(position.size):
-            if not climber.pause:
-                is_settled &= _along_coordinate(climber, i)
-        climber.at_top = is_settled and climber.height - first_height < _LEAST_GAIN
+        first_height = climber.height
+        climber.at_top = _sweep(climber) and climber.height - first_height < _LEAST_SWEEP_GAIN
         if climber.at_top:
             return
         for _ in range(_MOST_DOUBLINGS):
@@ -226,3 +236,7 @@ def climb_by_coordinates(climber: CoordinateClimber) -> None:
                 break
             copy(target.trial, position)
             climber.height = height
+    climber.moves = False  # The scales lag behind a climb into a funnel.
+    for _ in range(3):
+        if _sweep(climber):
+            break

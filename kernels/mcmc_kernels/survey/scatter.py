@@ -67,10 +67,11 @@ def draw(scatter: Scatter, source: int, peak: Vector, scales: Vector, out: Vecto
     stream, bits = scatter.stream, next_bits(scatter.stream)
     is_joint = uniform(stream) < 0.5  # Whether all the coordinates are treated alike.
     chosen, magnitude, reach = below(stream, out.size), _magnitude(scatter), math.exp(1 + 6 * uniform(stream) ** 2)
+    shrinkage = 1.0 if is_joint else uniform(stream) ** 3  # For a density that falls off a cliff, as exp(b * age) does.
     for i in range(out.size):
         kind = scatter.kinds[i]
         if source == NEAR:
-            out[i] = _near(scatter, i, 1.0, 4 * uniform(stream) - 2)
+            out[i] = _near(scatter, i, 1.0, (4 * uniform(stream) - 2) * shrinkage)
         elif source == PRIOR or (source == WIDE and scatter.prior_rows[i] >= 0 and not is_joint):
             out[i] = _from_prior(scatter, i)
         elif source == WIDE:

@@ -22,11 +22,14 @@ RUNAWAY = -1e200  # The log mass of a peak that is no peak: the density is flat 
 _SOURCES, _WITHOUT_PEAKS = (NEAR, PRIOR, PRIOR, PRIOR, WIDE, WIDE, REDRAWN, REDRAWN, AROUND, AROUND, MIRRORED), 6
 _FEWEST_TRIALS = 150  # That the budget would allow, at one evaluation for each place.
 _MOST_LEGS = 7
-_FIRST_CLIMBS = 3  # These go all the way.
+_MANY_CLIMBS = 300  # After so many, any peak that is left has a small basin.
+_FIRST_CLIMBS, _FIRST_BATCH = 3, 12  # These stop at no known peak, and each is from the best of so many places.
+_FEWEST_CLIMBS = 8  # One that is behind the highest peak may take this share of the evaluations.
 _BLIND_SHARE = 0.5  # From far enough away, the density rises toward every peak.
+_FIRST_STEP, _HIGHEST_POWER = 0.01, 4.5
 _VALLEY, _VALLEY_POINTS = 1.0, 7  # The least depth that parts two peaks, and where it is looked for.
 _FAR_LOG, _FARTHEST_LOG, _FLAT = 32.0, 300.0, 1e22
-_RUGGED = 10  # Summits.
+_RUGGED, _BUNCH = 4, 10  # Summits; and runners-up.
 _NEW_LEAD, _PATIENCE = 5.0, 3  # In log mass; and a factor on the evaluations that it took to find such a leader.
 _SAME_HEIGHT = 0.03  # Peaks that are so alike are most likely one, with other labels.
 _FRUITLESS = 200  # Trials, after which wide draws reach much further if none has found any density.
@@ -41,6 +44,7 @@ class Peaks(Struct):
     scales: Matrix
     heights: Vector
     log_masses: Vector
+    at_top: Indices  # 1 if the climb ended there.
     given: Indices  # 1 if one of the user's starts led to it.
 
 
@@ -50,9 +54,11 @@ class Search(Routine):
     climber: Climber
     scatter: Scatter
     peaks: Peaks
-    given: Matrix  # The user's starts, which are climbed first.
+    starts: Matrix  # These are climbed first,
+    given: int  # and so many of them are the user's.
     place: Vector
-    budget: int  # Evaluations, which are doubled if there is a second peak,
+    budget: int  # Evaluations,
+    longer: int  # those if there is a second peak,
     most: int  # and the most that it may take on a rugged density, or for a long climb.
     summits: int = 0  # Peaks that were climbed to the top, and were not as high as another.
     latest_summit: int = 0  # The evaluations up to the finding of the last,
@@ -94,16 +100,17 @@ def _heaviest(peaks: Peaks) -> int:
 
 @kernel
 def _leads_to_known_peak(search: Search, position: Vector, height: float) -> bool:
-    """Whether the density rises toward the nearest."""
+    """Whether the density rises toward the nearest, and no faster than a low power of the distance would."""
     if search.peaks.count == 0:
         return False
     k = _nearest(search, position)
-    for share in (0.01, 0.5):
-        further = _height_between(search, position, k, share) if height <= search.peaks.heights[k] else -np.inf
-        if further < height:
-            return False
-        height = further
-    return True
+    depth = search.peaks.heights[k] - height
+    if depth < 0:
+        return False
+    gain = _height_between(search, position, k, _FIRST_STEP) - height
+    return (
+        0 <= gain <= _HIGHEST_POWER * _FIRST_STEP * depth and _height_between(search, position, k, 0.5) >= height + gain
+    )
 
 
 @inline
@@ -122,18 +129,22 @@ def _is_same_peak(search: Search, new: int, k: int) -> bool:
 def _copy_peak(peaks: Peaks, source: int, to: int) -> None:
     copy(peaks.positions[source], peaks.positions[to])
     copy(peaks.scales[source], peaks.scales[to])
+    peaks.at_top[to] = peaks.at_top[source]
     peaks.heights[to], peaks.log_masses[to] = peaks.heights[source], peaks.log_masses[source]
 
 
 @inline
 def _record(search: Search, is_given: bool) -> None:
     peaks, new = search.peaks, search.peaks.count
+    peaks.at_top[new] = search.climber.at_top
     if peaks.log_masses[new] > peaks.log_masses[_heaviest(peaks)] + _NEW_LEAD:
         search.latest_leader = search.climber.evaluations
     for k in (_nearest(search, peaks.positions[new]), _heaviest(peaks)):
         if k < new and _is_same_peak(search, new, k):
+            peaks.at_top[new] |= peaks.at_top[k]
             if peaks.log_masses[new] > peaks.log_masses[k]:
                 _copy_peak(peaks, new, k)
+            peaks.at_top[k] |= search.climber.at_top
             peaks.given[k] |= is_given
             return
     peaks.given[new], is_summit = is_given, search.climber.at_top
@@ -167,7 +178,7 @@ def _log_mass(search: Search) -> float:
 def _climb(search: Search, is_given: bool) -> None:
     """The climb stops where the mass does, since the highest point of a hierarchy is the neck of its funnel."""
     climber, peaks, new = search.climber, search.peaks, search.peaks.count
-    best, most_mass = _heaviest(peaks), RUNAWAY
+    best, most_mass, before = _heaviest(peaks), RUNAWAY, climber.evaluations
     is_known = new > 0 and peaks.log_masses[best] > RUNAWAY
     for i in range(climber.scales.size):
         climber.scales[i] = 0.3 * min(peaks.scales[best, i] if is_known else 1.0, climber.target.periods[i] / 4)
@@ -177,11 +188,15 @@ def _climb(search: Search, is_given: bool) -> None:
         invoke(climber)
         log_mass = _log_mass(search)
         if RUNAWAY < log_mass < most_mass - (2 + 0.5 * math.sqrt(climber.scales.size)):
+            climber.at_top = False
             break
         copy(climber.position, peaks.positions[new])
         copy(climber.scales, peaks.scales[new])
         peaks.heights[new], peaks.log_masses[new], most_mass = climber.height, log_mass, max(most_mass, log_mass)
-        if climber.at_top or climber.evaluations >= search.most or climber.pause:
+        if climber.at_top or climber.is_stuck or climber.evaluations >= search.most or climber.pause:
+            break
+        is_behind = new > 0 and climber.height < peaks.heights[best] and not is_given
+        if is_behind and _FEWEST_CLIMBS * (climber.evaluations - before) > search.longer:
             break
         is_free = not is_given and search.climbs > _FIRST_CLIMBS
         if is_free and _leads_to_known_peak(search, climber.position, climber.height):
@@ -194,12 +209,13 @@ def _choose_start(search: Search, is_blind: bool) -> None:
     """Put the climber at the highest of some random places that lead to no known peak, or else at a height of -inf."""
     climber, peaks, stream = search.climber, search.peaks, search.scatter.stream
     if search.climbs < _FIRST_CLIMBS:
-        source = (NEAR, PRIOR, WIDE)[search.trials % 3]
+        source = (NEAR, PRIOR, WIDE)[(search.trials - 1) % 3]
     else:
         source = _SOURCES[below(stream, len(_SOURCES) if peaks.count else _WITHOUT_PEAKS)]
     k = _heaviest(peaks) if below(stream, 2) else below(stream, max(peaks.count, 1))
     climber.height, largest_batch = -np.inf, 1 + max(search.budget, climber.evaluations) // _FEWEST_TRIALS
-    for _ in range(1 if source == MIRRORED or is_blind else min(4 ** below(stream, 4), largest_batch)):
+    batch = 1 if source == MIRRORED or is_blind else min(4 ** below(stream, 4), largest_batch)
+    for _ in range(_FIRST_BATCH if search.climbs < _FIRST_CLIMBS else batch):
         if climber.pause:
             break
         draw(search.scatter, source, peaks.positions[k], peaks.scales[k], search.place)
@@ -220,7 +236,7 @@ def _has_clear_leader(peaks: Peaks) -> bool:
             second = max(second, peaks.log_masses[k])
     for k in range(peaks.count):
         bunched += 0 <= second - peaks.log_masses[k] <= (peaks.log_masses[best] - second) / 3
-    return bunched >= _RUGGED
+    return bunched >= _BUNCH
 
 
 @inline
@@ -228,7 +244,7 @@ def _goes_on(search: Search) -> bool:
     peaks, spent = search.peaks, search.climber.evaluations
     if search.climber.pause or spent >= search.most:
         return False
-    if spent < (search.budget if peaks.count == 1 else 2 * search.budget):
+    if spent < (search.budget if peaks.count == 1 else search.longer):
         return True
     if peaks.count == 0:
         return search.trials < _HOPELESS
@@ -244,10 +260,12 @@ def search_for_peaks(search: Search) -> None:
         search.trials += 1
         if search.trials == _FRUITLESS and search.peaks.count == 0:
             search.scatter.decades = 20.0
-        is_given, before = search.trials <= len(search.given), climber.evaluations
-        is_blind = search.climbs < _FIRST_CLIMBS or search.blind < _BLIND_SHARE * min(before, 2 * search.budget)
-        if is_given:
-            copy(search.given[search.trials - 1], climber.position)
+        is_given, before = search.trials <= search.given, climber.evaluations
+        is_blind = search.climbs < _FIRST_CLIMBS or (
+            search.blind < _BLIND_SHARE * before and search.climbs < _MANY_CLIMBS
+        )
+        if search.trials <= len(search.starts):
+            copy(search.starts[search.trials - 1], climber.position)
             copy(climber.position, climber.target.trial)
             climber.height = height_of_trial(climber.target)
         else:
