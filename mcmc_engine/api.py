@@ -38,11 +38,13 @@ def sample(
     Parameters
     ----------
     method
-        By default NUTS if the model has a gradient, Metropolis if not, and a Gibbs sweep if it has integers.
+        By default NUTS if the model has a gradient, Metropolis if not, and a Gibbs sweep if it has integers. The
+        default also jumps between any modes that the survey finds.
     draws
         Kept draws for each chain. Without it the run goes on until it reaches `ess`; with both, it is the cap.
     warmup
-        Steps spent on tuning, which are not kept. The default depends on the method and the dimension.
+        Steps spent on tuning, which are not kept. By default NUTS takes as many as it needs, and goes back for more if
+        its draws call for it. For other methods the default depends on the dimension.
     chains
         The number of independent chains, up to 100,000.
     thin
@@ -50,7 +52,8 @@ def sample(
     seed
         One seed gives the same draws on any number of threads or workers, and across interruptions.
     init
-        Starting values for some or all parameters: one dict, or one for each chain.
+        Starting values for some or all parameters: one dict, or one for each chain. The others start where a survey
+        of the density finds its mass.
     ess
         Stop when every variable's bulk and tail ESS reach this and R-hat is at most 1.01. It is 1,000 if `draws` is
         not given.

@@ -25,6 +25,7 @@ class RescaledTransform(Transform):
 
 class RescaledTarget(Target):
     parabolas: Parabolas
+    variable_starts: Indices  # Where the parabolas of each variable begin.
     forward: Routine
     backward: Routine
     effects_log_jacobian: Vector  # Of one element.

@@ -9,16 +9,16 @@ from functools import partial
 from mcmc_engine.chains.audit import Auditor
 from mcmc_engine.chains.chain import Chain
 from mcmc_engine.chains.diagnostics import FEWEST_DRAWS, Finding, examine, rough_ess
-from mcmc_engine.chains.escapes import Escape, find_escapes
 from mcmc_engine.chains.mode_report import mode_attributes, mode_warnings
 from mcmc_engine.chains.progress import Progress, has_display
 from mcmc_engine.chains.report import convergence_warnings, earlier_bias, nan_remark, stranded, unfinished_warmup
+from mcmc_engine.chains.setbacks import Setbacks
 from mcmc_engine.chains.sinks import DrawBuffer, Sink
-from mcmc_engine.chains.stopping import RETUNING_COUNTS, Stopping, StopReason
+from mcmc_engine.chains.stopping import Stopping, StopReason
 from mcmc_engine.chains.tallies import Tallies
 from mcmc_engine.chains.view import AUDITED_ROWS, View
 from mcmc_engine.chains.witnesses import different_function
-from mcmc_engine.methods.base import Attributes, Trouble
+from mcmc_engine.methods.base import Attributes
 from mcmc_engine.threads import run_jobs
 
 # Advances a chain some way toward a goal. What it changes after a wait, it must change inside the guard.
@@ -27,11 +27,7 @@ Advance = Callable[[Chain, DrawBuffer, int, "Guard"], None]
 _MOST_FINDINGS = 8
 _SHORT_RUN_SECONDS = 0.5  # Until then the audit waits for the end, where it knows the extremes.
 _SUMMARY_ROWS = 20_000
-_SETTLING_DRAWS = 100  # After an escape, these and a tenth as many as went before it count as warm-up too.
-_MOST_DISCARDED = 2  # Times the cap. A chain that drifts for ever is always escaping.
-_MIXING_COUNT, _SLOW_ESS = 1000, 25  # At so many draws, a smaller ESS for each chain calls for a longer warm-up.
-_CAUTION, _CAUTIOUS_DRAWS = 3, 20_000  # A factor on the default ESS, and the draws up to which it applies.
-_RETUNING_TIME = 0.3  # The share of `max_time` after which a run keeps its draws, since it could not replace them.
+_FIRST_SHOWN = 100  # The bar's ESS is worked out at so many draws, and each time they have doubled.
 
 
 class _OutOfTime(Exception):
@@ -72,18 +68,15 @@ class Driver:
     ) -> None:
         self._chains, self._sink, self._stopping = chains, sink, stopping
         self._advance, self._auditor, self._threads = advance, auditor, threads
-        self._escapes: list[Escape] = []  # Whose earlier draws are still in the posterior.
         self._job, self._guard = chains[0].job, Guard()
         self._busy: set[int] = set()
         self._began, self._survey_seconds = time.perf_counter() - survey_seconds, survey_seconds
         self._earlier_steps = self._steps()
         self._tallies = Tallies(chains, sink)
+        self._setbacks = Setbacks(chains, sink, stopping, self._tallies)
         self._progress: Progress | None = None
         self._goal = 0  # The draws at which the present stretch ends.
         self._findings: dict[tuple[int, int, bool], list[Finding]] = {}  # The latest.
-        # The draws that an earlier release stored stay where they are.
-        has_inherited = sink.outdated or any(chain.earlier_draws for chain in chains)
-        self._may_retune = bool(chains[0].step.retune) and self._job.given_warmup is None and not has_inherited
         self._chain_failed = False
         self._attrs = dict(attrs)
         self.reason, self.converged = StopReason.UNFINISHED, False
@@ -148,17 +141,11 @@ class Driver:
             if stopping.fixed or goal < FEWEST_DRAWS:
                 break
             findings = self._examine(rough=True)
-            if not findings and self._tallies.allow_stop() and (goal == cap or self._is_sure()):
+            if not findings and self._tallies.allow_stop() and (goal == cap or self._setbacks.allow_stop()):
                 return StopReason.ESS
             if stopping.may_give_up and (stopping.out_of_reach(findings, goal, cap) or self._tallies.are_hopeless()):
                 return StopReason.STALLED
         return StopReason.CAP if stopping.draws is None or cap < stopping.draws else StopReason.DRAWS
-
-    def _is_sure(self) -> bool:
-        """A target that has set the run back has regions that chains seldom reach, and its ESS is then overstated."""
-        if not self._sink.discarded or self._stopping.ess is not None or self._sink.count() > _CAUTIOUS_DRAWS:
-            return True
-        return rough_ess(self._chains, self._sink) > _CAUTION * self._stopping.goal
 
     def _most_draws(self) -> int:
         return max(chain.draws for chain in self._chains) - self._sink.discarded
@@ -172,62 +159,37 @@ class Driver:
 
     def _reach_unless_retuned(self, goal: int, cap: int) -> bool:
         """On the way it stops wherever the chains may go back to warm-up, and where the bar wants a new ESS."""
-        is_last = goal == cap
-        counts = {*RETUNING_COUNTS, *([] if is_last else [goal])} if self._may_retune else set()
-        shown = {100 << k for k in range(40)} if self._progress else set()
-        self._goal = goal
+        retuning, shown = self._setbacks.retuning_counts(goal, cap), set()
         if any(chain.draws < self._sink.discarded + goal for chain in self._chains):
             self._sink.reserve(goal, self.attrs)
         if self._progress:
-            self._progress.begin_stretch(is_last)
+            self._goal, shown = goal, {_FIRST_SHOWN << k for k in range(goal.bit_length())}
+            self._progress.begin_stretch(is_last=goal == cap)
         done = self._most_draws()
-        for count in [*sorted(count for count in counts | shown if done <= count < goal), goal]:
+        for count in [*sorted(count for count in retuning | shown if done <= count < goal), goal]:
             self._reach(count)
-            if count in counts and self._retune(count, is_last=count == cap):
+            is_final = self._stopping.fixed and count == cap  # Then the run's own verdict can serve.
+            if count in retuning and self._setbacks.retune(self._elapsed(), partial(self._examine, rough=not is_final)):
+                self._discard(count)
                 return False
             if self._progress and self._progress.is_visible and count >= FEWEST_DRAWS:
                 self._progress.ess = rough_ess(self._chains, self._sink)
                 self._poll(last=True)
         return True
 
-    def _retune(self, count: int, is_last: bool) -> bool:
-        """Send the chains back to warm-up if their draws call for it, and if there is time."""
-        sink, max_time = self._sink, self._stopping.max_time
-        if max_time is not None and self._elapsed() > _RETUNING_TIME * max_time:
+    def _discard_before_escapes(self, cap: int) -> bool:
+        count = self._setbacks.draws_before_escapes(cap)
+        if not count or self._busy:
             return False
-        if self._tallies.show_bias():
-            trouble = Trouble.BIAS
-        elif count == _MIXING_COUNT and self._mixes_slowly(rough=not (is_last and self._stopping.fixed)):
-            trouble = Trouble.SLOW_MIXING
-        else:
-            return False
-        retuned = [chain.retune(trouble) for chain in self._chains]
-        if not any(retuned):
-            return False
+        self._discard(count)
+        return True
+
+    def _discard(self, count: int) -> None:
         self._tallies.forget(count)
-        sink.discard(count, self._attrs_after(sink.discarded + count))
+        self._sink.discard(count, self._attrs_after(self._sink.discarded + count))
+        self._setbacks.escapes = []
         if self._progress:
             self._progress.ess = None
-        return True
-
-    def _mixes_slowly(self, rough: bool) -> bool:
-        return bool(self._examine(rough)) and rough_ess(self._chains, self._sink) < _SLOW_ESS * len(self._chains)
-
-    def _discard_before_escapes(self, cap: int) -> bool:
-        """Make warm-up last until every chain has left any faint mode. With no warm-up, the user asked to see that."""
-        sink, job = self._sink, self._job
-        self._escapes = find_escapes(self._chains, sink)
-        latest = max((escape.draw for escape in self._escapes if escape.faint), default=0)
-        count = min(latest + latest // 10 + _SETTLING_DRAWS, (latest + sink.count()) // 2)
-        at_rest = not self._busy and all(chain.draws for chain in self._chains)
-        if not (latest and job.warmup and at_rest) or sink.discarded + count > _MOST_DISCARDED * cap:
-            return False
-        if not all(escape.faint for escape in self._escapes):  # Its draws are the only sign of another mode.
-            return False
-        self._tallies.forget(count)
-        sink.discard(count, self._attrs_after(sink.discarded + count))
-        self._escapes = []
-        return True
 
     def _reach(self, goal: int) -> None:
         last = self._sink.discarded + goal
@@ -315,7 +277,7 @@ class Driver:
         self.warnings += convergence_warnings(self._chains, findings, goal, reason)
         self.warnings += self._tallies.warnings(falls_short=bool(findings))
         self.warnings += earlier_bias(self._chains, self._sink)
-        self.warnings += stranded(self._escapes)
+        self.warnings += stranded(self._setbacks.escapes)
         # A summary may rest on the tuning, as the evidence does on the temperatures, so it sees only the latest.
         since = max(chain.earlier_draws for chain in self._chains)
         view = View(self._chains, self._sink, _SUMMARY_ROWS, whole=False, since=since)

@@ -119,7 +119,7 @@ class PeakSearch:
     """It needs a state of its own, and a target over every parameter. It climbs by the gradient if that has one."""
 
     def __init__(
-        self, state: State, target: Target, evaluations: float | None, starts: list[Start], expects_modes: bool = False
+        self, state: State, target: Target, evaluations: float | None, starts: list[Start], is_thorough: bool = False
     ) -> None:
         """`evaluations` are those of the run that it is for. With None, it stops at its first peak."""
         structure, size, has_gradient = state.model.structure, target.trial.size, bool(target.trial_gradient.size)
@@ -131,7 +131,7 @@ class PeakSearch:
         budget = longer = 0
         if evaluations is not None:
             longer = int(max(_LONGER_SHARE * evaluations, 2 * _SMALL_WORK / work))
-            budget = longer if expects_modes else int(max(_SHARE * evaluations, _SMALL_WORK / work))
+            budget = longer if is_thorough else int(max(_SHARE * evaluations, _SMALL_WORK / work))
         self.is_affordable = has_gradient or budget >= 3 * _FEWEST_SWEEPS * size
         rows = max(min(_MOST_PEAKS, _PEAK_VALUES // size), 8) + 1
         given = self._positions(rows // 2)
@@ -153,6 +153,10 @@ class PeakSearch:
             longer=longer,
             most=int(max(_RUGGED_FACTOR * longer, _RUGGED_WORK / work, 1)),
         )
+
+    @property
+    def evaluations(self) -> int:
+        return self._search.climber.evaluations
 
     def pause(self) -> None:
         """From another thread, end the search."""

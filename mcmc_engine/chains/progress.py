@@ -1,6 +1,8 @@
 """The progress bar. A run may not know how long it will be, so each new stretch gets a share of what is left."""
 
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 _OPEN_SHARE = 0.6  # For a stretch after which the run may go on.
 _DELAY = 0.2  # Seconds before it shows.
@@ -9,6 +11,18 @@ _FORMAT = "{desc}: {percentage:3.0f}%|{bar}| [{elapsed}<{remaining}{postfix}]"
 
 def has_display() -> bool:
     return (sys.stderr is not None and sys.stderr.isatty()) or "ipykernel" in sys.modules
+
+
+@contextmanager
+def survey_counter(is_wanted: bool) -> Iterator[Callable[[int], object]]:
+    """Shows a count of evaluations until the chains start."""
+    if not (is_wanted and has_display()):
+        yield lambda evaluations: None
+        return
+    from tqdm import tqdm  # Slow to import.
+
+    with tqdm(desc="survey", unit=" evaluations", unit_scale=True, delay=_DELAY, miniters=0, leave=False) as counter:
+        yield lambda evaluations: counter.update(evaluations - counter.n)
 
 
 class Progress:

@@ -12,6 +12,7 @@ from mcmc_engine.chains.driver import Advance, Driver, advance_here
 from mcmc_engine.chains.job import Job
 from mcmc_engine.chains.mode_report import symmetry_notice
 from mcmc_engine.chains.options import Options
+from mcmc_engine.chains.progress import survey_counter
 from mcmc_engine.chains.remote import Remote
 from mcmc_engine.chains.sinks import Memory, Sink
 from mcmc_engine.chains.stopping import StopReason
@@ -88,8 +89,9 @@ class Run:
         """And the seconds that it took, compilation aside."""
         if not needs_survey(self._job):
             return Survey(), 0.0
-        surveyor, began = Surveyor(self._job), time.perf_counter()
-        survey = surveyor.survey((self._stopping.max_time or math.inf) / 2)
+        with survey_counter(self._options.progress) as report:
+            surveyor, began = Surveyor(self._job, report), time.perf_counter()
+            survey = surveyor.survey((self._stopping.max_time or math.inf) / 2)
         return survey, time.perf_counter() - began
 
     def _open_sink(self, chains: Sequence[Chain], auditor: Auditor, attrs: Attributes, cap: int) -> tuple[Sink, int]:

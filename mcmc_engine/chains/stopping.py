@@ -10,8 +10,6 @@ from mcmc_engine.chains.diagnostics import RELIABLE_ESS, Finding
 DEFAULT_ESS = 1000
 _FIRST_CHECK = 1000
 _GROWTH = 1.5
-# The draw counts at which any run may go back to warm-up. They are round, as the draws that users ask for are.
-RETUNING_COUNTS = (500, 1000, 1500, 2000, 2500, 3000, 4000, 5000, 10_000)
 _HOPELESS = 4  # A run gives up if the cap would leave it short by this factor.
 
 

@@ -49,8 +49,9 @@ def _weights(log_masses: list[float]) -> np.ndarray:
 class Surveyor:
     """Making one compiles what it needs."""
 
-    def __init__(self, job: Job) -> None:
-        self._job, self._space = job, job.model.space
+    def __init__(self, job: Job, report: Callable[[int], object] = lambda evaluations: None) -> None:
+        """`report` is told the count of its search's evaluations, many times a second."""
+        self._job, self._space, self._report = job, job.model.space, report
         self._state = State(job.model, np.random.SeedSequence(job.seed, spawn_key=(_STREAM, 0)))
         self._rng = np.random.default_rng(np.random.SeedSequence(job.seed, spawn_key=(_STREAM, 1)))
         self._density = self._state.density(gradient=job.plan.gradient)
@@ -58,8 +59,10 @@ class Surveyor:
             target = rescaled_target(self._state, self._space.continuous)
         else:
             target = mixed_target(self._state, self._density)
-        expects_modes = job.plan.crosses_modes or not job.plan.gradient  # Without a gradient, climbs are also dearer.
-        self._search = PeakSearch(self._state, target, run_evaluations(job), job.starts, expects_modes)
+        self._is_compiled = all(function.compiled for function in self._state.functions)
+        # Without a gradient climbs are dearer, so it takes the longer share from the start, unless calls are slow.
+        is_thorough = job.plan.crosses_modes or (self._is_compiled and not job.plan.gradient)
+        self._search = PeakSearch(self._state, target, run_evaluations(job), job.starts, is_thorough)
         self._start_count = min(len(job.starts), _MOST_STARTS, max(_START_VALUES // self._space.size, 4))
         self._deadline, self._pause = np.inf, self._search.pause
 
@@ -68,8 +71,7 @@ class Surveyor:
         if not self._search.is_affordable:
             return Survey()
         self._deadline = time.perf_counter() + seconds
-        is_compiled = all(function.compiled for function in self._state.functions)
-        with blas.one_thread() if is_compiled else nullcontext(), np.errstate(all="ignore"):
+        with blas.one_thread() if self._is_compiled else nullcontext(), np.errstate(all="ignore"):
             has_ended = self._attend(self._search.run)
             peaks = self._search.peaks()
             if not (has_ended and peaks):
@@ -86,6 +88,7 @@ class Surveyor:
             has_ended = True
 
         def poll() -> None:
+            self._report(self._search.evaluations)
             if time.perf_counter() > self._deadline:
                 raise _OutOfTime
 

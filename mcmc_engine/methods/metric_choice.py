@@ -14,7 +14,8 @@ from mcmc_kernels.samplers.nuts import NoUTurn
 from mcmc_kernels.samplers.triangle import Decorrelation
 
 _FEWEST_ROWS = 8
-_FEWEST_FOR_TRIANGLE, _JUMPS = 30, 32  # Draws.
+_FEWEST_FOR_TRIANGLE, _FEWEST_FOR_AXES, _JUMPS = 30, 90, 32  # Draws.
+_USUAL_AXES = 10
 _SHORT_TREES = 12  # Leapfrog steps a draw, under which a better metric can wait for the last window.
 _INDEPENDENT = 0.85  # If each coordinate explains this much of its own gradient, a diagonal metric will do.
 _WIDEST = 10.0  # In sds of the draws. A Hessian that leaves out a constraint may be singular.
@@ -33,6 +34,7 @@ def _correlation_time(rows: np.ndarray) -> float:
 class Ledger(Protocol):
     plain_work: float
     triangle_work: float
+    has_gone_back: bool
 
 
 class MetricChoice:
@@ -73,7 +75,7 @@ class MetricChoice:
         return scales
 
     def update(self, scales: np.ndarray, trajectory: float, is_last: bool, may_try: bool) -> bool:
-        """Take these scales, with whatever more pays. Says whether that is a triangle whose worth is yet to be seen."""
+        """Take these scales, with whatever more pays. Says whether the worth of that is yet to be seen."""
         metric, fit, triangle = self._metric, self._fit, self._metric.triangle
         is_diagonal, can_wait = not (metric.rank or triangle.active), trajectory <= _SHORT_TREES and not is_last
         if can_wait and not is_diagonal and not isinstance(self._target, RescaledTarget):
@@ -85,8 +87,10 @@ class MetricChoice:
             return False
         positions, gradients = recent_rows(fit.positions, fit.periods), recent_rows(fit.gradients)
         is_untried = self._ledger.triangle_work == 0
-        triangle.active = False
-        if (may_try and self._is_worth_trying()) if is_untried else self._has_paid():
+        was_active, triangle.active = triangle.active, False
+        goes_back = was_active and may_try and self._is_worth_going_back()
+        self._ledger.has_gone_back |= goes_back
+        if (may_try and self._is_worth_trying()) if is_untried else (self._has_paid() and not goes_back):
             self._fit_triangle(positions, gradients)
         cost = self._axis_work / self._step_work()
         factors, axes, variances = fit_axes(
@@ -95,7 +99,7 @@ class MetricChoice:
         metric.scales *= factors
         metric.rank = rank = len(axes)
         metric.axes[:rank], metric.stretch[:rank] = axes, np.sqrt(variances) - 1
-        return is_untried and triangle.active
+        return goes_back or (is_untried and triangle.active)
 
     def _step_work(self) -> float:
         """Without the axes."""
@@ -106,6 +110,13 @@ class MetricChoice:
 
     def _has_paid(self) -> bool:
         return _PLAIN_BIAS * self._ledger.triangle_work < self._ledger.plain_work
+
+    def _is_worth_going_back(self) -> bool:
+        """To axes alone, once. They need more draws than they had when the triangle was first tried."""
+        if self._ledger.has_gone_back or self._fit.positions.count < _FEWEST_FOR_AXES:
+            return False
+        hoped = 2 * self._ideal_trajectory * (self._step_work() + _USUAL_AXES * self._axis_work)
+        return _PLAIN_BIAS * hoped < self._ledger.triangle_work
 
     def _is_worth_trying(self) -> bool:
         if not self._metric.triangle.hub_places.size or self._fit.positions.count < _FEWEST_FOR_TRIANGLE:

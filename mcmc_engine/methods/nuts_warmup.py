@@ -34,6 +34,7 @@ class Record(Window):
     step_size: float = 0.0
     plain_work: float = np.inf  # That of an effective draw without a triangle in the metric,
     triangle_work: float = 0.0  # and with one. It is 0 until one has been tried.
+    has_gone_back: bool = False  # Whether the metric has been tried without it again.
 
 
 class Warmup:

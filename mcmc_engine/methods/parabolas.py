@@ -9,6 +9,8 @@ from mcmc_kernels.rescaling import Parabolas, RescaledTarget
 
 _FEWEST_ROWS = 5
 _CHANCE = 4.0  # Over the effective number of draws, a squared correlation that chance may give.
+_UNEXPLAINED, _FREE = 0.1, 0.45  # A squared correlation; and a share of the prior's variance.
+_MOSTLY = 0.7
 _NOISE = 1e-7  # A pull that varies less is rounding error.
 
 
@@ -17,26 +19,34 @@ def _products(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 @np.errstate(all="ignore")
-def fit_parabolas(places: np.ndarray, sds: np.ndarray, weights: np.ndarray, pulls: np.ndarray, out: Parabolas) -> None:
-    """Each has a row for each draw: an effect's place, its sd and weight there, and that sd times the rest's gradient.
+def fit_parabolas(observed: np.ndarray, parabolas: Parabolas, starts: np.ndarray) -> None:
+    """`observed` is (part, draw, effect), with the parts that a rescaling observes. Variables begin at `starts`.
 
-    A draw counts by that sd, so that an error in the parabola weighs as it does on the sampler's own scale. Effects of
+    A draw counts by the effect's sd there, so that an error weighs as it does on the sampler's own scale. Effects of
     which the draws show nothing keep their parabolas.
     """
-    factors = sds * weights**2
+    prior_sds, places, sds, weights, pulls = observed
+    factors, reach = sds * weights**2, _products(sds * weights, sds * weights)
     shares = factors**2 / _products(factors, factors)
     centre, slope = _products(shares, places), _products(factors, pulls) / _products(factors, factors)
     offsets, changes = factors * (places - centre), pulls - factors * slope
     spread, change = _products(offsets, offsets), _products(changes, changes)
+    by_chance = _CHANCE * _products(shares, shares)
+    explained = (_products(offsets, changes) ** 2 / (spread * change) - by_chance) / (1 - by_chance)
+    explained = np.where((by_chance < 1) & (explained > 0), explained, 0.0)
+    # The ratio is too large for an effect that hardly moved, whose gradient changed only with the other parameters.
+    # The variance of the gradient then gives the information, as it does Fisher's.
     ratio = np.sqrt(change / spread)
-    # An effect that hardly moved saw its gradient change only with the other parameters, which inflates that ratio.
-    # The variance of the gradient then gives the information, as Fisher's does.
-    by_chance = np.minimum(_CHANCE * _products(shares, shares), 1.0)
-    explained = np.fmax((_products(offsets, changes) ** 2 / (spread * change) - by_chance) / (1 - by_chance), 0.0)
-    variance = change / _products(sds * weights, sds * weights)
-    information = np.minimum(ratio, np.where(by_chance < 1, explained, 0.0) * ratio + variance)
+    information = np.minimum(ratio, explained * ratio + change / reach)
+    # Data may pin a sum of many effects, and leave each as free as its prior does. A variable that is mostly so does
+    # best non-centred, and all of it, so that those sums stay straight.
+    is_free = spread > _FREE * _products(factors * prior_sds, factors * prior_sds)
+    is_pinned_jointly = is_free & (information * spread > reach / 2) & (explained < _UNEXPLAINED)
+    sizes = np.diff(starts, append=slope.size)
+    is_left = np.repeat(np.add.reduceat(is_pinned_jointly, starts, dtype=int) > _MOSTLY * sizes, sizes)
+    information[is_left] = slope[is_left] = 0.0
     is_known = (change > _NOISE**2 * len(places)) & (information < np.inf)
-    for old, new in ((out.information, information), (out.slope, slope), (out.centre, centre)):
+    for old, new in ((parabolas.information, information), (parabolas.slope, slope), (parabolas.centre, centre)):
         np.copyto(old, new, where=is_known)
 
 
@@ -45,8 +55,9 @@ def fit_at(target: RescaledTarget, positions: np.ndarray, gradients: np.ndarray)
     count = len(positions)
     values, observations = np.empty((count, target.slots.size)), np.empty((count, target.observation.size))
     Observations(target=target, positions=positions, gradients=gradients, values=values, observations=observations)()
-    places, sds, weights, pulls = observations.reshape(count, *target.observation.shape).swapaxes(0, 1)
-    fit_parabolas(places, sds, weights, pulls, target.parabolas)
+    fit_parabolas(
+        observations.reshape(count, *target.observation.shape).swapaxes(0, 1), target.parabolas, target.variable_starts
+    )
     return values
 
 

@@ -21,6 +21,7 @@ from mcmc_engine.distributions.families.normal import NORMAL
 from mcmc_engine.model.supports import Support
 
 _MULTIVARIATE = (MULTIVARIATE_NORMAL, MULTIVARIATE_NORMAL_CHOLESKY)
+_MOST_EFFECTS = 100  # Variables, the largest first. Each adds to the code that is compiled.
 _LONGEST_GROUP = 64  # Each step takes work that is cubic in this.
 
 
@@ -115,7 +116,7 @@ def _candidate(prior: Prior, uses: list[Affine] | Mixture) -> _Candidate | None:
         uses = []
     if isinstance(uses, Mixture):
         length, scales = uses.groups.shape[1], [uses.matrix, *(part.scale for part in uses.products)]
-    elif is_centred or (prior.elements.size > 1 and any(part.is_scaled_first for part in uses)):
+    elif is_centred or any(part.is_scaled_first for part in uses):
         length, scales = prior.elements[0].size, [part.scale for part in uses]
     else:
         return None
@@ -185,7 +186,9 @@ def find_effects(
         return node.args[:1] if is_density(node) else node.args
 
     uses, waiting = Uses(total, children), dict[str, _Candidate]()
-    for name in sorted(priors, key=lambda name: block[name].size):
+    # A lone number with a fixed spread is a coefficient, and no effect.
+    names = [name for name, prior in priors.items() if block[name].size > 1 or known(prior.root) is None]
+    for name in sorted(names, key=lambda name: block[name].size)[-_MOST_EFFECTS:]:
         candidate = _candidate(priors[name], [] if priors[name].is_logarithmic else uses.of(inputs[name]))
         if candidate and name not in candidate.parents and not candidate.parents.isdisjoint(block):
             waiting[name] = candidate

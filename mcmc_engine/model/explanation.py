@@ -13,7 +13,7 @@ from mcmc_engine.compiler.passes.expansion import expand, sum_of_logs
 from mcmc_engine.compiler.passes.factors import factorise
 from mcmc_engine.compiler.passes.folding import Shortcut
 from mcmc_engine.compiler.policy import NUMBA, TRACED
-from mcmc_engine.model.default import DefaultChoice
+from mcmc_engine.model.default import DefaultChoice, MethodKind
 from mcmc_engine.model.parts import ModelParts
 
 _SHORTCUTS = {
@@ -131,6 +131,9 @@ def _method(model: ModelParts, choose: Callable[[], DefaultChoice]) -> Iterator[
         yield from (f"{block.method.value} for {', '.join(block.names)}. {block.reason}" for block in blocks)
     else:
         yield f"{blocks[0].method.value}. {blocks[0].reason}"
+    for block in blocks:
+        if block.method is MethodKind.NUTS and (effects := model.structure.effects(block.names)):
+            yield f"NUTS rescales {', '.join(effect.name for effect in effects)}, whose spread other parameters set."
 
 
 def explain(model: ModelParts, choose: Callable[[], DefaultChoice]) -> Explanation:

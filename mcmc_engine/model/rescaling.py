@@ -26,7 +26,9 @@ from mcmc_engine.compiler.passes.work import work
 from mcmc_engine.model.effects import Effect, column, times
 from mcmc_engine.model.space import Space
 from mcmc_kernels.rescaling import Parabolas
-from mcmc_kernels.struct import Routine
+from mcmc_kernels.struct import Routine, fixed
+
+OBSERVED_PARTS = 5
 
 _LARGEST_LOG = 700.0
 _FARTHEST_SHIFT = 5.0  # In sds. A slope with no curvature behind it could carry an effect off without limit.
@@ -98,17 +100,19 @@ class _Conditional:
         return self._as_variable(times(upper, self._noise()) - self.shift)
 
     def observation(self, of_coordinates: Node) -> list[Node]:
-        """Where the rest of the density reads the effect, its sd and weight, and that sd times the rest's gradient."""
+        """The effect's prior sd, its place, its sd and weight there, and that sd times the gradient of the rest."""
         _, _, loading, offset, weight = self.effect
         noise = self._noise()
         of_noise = times(self.root, self._in_order(of_coordinates)) + noise
         if self._is_scalar:
-            spread, pull = loading * self._inverse_root, of_noise * self._inverse_root
+            prior_sd, spread, pull = loading, loading * self._inverse_root, of_noise * self._inverse_root
         else:
+            prior_sd = sqrt(reshape(sum_along(loading * loading, [2]), self._shape))
             half = solve_lower(self.root, transpose(loading))
             spread = sqrt(reshape(sum_along(half * half, [1]), self._shape))
             pull = spread * _divided(of_noise, transpose(loading), solve)
-        return [broadcast(node, self._shape) for node in (offset + times(loading, noise), spread, weight, pull)]
+        parts = (prior_sd, offset + times(loading, noise), spread, weight, pull)
+        return [broadcast(node, self._shape) for node in parts]
 
 
 class Buffers(NamedTuple):
@@ -120,7 +124,7 @@ class Buffers(NamedTuple):
     value_gradient: np.ndarray
     parent_gradient: np.ndarray  # Laid out like the values.
     log_jacobian: np.ndarray
-    observation: np.ndarray  # Four rows, each laid out like the parabolas.
+    observation: np.ndarray  # `OBSERVED_PARTS` rows, each laid out like the parabolas.
 
 
 class Routines(NamedTuple):
@@ -138,7 +142,8 @@ class Rescaling:
         self._space = space
         self.names = tuple(effect.name for effect in effects)
         self.block = space.block(names, self.names)
-        self.size = sum(space.params[name].size for name in self.names)
+        sizes = [space.params[name].size for name in self.names]
+        self.size, self.starts = sum(sizes), fixed(np.cumsum([0, *sizes[:-1]]), np.int64)
         conditionals = [_Conditional(effect, inputs[effect.name]) for effect in effects]
 
         def each(role: str) -> list[Node]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from mcmc_engine.compiler.graph.densities import with_formulas
-from mcmc_engine.compiler.graph.node import Node
+from mcmc_engine.compiler.graph.node import Node, ordered
 from mcmc_engine.compiler.passes.dependence import dependence
 from mcmc_engine.compiler.passes.gradient import gradient
 from mcmc_engine.model.space import Space
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 _MOST_NEIGHBOURS = 48  # A coordinate with more is a hub.
+_FEW_COORDINATES, _VAST = 500, 10**6  # With such data, a full matrix costs less than finding its pattern.
 _MOST_VARIABLES = 64  # Each takes a pass over the graph.
 
 
@@ -34,6 +35,8 @@ def hessian_sparsity(space: Space, names: Sequence[str], total: Node, inputs: Ma
     is_hub, rows, columns = np.ones(block.size, bool), [np.arange(0)], [np.arange(0)]
     arrays = [name for name in names if name in inputs and inputs[name].size > 1 and space.params[name].is_elementwise]
     arrays = sorted(arrays, key=lambda name: -inputs[name].size)[:_MOST_VARIABLES]
+    if block.size <= _FEW_COORDINATES and max(node.size for node in ordered([total])) > _VAST:
+        arrays = []
     gradients = gradient(with_formulas([total])[0], [inputs[name] for name in arrays])
     for name in arrays:
         own = block.coordinates[name]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mcmc_engine.model.rescaling import Buffers
+from mcmc_engine.model.rescaling import OBSERVED_PARTS, Buffers
 from mcmc_engine.model.state import State, scratch
 from mcmc_kernels.mixed import MixedTarget, MixedTransform
 from mcmc_kernels.point import Density
@@ -29,7 +29,7 @@ def rescaled_target(state: State, names: Sequence[str]) -> Target:
         value_gradient=plain.value_gradient,
         parent_gradient=scratch(space.size),
         log_jacobian=scratch(1),
-        observation=scratch((4, count)),
+        observation=scratch((OBSERVED_PARTS, count)),
     )
     routines = rescaling.bind(state.arguments, parabolas, buffers)
     others = Transform(domain=block.domain, values=values, position=position)
@@ -47,6 +47,7 @@ def rescaled_target(state: State, names: Sequence[str]) -> Target:
         trial_gradient=buffers.trial_gradient,
         value_gradient=buffers.value_gradient,
         parabolas=parabolas,
+        variable_starts=rescaling.starts,
         forward=routines.forward,
         backward=routines.backward,
         effects_log_jacobian=buffers.log_jacobian,

@@ -143,15 +143,33 @@ def test_a_parabola_is_recovered_from_any_draws(seed):
     information, top = 10 ** rng.uniform(-3, 3, 4), rng.normal(0, 100, 4)
     places, (sds, weights) = top + rng.normal(1, 1, (30, 4)), rng.uniform(1, 1.5, (2, 30, 4))
     found = Parabolas(information=np.zeros(4), slope=np.zeros(4), centre=np.zeros(4))
-    fit_parabolas(places, sds, weights, sds * weights**2 * information * (top - places), found)
+    pulls = sds * weights**2 * information * (top - places)
+    fit_parabolas(np.array([sds, places, sds, weights, pulls]), found, np.zeros(1, int))
     np.testing.assert_allclose([found.information, found.centre + found.slope / found.information], [information, top])
 
 
 def test_an_effect_that_hardly_moves_is_not_thought_well_known():
     rng, tiny = np.random.default_rng(0), np.full((200, 4), 1e-5)
     found = Parabolas(information=np.zeros(4), slope=np.zeros(4), centre=np.zeros(4))
-    fit_parabolas(rng.normal(0, tiny), tiny, np.ones((200, 4)), rng.normal(0, 3 * tiny), found)
+    scores, noise = rng.normal(size=(2, 200, 4))
+    fit_parabolas(np.array([tiny, tiny * scores, tiny, np.ones((200, 4)), 3 * tiny * noise]), found, np.zeros(1, int))
     np.testing.assert_allclose(found.information, 9, rtol=0.4)
+
+
+def test_effects_that_the_data_pin_only_in_sums_stay_non_centred():
+    def density(z, q, y):
+        return normal(z, 0, 1) + normal(y, np.cumsum(q * z), 1) + logpdf.normal(q, 0, 1)
+
+    rng = np.random.default_rng(0)
+    y = rng.normal(np.cumsum(rng.normal(0, 0.2, 200)))
+    model = mc.Model(density, params={"z": mc.Real(200), "q": mc.Positive()}, data={"y": y})
+    grid = np.arange(0.005, 1, 0.005)
+    variances, axes = np.linalg.eigh(np.minimum.outer(*2 * [np.arange(1.0, 201)]))
+    totals = 1 + grid[:, None] ** 2 * variances
+    masses = softmax(-0.5 * (grid**2 + np.sum((y @ axes) ** 2 / totals + np.log(totals), axis=1)))
+    q = mc.sample(model, seed=1).posterior["q"]
+    assert q.sizes["draw"] < 4000
+    assert_mean(q, masses @ grid)
 
 
 def test_neals_funnel_needs_no_second_warmup():

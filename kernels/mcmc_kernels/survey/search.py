@@ -26,6 +26,10 @@ _MANY_CLIMBS = 300  # After so many, any peak that is left has a small basin.
 _FIRST_CLIMBS, _FIRST_BATCH = 3, 12  # These stop at no known peak, and each is from the best of so many places.
 _FEWEST_CLIMBS = 8  # One that is behind the highest peak may take this share of the evaluations.
 _BLIND_SHARE = 0.5  # From far enough away, the density rises toward every peak.
+_LEAST_YIELD = 0.25  # The share of a gain in height that must show in the mass. In the neck of a funnel none does.
+# From so many coordinates, correlations make the log of a mass uncertain by 1 for each. A climb that ends short of a top
+# must beat the first, from near the origin, by more than that.
+_DOUBTFUL = 64
 _FIRST_STEP, _HIGHEST_POWER = 0.01, 4.5
 _VALLEY, _VALLEY_POINTS = 1.0, 7  # The least depth that parts two peaks, and where it is looked for.
 _FAR_LOG, _FARTHEST_LOG, _FLAT = 32.0, 300.0, 1e22
@@ -183,11 +187,13 @@ def _climb(search: Search, is_given: bool) -> None:
     for i in range(climber.scales.size):
         climber.scales[i] = 0.3 * min(peaks.scales[best, i] if is_known else 1.0, climber.target.periods[i] / 4)
     search.climbs += 1
+    noise = 2 + 0.5 * math.sqrt(climber.scales.size)
     for leg in range(_MOST_LEGS):
         climber.legs = leg
         invoke(climber)
         log_mass = _log_mass(search)
-        if RUNAWAY < log_mass < most_mass - (2 + 0.5 * math.sqrt(climber.scales.size)):
+        is_comparable = most_mass > RUNAWAY and log_mass > RUNAWAY
+        if is_comparable and log_mass < most_mass + _LEAST_YIELD * (climber.height - peaks.heights[new]) - noise:
             climber.at_top = False
             break
         copy(climber.position, peaks.positions[new])
@@ -201,6 +207,8 @@ def _climb(search: Search, is_given: bool) -> None:
         is_free = not is_given and search.climbs > _FIRST_CLIMBS
         if is_free and _leads_to_known_peak(search, climber.position, climber.height):
             return
+    if not (climber.at_top or is_given or search.climbs == 1):
+        peaks.log_masses[new] -= climber.scales.size * min(climber.scales.size / _DOUBTFUL, 1.0)
     _record(search, is_given)
 
 

@@ -142,7 +142,8 @@ def _start(node: Node, sources: np.ndarray) -> _Path:
 
 def _affine(path: _Path) -> Affine:
     is_used = np.zeros(path.scale.size, bool)
-    is_used[path.sources] = True
+    without_repeats = tuple(slice(None) if stride else slice(1) for stride in path.sources.strides)
+    is_used[path.sources[without_repeats]] = True
     return Affine(np.flatnonzero(is_used), path.scale, path.weight, path.offsets, path.is_scaled_first)
 
 
