@@ -38,11 +38,12 @@ def fit_parabolas(observed: np.ndarray, parabolas: Parabolas, starts: np.ndarray
     # The variance of the gradient then gives the information, as it does Fisher's.
     ratio = np.sqrt(change / spread)
     information = np.minimum(ratio, explained * ratio + change / reach)
-    # Data may pin a sum of many effects, and leave each as free as its prior does. A variable that is mostly so does
-    # best non-centred, and all of it, so that those sums stay straight.
+    # Data may pin a sum of many effects, and leave each as free as its prior does. A variable that is mostly so, and
+    # has one scale for all its elements, does best wholly non-centred, so that those sums stay straight.
     is_free = spread > _FREE * _products(factors * prior_sds, factors * prior_sds)
-    is_pinned_jointly = is_free & (information * spread > reach / 2) & (explained < _UNEXPLAINED)
     sizes = np.diff(starts, append=slope.size)
+    is_alike = prior_sds[0] == np.repeat(prior_sds[0, starts], sizes)
+    is_pinned_jointly = is_free & is_alike & (information * spread > reach / 2) & (explained < _UNEXPLAINED)
     is_left = np.repeat(np.add.reduceat(is_pinned_jointly, starts, dtype=int) > _MOSTLY * sizes, sizes)
     information[is_left] = slope[is_left] = 0.0
     is_known = (change > _NOISE**2 * len(places)) & (information < np.inf)

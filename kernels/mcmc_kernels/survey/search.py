@@ -27,8 +27,8 @@ _FIRST_CLIMBS, _FIRST_BATCH = 3, 12  # These stop at no known peak, and each is 
 _FEWEST_CLIMBS = 8  # One that is behind the highest peak may take this share of the evaluations.
 _BLIND_SHARE = 0.5  # From far enough away, the density rises toward every peak.
 _LEAST_YIELD = 0.25  # The share of a gain in height that must show in the mass. In the neck of a funnel none does.
-# From so many coordinates, correlations make the log of a mass uncertain by 1 for each. A climb that ends short of a top
-# must beat the first, from near the origin, by more than that.
+# From so many coordinates, correlations make the log of a mass uncertain by 1 for each. A climb that ends short of a
+# top must beat the first, from near the origin, by more than that.
 _DOUBTFUL = 64
 _FIRST_STEP, _HIGHEST_POWER = 0.01, 4.5
 _VALLEY, _VALLEY_POINTS = 1.0, 7  # The least depth that parts two peaks, and where it is looked for.
