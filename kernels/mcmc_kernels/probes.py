@@ -106,6 +106,7 @@ class ScaleProbe(Routine):
     scales: Vector  # It starts from these.
     work: Matrix  # Five rows.
     evaluations: int = 0
+    excess_fall: float = 0.0  # How much further the density fell at the last probes than the scales allow for.
 
 
 @inline
@@ -144,11 +145,13 @@ def find_scales(probe: ScaleProbe) -> None:
                 fall = _add_side(probe, side, signs, change)
                 sides, falls = sides + (not math.isnan(fall)), falls + fall
             pairs += sides > 0
-            least_fall = min(least_fall, falls / 2 if sides == 2 else 0.0)
+            if sides:  # At a wall, the slope toward it accounts for any fall.
+                least_fall = min(least_fall, falls / 2 if sides == 2 else 0.0)
             for i in range(scales.size):
                 squares[i] += (change[i] / max(sides, 1)) ** 2
         # A narrow peak may stand on a gentle slope, whose gradient says nothing of it.
-        is_off_peak = least_fall > 8 + 3 * scales.size + _ROUNDING * abs(probe.height)
+        probe.excess_fall = max(least_fall - (8 + 3 * scales.size + _ROUNDING * abs(probe.height)), 0.0)
+        is_off_peak = probe.excess_fall > 0
         for i in range(scales.size):
             is_off_peak &= squares[i] < _STEEP * pairs
         for i in range(scales.size):

@@ -90,8 +90,9 @@ def fit_scales(fit: ScaleFit) -> None:
             # In a straight tail the gradient hardly varies, but the scale cannot be far beyond where the draws went.
             out[i] = min(scale, max(out[i], _WIDEST * math.sqrt(x_spread / count)), periods[i] / 4)
             least = min(least, (xg[i] - x_sum[i] * g_sum[i] / count) ** 2 / (x_spread * g_spread))
-        elif 0 < x_spread < np.inf and g_last[i] == 0:  # Flat between walls: the draws alone give the scale.
-            out[i] = min(math.sqrt(x_spread / count), periods[i] / 4)
+        elif 0 < x_spread < np.inf:  # Straight, as an exponential is, or else flat between walls.
+            sd = math.sqrt(x_spread / count)
+            out[i] = min(min(1 / abs(g_last[i]), max(out[i], _WIDEST * sd)) if g_last[i] else sd, periods[i] / 4)
     fit.independence = least
 
 

@@ -28,6 +28,7 @@ class Climber(Routine):
     strides: Vector  # The most that each coordinate may change in one move.
     height: float = 0.0
     legs: int = 0  # So far in this climb. Each is longer than the last.
+    excess_fall: float = 0.0  # It is above 0 if the scales are known to be too wide.
     at_top: bool = False
     is_stuck: bool = False  # Short of the top, at a wall or in rounding errors.
     evaluations: int = 0
@@ -116,8 +117,9 @@ def _move(climber: QuasiNewton, slope: float) -> bool:
                 climber.remembered += 1
             else:  # It curves the wrong way here, and what is remembered would keep the moves short.
                 climber.remembered = 0
+                growth = 2.0 if length == 1 else 1.0
                 for i in range(position.size):
-                    climber.scales[i] = min(2 * climber.scales[i], LARGEST_SCALE)
+                    climber.scales[i] = min(growth * climber.scales[i], LARGEST_SCALE, target.periods[i] / 4)
             copy(target.trial, position)
             copy(target.trial_gradient, gradient)
             climber.height = height
@@ -148,6 +150,7 @@ def climb_by_gradient(climber: QuasiNewton) -> None:
     probe.height = climber.height
     invoke(probe)
     climber.evaluations += probe.evaluations
+    climber.excess_fall = probe.excess_fall
 
 
 class CoordinateClimber(Climber):

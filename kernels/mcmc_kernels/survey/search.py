@@ -22,7 +22,7 @@ RUNAWAY = -1e200  # The log mass of a peak that is no peak: the density is flat 
 _SOURCES, _WITHOUT_PEAKS = (NEAR, PRIOR, PRIOR, PRIOR, WIDE, WIDE, REDRAWN, REDRAWN, AROUND, AROUND, MIRRORED), 6
 _FEWEST_TRIALS = 150  # That the budget would allow, at one evaluation for each place.
 _MOST_LEGS = 7
-_MANY_CLIMBS = 300  # After so many, any peak that is left has a small basin.
+_MANY_CLIMBS = 300  # After so many, any peak that is left has a small basin, and only more places will find it.
 _FIRST_CLIMBS, _FIRST_BATCH = 3, 12  # These stop at no known peak, and each is from the best of so many places.
 _FEWEST_CLIMBS = 8  # One that is behind the highest peak may take this share of the evaluations.
 _BLIND_SHARE = 0.5  # From far enough away, the density rises toward every peak.
@@ -112,9 +112,9 @@ def _leads_to_known_peak(search: Search, position: Vector, height: float) -> boo
     if depth < 0:
         return False
     gain = _height_between(search, position, k, _FIRST_STEP) - height
-    return (
-        0 <= gain <= _HIGHEST_POWER * _FIRST_STEP * depth and _height_between(search, position, k, 0.5) >= height + gain
-    )
+    if not 0 <= gain <= _HIGHEST_POWER * _FIRST_STEP * depth:
+        return False
+    return search.climbs >= _MANY_CLIMBS or _height_between(search, position, k, 0.5) >= height + gain
 
 
 @inline
@@ -169,7 +169,7 @@ def _record(search: Search, is_given: bool) -> None:
 @inline
 def _log_mass(search: Search) -> float:
     """That of a normal with the climber's height and scales, up to a constant."""
-    climber, total = search.climber, search.climber.height
+    climber, total = search.climber, search.climber.height - search.climber.excess_fall
     for i in range(climber.scales.size):
         size = abs(climber.position[i]) if search.scatter.kinds[i] == LOGARITHMIC else 0.0
         if climber.scales[i] > _FLAT or size > (_FARTHEST_LOG if climber.at_top else _FAR_LOG):
@@ -218,6 +218,8 @@ def _choose_start(search: Search, is_blind: bool) -> None:
     climber, peaks, stream = search.climber, search.peaks, search.scatter.stream
     if search.climbs < _FIRST_CLIMBS:
         source = (NEAR, PRIOR, WIDE)[(search.trials - 1) % 3]
+    elif search.climbs >= _MANY_CLIMBS and below(stream, 2):
+        source = PRIOR
     else:
         source = _SOURCES[below(stream, len(_SOURCES) if peaks.count else _WITHOUT_PEAKS)]
     k = _heaviest(peaks) if below(stream, 2) else below(stream, max(peaks.count, 1))
