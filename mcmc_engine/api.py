@@ -43,8 +43,8 @@ def sample(
     draws
         Kept draws for each chain. Without it the run goes on until it reaches `ess`; with both, it is the cap.
     warmup
-        Steps spent on tuning, which are not kept. By default NUTS takes as many as it needs, and goes back for more if
-        its draws call for it. For other methods the default depends on the dimension.
+        Steps spent on tuning, which are not kept. By default NUTS takes as many as it needs, and other methods a
+        number that depends on the dimension. NUTS and Metropolis go back for more if their draws call for it.
     chains
         The number of independent chains, up to 100,000.
     thin

@@ -10,9 +10,9 @@ from mcmc_engine.chains.stopping import Stopping
 from mcmc_engine.chains.tallies import Tallies
 from mcmc_engine.methods.base import Trouble
 
-# The draw counts at which any run may tune again. They are round, as the draws that users ask for are.
+# The draw counts at which a run looks for bias. They are round, as the draws that users ask for are.
 _RETUNING_COUNTS = (500, 1000, 1500, 2000, 2500, 3000, 4000, 5000, 10_000)
-_MIXING_COUNT, _SLOW_ESS = 1000, 25  # At so many draws, a smaller ESS for each chain calls for a longer warm-up.
+_MIXING_COUNT, _SLOW_ESS = 1000, 25  # Draws for each step of a sweep; and a chain's ESS there that is too small.
 _RETUNING_TIME = 0.3  # The share of `max_time` after which a run keeps its draws, since it could not replace them.
 _CAUTION, _CAUTIOUS_DRAWS = 3, 20_000  # A factor on the default ESS, and the draws up to which it applies.
 _SETTLING_DRAWS = 100  # After an escape, these and a tenth as many as went before it count as warm-up too.
@@ -27,11 +27,15 @@ class Setbacks:
         # The draws that an earlier release stored stay where they are.
         has_inherited = sink.outdated or any(chain.earlier_draws for chain in chains)
         self._may_retune = bool(chains[0].step.retune) and chains[0].job.given_warmup is None and not has_inherited
+        self._mixing_count = _MIXING_COUNT * chains[0].job.plan.steps_per_sweep
         self.escapes: list[Escape] = []  # Whose earlier draws are still in the posterior.
 
     def retuning_counts(self, check: int, cap: int) -> set[int]:
         """Where `retune` is due on the way to a stopping rule's check. Not at the cap, on which no draw may depend."""
-        return {*_RETUNING_COUNTS, *([check] if check < cap else [])} if self._may_retune else set()
+        if not self._may_retune:
+            return set()
+        for_bias = {*_RETUNING_COUNTS, *([check] if check < cap else [])} if self._tallies.may_show_bias else set()
+        return {self._mixing_count, *for_bias}
 
     def retune(self, seconds: float, falls_short: Callable[[], object]) -> bool:
         """Send the chains back to warm-up if their draws call for it. `seconds` are those spent so far."""
@@ -40,7 +44,7 @@ class Setbacks:
             return False
         if self._tallies.show_bias():
             trouble = Trouble.BIAS
-        elif self._sink.count() == _MIXING_COUNT and falls_short() and self._ess() < _SLOW_ESS * len(self._chains):
+        elif self._sink.count() == self._mixing_count and falls_short() and self._ess() < _SLOW_ESS * len(self._chains):
             trouble = Trouble.SLOW_MIXING
         else:
             return False

@@ -41,8 +41,12 @@ class Tallies:
     def allow_stop(self) -> bool:
         return all(event.allows_stop(tally) for event, tally in self._tallies())
 
+    @property
+    def may_show_bias(self) -> bool:
+        return any(event.biases for event in self._points)
+
     def show_bias(self) -> bool:
-        return any(event.biases(tally) for event, tally in self._tallies())
+        return any(event.biases and any(tally.counts) for event, tally in self._tallies())
 
     def notes(self) -> list[str]:
         """For the progress bar."""

@@ -30,16 +30,13 @@ class Event(ABC):
     """There is one instance of each kind, so the counters of all a sweep's blocks add up."""
 
     statistic: str | None = None  # Marks the draws with one, so that those moved to warm-up no longer count.
+    biases = False  # Whether even one puts the draws in doubt, in a way that more careful tuning could mend.
     plural: str | None = None  # What the progress bar calls them, if it shows their count.
     obstruction: np.int64 | None = None  # The kind of point that the kernel offers for one.
 
     def allows_stop(self, tally: Tally) -> bool:
         """Whether a run that has its ESS may end."""
         return True
-
-    def biases(self, tally: Tally) -> bool:
-        """Whether the draws so far are in doubt, in a way that more careful tuning could mend."""
-        return False
 
     def is_hopeless(self, tally: Tally) -> bool:
         """Whether more draws would be of no use."""

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mcmc_engine.errors import ModelError
-from mcmc_engine.methods.base import Method, Names, Plan, Step, acceptance, require_density
+from mcmc_engine.methods.base import Method, Names, Plan, Step, Trouble, acceptance, require_density
 from mcmc_engine.methods.integers import plan_integers
 from mcmc_engine.methods.learning import (
     DENSE_LIMIT,
@@ -26,6 +26,7 @@ from mcmc_kernels.struct import own, zeros
 
 _BEST_SCALE = 2.38  # In sds, over the root of the dimension (Roberts, Gelman and Gilks 1997).
 _VARIATES = 512
+_LONGER = 2  # A second round of warm-up, over the first.
 
 
 class Metropolis(Method):
@@ -82,10 +83,26 @@ class Metropolis(Method):
             variates=variates,
             noise=read_only(variates.reshape(-1, size)),
         )
-        searched = walk.search.sweeps
-        fits = [searched + n for n in growing_pauses(40 * size, int(0.9 * warmup) - searched, 1.25)]
-        pauses = [searched, *fits] if adaptive and searched else []
-        return Step(walk, acceptance(walk), pauses=lambda: pauses, tune=lambda step: _tune(walk, step))
+        searched, clock = walk.search.sweeps, state.point.clock
+        if not (adaptive and searched):
+            return Step(walk, acceptance(walk))
+        first_round = [searched, *_fits(searched, int(0.9 * warmup), size)]
+
+        def pauses() -> list[int]:
+            first = walk.retuned_at
+            return _fits(first, first + int(0.9 * _LONGER * warmup), size) if first else first_round
+
+        def retune(trouble: Trouble) -> int:
+            if trouble is not Trouble.SLOW_MIXING or walk.retuned_at:
+                return 0
+            walk.retuned_at = clock.step
+            return clock.step + _LONGER * warmup
+
+        return Step(walk, acceptance(walk), pauses=pauses, tune=partial(_tune, walk), retune=retune)
+
+
+def _fits(first: int, last: int, size: int) -> list[int]:
+    return [first + steps for steps in growing_pauses(40 * size, last - first, 1.25)]
 
 
 def walk_warmup(model: Model, size: int) -> int:

@@ -35,9 +35,7 @@ _RARE_DEPTH = 0.05
 
 class _Divergence(Event):
     statistic, obstruction, plural = DIVERGING, DIVERGENCE, "divergences"
-
-    def biases(self, tally: Tally) -> bool:
-        return any(tally.counts)
+    biases = True
 
     def is_hopeless(self, tally: Tally) -> bool:
         return any(count > _MOST_DIVERGENT * steps for count, steps in zip(tally.counts, tally.steps, strict=True))

@@ -12,7 +12,7 @@ WEIGHTY = 0.01  # The share of the mass from which chains start in a mode, and a
 
 
 def _nothing() -> np.ndarray:
-    return np.zeros(0)
+    return np.zeros(0, int)
 
 
 @dataclass(frozen=True)

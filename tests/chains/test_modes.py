@@ -207,6 +207,12 @@ def test_components_with_names_of_their_own_and_one_weight():
     assert_follows(np.where(is_ordered, posterior["share"], 1 - posterior["share"]), stats.beta(31, 51))
 
 
+@pytest.mark.filterwarnings("ignore:The posterior has a symmetry")
+def test_a_relabelled_run_resumes_exactly(tmp_path):
+    mc.sample(mixture(3), draws=1000, seed=1, store=tmp_path)
+    assert_same(mc.sample(mixture(3), draws=1500, seed=1), mc.sample(mixture(3), draws=1500, store=tmp_path))
+
+
 def test_init_picks_a_labelling():
     with pytest.warns(UserWarning, match="keep the labelling that they started in"):
         mu = mc.sample(mixture(2), init={"mu": [0, -8]}, seed=1).posterior["mu"]

@@ -15,7 +15,7 @@ import mcmc_engine as mc
 from mcmc_engine import logpdf
 from mcmc_engine.chains import progress
 from mcmc_engine.chains.chain import Chain
-from mcmc_engine.methods import nuts_warmup
+from mcmc_engine.methods import metropolis, nuts_warmup
 from tests.exact import assert_follows, assert_mean
 from tests.long_runs.kinds import assert_same
 from tests.long_runs.test_store import advance_until
@@ -71,6 +71,19 @@ def test_after_slow_mixing_it_tunes_for_longer(monkeypatch):
     posterior = mc.sample(mc.Model(lambda x: -0.5 * x @ x, params={"x": mc.Real(3)}), draws=1000, seed=1).posterior
     assert posterior.attrs["warmup"] > 2000
     assert_follows(posterior["x"][..., 0], stats.norm())
+
+
+@converges
+def test_a_random_walk_that_mixes_slowly_tunes_for_longer_and_resumes_exactly(monkeypatch, tmp_path):
+    tune = metropolis._tune
+    monkeypatch.setattr(metropolis, "_tune", lambda walk, step: (walk.retuned_at or step <= 200) and tune(walk, step))
+    model = mc.Model(lambda x: -0.5 * (x[0] ** 2 + 1e4 * (x[1] - x[0]) ** 2), params={"x": mc.Real(2)})
+    trace = mc.sample(model, mc.Metropolis(), draws=6000, seed=1)
+    assert trace.posterior.attrs["warmup"] == 6000 + 2000 + 12_000
+    assert_follows(trace.posterior["x"][..., 0], stats.norm())
+    with pytest.warns(mc.ConvergenceWarning):
+        mc.sample(model, mc.Metropolis(), draws=1500, seed=1, store=tmp_path)
+    assert_same(trace, mc.sample(model, mc.Metropolis(), draws=6000, store=tmp_path))
 
 
 def test_divergences_that_no_tuning_mends_are_still_reported():

@@ -113,3 +113,7 @@ def test_models_that_cannot_be_sampled_yet():
     assert "no density" in mc.Model(params=X).explain()
     waiting = mc.Model(lambda x: math.log(x - 1e9) - x, params=X)
     assert "not compiled yet" in waiting.explain() and "`init`" in waiting.explain()
+
+
+def test_it_names_what_is_rescaled(schools):
+    assert "NUTS rescales z," in schools.explain()

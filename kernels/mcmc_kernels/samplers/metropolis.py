@@ -37,6 +37,7 @@ class RandomWalk(Routine):
     search: ScaleSearch
     history: History
     proposal_scale: ProposalScale
+    retuned_at: int = 0  # The step at which a second round of warm-up began, if one did.
     dense: bool = False
     scales: Vector  # The sds of a move, if it is not dense.
     root: Matrix  # Otherwise the lower Cholesky factor of its covariance.
