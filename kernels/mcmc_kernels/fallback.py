@@ -1,5 +1,7 @@
 """A routine that runs compiled code, and leaves to Python each call for which that code has no answer."""
 
+import numpy as np
+
 from mcmc_kernels.jit import kernel
 from mcmc_kernels.native.routines import invoke, raises
 from mcmc_kernels.native.structs import struct_at
@@ -7,6 +9,10 @@ from mcmc_kernels.random.stream import Stream
 from mcmc_kernels.struct import Indices, Routine
 
 _STREAM = Stream._numba_type_
+
+# The result of a call in which a solver failed: a NaN that no arithmetic makes, and that is told by its bits.
+FAILURE_BITS = 0x7FF8_0000_0050_17ED
+FAILURE = np.int64(FAILURE_BITS).view(np.float64)
 
 
 class Undecided(Exception):

@@ -8,12 +8,19 @@ import numpy as np
 from mcmc_engine.compiler.backend import emission, ir, machine
 from mcmc_engine.compiler.backend.listing import Listing
 from mcmc_engine.compiler.functions.request import Arguments
+from mcmc_engine.compiler.graph.delegated import Alarm
 from mcmc_engine.compiler.graph.kinds import DTYPES
-from mcmc_engine.compiler.graph.leaves import as_node
+from mcmc_engine.compiler.graph.leaves import as_node, is_number
 from mcmc_engine.compiler.graph.node import Node
 from mcmc_kernels.calls import CompiledCall
 from mcmc_kernels.collector import collector_paused
+from mcmc_kernels.delegation import Delegate
 from mcmc_kernels.struct import Routine, fixed, own, zeros
+
+
+def _delegate(binding: ir.ToTask, alarm: Alarm) -> Delegate:
+    inputs, outputs = zeros(binding.input_size), zeros(binding.task.output_size)
+    return Delegate(routine=binding.task.bind(inputs, outputs, alarm), inputs=inputs, outputs=outputs)
 
 
 class GraphCode:
@@ -27,6 +34,8 @@ class GraphCode:
     ) -> None:
         self.listing = Listing(emission.write(name, results, fault or as_node(False), drawn or as_node(0.0), varying))
         self._address = 0
+        has_tasks = any(isinstance(binding, ir.ToTask) for _, binding in self.listing.function.parameters)
+        self.may_give_up = has_tasks or not is_number(fault or as_node(False), False)
 
     def load(self) -> bool:
         """Make it ready to `bind`, and say whether that took compiling."""
@@ -35,11 +44,17 @@ class GraphCode:
         self._address = addresses.routine
         return is_new
 
-    def bind(self, arguments: Arguments, outputs: Sequence[np.ndarray]) -> Routine:
+    def bind(self, arguments: Arguments, outputs: Sequence[np.ndarray], alarm: Alarm | None = None) -> Routine:
         """The arrays must be contiguous, of the nodes' shapes and kinds, and no output may overlap another array."""
-        arrays = [self._array_for(parameter, arguments, outputs) for parameter in self.listing.function.parameters]
+        parameters, alarm = self.listing.function.parameters, alarm or Alarm()
+        tasks = {buffer.name: _delegate(to, alarm) for buffer, to in parameters if isinstance(to, ir.ToTask)}
+        addresses = {name: fixed([task.address], np.int64) for name, task in tasks.items()}
+        arrays = [
+            addresses[item.buffer.name] if item.buffer.name in tasks else self._array_for(item, arguments, outputs)
+            for item in parameters
+        ]
         table = fixed([array.ctypes.data for array in arrays], np.int64)
-        return CompiledCall(code=self._address, table=table).holding([*arrays, *arguments.values()])
+        return CompiledCall(code=self._address, table=table).holding([*arrays, *arguments.values(), tasks])
 
     @cached_property
     def _data(self) -> dict[str, np.ndarray]:

@@ -28,12 +28,13 @@ from mcmc_engine.compiler.functions.request import (
     part,
     users_line,
 )
+from mcmc_engine.compiler.graph.delegated import Alarm
 from mcmc_engine.compiler.graph.densities import with_formulas
 from mcmc_engine.compiler.graph.draws import is_draw
 from mcmc_engine.compiler.graph.elementwise import cast
 from mcmc_engine.compiler.graph.evaluation import evaluate
 from mcmc_engine.compiler.graph.kinds import DTYPES, kind_of, widest_kind
-from mcmc_engine.compiler.graph.leaves import INPUT, SLOT, as_node, is_number
+from mcmc_engine.compiler.graph.leaves import INPUT, SLOT, as_node
 from mcmc_engine.compiler.graph.matrices import MatrixFunction
 from mcmc_engine.compiler.graph.node import MissingRule, Node, make, ordered
 from mcmc_engine.compiler.graph.reductions import sum_along, total
@@ -304,7 +305,6 @@ class TracedCode:
                 raise TypeError(f"compiled for contiguous {dtype} {shape}, but bound to {array.dtype} {array.shape}")
         if any(np.may_share_memory(out, other) for k, out in enumerate(outputs) for other in [*inputs, *outputs[:k]]):
             raise TypeError("an output of traced code may not overlap an argument or another output")
-        routine = self._checked_code.bind(arguments, outputs)
-        if is_number(self._trace.fault, False):
-            return routine
-        return self._fallback.behind(routine, arguments, outputs)
+        alarm = Alarm()
+        routine = self._checked_code.bind(arguments, outputs, alarm)
+        return self._fallback.behind(routine, arguments, outputs, alarm) if self._code.may_give_up else routine

@@ -31,4 +31,5 @@ def add_routine(function: llvm.Function, name: str, may_decline: bool) -> None:
     if may_decline:
         with builder.if_then(status_is(Status.DECLINED), likely=False):
             convention.return_user_exc(builder, Undecided, ())
-    builder.ret(builder.select(status_is(Status.DONE), callconv.RETCODE_NONE, callconv.RETCODE_USEREXC))
+    raised = builder.select(status_is(Status.RAISED), callconv.RETCODE_USEREXC, callconv.RETCODE_EXC)
+    builder.ret(builder.select(status_is(Status.DONE), callconv.RETCODE_NONE, raised))

@@ -4,22 +4,23 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mcmc_engine.compiler.backend import ir
+from mcmc_engine.compiler.backend import ir, matrices  # noqa: F401 (its rules register themselves)
 from mcmc_engine.compiler.backend.memory import Array, by_rows
 from mcmc_engine.compiler.backend.program import Program
 from mcmc_engine.compiler.backend.writer import Writer, counter, emit, number_of_kind
 from mcmc_engine.compiler.graph.assembly import Scatter, pieces_of
+from mcmc_engine.compiler.graph.delegated import Delegated
 from mcmc_engine.compiler.graph.draws import Draw
 from mcmc_engine.compiler.graph.elementwise import Elementwise
 from mcmc_engine.compiler.graph.expressions import Expression, Kernel, Number
 from mcmc_engine.compiler.graph.indexing import Take
 from mcmc_engine.compiler.graph.leaves import INPUT, STREAM, GraphLeaf, stored
-from mcmc_engine.compiler.graph.matrices import MatrixFunction
 from mcmc_engine.compiler.graph.node import Node, ordered
 from mcmc_engine.compiler.passes.expansion import SumOfLogs, expand
 from mcmc_engine.compiler.passes.folding import LONG_RUN
 from mcmc_engine.compiler.passes.rare import When
 from mcmc_engine.compiler.passes.recurrence import Recurrence, Scan, steps_of
+from mcmc_kernels.delegation import delegate
 from mcmc_kernels.maths.vectorised import sum_log
 
 _LONGEST_LITERAL = 128
@@ -118,15 +119,19 @@ def _sum_of_logs(primitive: SumOfLogs, node: Node, writer: Writer) -> None:
 
 
 @emit.register
-def _matrix_function(primitive: MatrixFunction, node: Node, writer: Writer) -> None:
-    matrix, *right_hand_sides = node.args
-    rows = matrix.shape[-1]
-    arrays = [*map(writer.dense, node.args), writer.allocate(node, dense=True)]
-    if primitive.needs_work_space:
-        arrays.append(writer.program.scratch((rows, rows), "f"))
-    sizes = [matrix.size // (rows * rows), rows, *(item.shape[-1] for item in right_hand_sides)]
-    arguments = [*(array.buffer for array in arrays), *map(writer.program.integer, sizes)]
-    writer.program.add(Kernel(primitive.kernel)(*arguments))
+def _delegated(primitive: Delegated, node: Node, writer: Writer) -> None:
+    (wanted, *operands), program = node.args, writer.program
+    width = sum(operand.size for operand in operands) // wanted.size
+    packed, start = program.scratch((wanted.size, max(width, 1)), "f", dense=True), 0
+    for operand in operands:
+        own_shape = operand.shape[wanted.ndim :]
+        strides = (*(stride * width for stride in by_rows(wanted.shape)), *by_rows(own_shape))
+        with writer.loops(operand.shape) as counters:
+            writer.store(writer.element(packed, counters, strides, start), writer.read(operand, counters))
+        start += operand.size // wanted.size
+    task = program.parameter("i", ir.ToTask(node.attr, width))
+    buffers = [array.buffer for array in (writer.dense(wanted), packed, writer.allocate(node, dense=True))]
+    program.add(Kernel(delegate, may_raise=True)(task, *buffers, program.integer(wanted.size)))
 
 
 @emit.register

@@ -8,9 +8,10 @@ import numpy as np
 from mcmc_engine.compiler.backend.python_route import PythonCode
 from mcmc_engine.compiler.functions.generator import Generator
 from mcmc_engine.compiler.functions.request import Arguments, Request
+from mcmc_engine.compiler.graph.delegated import Alarm
 from mcmc_engine.errors import PerformanceWarning, warn
 from mcmc_kernels.calls import PythonCall
-from mcmc_kernels.fallback import CallWithFallback
+from mcmc_kernels.fallback import FAILURE, CallWithFallback
 from mcmc_kernels.struct import Routine, fixed
 
 _MANY_CALLS = 10_000
@@ -27,10 +28,17 @@ class Fallback:
         self._request, self._place, self._differentiated = request, place, differentiated
         self._calls = itertools.count(1)
 
-    def behind(self, compiled: Routine, arguments: Arguments, outputs: Sequence[np.ndarray]) -> Routine:
-        """A routine that runs `compiled`, which is bound to these arguments and outputs, or else Python."""
+    def behind(
+        self, compiled: Routine, arguments: Arguments, outputs: Sequence[np.ndarray], alarm: Alarm | None = None
+    ) -> Routine:
+        """A routine that runs `compiled`, which is bound to these arguments, outputs and alarm, or else Python."""
 
         def call() -> None:
+            if alarm and alarm.failures[0]:
+                alarm.failures[0] = 0
+                for output in outputs:
+                    output[...] = FAILURE if output.dtype == float else 0
+                return
             if next(self._calls) == _MANY_CALLS:
                 self._warn()
             if self._differentiated:

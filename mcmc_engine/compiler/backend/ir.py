@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mcmc_engine.compiler.graph.delegated import Task
 from mcmc_engine.compiler.graph.expressions import Arithmetic, Call, Expression, common_kind
 from mcmc_engine.compiler.graph.kinds import Kind
 
@@ -117,7 +118,14 @@ class WorkSpace(NamedTuple):
     size: int
 
 
-Binding = FromArgument | FromGenerator | ToOutput | Data | WorkSpace
+class ToTask(NamedTuple):
+    """The buffer holds the address of a `Delegate` for this task."""
+
+    task: Task
+    input_size: int
+
+
+Binding = FromArgument | FromGenerator | ToOutput | Data | WorkSpace | ToTask
 
 
 class Parameter(NamedTuple):
@@ -129,6 +137,7 @@ class Status(IntEnum):
     DONE = 0
     DECLINED = 1  # The call is left to Python.
     RAISED = 2  # By a kernel, whose account of the exception is in `*error`.
+    RAISED_IN_PYTHON = 3  # The exception is set on the thread.
 
 
 class Function(NamedTuple):

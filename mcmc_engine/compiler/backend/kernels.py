@@ -6,10 +6,12 @@ from typing import get_args
 
 from numba import types
 
+from mcmc_kernels.delegation import Delegate
 from mcmc_kernels.native.dispatchers import Dispatcher, Specialisation, specialise
 from mcmc_kernels.random.stream import Stream
 
-_PLAIN = {float: types.float64, int: types.int64, bool: types.boolean, Stream: Stream._numba_type_}
+_PLAIN = {float: types.float64, int: types.int64, bool: types.boolean}
+_PLAIN |= {struct: struct._numba_type_ for struct in (Stream, Delegate)}
 
 
 def parameter_types(kernel: Dispatcher) -> dict[str, types.Type]:

@@ -233,7 +233,8 @@ class Lowering:
             self._fallible_calls += 1
             with self._builder.if_then(status.is_error, likely=False):
                 self._builder.store(self._builder.bitcast(status.excinfoptr, cgutils.voidptr_t), self._error)
-                self._builder.ret(_STATUS(ir.Status.RAISED.value))
+                in_python, in_kernel = _STATUS(ir.Status.RAISED_IN_PYTHON.value), _STATUS(ir.Status.RAISED.value)
+                self._builder.ret(self._builder.select(status.is_python_exc, in_python, in_kernel))
         if isinstance(returned, types.Array):
             self._move_array(returned, result, next(given))
         return result
@@ -241,7 +242,7 @@ class Lowering:
     def _argument(self, kind: types.Type, given: Iterator[llvm.Value]) -> llvm.Value:
         if isinstance(kind, types.Number | types.Boolean | types.CPointer):
             return next(given)
-        if not isinstance(kind, types.Array):  # A stream, whose address is in a buffer.
+        if not isinstance(kind, types.Array):  # A struct, whose address is in a buffer.
             return self._builder.inttoptr(self._builder.load(next(given)), cgutils.voidptr_t)
         data, *shape = islice(given, 1 + kind.ndim)
         strides = [*(self._builder.mul(length, _INT(8)) for length in shape[1:]), _INT(8)]  # Of a vector or a matrix.

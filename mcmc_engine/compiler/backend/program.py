@@ -18,7 +18,14 @@ from mcmc_engine.compiler.graph.node import Node
 
 _LITERALS = {0.0, 1.0, -1.0, 2.0, -2.0, 0.5, -0.5, math.inf, -math.inf}
 _LARGEST_LOCAL, _STACK = 256, 8192  # Elements.
-_PREFIXES = {ir.FromArgument: "x", ir.FromGenerator: "rng", ir.ToOutput: "out", ir.Data: "data", ir.WorkSpace: "work"}
+_PREFIXES = {
+    ir.FromArgument: "x",
+    ir.FromGenerator: "rng",
+    ir.ToOutput: "out",
+    ir.Data: "data",
+    ir.WorkSpace: "work",
+    ir.ToTask: "task",
+}
 
 
 class _Table:

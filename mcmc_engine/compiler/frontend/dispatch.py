@@ -29,6 +29,8 @@ _WITH_A_LAYOUT_OF_THEIR_OWN = {np.einsum, np.linspace, np.kron, np.insert}
 
 def call(function: Function, *arguments: Value, **keywords: Value) -> Value:
     paths.spend()
+    if rule := registry.intercepting_rule(function, [*arguments, *keywords.values()]):
+        return rule(*arguments, **keywords)
     if isinstance(function, np.ufunc) and len(arguments) > function.nin:
         arguments, keywords["out"] = arguments[: function.nin], arguments[function.nin :]
     if (out := keywords.pop("out", None)) is not None:

@@ -259,12 +259,11 @@ def softmax(x: Node, axis: Axes = None) -> Node:
 def running(primitive: Elementwise, a: Node, axis: int | None = None) -> Node:
     a = cast(a, "i") if a.kind == "b" else a
     a, axis = (reshape(a, (a.size,)), 0) if axis is None else (a, axis)
-    if a.shape[axis] > 4 and not paths.current().outer:
+    if a.shape[axis] > 4:
         results = recurrence.accumulate(primitive, paths.exact_float(a), axis)
         if a.kind == "i":
             paths.leave_to_python(~(abs(results) < paths.EXACT))
         return cast(results, a.kind)
-    paths.require_short(a.shape[axis])
     steps = [take(a, positions(a.shape).take(k, axis)) for k in range(a.shape[axis])]
     for k in range(1, len(steps)):
         steps[k] = primitive(steps[k - 1], steps[k])

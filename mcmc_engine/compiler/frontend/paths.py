@@ -112,6 +112,17 @@ def decide(test: Node) -> bool:
     return path.decisions[test]
 
 
+def condition() -> Node:
+    """Whether Python would get this far. All branches are computed, so work that can fail or hang must ask."""
+    reached, path = as_node(True), _CURRENT.get()
+    while path:
+        reached &= ~path.fault
+        for test, taken in path.decisions.items():
+            reached &= test if taken else ~test
+        path = path.outer
+    return reached
+
+
 def _needs_nan(decisions: dict[Node, bool]) -> bool:
     """Whether the path is what is left after `if a < b` and `elif a >= b`, for which nobody writes an `else`."""
     failed = {(test.primitive, *test.args) for test, taken in decisions.items() if not taken}

@@ -6,7 +6,7 @@ for an argument that it does not know, the call is not traced.
 
 import inspect
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Protocol
 
@@ -27,6 +27,10 @@ class Finder(Protocol):
 
 RULES: dict[object, Rule] = {}
 FINDERS: list[Finder] = []
+# Each is shown every call, with all its operands, and gives a rule if one of them is of a kind that only it knows.
+INTERCEPTORS: list[Callable[[object, Sequence[object]], Rule | None]] = []
+# Each is shown the objects that a traced function meets, and gives what stands in for those that it knows.
+ADAPTERS: list[Callable[[object], Value | None]] = []
 _ON_IMPORT: list[tuple[str, Callable[[], Rules]]] = []
 
 
@@ -47,6 +51,15 @@ def rule_for(function: object) -> Rule | None:
         if module in sys.modules and function in rules():
             return rules()[function]
     return next((rule for finder in FINDERS if (rule := finder.rule_for(function))), None)
+
+
+def intercepting_rule(function: object, operands: Sequence[object]) -> Rule | None:
+    return next((rule for interceptor in INTERCEPTORS if (rule := interceptor(function, operands))), None)
+
+
+def adapted(value: object) -> Value | None:
+    """What stands in for an object, such as a sparse matrix or an interpolator, if anything does."""
+    return next((standin for adapter in ADAPTERS if (standin := adapter(value)) is not None), None)
 
 
 def has_rules_for_methods(value: object) -> bool:

@@ -37,6 +37,8 @@ class Library(Standin):
         if getattr(self.original, "__name__", "") == "errstate" and {*keywords.values()} - {"ignore", "warn", None}:
             refuse("an `errstate` that does more than warn cannot be traced")
         result = dispatch.call(self.original, *arguments, **keywords)
+        if (standin := registry.adapted(result)) is not None:
+            return standin
         return Library(result) if registry.has_rules_for_methods(result) else result
 
     def __getattr__(self, name: str) -> Value:
@@ -93,6 +95,8 @@ def _standin(value: Value) -> Value:
     """What a traced function finds in place of a value from outside it."""
     if type(value) in _CONTAINERS:
         return _CONTAINERS[type(value)](value)
+    if (standin := registry.adapted(value)) is not None:
+        return standin
     if type(value) is np.ndarray:
         return wrap(np.broadcast_to(value, value.shape))
     if isinstance(value, (*_PLAIN, tuple)):

@@ -371,6 +371,7 @@ masked = Elementwise(
     "masked",
     lambda a, b: np.where(a == 0, 0.0, a * b),
     lambda a, b: Select(Compare("==", a, _ZERO), _ZERO, a * b),
+    lambda y, a, b: (b, a),
     range_of=lambda node, a, b: a.times(b),
 )
 # A product that is never fused with an addition.

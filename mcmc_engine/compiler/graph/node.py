@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 import weakref
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple, Protocol, TypeAlias
@@ -107,6 +107,10 @@ class Primitive:
     def on_rows(self, node: Node, args: Sequence[Node], shape: Shape) -> Node:
         """The node on chosen rows of its `row_arguments`, which give it this shape."""
         raise MissingRule(self, "choosing rows")
+
+    def stands_in_for(self, node: Node) -> Mapping[Node, Node]:
+        """Other nodes that need not be computed if this one is, each with the same values as they follow from it."""
+        return {}
 
     def bounds(self, node: Node, arguments: Sequence[Range]) -> Range:
         """The range of its values, without the poles and NaNs that it inherits. To give none only costs guards."""

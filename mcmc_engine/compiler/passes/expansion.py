@@ -7,9 +7,9 @@ import numpy as np
 from mcmc_engine.compiler.graph.elementwise import Elementwise, multiply, rounded_product, square, where
 from mcmc_engine.compiler.graph.leaves import Opaque, finish
 from mcmc_engine.compiler.graph.maths import log, log1p, logaddexp, softplus, split_logaddexp, split_softplus
-from mcmc_engine.compiler.graph.node import Node, Primitive
+from mcmc_engine.compiler.graph.node import Node, Primitive, ordered
 from mcmc_engine.compiler.graph.reductions import is_total, total
-from mcmc_engine.compiler.graph.rewriting import rewrite
+from mcmc_engine.compiler.graph.rewriting import rewrite, substitute
 from mcmc_engine.compiler.passes.rounding import compared
 
 _FEWEST_FACTORS = 8
@@ -42,7 +42,20 @@ def _merged_logs(primitive: Primitive, args: Sequence[Node]) -> Node | None:
     return None
 
 
+def _without_repeated_work(roots: Sequence[Node]) -> Sequence[Node]:
+    while True:
+        nodes = ordered(roots)
+        present = set(nodes)
+        pairs = (pair for node in nodes for pair in node.primitive.stands_in_for(node).items())
+        # One at a time, since a replacement may hold another node that is to be replaced.
+        repeated = next((pair for pair in pairs if pair[0] in present), None)
+        if repeated is None:
+            return roots
+        roots = substitute(roots, dict([repeated]))
+
+
 def expand(roots: Sequence[Node]) -> list[Node]:
+    roots = _without_repeated_work(roots)
     exact = compared(roots)
     new_arguments: dict[Node, list[Node]] = {}
 

@@ -8,12 +8,11 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from mcmc_engine.compiler.functions.request import Obstacle
 from mcmc_engine.compiler.graph.densities import with_formulas
 from mcmc_engine.compiler.graph.elementwise import Elementwise, masked
 from mcmc_engine.compiler.graph.evaluation import run_nodes
-from mcmc_engine.compiler.graph.indexing import reshape, take
-from mcmc_engine.compiler.graph.leaves import SLOT, Opaque, finish, placeholder, positions
+from mcmc_engine.compiler.graph.indexing import move_axis, reshape, take
+from mcmc_engine.compiler.graph.leaves import SLOT, Opaque, broadcast, finish, placeholder, positions
 from mcmc_engine.compiler.graph.node import Node, ReversePass, Share, depending, make, ordered
 from mcmc_engine.compiler.graph.reductions import sum_along
 from mcmc_engine.compiler.graph.rewriting import rewrite, substitute
@@ -82,7 +81,18 @@ class Scan(Opaque):
         return [Share(argument, item, UNUSED) for argument, item in zip(node.args, adjoints, strict=True)]
 
     def batch(self, node: Node, args: Sequence[Node], length: int) -> Node:
-        raise Obstacle("a scan inside a scan cannot be traced")
+        """One scan, whose state holds that of every case."""
+        recurrence: Recurrence = node.attr
+        args = [broadcast(new, (*old.shape, length)) for new, old in zip(args, node.args, strict=True)]
+        (state, timed, fixed), (first, sequences, invariants) = map(recurrence.split, (recurrence.slots, args))
+        joint_state = placeholder((first.size,))
+        cases = {slot: placeholder((*slot.shape, length), slot.kind) for slot in timed}
+        by_step = {cases[slot]: move_axis(sequence, -2, -1) for slot, sequence in zip(timed, sequences, strict=True)}
+        cases |= {state: reshape(joint_state, first.shape), **dict(zip(fixed, invariants, strict=True))}
+        (body,) = batched([recurrence.body], cases, length)
+        steps, flat = steps_of(node), joint_state.shape
+        states = scan(reshape(first, flat), joint_state, reshape(body, flat), by_step, steps, recurrence.reverse)
+        return move_axis(reshape(states, (state.size, length, steps + 1)), 1, -1)
 
 
 SCAN = Scan("scan")
