@@ -35,17 +35,17 @@ def run_jobs(
     """Run each job on a worker thread. A job that returns True has more to do, and goes to the back of the queue.
 
     `poll` is called on this thread while waiting. An exception from a job, from `poll` or from Ctrl-C stops the queue,
-    calls `halt` and is raised here. Compiled code cannot be interrupted, so a job that is still running after a moment
-    is left behind on its daemon thread: keep jobs short, or have `halt` tell them to return.
+    calls `halt` and is raised here. A job that is still running after a moment is left behind on its daemon thread,
+    until it next calls `leave_if_halted`: keep jobs short, or have `halt` tell them to return.
     """
     queue = deque(jobs)
     errors: list[BaseException] = []
-    lock, finished = threading.Lock(), threading.Event()
+    lock, finished, abandoned = threading.Lock(), threading.Event(), threading.Event()
     running = min(thread_count(threads), len(queue))
 
     def work() -> None:
         nonlocal running
-        job, again = None, False
+        job, again, _worker.halted = None, False, abandoned
         while True:
             with lock:
                 if job and again:
@@ -74,6 +74,7 @@ def run_jobs(
         deadline = time.monotonic() + _GRACE_SECONDS
         for worker in filter(threading.Thread.is_alive, workers):
             worker.join(max(0.0, deadline - time.monotonic()))
+        abandoned.set()
         raise errors[0]
 
 

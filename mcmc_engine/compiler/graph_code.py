@@ -7,11 +7,13 @@ import numpy as np
 
 from mcmc_engine.compiler.backend import emission, ir, machine
 from mcmc_engine.compiler.backend.listing import Listing
+from mcmc_engine.compiler.backend.tape import Tape
 from mcmc_engine.compiler.functions.request import Arguments
 from mcmc_engine.compiler.graph.delegated import Alarm
 from mcmc_engine.compiler.graph.kinds import DTYPES
 from mcmc_engine.compiler.graph.leaves import as_node, is_number
 from mcmc_engine.compiler.graph.node import Node
+from mcmc_engine.threads import leave_if_halted
 from mcmc_kernels.calls import CompiledCall
 from mcmc_kernels.collector import collector_paused
 from mcmc_kernels.delegation import Delegate
@@ -48,13 +50,20 @@ class GraphCode:
         """The arrays must be contiguous, of the nodes' shapes and kinds, and no output may overlap another array."""
         parameters, alarm = self.listing.function.parameters, alarm or Alarm()
         tasks = {buffer.name: _delegate(to, alarm) for buffer, to in parameters if isinstance(to, ir.ToTask)}
-        addresses = {name: fixed([task.address], np.int64) for name, task in tasks.items()}
+        made = {name: fixed([task.address], np.int64) for name, task in tasks.items()}
+        names = [buffer.name for buffer, _ in parameters]
+        tape = Tape() if ir.Service.TAPE.value in names else None
+        if tape:
+            made |= {ir.Service.TAPE.value: tape.entries, ir.Service.TAPE_STATUS.value: tape.status}
         arrays = [
-            addresses[item.buffer.name] if item.buffer.name in tasks else self._array_for(item, arguments, outputs)
+            made[item.buffer.name] if item.buffer.name in made else self._array_for(item, arguments, outputs)
             for item in parameters
         ]
-        table = fixed([array.ctypes.data for array in arrays], np.int64)
-        return CompiledCall(code=self._address, table=table).holding([*arrays, *arguments.values(), tasks])
+        addresses = np.array([array.ctypes.data for array in arrays], np.int64)
+        table = addresses.view()
+        table.flags.writeable = False  # So that no snapshot holds it.
+        call = CompiledCall(code=self._address, table=table).holding([*arrays, *arguments.values(), tasks])
+        return tape.behind(call, addresses[names.index(ir.Service.TAPE.value) :]) if tape else call
 
     @cached_property
     def _data(self) -> dict[str, np.ndarray]:
@@ -75,4 +84,6 @@ class GraphCode:
                 return outputs[position]
             case ir.WorkSpace(size):
                 return zeros(size, DTYPES[parameter.buffer.kind])
+            case ir.Service.LOOKOUT:
+                return fixed([id(leave_if_halted)], np.int64)
         return self._data[parameter.buffer.name]

@@ -8,7 +8,10 @@ from numba.extending import overload
 
 from mcmc_engine.compiler.backend.numba_route.scan import compiled_scan
 from mcmc_engine.compiler.backend.overloads import OPTIONS, register_inlined
-from mcmc_engine.compiler.frontend import paths, traced_scan
+from mcmc_engine.compiler.frontend import paths
+from mcmc_engine.compiler.frontend.array import Traced, call
+from mcmc_engine.compiler.frontend.loops import running
+from mcmc_engine.compiler.frontend.loops.lists import TracedList
 
 
 def scan(step: Callable[[Any, Any], tuple[Any, Any]], init: Any, xs: Any) -> tuple[Any, Any]:
@@ -37,7 +40,7 @@ def scan(step: Callable[[Any, Any], tuple[Any, Any]], init: Any, xs: Any) -> tup
     if len(lengths) != 1 or 0 in lengths:
         raise ValueError(f"scan needs xs of one length, which is not 0; got lengths {sorted(lengths)}")
     if paths.is_tracing():
-        return traced_scan.scan(step, init, xs, *lengths)
+        return _traced(step, init, xs)
     carry, ys = init, []
     for x in zip(*map(np.asarray, xs), strict=True) if isinstance(xs, tuple) else np.asarray(xs):
         carry, y = step(carry, x)
@@ -45,9 +48,26 @@ def scan(step: Callable[[Any, Any], tuple[Any, Any]], init: Any, xs: Any) -> tup
     return carry, _stacked(ys)
 
 
+def _traced(step: Callable[[Any, Any], tuple[Any, Any]], carry: Any, xs: Any) -> tuple[Any, Any]:
+    ys = TracedList()
+
+    def body(x: object) -> None:
+        nonlocal carry
+        carry, y = step(carry, x)
+        ys.append(_copied(y))
+
+    if isinstance(xs, tuple):
+        running.run_for(running.iterable(zip, *(call(np.asarray, item) for item in xs)), body, unrolls=False)
+    else:
+        running.run_for(call(np.asarray, xs), body, unrolls=False)
+    return carry, ys.columns()
+
+
 def _copied(y: object) -> object:
     if isinstance(y, tuple):
         return tuple(map(_copied, y))
+    if paths.is_tracing():
+        return call(np.array, y) if isinstance(y, list) or (isinstance(y, Traced) and y.is_array) else y
     return None if y is None else np.array(y)
 
 

@@ -1,8 +1,8 @@
 """Traces a request into a graph, checks that against Python, and compiles its value or gradient when first bound."""
 
 import time
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -41,6 +41,8 @@ from mcmc_engine.compiler.graph.reductions import sum_along, total
 from mcmc_engine.compiler.graph_code import GraphCode
 from mcmc_engine.compiler.passes.folding import Fold, fold
 from mcmc_engine.compiler.passes.gradient import gradient
+from mcmc_engine.compiler.passes.loops.primitive import without_unused_states
+from mcmc_engine.compiler.passes.work import has_long_loops
 from mcmc_engine.errors import ModelError
 from mcmc_kernels.fallback import Undecided
 from mcmc_kernels.struct import Routine
@@ -105,9 +107,12 @@ def _record(request: Request, inputs: dict[str, Node], recording: paths.Recordin
         return [*(map(total, nodes) if request.total else nodes), drawn or as_node(0.0)]
 
     try:
-        recorded = sandboxed(request.function)
+        recorded = sandboxed(request.function, recording)
         with np.errstate(all="ignore"):
             nodes, fault = paths.explore(run, recording)
+    except paths.Retrace:
+        recording.steps = 0
+        return _record(request, inputs, recording)
     except paths.Lengthy as refusal:
         raise BetterUntraced(f"{refusal.reason}, in {place}") from None
     except paths.Untraceable as refusal:
@@ -117,7 +122,7 @@ def _record(request: Request, inputs: dict[str, Node], recording: paths.Recordin
     except Exception as error:
         reason = str(error) if isinstance(error, Obstacle) else f"the function can raise {type(error).__name__}"
         raise Obstacle(f"{reason}, at {line_that_raised(error, otherwise=place)}") from None
-    return Roots.of([*nodes, fault])
+    return Roots.of(without_unused_states([*nodes, fault]))
 
 
 def _require_compilable(roots: Roots, request: Request, brief: bool) -> None:
@@ -125,9 +130,9 @@ def _require_compilable(roots: Roots, request: Request, brief: bool) -> None:
     if brief and any(map(_has_large_matrices, nodes)):
         raise BetterUntraced(f"it has large matrices, in {place}")
     if any(node.primitive is SLOT for node in nodes):
-        raise Obstacle(f"the step of a scan keeps a value other than by returning it, in {place}")
+        raise Obstacle(f"a loop keeps a value where the trace cannot follow it, in {place}")
     if len(nodes) > MOST_NODES:
-        raise Obstacle(f"its loops are too long to unroll (use array operations, or mc.scan), in {place}")
+        raise Obstacle(f"its loops are too long to unroll, in {place}")
     if [node.shape for node in roots.results] != [output.shape for output in request.outputs]:
         raise Obstacle(f"the shape of the result varies, in {place}")
 
@@ -158,7 +163,23 @@ class TracedFunction:
         }
         if any(request.example[name].dtype != DTYPES[node.kind] for name, node in self.inputs.items()):
             raise Obstacle("only arguments of float64, int64 and bool can be traced")
-        recorded = _record(request, self.inputs, paths.Recording(dispatch.call, brief, keeps_densities=folding))
+        new_recording = partial(paths.Recording, dispatch.call, brief, keeps_densities=folding)
+        recording = new_recording(rewrites_loops=not brief)
+        try:
+            self._trace(recording)
+        except Obstacle as obstacle:
+            if not recording.has_rewritten:
+                raise
+            try:  # What comes of a captured loop may be needed as a plain number, such as a length.
+                self._trace(new_recording())
+            except Obstacle:
+                raise obstacle from None
+        self.value = TracedCode(self, ())
+        self._gradients: dict[tuple[str, ...], TracedCode] = {}
+
+    def _trace(self, recording: paths.Recording) -> None:
+        request, brief, folding = self.request, recording.brief, recording.keeps_densities
+        recorded = _record(request, self.inputs, recording)
         self.with_densities = recorded.results
         unfolded = Roots.of(with_formulas(recorded.all()))
         _require_compilable(unfolded, request, brief)
@@ -174,25 +195,49 @@ class TracedFunction:
             if wrong := self._disagreement(roots):
                 raise Obstacle(f"traced, {wrong}, in {first_line(request.function)}")
         self.results, self.drawn, self.fault = roots
-        self.value = TracedCode(self, ())
-        self._gradients: dict[tuple[str, ...], TracedCode] = {}
 
     def expected(self, probe: Probe) -> list[np.ndarray]:
         with np.errstate(all="ignore"):
             return [np.asarray(value.sum() if self.request.total else value) for value in probe.parts.values()]
 
     def _disagreement(self, roots: Roots) -> str | None:
-        compared = 0
+        compared, run = 0, self._evaluator(roots)
         for item in self.probes:
             try:
-                *found, _, fault = evaluate(roots.all(), with_fresh_rng(item.arguments))
+                found = run(with_fresh_rng(item.arguments))
             except ValueError as error:  # From a draw.
                 return f"it raises ValueError: {error}"
-            if not fault:
+            if found is not None:
                 compared += 1
                 if wrong := disagreement(found, self.expected(item)):
                     return wrong
-        return None if compared else "its integers are too large for compiled code"
+        return None if compared else "it leaves every call to Python, as when its integers are too large"
+
+    def _evaluator(self, roots: Roots) -> Callable[[Arguments], list[np.ndarray] | None]:
+        """What gives the results, unless the call is left to Python. Long loops are quicker compiled than in NumPy."""
+
+        def in_numpy(arguments: Arguments) -> list[np.ndarray] | None:
+            *found, _, fault = evaluate(roots.all(), arguments)
+            return None if fault else found
+
+        def compiled(arguments: Arguments) -> list[np.ndarray] | None:
+            outputs = [np.zeros(node.shape, DTYPES[node.kind]) for node in roots.results]
+            inputs = {name: np.array(arguments[name], order="C") for name in self.inputs}
+            try:
+                code.bind({**arguments, **inputs}, outputs)()
+            except Undecided:
+                return None
+            return outputs
+
+        if not has_long_loops(roots.all()):
+            return in_numpy
+        code = GraphCode("value", roots.results, self.varying, roots.fault, roots.drawn)
+        code.load()
+        return compiled
+
+    @property
+    def varying(self) -> int:
+        return sum(node.size for node in self.inputs.values())
 
     def gradient_obstacle(self, names: Sequence[str]) -> Obstacle | None:
         if is_draw(self.drawn):
@@ -246,9 +291,8 @@ class TracedCode:
 
     @cached_property
     def _code(self) -> GraphCode:
-        varying = sum(node.size for node in self._trace.inputs.values())
         name = "gradient" if self._differentiated else "value"
-        return GraphCode(name, self._results, varying, self._trace.fault, self._trace.drawn)
+        return GraphCode(name, self._results, self._trace.varying, self._trace.fault, self._trace.drawn)
 
     @property
     def text(self) -> str:
@@ -284,7 +328,7 @@ class TracedCode:
                 wrong = f"it raises ValueError: {error}"
                 continue
             expected = self._trace.expected(probe)
-            if thoroughly and self._names and np.isfinite(expected[0]):
+            if thoroughly and self._names and np.isfinite(expected[0]) and not has_long_loops(self._trace.results):
                 expected += evaluate(self._results[1:], probe.arguments)
             if not (wrong := disagreement(outputs[: len(expected)], expected, tolerance=1e-5)):
                 return

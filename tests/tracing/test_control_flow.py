@@ -6,6 +6,7 @@ import pytest
 from scipy.special import logsumexp
 
 from mcmc_engine.compiler.functions.request import Obstacle
+from mcmc_engine.compiler.policy import NUMBA
 from mcmc_engine.compiler.scan import scan
 from mcmc_engine.distributions import logpdf
 
@@ -125,18 +126,6 @@ def catches(x):
         return -np.inf
 
 
-def halves(x):
-    while x > 1:
-        x = x / 2
-    return x
-
-
-def long_loop(x):
-    for _ in range(10**4):
-        x = 0.5 * x + 1
-    return x
-
-
 def raises(x):
     if x > 2:
         raise ValueError("too far")
@@ -153,9 +142,6 @@ def raises(x):
         (prints, 'print("far")'),
         (sleeps, "time.sleep(0)"),
         (catches, "except np.linalg.LinAlgError"),
-        (halves, "while x > 1"),
-        (long_loop, "for _ in range"),
-        (raises, "raise ValueError"),
     ],
 )
 def test_what_cannot_be_traced_takes_another_route_and_names_its_line(subject, function, quoted):
@@ -269,10 +255,9 @@ def test_scan_compiles_under_numba():
 
 def test_scan_with_a_closure_in_a_function_that_is_not_traced(subject):
     def function(a, y):
-        while a > 1:
-            a = a / 2
+        a = y[y > a].sum() / 100
         return scan(lambda level, y_t: (a * level + y_t, level), 0.0, y)[1].sum()
 
     item = subject(function, {"a": 1.5}, {"y": Y})
     assert item.value() == pytest.approx(item.python())
-    assert item.compiled.compiled
+    assert item.compiled.route == NUMBA

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mcmc_engine.compiler.backend import ir, matrices  # noqa: F401 (its rules register themselves)
+from mcmc_engine.compiler.backend import ir, loops, matrices  # noqa: F401 (their rules register themselves)
 from mcmc_engine.compiler.backend.memory import Array, by_rows
 from mcmc_engine.compiler.backend.program import Program
-from mcmc_engine.compiler.backend.writer import Writer, counter, emit, number_of_kind
+from mcmc_engine.compiler.backend.writer import Writer, counter, emit, number_of_kind, prepared
 from mcmc_engine.compiler.graph.assembly import Scatter, pieces_of
 from mcmc_engine.compiler.graph.delegated import Delegated
 from mcmc_engine.compiler.graph.draws import Draw
@@ -16,7 +16,7 @@ from mcmc_engine.compiler.graph.expressions import Expression, Kernel, Number
 from mcmc_engine.compiler.graph.indexing import Take
 from mcmc_engine.compiler.graph.leaves import INPUT, STREAM, GraphLeaf, stored
 from mcmc_engine.compiler.graph.node import Node, ordered
-from mcmc_engine.compiler.passes.expansion import SumOfLogs, expand
+from mcmc_engine.compiler.passes.expansion import SumOfLogs
 from mcmc_engine.compiler.passes.folding import LONG_RUN
 from mcmc_engine.compiler.passes.rare import When
 from mcmc_engine.compiler.passes.recurrence import Recurrence, Scan, steps_of
@@ -32,7 +32,7 @@ def write(name: str, results: Sequence[Node], fault: Node, drawn: Node, varying:
 
     `varying` counts the parameters.
     """
-    roots = expand([*results, fault, drawn])
+    roots = prepared([*results, fault, drawn])
     *results, fault, _ = roots
     # Lengths that come from the parameters are written out. Any that is longer must come from the data.
     program = Program(short=min(varying + 1, _LONGEST_LITERAL))
@@ -157,7 +157,7 @@ def _draw(primitive: Draw, node: Node, writer: Writer) -> None:
 
 @emit.register
 def _when(primitive: When, node: Node, writer: Writer) -> None:
-    (test, *operands), (body,), program = node.args, expand([node.attr.body]), writer.program
+    (test, *operands), (body,), program = node.args, prepared([node.attr.body]), writer.program
     inner, result = Writer(program, vectorised=False), writer.allocate(node, dense=True)
     writer.fill(result, 0)
     with program.inside(ir.If(writer.read(test))):
@@ -180,7 +180,7 @@ def _scan(primitive: Scan, node: Node, writer: Writer) -> None:
             inner.values[slot] = writer.read(argument)
         else:
             inner.arrays[slot] = writer.dense(argument)
-    (body,) = expand([recurrence.body])
+    (body,) = prepared([recurrence.body])
     steps, outer_short = program.integer(steps_of(node)), program.short
     # The lengths in the body are those of one step, so they are written out.
     program.short = max(outer_short, min(max(item.size for item in ordered([body])), _LONGEST_LITERAL))
@@ -192,7 +192,7 @@ def _scan(primitive: Scan, node: Node, writer: Writer) -> None:
             place = column + (steps + _ONE) * row if row else column
             writer.store(ir.Load(states.buffer, place), writer.element(current, (row,)))
 
-    t, steps_taken = ir.Variable("t", "i"), ir.Variable("step", "i")
+    t, steps_taken = program.counter(), program.counter()
     record(steps if recurrence.reverse else Number(0))
     with program.inside(ir.For(steps_taken if recurrence.reverse else t, Number(0), steps)):
         if recurrence.reverse:

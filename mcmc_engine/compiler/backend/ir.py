@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from enum import IntEnum
+from enum import Enum, IntEnum
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +39,14 @@ class Load(Expression):
         if self.index.kind != "i":
             raise TypeError(f"an index must be an integer, not of the kind {self.index.kind}")
         self.kind = self.buffer.kind
+
+
+@dataclass(eq=False, repr=False)
+class Reinterpret(Expression):
+    """The same 64 bits, as an integer or a float."""
+
+    operand: Expression
+    kind: Kind
 
 
 @dataclass(eq=False, repr=False)
@@ -82,18 +90,23 @@ class For:
 
 @dataclass(eq=False, repr=False)
 class If:
-    """The code is laid out for a test that seldom holds."""
+    test: Expression
+    body: list[Statement] = field(default_factory=list)
+    is_rare: bool = True  # Whether the code is laid out for a test that seldom holds.
 
+
+@dataclass(eq=False, repr=False)
+class While:
     test: Expression
     body: list[Statement] = field(default_factory=list)
 
 
 @dataclass(eq=False, repr=False)
-class Decline:
-    """Return at once, and leave this call to Python."""
+class Return:
+    status: Status
 
 
-Statement = Allocate | Store | Accumulate | For | If | Call | Decline
+Statement = Allocate | Store | Accumulate | For | If | While | Call | Return
 
 
 class FromArgument(NamedTuple):
@@ -125,7 +138,15 @@ class ToTask(NamedTuple):
     input_size: int
 
 
-Binding = FromArgument | FromGenerator | ToOutput | Data | WorkSpace | ToTask
+class Service(Enum):
+    """A buffer that the engine supplies for loops."""
+
+    TAPE = "tape"
+    TAPE_STATUS = "tape_status"
+    LOOKOUT = "lookout"  # It holds the `id` of what a loop calls now and then, so that Ctrl-C can end it.
+
+
+Binding = FromArgument | FromGenerator | ToOutput | Data | WorkSpace | ToTask | Service
 
 
 class Parameter(NamedTuple):

@@ -39,7 +39,7 @@ class Listing:
     def _block(self, statements: Sequence[ir.Statement]) -> Iterator[str]:
         for statement in statements:
             yield _INDENT + self._line(statement)
-            if isinstance(statement, ir.For | ir.If):
+            if isinstance(statement, ir.For | ir.If | ir.While):
                 yield from (_INDENT + line for line in self._block(statement.body))
 
     def _line(self, statement: ir.Statement) -> str:
@@ -53,12 +53,14 @@ class Listing:
                 return f"for {counter.name} in range({show(stop)}):"
             case ir.For(counter, start, stop):
                 return f"for {counter.name} in range({show(start)}, {show(stop)}):"
-            case ir.If(test):
-                return f"if {show(test)}:"
+            case ir.If(test, _, is_rare):
+                return f"if {show(test)}:" if is_rare else f"if usually({show(test)}):"
+            case ir.While(test):
+                return f"while {show(test)}:"
             case ir.Allocate(buffer, size):
                 return f"{buffer.name} = {_BUFFERS[buffer.kind]}({size})"
-            case ir.Decline():
-                return "return LEFT_TO_PYTHON"
+            case ir.Return(status):
+                return "return LEFT_TO_PYTHON" if status is ir.Status.DECLINED else "return"
         return show(statement)
 
     def _expression(self, expression: Expression, context: int = 0) -> str:
@@ -73,6 +75,8 @@ class Listing:
                 return f"{buffer.name}[{show(index)}]"
             case Convert(operand, kind):
                 return f"{_SCALARS[kind]}({show(operand)})"
+            case ir.Reinterpret(operand, kind):
+                return f"bits_as_{_SCALARS[kind]}({show(operand)})"
             case Call(callee, arguments):
                 if isinstance(callee, Kernel):
                     self.kernels[callee] = None

@@ -94,16 +94,18 @@ class Lowering:
                     self._store(target, self._binary(operator, target, value, flags))
                 case ir.For():
                     self._for(statement)
-                case ir.If(test, body):
-                    with self._builder.if_then(self._value(test), likely=False):
+                case ir.If(test, body, is_rare):
+                    with self._builder.if_then(self._value(test), likely=not is_rare):
                         self._block(body)
+                case ir.While():
+                    self._while(statement)
                 case ir.Allocate(buffer, size):
                     array = self._stack.alloca(llvm.ArrayType(_IN_MEMORY[buffer.kind], size))
                     array.align = 32
                     self._values[buffer.name] = self._stack.bitcast(array, _IN_MEMORY[buffer.kind].as_pointer())
-                case ir.Decline():
-                    self.may_decline = True
-                    self._builder.ret(_STATUS(ir.Status.DECLINED.value))
+                case ir.Return(status):
+                    self.may_decline |= status is ir.Status.DECLINED
+                    self._builder.ret(_STATUS(status.value))
                 case _:
                     self._value(statement)
 
@@ -131,6 +133,18 @@ class Lowering:
                 hints.append(["llvm.loop.interleave.count", llvm.IntType(32)(2)])
             self._hint(branch, hints)
             self._long_loops += 1
+
+    def _while(self, loop: ir.While) -> None:
+        builder = self._builder
+        top, body, after = (builder.append_basic_block() for _ in range(3))
+        builder.branch(top)
+        builder.position_at_end(top)
+        builder.cbranch(self._value(loop.test), body, after)
+        builder.position_at_end(body)
+        self._block(loop.body)
+        builder.branch(top)
+        builder.position_at_end(after)
+        self._long_loops += 1
 
     def _hint(self, branch: llvm.Instruction, hints: list[list[object]]) -> None:
         """A loop's metadata is a node of its own, which starts with itself."""
@@ -175,6 +189,8 @@ class Lowering:
                 return builder.select(self._value(test), self._value(chosen), self._value(otherwise))
             case Convert(operand, kind):
                 return self._convert(operand, kind)
+            case ir.Reinterpret(operand, kind):
+                return builder.bitcast(self._value(operand), _IN_REGISTERS[kind])
             case Call(CFunction(name), arguments):
                 symbol = f"llvm.{name}.f64" if name in _INTRINSICS else name
                 return self._call_pure(symbol, _FLOAT, arguments)

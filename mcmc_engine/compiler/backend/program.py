@@ -7,6 +7,8 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +17,7 @@ from mcmc_engine.compiler.backend.memory import Array, by_rows, nesting, strides
 from mcmc_engine.compiler.graph.expressions import Expression, Number
 from mcmc_engine.compiler.graph.kinds import DTYPES, Kind, Shape
 from mcmc_engine.compiler.graph.node import Node
+from mcmc_kernels.tape import CAPACITY, IS_FULL
 
 _LITERALS = {0.0, 1.0, -1.0, 2.0, -2.0, 0.5, -0.5, math.inf, -math.inf}
 _LARGEST_LOCAL, _STACK = 256, 8192  # Elements.
@@ -34,6 +37,13 @@ class _Table:
     def __init__(self, name: str, kind: Kind, prefix: str) -> None:
         self.buffer, self.prefix = ir.Buffer(name, kind), prefix
         self.variables: dict[float, ir.Variable] = {}
+
+
+class TapeAccess(NamedTuple):
+    entries: ir.Buffer
+    top: ir.Variable  # How many are in use.
+    capacity: ir.Variable
+    is_full: ir.Load
 
 
 class Program:
@@ -57,7 +67,7 @@ class Program:
         self._block.append(statement)
 
     @contextmanager
-    def inside(self, statement: ir.For | ir.If) -> Iterator[None]:
+    def inside(self, statement: ir.For | ir.If | ir.While) -> Iterator[None]:
         """Add the statement, and then add others to its body."""
         self.add(statement)
         outer, self._block = self._block, statement.body
@@ -76,10 +86,32 @@ class Program:
         self.add(ir.Store(variable := ir.Variable(self._name("acc"), start.kind, mutable=True), start))
         return variable
 
+    def counter(self) -> ir.Variable:
+        """For a loop that has others inside it."""
+        return ir.Variable(self._name("pass"), "i")
+
+    @contextmanager
+    def writing_out(self, length: int) -> Iterator[None]:
+        """Let lengths up to this appear in the statements, as those within one pass of a loop may."""
+        outer, self.short = self.short, max(self.short, length)
+        yield
+        self.short = outer
+
     def parameter(self, kind: Kind, binding: ir.Binding) -> ir.Buffer:
-        buffer = ir.Buffer(self._name(_PREFIXES[type(binding)]), kind)
-        self._parameters.append(ir.Parameter(buffer, binding))
+        name = binding.value if isinstance(binding, ir.Service) else self._name(_PREFIXES[type(binding)])
+        self._parameters.append(ir.Parameter(buffer := ir.Buffer(name, kind), binding))
         return buffer
+
+    @cached_property
+    def tape(self) -> TapeAccess:
+        entries, status = self.parameter("f", ir.Service.TAPE), self.parameter("i", ir.Service.TAPE_STATUS)
+        top, capacity = ir.Variable("top", "i", mutable=True), ir.Variable("capacity", "i")
+        self._head += [ir.Store(top, Number(0)), ir.Store(capacity, ir.Load(status, Number(CAPACITY)))]
+        return TapeAccess(entries, top, capacity, ir.Load(status, Number(IS_FULL)))
+
+    @cached_property
+    def lookout(self) -> Expression:
+        return ir.Load(self.parameter("i", ir.Service.LOOKOUT), Number(0))
 
     def _looked_up(self, table: _Table, value: float) -> ir.Variable:
         if value not in table.variables:

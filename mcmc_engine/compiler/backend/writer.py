@@ -10,12 +10,18 @@ from mcmc_engine.compiler.backend import ir
 from mcmc_engine.compiler.backend.memory import Array, as_strides, nesting, strides_of
 from mcmc_engine.compiler.backend.program import Program
 from mcmc_engine.compiler.backend.schedule import Fused, domain, schedule
+from mcmc_engine.compiler.graph.assembly import SCATTER
 from mcmc_engine.compiler.graph.elementwise import Elementwise
 from mcmc_engine.compiler.graph.expressions import Expression, Number
+from mcmc_engine.compiler.graph.indexing import TAKE
 from mcmc_engine.compiler.graph.kinds import DTYPES, Kind, Shape
 from mcmc_engine.compiler.graph.leaves import core, stored
-from mcmc_engine.compiler.graph.node import MissingRule, Node, Primitive
+from mcmc_engine.compiler.graph.node import MissingRule, Node, Primitive, make, ordered
+from mcmc_engine.compiler.graph.offsets import shifted
 from mcmc_engine.compiler.graph.reductions import Reduction
+from mcmc_engine.compiler.graph.rewriting import rewrite
+from mcmc_engine.compiler.graph.updates import UPDATE
+from mcmc_engine.compiler.passes.expansion import expand
 
 # The counter of each axis, aligned from the last as in broadcasting. An axis of length 1 has none.
 Counters = tuple[ir.Variable | None, ...]
@@ -40,8 +46,22 @@ def emit(primitive: Primitive, node: Node, writer: "Writer") -> None:
     raise MissingRule(primitive, "emission")
 
 
+def prepared(roots: Sequence[Node]) -> list[Node]:
+    """A graph as it is written: expanded, and with no array for an index that is a pattern at an offset."""
+
+    def rule(node: Node, args: list[Node]) -> Node | None:
+        if node.primitive not in (TAKE, UPDATE, SCATTER):
+            return None
+        args[1::2] = map(shifted, args[1::2])
+        return make(node.primitive, args, node.shape, node.kind, node.attr)
+
+    roots = expand(roots)
+    indices = (node.args[1] for node in ordered(roots) if node.primitive in (TAKE, UPDATE, SCATTER))
+    return roots if all(index.is_constant for index in indices) else rewrite(roots, rule)
+
+
 class Writer:
-    """Writes one graph: a whole function, or the body of a scan or a `when`."""
+    """Writes one graph: a whole function, the body of a scan or a `when`, or a statement in a loop."""
 
     def __init__(self, program: Program, vectorised: bool = True) -> None:
         self.program = program
@@ -49,9 +69,12 @@ class Writer:
         self.values: dict[Node, Expression] = {}  # Scalars, and the members of the loop that is open.
         self.arrays: dict[Node, Array] = {}
         self.destinations: dict[Node, Array] = {}  # Where some nodes are wanted in the end.
+        self.nodes: list[Node] = []  # Those in no fused loop.
+        self.unfinished: dict[Node, object] = {}  # What the rule for one node has prepared for that of a later one.
 
     def compute(self, roots: Sequence[Node]) -> None:
         steps, kept = schedule(roots)
+        self.nodes = [step for step in steps if isinstance(step, Node)]
         for step in steps:
             if isinstance(step, Fused):
                 _LoopNest(self, step, kept).write()
@@ -74,6 +97,9 @@ class Writer:
 
     def indexed(self, array: Array, index: Node, counters: Counters) -> ir.Load:
         """The element of `array.flat[index]`. A fixed index that is regular needs no table."""
+        if index.primitive is shifted:
+            offset, pattern = index.args
+            return ir.Load(array.buffer, self.read(offset) + self.indexed(array, pattern, counters).index)
         if index.is_constant:
             places = array.places(index.value)
             if (strides := as_strides(places)) is not None:
@@ -140,7 +166,7 @@ class Writer:
     def decline_if(self, fault: Node) -> None:
         if not fault.is_constant or fault.value:
             with self.program.inside(ir.If(self.read(fault))):
-                self.program.add(ir.Decline())
+                self.program.add(ir.Return(ir.Status.DECLINED))
 
 
 class _LoopNest:

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
+from mcmc_engine.compiler.backend.memory import by_rows as strides_by_rows
 from mcmc_engine.compiler.frontend import keys, paths
 from mcmc_engine.compiler.frontend.origins import Origin
 from mcmc_engine.compiler.frontend.paths import refuse
@@ -33,6 +34,8 @@ def call(function: Callable[..., object], *arguments: object, **keywords: object
 
 def apply(primitive: Callable[..., Node], *arguments: object) -> Value:
     """One operation of the graph, on traced arrays or plain values."""
+    if any(isinstance(argument, Traced) and argument.is_ragged for argument in arguments):
+        return call(apply, primitive, *arguments)
     paths.spend()
     return wrap(primitive(*map(node_of, arguments)))
 
@@ -72,18 +75,27 @@ class Traced:
     With no axes it is one of NumPy's scalars, which never change, unless `is_array` says otherwise.
     """
 
+    is_ragged = False  # Whether its length varies.
     __pandas_priority__ = 5000
     __hash__ = None  # type: ignore[assignment]
 
     def __init__(
-        self, storage: Storage, index: np.ndarray | None = None, writeable: bool = True, is_array: bool = False
+        self,
+        storage: Storage,
+        index: np.ndarray | None = None,
+        writeable: bool = True,
+        is_array: bool = False,
+        offset: Node | None = None,
     ) -> None:
-        self.storage, self.writeable = storage, writeable
+        """A view has the flat `index` of each element in the storage, to which an `offset` that varies may be added."""
+        self.storage, self.writeable, self._offset = storage, writeable, offset
         self.shape: Shape = (storage.content if index is None else index).shape
         self.ndim, self.size, self.dtype = len(self.shape), math.prod(self.shape), storage.dtype
         self.is_array = is_array or self.ndim > 0
         self._content = storage.content
-        self._seen = 0 if index is None else None  # The version of the storage that `_content` was read from.
+        self._seen = (
+            0 if index is None and not storage.version else None
+        )  # The version of the storage that `_content` was read from.
         self._node: Node | None = None
         self.origin: Origin | None = None  # If it was made by moving the elements of data.
         self._is_view = index is not None
@@ -97,8 +109,13 @@ class Traced:
     def _current(self) -> Node | np.ndarray:
         self.storage.require_fresh()
         if self._seen != self.storage.version:
-            self._seen, self._content, self._node = self.storage.version, self.storage.read(self._index), None
+            is_whole = not self._is_view and self.storage.version
+            self._content = self.storage.node if is_whole else self.storage.read(self._places(self._index))
+            self._seen, self._node = self.storage.version, None
         return self._content
+
+    def _places(self, index: np.ndarray) -> np.ndarray | Node:
+        return self._offset + index if self._offset else index
 
     @property
     def node(self) -> Node:
@@ -135,6 +152,14 @@ class Traced:
     def is_contiguous(self) -> bool:
         return self.storage.by_rows and (not self._is_view or self._index.flags.c_contiguous)
 
+    def snapshot(self) -> "Traced":
+        """An array with the same elements, which later changes to this one do not reach."""
+        if not self.writeable and not self.storage.version and isinstance(self.storage.content, np.ndarray):
+            return self
+        self.storage.require_fresh()
+        index = self._index if self._is_view else None
+        return Traced(Storage(self.storage.node, self.dtype), index, False, self.is_array, self._offset)
+
     def as_index(self) -> Node:
         return self.node
 
@@ -165,7 +190,8 @@ class Traced:
 
     def _rearranged(self, how: Move, by_layout: bool) -> Value:
         content = self.storage.content
-        if isinstance(content, np.ndarray) and not content.flags.writeable and not self.storage.is_shared:
+        is_data = isinstance(content, np.ndarray) and not content.flags.writeable and not self.storage.is_shared
+        if is_data and not self._offset:
             return wrap(how(self.value))  # Data that never change need no record.
         index = how(self._index if self.is_array else np.int64(0))
         if isinstance(index, list | tuple):
@@ -178,39 +204,71 @@ class Traced:
 
     def _picked(self, index: Value) -> Value:
         if not isinstance(index, np.ndarray):
-            element = self.storage.read(np.asarray(index))
+            element = self.storage.read(self._places(np.asarray(index)))
             return wrap(element, self.dtype) if isinstance(element, Node) else element[()]
         if np.may_share_memory(index, self._index):
-            return Traced(self.storage, index, self.writeable and index.flags.writeable, is_array=True)
-        content = self.storage.read(index)
+            return Traced(self.storage, index, self.writeable and index.flags.writeable, True, self._offset)
+        content = self.storage.read(self._places(index))
         content = content if isinstance(content, Node) else np.asarray(content)
         storage = Storage(content, self.dtype, self.storage.by_rows and index.flags.c_contiguous)
         return Traced(storage, writeable=index.flags.writeable, is_array=True)
+
+    def _shifted(self, key: keys.Shifted) -> "Traced":
+        """A view that a key of integers and slices gives, some of which vary."""
+        strides = [stride // self._index.itemsize for stride in self._index.strides]
+        offset = key.offset(strides) + (self._offset or 0)
+        index = self._index[(*key.fixed, ...)] if ... not in key.fixed else self._index[key.fixed]
+        view = Traced(self.storage, index, self.writeable, is_array=True, offset=offset)
+        if origin := origin_of(self):
+            view.origin = origin.shifted(key.fixed, key.offset(strides_by_rows(self.shape)))
+        return view
+
+    def _scattered(self, items: Sequence[object]) -> Node:
+        """The places in the storage that any key selects."""
+        index = keys.flat_index(self.shape, items)
+        return (take(as_node(self._index), index) if self._is_view else index) + (self._offset or 0)
 
     def __getitem__(self, key: object) -> Value:
         items = key if isinstance(key, tuple) else (key,)
         if not depends(items):
             return self.rearranged(operator.itemgetter(unwrap(key)))
-        result = wrap(take(self.node, keys.flat_index(self.shape, [_as_key(item) for item in items])), self.dtype)
-        if isinstance(result, Traced) and result.ndim:
-            if not any(isinstance(item, list | tuple) or getattr(item, "is_array", False) for item in items):
-                result.may_overlap(self)  # Integers and slices give a view.
-            if len(items) > 1 or not self.by_rows or not getattr(key, "by_rows", True):
-                result.storage.forget_layout()
+        paths.spend()
+        nodes = _as_nodes(items)
+        shifted = nodes and keys.as_shifted(self.shape, nodes)
+        if nodes is None or isinstance(shifted, keys.Uneven):
+            return call(operator.getitem, self, items, shifted)
+        if shifted and not any(getattr(item, "is_array", False) for item in items):
+            view = self._shifted(shifted)
+            result = view if view.ndim or ... in nodes else wrap(view.node, self.dtype)
+            if view.origin:
+                note_origin(result, view.origin)
+            return result
+        result = wrap(self.storage.read(self._scattered(nodes)), self.dtype)
+        if isinstance(result, Traced) and (len(items) > 1 or not self.by_rows or not getattr(key, "by_rows", True)):
+            result.storage.forget_layout()
         return result
 
     def __setitem__(self, key: object, value: object) -> None:
         paths.spend()
         if not self.writeable or not self.is_array:
             refuse("the function changes an array that outlives the call")
+        items = key if isinstance(key, tuple) else (key,)
+        nodes = _as_nodes(items)
+        shifted = keys.as_shifted(self.shape, nodes) if nodes and depends(items) else None
+        if nodes is None or isinstance(shifted, keys.Uneven) or getattr(value, "is_ragged", False):
+            call(operator.setitem, self, items, shifted, value)
+            return
         new = value.as_kind(kind_of(self.dtype)) if isinstance(value, Traced) else node_of(value)
-        if depends(key):
-            if not isinstance(key, Traced) or new.size != 1:
-                refuse("assignment at a place that depends on a parameter cannot be traced")
+        if not depends(items):
+            self.storage.write(self._places(self._index[unwrap(key)]), new)
+        elif shifted:
+            view = self._shifted(shifted)
+            self.storage.write(view._places(view._index), new)
+        elif isinstance(key, Traced) and key.dtype == bool and new.size == 1:
             new = paths.checked_cast(take(new, 0), kind_of(self.dtype))
-            new = where(keys.selected(key.as_index(), self.shape), new, self.node)
-            key = ...
-        self.storage.write(self._index[unwrap(key)], new)
+            self[...] = wrap(where(keys.selected(key.node, self.shape), new, self.node))
+        else:
+            self.storage.write(self._scattered(nodes), new)
 
     def _concrete(self, use: str) -> Value:
         value = self.value
@@ -321,11 +379,20 @@ class Traced:
     diagonal, trace, round = map(_method, (np.diagonal, np.trace, np.round))
 
 
-def _as_key(item: object) -> Value:
+def as_key(item: object) -> Value:
     """An item of a key, as a node if it depends on a parameter."""
+    if isinstance(item, keys.Within):
+        return item
     if not depends(item):
         return unwrap(item)
+    if isinstance(item, slice):
+        return slice(*map(as_key, (item.start, item.stop)), unwrap(item.step))
     return item.as_index() if isinstance(item, Traced) else node_of(item)
+
+
+def _as_nodes(items: Sequence[object]) -> list[Value] | None:
+    """None if the length of one of them varies."""
+    return None if any(getattr(item, "is_ragged", False) for item in items) else list(map(as_key, items))
 
 
 class Standin:
@@ -334,9 +401,20 @@ class Standin:
     original: Value
 
 
+class StackedList(list[Any]):
+    """A list whose items a loop may have moved into arrays, so that they need not be handled one by one."""
+
+    is_stacked = False
+
+    def as_array(self) -> Traced:
+        raise NotImplementedError
+
+
 def like(container: object, items: Iterable[object]) -> Value:
     if hasattr(container, "_make"):
         return container._make(items)
+    if isinstance(container, StackedList):
+        return list(items)
     return type(container)(items) if type(container) is tuple or isinstance(container, list) else container
 
 
@@ -385,15 +463,23 @@ def leaves(value: object) -> list[Value]:
 
 def depends(value: object) -> bool:
     """Whether anything in the value depends on a parameter."""
+    if isinstance(value, Traced):
+        return value.varies
+    if isinstance(value, StackedList) and value.is_stacked:
+        return depends(value.as_array())
     if isinstance(value, tuple | list):
         return any(map(depends, value))
-    return isinstance(value, Traced) and value.varies
+    return isinstance(value, keys.Within) or (
+        isinstance(value, slice) and depends((value.start, value.stop, value.step))
+    )
 
 
 def node_of(value: Value) -> Node:
     """The node for an array, a number or nested lists of them."""
     if isinstance(value, Traced):
         return value.node
+    if isinstance(value, StackedList) and value.is_stacked:
+        return value.as_array().node
     if isinstance(value, np.ma.MaskedArray):
         refuse("a masked array cannot be traced")
     return combine(list(map(node_of, value)), np.stack) if depends(value) else as_node(unwrap(value))

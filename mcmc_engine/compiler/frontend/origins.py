@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcmc_engine.compiler.graph.indexing import rearrange
+from mcmc_engine.compiler.graph.indexing import rearrange, take
 from mcmc_engine.compiler.graph.kinds import Shape
 from mcmc_engine.compiler.graph.leaves import as_node, positions
 from mcmc_engine.compiler.graph.node import Node
@@ -35,6 +36,12 @@ class Origin:
     @property
     def elements(self) -> Node:
         return as_node(self._index)
+
+    def shifted(self, key: tuple[Any, ...], offset: Node) -> "Origin":
+        """The origin of `array[key]`, with this added to each flat index."""
+        return Origin(
+            self.name, lambda: take(self.elements, offset + positions(self.elements.shape)[key]), self._moves + 1
+        )
 
     def moved(self, how: Callable[[np.ndarray], ArrayLike]) -> "Origin | None":
         """The origin after a NumPy function that only moves elements, unless it has been moved too often to follow."""

@@ -6,18 +6,23 @@ import traceback
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from types import CodeType
+from typing import Any, Generic, NamedTuple, NoReturn, Protocol, TypeVar
 
 import numpy as np
 
 from mcmc_engine.compiler.frontend.origins import Origin
+from mcmc_engine.compiler.functions.handlers import is_users_check
 from mcmc_engine.compiler.graph.elementwise import cast, equal, less, less_equal, logical_not, where
 from mcmc_engine.compiler.graph.kinds import Kind
 from mcmc_engine.compiler.graph.leaves import as_node, broadcast, known
 from mcmc_engine.compiler.graph.node import Node
 from mcmc_engine.compiler.graph.reductions import any_true
+from mcmc_engine.compiler.passes.loops.cases import Cases
 
-MOST_PATHS = 128
+T = TypeVar("T")
+
+MOST_PATHS = 128  # Through a function, or through one pass of a loop.
 MOST_STEPS = 60_000  # Operations on arrays, over all paths.
 LONGEST_LOOP = 2_000
 _BRIEF_STEPS, _BRIEF_PASSES = 1_000, 8
@@ -37,6 +42,10 @@ class Lengthy(Untraceable):
     """Ends a brief trace, where a full one might succeed."""
 
 
+class Retrace(BaseException):
+    """Starts a trace again, with what its `Recording` has learnt."""
+
+
 def refuse(reason: str) -> NoReturn:
     places = ((frame.f_code.co_filename, line) for frame, line in traceback.walk_stack(sys._getframe()))
     raise Untraceable(reason, places)
@@ -49,19 +58,33 @@ class Recording:
     call: Callable[..., Any]  # Decides what a library's function does, given it and its arguments.
     brief: bool = False  # Whether to give up on anything but a few operations on whole arrays.
     keeps_densities: bool = True  # Whether the call of a log-density is one node.
-    paths: int = 1
+    rewrites_loops: bool = False  # Whether a loop may be captured, and not unrolled.
+    has_rewritten: bool = False
+    branching_loops: set[CodeType] = field(default_factory=set)  # The bodies of those to capture however short.
+    range_error: type[Exception] | None = None  # Where the function raises this, its results are NaN.
     steps: int = 0
     # By id, since a number of NumPy's can hold no attribute. Each is kept alive, so that its id stays its own.
     origins_of_numbers: dict[int, tuple[np.generic, Origin]] = field(default_factory=dict)
 
 
-@dataclass
+class Changeable(Protocol):
+    def restore(self, state: Any) -> None: ...
+
+
+@dataclass(eq=False)
 class Path:
-    """One run of the function."""
+    """One run of the function, of a pass of one of its loops, or of a function that it gives to a solver."""
 
     planned: tuple[bool, ...]
     recording: Recording
-    outer: "Path | None"  # The run of the function around a scan's step.
+    outer: "Path | None"
+    cases: Cases
+    is_pass: bool  # If so, it may change the arrays of the run around it.
+    most_passes: int | None = None  # Of that loop, if there is a bound.
+    is_over: bool = False
+    journal: dict[Changeable, Any] = field(default_factory=dict)  # How those were before.
+    reached: np.ndarray | bool = True  # In which of the cases, as far as data decide.
+    unrolled: int = 1  # The product of the lengths of the short loops that are open.
     decisions: dict[Node, bool] = field(default_factory=dict)
     fault: Node = field(default_factory=lambda: as_node(False))  # Whether the call is left to Python.
     drawn: Node | None = None  # The latest draw.
@@ -85,7 +108,7 @@ def spend() -> None:
     if recording.brief and recording.steps > _BRIEF_STEPS:
         raise Lengthy("it has long loops")
     if recording.steps > MOST_STEPS:
-        refuse("the function takes too many steps to unroll (use array operations, or mc.scan)")
+        refuse("the function takes too many steps to unroll")
 
 
 def require_short(length: int) -> None:
@@ -94,7 +117,24 @@ def require_short(length: int) -> None:
     if path.recording.brief and path.passes > _BRIEF_PASSES:
         raise Lengthy("it has long loops")
     if length > LONGEST_LOOP:
-        refuse(f"a Python loop of {length} steps is too long to unroll (use array operations, or mc.scan)")
+        refuse(f"a Python loop of {length} steps is too long to unroll")
+
+
+def _refuse_branches() -> NoReturn:
+    refuse("too many branches or passes of a loop depend on a parameter (use np.where)")
+
+
+def may_change(made_in: Path | None) -> bool:
+    """Whether this run may change what that one made."""
+    path = current()
+    while path is not made_in and path.is_pass and path.outer:
+        path = path.outer
+    return path is made_in
+
+
+def settled(node: Node) -> Node:
+    """A constant in its place, if it is the same in every pass of the loops that are open."""
+    return current().cases.settled(node)
 
 
 def decide(test: Node) -> bool:
@@ -103,12 +143,16 @@ def decide(test: Node) -> bool:
         return not decide(test.args[0])
     path = current()
     if test not in path.decisions:
-        depth = len(path.decisions)
-        if depth >= len(path.planned):
-            path.recording.paths += 1
-        if path.recording.paths > MOST_PATHS:
-            refuse("too many branches or passes of a loop depend on a parameter (use np.where)")
+        depth, by_case = len(path.decisions), path.cases.values(test)
+        if by_case is not None and not (by_case & path.reached).any():
+            return False
+        if by_case is not None and not (~by_case & path.reached).any():
+            return True
+        if depth == MOST_PATHS:
+            _refuse_branches()
         path.decisions[test] = path.planned[depth] if depth < len(path.planned) else True
+        if by_case is not None:
+            path.reached = path.reached & (by_case == path.decisions[test])
     return path.decisions[test]
 
 
@@ -136,42 +180,95 @@ def _needs_nan(decisions: dict[Node, bool]) -> bool:
     )
 
 
-def _undefined(like: list[Node]) -> list[Node]:
-    return [broadcast(as_node(math.nan), node.shape) if node.kind == "f" else node for node in like]
+class End(NamedTuple, Generic[T]):
+    """How a path ended. It has no result if the user's code raised."""
+
+    result: T | None
+    fault: Node
+
+
+class Fork(NamedTuple, Generic[T]):
+    test: Node
+    taken: "Tree[T]"
+    other: "Tree[T]"
+
+
+Tree = End[T] | Fork[T]
+
+
+def ends(tree: Tree[T]) -> list[End[T]]:
+    return [*ends(tree.taken), *ends(tree.other)] if isinstance(tree, Fork) else [tree]
+
+
+def _run_one(run: Callable[[], T], path: Path) -> End[T]:
+    token = _CURRENT.set(path)
+    try:
+        return End(run(), path.fault)
+    except Exception as error:
+        if _needs_nan(path.decisions):
+            return End(None, as_node(False))
+        if not is_users_check(error) or not (path.decisions or path.outer):
+            raise
+        is_out_of_range = not path.outer and isinstance(error, path.recording.range_error or ())
+        return End(None, path.fault if is_out_of_range else as_node(True))
+    finally:
+        path.is_over = True
+        for changed, state in path.journal.items():
+            changed.restore(state)
+        _CURRENT.reset(token)
+
+
+def branch_out(run: Callable[[], T], recording: Recording, cases_of_pass: Cases | None = None) -> Tree[T]:
+    """Call `run` once for each of its paths."""
+    outer, count = _CURRENT.get(), 0
+    cases = cases_of_pass or (outer.cases if outer else Cases({}))
+
+    def subtree(planned: tuple[bool, ...]) -> Tree[T]:
+        nonlocal count
+        path = Path(planned, recording, outer, cases, is_pass=cases_of_pass is not None)
+        count += 1
+        if count > MOST_PATHS:
+            _refuse_branches()
+        tree: Tree[T] = _run_one(run, path)
+        taken = tuple(path.decisions.values())
+        for depth, test in reversed(list(enumerate(path.decisions))[len(planned) :]):
+            tree = Fork(test, tree, subtree((*taken[:depth], False)))
+        return tree
+
+    return subtree(())
+
+
+def merged(tree: Tree[T], node_at: Callable[[End[T]], Node | None], choose: Callable[..., Node] = where) -> Node | None:
+    """One value over all the paths. `node_at` gives None for a path on which it does not matter."""
+    if isinstance(tree, End):
+        return node_at(tree)
+    taken, other = merged(tree.taken, node_at, choose), merged(tree.other, node_at, choose)
+    return choose(tree.test, taken, other) if taken and other else taken or other
 
 
 def explore(run: Callable[[], list[Node]], recording: Recording) -> tuple[list[Node], Node]:
     """The results of `run` merged over all its paths, and the condition under which it is left to Python."""
-    outer = _CURRENT.get()
+    tree = branch_out(run, recording)
+    found = [end.result for end in ends(tree) if end.result is not None]
+    if not found:
+        refuse("the function raises on every branch")
+    if len({tuple(node.shape for node in results) for results in found}) > 1:
+        refuse("the shape of the result depends on a branch")
+    undefined = [broadcast(as_node(math.nan), node.shape) if node.kind == "f" else node for node in found[0]]
 
-    def merged(planned: tuple[bool, ...]) -> list[Node]:
-        path = Path(planned, recording, outer)
-        token = _CURRENT.set(path)
-        try:
-            results = [*run(), path.fault]
-        except Exception:
-            if not _needs_nan(path.decisions):
-                raise
-            results = []
-        finally:
-            _CURRENT.reset(token)
-        taken = tuple(path.decisions.values())
-        for depth, test in reversed(list(enumerate(path.decisions))[len(planned) :]):
-            others = merged((*taken[:depth], False))
-            results, others = results or _undefined(others), others or _undefined(results)
-            if [node.shape for node in others] != [node.shape for node in results]:
-                refuse("the shape of the result depends on a branch")
-            results = [where(test, a, b) for a, b in zip(results, others, strict=True)]
-        return results
+    def merge(part: Tree[list[Node]]) -> list[Node]:
+        if isinstance(part, End):
+            return [*(undefined if part.result is None else part.result), part.fault]
+        return [where(part.test, *pair) for pair in zip(merge(part.taken), merge(part.other), strict=True)]
 
-    *results, fault = merged(())
+    *results, fault = merge(tree)
     return results, fault
 
 
 def leave_to_python(condition: Node) -> None:
     """Where any of this holds, the graph is not the function. Python gives the result of such a call, or raises."""
     if condition.size:
-        current().fault |= any_true(condition)
+        current().fault |= settled(any_true(condition))
 
 
 def checked_cast(node: Node, kind: Kind) -> Node:
@@ -188,10 +285,10 @@ def exact_float(node: Node) -> Node:
     return cast(node, "f")
 
 
-def checked_index(index: Node, length: int) -> Node:
+def checked_index(index: Node, length: Node | int) -> Node:
     """An index counted from the start. One that is out of range reads element 0, and Python then raises."""
     if known(index) is None and index.kind != "i":
         refuse("a mask that depends on a parameter gives an array of unknown length (use np.where)")
-    outside = (index < -length) | (index >= length)
+    outside = settled((index < -length) | (index >= length))
     leave_to_python(outside)
-    return where(outside, 0, where(index < 0, index + length, index))
+    return where(outside, 0, where(settled(index < 0), index + length, index))

@@ -2,7 +2,9 @@
 
 import builtins
 import dis
+import operator
 from collections.abc import Callable, Iterator
+from functools import partial
 from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NoReturn
 
@@ -11,6 +13,8 @@ import numpy as np
 
 from mcmc_engine.compiler.frontend import dispatch, paths, registry, scalars
 from mcmc_engine.compiler.frontend.array import Function, Standin, Traced, Value, depends, node_of, unwrap, wrap
+from mcmc_engine.compiler.frontend.loops import ragged_rules, running, sequences, syntax  # noqa: F401 (its rules register themselves)
+from mcmc_engine.compiler.frontend.loops.lists import IndexedList
 from mcmc_engine.compiler.frontend.paths import Untraceable, refuse
 from mcmc_engine.compiler.functions import handlers
 from mcmc_engine.compiler.functions.references import Rebuilder, code_objects, is_library, record_fields
@@ -21,7 +25,7 @@ _HARMLESS = {"mcmc_engine", "itertools", "functools", "operator", "_operator", "
 _WITH_EFFECTS = {"random", "io", "save", "savez", "savez_compressed", "savetxt", "load", "loadtxt", "genfromtxt"}
 _WITH_EFFECTS |= {"seterr", "seterrcall"}
 _PLAIN = (int, float, str, bytes, slice, range, frozenset, np.generic, np.dtype, type(None), type(...))
-_PLAIN_BUILTINS = "abs bool dict divmod enumerate filter iter len list map next pow reversed set slice sorted str"
+_PLAIN_BUILTINS = "abs bool dict divmod enumerate filter iter list map next pow reversed set slice sorted str"
 _NUMBERS = (True, 1, 1.0, np.True_, np.int64(1), np.float64(1))
 _CHANGES = {"STORE_GLOBAL", "DELETE_GLOBAL", "STORE_ATTR", "DELETE_ATTR"}
 _BACK_DOORS = {"__dict__", "__setattr__", "__delattr__", "__class__"}
@@ -74,21 +78,17 @@ class Forbidden:
 
 def _read_only(base: type, methods: str) -> type:
     def refusing(*_: object, **__: object) -> None:
-        refuse(f"the function changes a {base.__name__} that outlives the call")
+        refuse(f"the function changes a {base.__mro__[-2].__name__} that outlives the call")
 
-    return type(base.__name__, (base,), dict.fromkeys([*methods.split(), "__setitem__", "__delitem__"], refusing))
+    return type(
+        base.__mro__[-2].__name__, (base,), dict.fromkeys([*methods.split(), "__setitem__", "__delitem__"], refusing)
+    )
 
 
 _CONTAINERS: dict[type, type] = {
-    list: _read_only(list, "append extend insert pop remove clear sort reverse __iadd__ __imul__"),
+    list: _read_only(IndexedList, "append extend insert pop remove clear sort reverse __iadd__ __imul__"),
     dict: _read_only(dict, "update setdefault pop popitem clear __ior__"),
 }
-
-
-def _range(*arguments: int) -> range:
-    steps = range(*arguments)
-    paths.require_short(len(steps))
-    return steps
 
 
 def _standin(value: Value) -> Value:
@@ -106,7 +106,7 @@ def _standin(value: Value) -> Value:
     if (fields := record_fields(value)) and not callable(value):
         return SimpleNamespace(**fields)
     if value is numba or value is numba.prange:
-        return SimpleNamespace(prange=_range) if value is numba else _range
+        return SimpleNamespace(prange=sequences.traced_range) if value is numba else sequences.traced_range
     if isinstance(value, type) and issubclass(value, BaseException):
         return value
     owner = value if isinstance(value, type | FunctionType) or hasattr(value, "__module__") else type(value)
@@ -133,6 +133,8 @@ def _isinstance(value: object, kinds: object) -> bool:
 
 def _sum(items: Value, *rest: object, **keywords: object) -> Value:
     """The sum of a traced array is one operation, with no loop. Unlike NumPy's, it does not widen a narrow type."""
+    if sequences.is_packed(items) and not keywords:
+        return running.reduced(operator.add, items, rest[0] if rest else 0)
     if isinstance(items, Traced) and items.size and items.dtype in DTYPES.values() and not rest and not keywords:
         return np.sum(items, axis=0)
     return sum(items, *rest, **keywords)
@@ -142,7 +144,7 @@ def _folding(builtin: Function, function: Function) -> Function:
     """`any` or `all` of a traced vector as one operation, with no branch."""
 
     def folded(items: Value) -> Value:
-        if isinstance(items, Traced) and items.ndim == 1:
+        if (isinstance(items, Traced) and items.ndim == 1) or sequences.is_packed(items):
             return scalars.in_python(node_of(function(items)))
         return builtin(items)
 
@@ -164,10 +166,15 @@ _BUILTINS = {
     **{name: Library(getattr(builtins, name)) for name in ("max", "min", "round")},
     **{name: _folding(getattr(builtins, name), getattr(np, name)) for name in ("any", "all")},
     "sum": _sum,
-    "range": _range,
+    "range": sequences.traced_range,
+    "len": sequences.length_of,
+    syntax.RUNTIME: running,
     "isinstance": _isinstance,
     "__import__": _import,
 }
+
+
+running.SUMS.append(_sum)
 
 
 def _hazards(code: CodeType) -> Iterator[tuple[str, int]]:
@@ -183,7 +190,7 @@ def _hazards(code: CodeType) -> Iterator[tuple[str, int]]:
                 yield f"`{this.argval}` may change an object that outlives the call", line
 
 
-def _checked(function: FunctionType) -> Callable[..., object]:
+def _checked(recording: paths.Recording, function: FunctionType) -> Callable[..., object]:
     if hazard := next(_hazards(function.__code__), None):
         reason, line = hazard
 
@@ -191,9 +198,11 @@ def _checked(function: FunctionType) -> Callable[..., object]:
             raise Untraceable(reason, [(function.__code__.co_filename, line)])
 
         return refusing
+    if recording.rewrites_loops and (code := syntax.with_loops_as_calls(function.__code__)):
+        function.__code__, recording.has_rewritten = code, True
     vars(function).update({name: _standin(item) for name, item in vars(function).items() if name[0] != "_"})
     return function
 
 
-def sandboxed(function: Function) -> Function:
-    return Rebuilder(_checked, _standin, _BUILTINS)(function)
+def sandboxed(function: Function, recording: paths.Recording) -> Function:
+    return Rebuilder(partial(_checked, recording), _standin, _BUILTINS)(function)

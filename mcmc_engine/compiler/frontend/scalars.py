@@ -27,6 +27,7 @@ from mcmc_engine.compiler.graph.node import Node, ordered
 
 YES, NO = as_node(True), as_node(False)
 UNKNOWN = placeholder((), "b")
+_LARGEST_INDEX = 2.0**62
 
 
 class TypedNumber(NamedTuple):
@@ -109,7 +110,7 @@ def _without_negative_zero(node: Node) -> Node:
 def is_pythons(python: Node) -> bool:
     """Settle whose type a number has, by following both cases."""
     if UNKNOWN in ordered([python]):
-        refuse("the carry of a scan may be Python's number or NumPy's, which differ here (start from `np.float64`)")
+        refuse("a variable of a loop may be Python's number or NumPy's, which differ here (start from `np.float64`)")
     return bool(python.value) if python.is_constant else paths.decide(python)
 
 
@@ -138,7 +139,37 @@ _ARITHMETIC: dict[object, tuple[Callable[..., Node], Callable[..., float]]] = {
 }
 
 
+def integer(node: Node, bound: float, python: Node = YES) -> Value:
+    """What the traced function gets for an integer whose magnitude is at most `bound`."""
+    return value_of(TypedNumber(cast(node, "f"), python, YES, bound))
+
+
+def _as_integer(number: TypedNumber) -> Node | None:
+    """Its node as an integer, if that is at hand."""
+    node = number.node
+    if number.whole is not YES or number.bound > _LARGEST_INDEX:
+        return None
+    if node.primitive is to_float:
+        node = node.args[0]
+    return cast(node, "i") if node.kind != "f" or (node.is_constant and number.bound < EXACT) else None
+
+
+def _on_integers(function: Function, operands: Sequence[TypedNumber], python: Node) -> TypedNumber | None:
+    """Arithmetic on indices stays in integers, where the passes over loops can follow it."""
+    on_nodes, bound_of = _ARITHMETIC[function]
+    nodes = [node for operand in operands if (node := _as_integer(operand))]
+    divides = function in (np.floor_divide, np.remainder)
+    if len(nodes) < len(operands) or not (divides or function in (np.add, np.subtract, np.multiply, np.negative)):
+        return None
+    bound = bound_of(*(operand.bound for operand in operands))
+    if bound > _LARGEST_INDEX or (divides and not (nodes[1].is_constant and nodes[1].value)):
+        return None
+    return TypedNumber(cast(on_nodes(*nodes), "f"), python, YES, bound)
+
+
 def _arithmetic(function: Function, operands: Sequence[TypedNumber], python: Node) -> TypedNumber:
+    if exact := _on_integers(function, operands, python):
+        return exact
     on_floats, bound = _ARITHMETIC[function]
     node = on_floats(*(operand.as_float for operand in operands))
     whole = reduce(operator.and_, (operand.whole for operand in operands))

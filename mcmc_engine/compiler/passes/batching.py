@@ -7,6 +7,10 @@ from mcmc_engine.compiler.graph.leaves import broadcast
 from mcmc_engine.compiler.graph.node import Node, ordered
 
 
+class Unbatchable(Exception):
+    """Work that can only be done one case at a time."""
+
+
 def _for_every_case(node: Node) -> Node:
     return reshape(node, (*node.shape, 1)) if node.ndim else node
 

@@ -53,10 +53,19 @@ def _scaled_shares(share: Share, scale: Node, chain: ChainRule, region: set[Node
 
 def pull_back(root: Node, seed: Node, sources: Sequence[Node], use: Use, history: History | None = None) -> list[Node]:
     """The gradient of `sum(seed * root)` in each source, with `seed` held fixed."""
-    nodes = ordered([root], lambda node: node.args if node.kind == "f" else ())
+    return pull_back_all([(root, seed)], sources, use, history)
+
+
+def pull_back_all(
+    seeds: Sequence[tuple[Node, Node]], sources: Sequence[Node], use: Use, history: History | None = None
+) -> list[Node]:
+    """The sum of `pull_back` over pairs of a root and its seed."""
+    nodes = ordered([root for root, _ in seeds], lambda node: node.args if node.kind == "f" else ())
     active = depending((node for node in nodes if node.kind == "f"), [node for node in sources if node.kind == "f"])
-    chain, uses = ChainRule(active), {root: use}
-    terms: dict[Node, list[Node]] = defaultdict(list, {root: [seed]})
+    chain, uses = ChainRule(active), {root: use for root, _ in seeds}
+    terms: dict[Node, list[Node]] = defaultdict(list)
+    for root, seed in seeds:
+        terms[root].append(seed)
     pieces: dict[Node, list[tuple[Node, Node]]] = defaultdict(list)
 
     def adjoint_of(node: Node) -> Node:

@@ -1,0 +1,58 @@
+"""What is known in every pass of the loops that are open: whatever depends on their counters and on data alone."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from mcmc_engine.compiler.graph.leaves import Opaque, as_node, known, stored
+from mcmc_engine.compiler.graph.node import Node, ordered
+from mcmc_engine.compiler.passes.batching import batched
+
+_MOST_ELEMENTS = 2**24
+
+
+def passes_within(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For loops of these lengths, end to end: the loop that each pass belongs to, and its number there."""
+    owners = np.repeat(np.arange(len(counts)), counts)
+    return owners, np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
+
+
+class Cases:
+    """A case is one pass of the innermost loop, with the value of each counter there."""
+
+    def __init__(self, counters: Mapping[Node, np.ndarray], count: int = 1) -> None:
+        self._counters, self.count = counters, count
+        self._found = {counter: stored(values) for counter, values in counters.items()}
+
+    def inside(self, counter: Node, count: Node) -> "Cases":
+        """The cases of a further loop. If its counts are not known, nor is its counter."""
+        counts = self.values(count)
+        if counts is None or not 0 < counts.sum(dtype=float) <= _MOST_ELEMENTS:
+            return self
+        owners, passes = passes_within(counts)
+        return Cases(
+            {outer: values[owners] for outer, values in self._counters.items()} | {counter: passes}, len(passes)
+        )
+
+    def values(self, node: Node) -> np.ndarray | None:
+        """The node in each case, along a last axis."""
+        if node not in self._found:
+            if not self._can_tell(node):
+                return None
+            (self._found[node],) = batched([node], self._found, self.count)
+        return known(self._found[node])
+
+    def settled(self, node: Node) -> Node:
+        """A constant in its place, if it is the same in every case."""
+        values = self.values(node) if self._counters and not node.is_constant else None
+        return as_node(values[..., 0]) if values is not None and (values == values[..., :1]).all() else node
+
+    def _can_tell(self, root: Node) -> bool:
+        if not self._counters:
+            return known(root) is not None
+        for node in ordered([root], lambda node: () if node in self._found else node.args):
+            if node in self._found or known(node) is not None:
+                continue
+            if not node.args or isinstance(node.primitive, Opaque) or node.size * self.count > _MOST_ELEMENTS:
+                return False
+        return True
