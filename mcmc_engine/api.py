@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from mcmc_engine.analysis.replay import add_small_likelihood
 from mcmc_engine.arguments import Seed
-from mcmc_engine.chains.job import Init
+from mcmc_engine.chains.init import Init
 from mcmc_engine.chains.options import DEFAULT_CHAINS, Options
 from mcmc_engine.chains.remote import Executor
 from mcmc_engine.chains.trace import Trace
@@ -53,7 +53,8 @@ def sample(
         One seed gives the same draws on any number of threads or workers, and across interruptions.
     init
         Starting values for some or all parameters: one dict, or one for each chain. The others start where a survey
-        of the density finds its mass.
+        of the density finds its mass. Or an array: a vector of all the parameters end to end, or a row for each chain.
+        Of more rows than chains, as in emcee's `p0`, the first at which the density is finite are used.
     ess
         Stop when every variable's bulk and tail ESS reach this and R-hat is at most 1.01. It is 1,000 if `draws` is
         not given.

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mcmc_engine.arguments import Seed
-from mcmc_engine.chains.job import given_starts
+from mcmc_engine.chains.init import given_starts
 from mcmc_engine.chains.options import DEFAULT_CHAINS, Options
 from mcmc_engine.chains.trace import Dataset
 from mcmc_engine.chains.view import view_stride

@@ -55,7 +55,8 @@ class _Resimulated(Model):
     def __init__(self, model: Model, changing: Mapping[str, ArrayLike]) -> None:
         self._changing = set(changing)
         arguments = model.arguments()
-        arguments.update(data=model.data | model.conformed_data(changing), derived=None, dims=None, coords=None)
+        data = model.given_data(model.conformed(clean_data(changing)))
+        arguments.update(data=data, derived=None, dims=None, coords=None)
         super().__init__(**arguments)
         for name in changing:
             self.data[name].flags.writeable = True

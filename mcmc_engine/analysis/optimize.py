@@ -1,6 +1,6 @@
 """The mode of a density on its natural scale, with standard errors from the curvature there."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mcmc_engine.arguments import Seed, resolve_seed
-from mcmc_engine.chains.job import Start, given_starts
+from mcmc_engine.chains.init import Init, given_starts
+from mcmc_engine.chains.job import Start
 from mcmc_engine.chains.peaks import Peak, PeakSearch
 from mcmc_engine.chains.starts import find_start
 from mcmc_engine.compiler.audit import Comparison, audited
@@ -195,7 +196,7 @@ def _attempt(model: Model, start: Start, seed: int) -> Optimum:
     return Optimum(values, standard_errors, log_density, converged=not fault)
 
 
-def optimize(model: Model, init: Mapping[str, ArrayLike] | None = None, seed: Seed = None) -> Optimum:
+def optimize(model: Model, init: Init = None, seed: Seed = None) -> Optimum:
     """Find the highest point of the density on the natural scale, with no Jacobian: the MAP estimate, or the MLE.
 
     The result has `.values` and `.standard_errors`, which are dicts, and `.log_density` and `.converged`. If there is
@@ -204,7 +205,8 @@ def optimize(model: Model, init: Mapping[str, ArrayLike] | None = None, seed: Se
     Parameters
     ----------
     init
-        Values from which to climb. Unless it has every parameter, the whole space is searched first.
+        Values from which to climb: a dict, or a vector of all the parameters end to end. Unless it has every
+        parameter, the whole space is searched first.
     seed
         For that search.
     """

@@ -7,14 +7,16 @@ import numpy as np
 from mcmc_engine.analysis.replay import draws_of, group_like, replay, start_from_trace
 from mcmc_engine.arguments import Seed, resolve_seed
 from mcmc_engine.chains.tables import POSTERIOR
-from mcmc_engine.chains.trace import Dataset, Groups, Trace, dataset, groups_of, to_arviz
+from mcmc_engine.chains.trace import Dataset, Groups, Trace, dataset, groups_of, object_digests, to_arviz
 from mcmc_engine.compiler.compiled import Compiled, warn_if_slow
+from mcmc_engine.compiler.functions.bound import Bound
 from mcmc_engine.compiler.functions.probing import argument_names
 from mcmc_engine.compiler.functions.request import Arguments
 from mcmc_engine.compiler.policy import for_jit
 from mcmc_engine.distributions.rng import Rng
 from mcmc_engine.model import results
 from mcmc_engine.model.model import Function, Model
+from mcmc_engine.model.objects import same_content
 
 _LABEL = "The prediction"
 _EXAMPLES = 10
@@ -30,7 +32,9 @@ def predict(trace: Trace, model: Model, function: Function, *, seed: Seed = None
     groups, number = groups_of(trace), resolve_seed(seed)
     posterior = groups[POSTERIOR]
     start_from_trace(model, posterior)
-    taken = argument_names(function, _LABEL, dict.fromkeys([*posterior.data_vars, *model.shapes(), *model.data, "rng"]))
+    variables = [*map(str, posterior.data_vars), *model.shapes(), "rng"]
+    function = model.bound(function, _LABEL, variables)
+    taken = argument_names(function, _LABEL, dict.fromkeys([*variables, *model.data]))
     new_data = _has_new_data(groups, model, taken)
     inputs = _with_derived(posterior, model, taken, new_data)
     compiled = Compiled(
@@ -56,7 +60,11 @@ def _has_new_data(groups: Groups, model: Model, taken: Collection[str]) -> bool:
                 return True
         elif held and name in taken:
             return True
-    return False
+    fitted_objects = object_digests(groups)
+    if any(name in fitted for name in model.objects) or any(name in model.data for name in fitted_objects):
+        return True
+    shared = fitted_objects.keys() & model.objects.keys()
+    return not all(same_content(fitted_objects[name], model.object_digests[name]) for name in shared)
 
 
 def _with_derived(posterior: Dataset, model: Model, taken: Collection[str], new_data: bool) -> Dataset:
@@ -68,7 +76,8 @@ def _with_derived(posterior: Dataset, model: Model, taken: Collection[str], new_
     wanted = {k: name for k, name in enumerate(names) if name in taken and name not in model.data}
     computable = all(name in posterior or name in model.data for name in derived.names)
     # If `keep` left out what they come from, the trace's own will do, unless they read data that may have changed.
-    still_right = not new_data or model.data.keys().isdisjoint(derived.names)
+    takes_objects = isinstance(derived.function, Bound) and derived.function.objects
+    still_right = not new_data or (model.data.keys().isdisjoint(derived.names) and not takes_objects)
     if not wanted or (not computable and still_right and all(name in posterior for name in wanted.values())):
         return posterior
     inputs = posterior.drop_vars(wanted.values(), errors="ignore")

@@ -1,21 +1,19 @@
 """Everything that decides a run's draws."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from mcmc_engine.errors import ModelError, show
+from mcmc_engine.errors import ModelError
 from mcmc_engine.methods.base import Method, Plan
 from mcmc_engine.model.data import unknown_name
 from mcmc_engine.model.model import Model, Verdicts
 from mcmc_engine.model.modes import Survey
 
 Start = dict[str, np.ndarray]
-Init = Mapping[str, ArrayLike] | Sequence[Mapping[str, ArrayLike]] | None
 
 _MOST_WATCHED, _FEWEST_WATCHED = 8192, 256  # Elements in all, and of any one parameter.
 
@@ -74,23 +72,3 @@ def kept_names(model: Model, keep: str | Iterable[str] | None) -> tuple[str, ...
     if not wanted:
         raise ValueError("keep names no variable. Leave it out to keep them all.")
     return tuple(name for name in names if name in wanted)
-
-
-def given_starts(model: Model, init: Init, chains: int) -> list[Start]:
-    each = [init or {}] * chains if init is None or isinstance(init, Mapping) else init
-    if not isinstance(each, Sequence) or not all(isinstance(start, Mapping) for start in each):
-        raise ModelError('init must be a dict of values, such as {"mu": 0.0}, or a list with one dict for each chain.')
-    if len(each) != chains:
-        raise ModelError(f"init has {len(each)} starts for {chains} chains. Pass chains={len(each)}, or one dict.")
-    starts: list[Start] = [{} for _ in each]
-    for chain, start in enumerate(each):
-        for name, given in start.items():
-            value = model.space.conform(name, given, "init")
-            inside = model.space.admitted(name, value)
-            if inside is None:
-                raise ModelError(
-                    f"Chain {chain} cannot start at {show({name: value})}, which is not strictly inside the support of "
-                    f"`{name}`, {model.params[name]}."
-                )
-            starts[chain][name] = inside
-    return starts

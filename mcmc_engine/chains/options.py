@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from mcmc_engine.arguments import Seed, positive_number, resolve_seed, whole_number
-from mcmc_engine.chains.job import Init, Job, given_starts, kept_names
+from mcmc_engine.chains.init import Init, given_starts
+from mcmc_engine.chains.job import Job, kept_names
 from mcmc_engine.chains.remote import Executor
 from mcmc_engine.chains.stopping import Stopping
 from mcmc_engine.methods.base import Method, require_method

@@ -18,7 +18,7 @@ from mcmc_engine.chains.sinks import Memory, Sink
 from mcmc_engine.chains.stopping import StopReason
 from mcmc_engine.chains.survey import Surveyor, needs_survey
 from mcmc_engine.chains.tables import fits_anywhere, free_memory, row_bytes
-from mcmc_engine.chains.trace import converter
+from mcmc_engine.chains.trace import converter, object_attrs
 from mcmc_engine.compiler.audit import Mismatch, audited
 from mcmc_engine.errors import PerformanceWarning, warn
 from mcmc_engine.methods.base import Attributes, Method
@@ -65,6 +65,7 @@ class Run:
         chains = [Chain(job, index) for index in range(len(job.starts))]
         auditor = Auditor(chains[0])
         attrs: Attributes = {"method": job.plan.name, "seed": job.seed, "warmup": job.warmup, "thin": job.thin}
+        attrs |= object_attrs(job.model)
         attrs["compile_time"] = earlier + time.perf_counter() - began - survey_seconds
         sink, cap = self._open_sink(chains, auditor, attrs, self._stopping.cap(job.plan.cap))
 

@@ -1,5 +1,6 @@
 """Packs arrays into what the installed ArviZ reads. xarray and ArviZ are slow to import, so that waits until here."""
 
+import json
 from collections.abc import Callable, Mapping
 from functools import cache, lru_cache
 from importlib import import_module, metadata
@@ -21,6 +22,8 @@ Dataset: TypeAlias = "xr.Dataset"
 Groups = dict[str, Dataset]
 Trace: TypeAlias = "xr.DataTree | az.InferenceData"  # With ArviZ 1 and 0.23.
 _Axis: TypeAlias = "range | np.ndarray | pd.Index"  # The labels along it.
+
+_OBJECTS = "data_objects"  # An attribute of the posterior.
 
 
 def _as_tree(groups: Groups) -> Trace:
@@ -84,6 +87,16 @@ def build_groups(model: Model, tables: Tables, attrs: Attributes) -> Groups:
         if arrays := {name: array for name, array in model.data.items() if (name in model.likelihoods) == observed}:
             groups[group] = dataset(model.labels, arrays, {}, {})
     return groups
+
+
+def object_attrs(model: Model) -> Attributes:
+    """No dataset can hold the objects in a model's data, so their digests stand in."""
+    return {_OBJECTS: json.dumps(model.object_digests)} if model.objects else {}
+
+
+def object_digests(groups: Groups) -> dict[str, list[str]]:
+    """Those of the objects in the data that were fitted."""
+    return json.loads(groups[POSTERIOR].attrs.get(_OBJECTS, "{}"))
 
 
 def groups_of(trace: Trace) -> Groups:

@@ -48,7 +48,7 @@ class CodeCache:
         digest, size = digest_and_size(function)
         key = digest, (id(function), purpose)  # The entry keeps the function alive, so no other can take its id.
         known = self._find(key)
-        if known and known.compiled and known.compiled.stands_for(function):
+        if known and known.compiled and known.compiled.stands_for(known.compiled.function):  # Which may be `Bound`.
             return known.compiled
         compiled = build()
         with self._lock:

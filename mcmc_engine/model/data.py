@@ -1,18 +1,21 @@
 """Takes data and names as users hold them."""
 
 import difflib
-from collections.abc import Collection, Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mcmc_engine.errors import ModelError
 from mcmc_engine.inputs import has_masked, in_different_orders
+from mcmc_engine.model import objects
 from mcmc_kernels.struct import fixed
 
 if TYPE_CHECKING:
     import pandas as pd
+
+Data = Mapping[str, Any] | Sequence[Any] | None  # By name, or by position.
 
 _RESERVED = {"rng": "a function's random numbers", "chain": "an axis of the trace", "draw": "an axis of the trace"}
 _DTYPES = {"b": bool, "i": np.int64, "u": np.int64, "f": np.float64}
@@ -35,7 +38,11 @@ def unknown_name(name: object, known: Collection[str], noun: str) -> str:
 def _numbers(value: ArrayLike) -> np.ndarray:
     if has_masked(value):
         raise ValueError("it has masked entries, which would count as data. Drop or fill them")
-    array = np.asarray(value)
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        remedy = "To pass arrays of different lengths as they are, put them in a tuple"
+        raise ValueError(f"{str(error).rstrip('.')}. {remedy}") from None
     if array.dtype == object:  # Nullable columns, mixed frames, Decimals.
         import pandas as pd
 
@@ -44,19 +51,47 @@ def _numbers(value: ArrayLike) -> np.ndarray:
         array = np.reshape([np.nan if gap else item for item, gap in zip(items, missing, strict=True)], array.shape)
         array = array.astype(float) if array.dtype == object else array
     if array.dtype.kind not in _DTYPES:
-        raise ValueError(f"it holds {array.dtype}. Turn labels into codes from 0, as `pd.factorize` does")
+        remedy = (
+            "Turn labels into codes from 0, as `pd.factorize` does, or put them in a tuple to pass them as they are"
+        )
+        raise ValueError(f"it holds {array.dtype}. {remedy}")
     return array.astype(float) if array.dtype == np.uint64 and np.any(array >= 2**63) else array
 
 
-def clean_data(data: Mapping[str, ArrayLike] | None) -> dict[str, np.ndarray]:
-    """Read-only, contiguous copies of bool, int64 or float64. A data frame gives one for each column."""
-    if data is None:
-        return {}
-    if not hasattr(data, "items"):
-        raise ModelError(f'data must be a dict of arrays, such as {{"y": y}}; got {type(data).__name__}.')
+def by_name(data: Any) -> dict[str, Any]:
+    """Data that have names. A data frame gives an item for each column."""
+    if data is not None and not hasattr(data, "items"):
+        raise ModelError(
+            f'data must be a dict, such as {{"y": y}}, or a tuple of arguments, such as (x, y) or (y,); got '
+            f"{type(data).__name__}."
+        )
+    return {} if data is None else dict(data.items())
+
+
+class Copies(NamedTuple):
+    """A model's own copy of some data."""
+
+    arrays: dict[str, np.ndarray]
+    objects: dict[str, object]
+
+
+def copy_data(data: Mapping[str, Any], *, positional: bool) -> Copies:
+    check_names(data, "data")
+    numbers, others = {}, {}
+    for name, value in data.items():
+        if objects.is_object(value, positional=positional):
+            others[name] = objects.copied(name, value)
+        elif objects.is_complex(value):
+            others[name] = objects.complex_copy(value)
+        else:
+            numbers[name] = value
+    return Copies(clean_data(numbers), others)
+
+
+def clean_data(data: Mapping[str, ArrayLike]) -> dict[str, np.ndarray]:
+    """Read-only, contiguous copies of bool, int64 or float64."""
     arrays = {}
     for name, value in data.items():
-        check_names([name], "data")
         try:
             array = _numbers(value)
         except (TypeError, ValueError) as error:
@@ -65,11 +100,10 @@ def clean_data(data: Mapping[str, ArrayLike] | None) -> dict[str, np.ndarray]:
     return arrays
 
 
-def row_labels(data: Mapping[str, Any] | None, earlier: Mapping[str, "pd.Index"]) -> dict[str, "pd.Index"]:
+def row_labels(data: Mapping[str, Any], earlier: Mapping[str, "pd.Index"]) -> dict[str, "pd.Index"]:
     """The index of each pandas object, in `data` and from before. Rows are paired by position, so they must agree."""
-    given = {} if data is None else dict(data.items())
-    indexes = {name: index for name, index in earlier.items() if name not in given}
-    indexes |= {name: value.index for name, value in given.items() if hasattr(value, "iloc")}
+    indexes = {name: index for name, index in earlier.items() if name not in data}
+    indexes |= {name: value.index for name, value in data.items() if hasattr(type(value), "iloc")}
     distinct: dict[str, pd.Index] = {}
     for name, index in indexes.items():
         if any(index.equals(other) for other in distinct.values()):
@@ -89,10 +123,12 @@ def stored_type(dtype: np.dtype) -> np.dtype:
     return np.dtype(np.int8) if dtype.kind == "b" else dtype
 
 
-def blame_data(data: Mapping[str, np.ndarray]) -> str:
+def blame_data(data: Mapping[str, object]) -> str:
     """A sentence about the arrays that hold NaN or inf, if any do."""
     faults = []
     for name, array in data.items():
+        if not isinstance(array, np.ndarray) or array.dtype.kind not in "fc":
+            continue
         bad = ~np.isfinite(array)
         if bad.any():
             index = np.argwhere(bad)[0].tolist()

@@ -12,13 +12,14 @@ from numpy.typing import ArrayLike
 
 from mcmc_engine.compiler import cache, policy
 from mcmc_engine.compiler.compiled import Compiled, warn_if_slow
+from mcmc_engine.compiler.functions.bound import unbound
 from mcmc_engine.compiler.functions.probing import Select
 from mcmc_engine.compiler.functions.request import Arguments
 from mcmc_engine.compiler.policy import ROUTES
 from mcmc_engine.distributions.rng import Rng
 from mcmc_engine.errors import ModelError
 from mcmc_engine.model import results
-from mcmc_engine.model.data import check_names, clean_data, row_labels, stored_type, unknown_name
+from mcmc_engine.model.data import Data, check_names, stored_type
 from mcmc_engine.model.default import DefaultChoice, choose_default
 from mcmc_engine.model.explanation import explain
 from mcmc_engine.model.gradient_check import check_gradient
@@ -52,7 +53,8 @@ class Model(ModelParts):
     params
         The support of each parameter, such as `{"mu": Real(), "sigma": Positive()}`.
     data
-        Numbers and arrays, which are copied.
+        A dict of numbers, arrays and other objects, which are copied. Or a tuple of them, like emcee's `args`, for the
+        arguments that follow the parameters.
     log_prior
         Returns one number.
     log_likelihood
@@ -76,7 +78,7 @@ class Model(ModelParts):
         log_density: Function | None = None,
         *,
         params: Mapping[str, Support],
-        data: Mapping[str, ArrayLike] | None = None,
+        data: Data = None,
         log_prior: Function | None = None,
         log_likelihood: Function | Mapping[str, Function] | None = None,
         derived: Function | None = None,
@@ -89,32 +91,20 @@ class Model(ModelParts):
             raise ModelError("Give either log_density, or log_prior with log_likelihood, but not both.")
         if log_likelihood is not None and log_prior is None:
             raise ModelError("log_likelihood needs a log_prior. For a flat one, pass log_prior=lambda: 0.0.")
-        super().__init__(params, data)
-        self.jit = jit
-        self._row_labels = row_labels(data, {})
+        if log_likelihood is None or isinstance(log_likelihood, Mapping):
+            check_names(log_likelihood or (), "log_likelihood")
+            self._likelihood_labels = {name: f"log_likelihood[{name!r}]" for name in log_likelihood or ()}
+            functions = {self._likelihood_labels[name]: item for name, item in (log_likelihood or {}).items()}
+        else:
+            self._likelihood_labels = {_UNNAMED_OBSERVATIONS: "log_likelihood"}
+            functions = {"log_likelihood": log_likelihood}
+        others = {"log_density": log_density, "log_prior": log_prior, "derived": derived, "gradient": gradient}
+        functions |= {label: function for label, function in others.items() if function is not None}
+        super().__init__(params, data, functions)
+        self.jit, self.has_prior = jit, log_prior is not None
         self.labels = Labels(dims, coords)
         self._forget()
-
-        self.has_prior = log_prior is not None
-        if log_prior is not None:
-            self.base = self._compile(log_prior, "log_prior", results.scalar, float)
-        elif log_density is not None:
-            self.base = self._compile(log_density, "log_density", results.scalar, float)
-        if isinstance(log_likelihood, Mapping):
-            check_names(log_likelihood, "log_likelihood")
-            for name, function in log_likelihood.items():
-                label = f"log_likelihood[{name!r}]"
-                self.likelihoods[name] = self._compile(function, label, results.pointwise, float, total=True)
-        elif log_likelihood is not None:
-            self.likelihoods[_UNNAMED_OBSERVATIONS] = self._compile(
-                log_likelihood, "log_likelihood", results.pointwise, float, total=True
-            )
-        if derived is not None:
-            self.derived = self._compile(derived, "derived", results.named)
-        if gradient is not None:
-            select = results.block_values(self.space, self.space.continuous)
-            self.given_gradient = self._compile(gradient, "gradient", select, float)
-        self._check()
+        self._compile_all(functions)
         self._warn_if_slow(self.functions)
 
     @property
@@ -149,19 +139,28 @@ class Model(ModelParts):
         """
         return explain(self, self.default_choice)
 
-    def with_data(self, /, **arrays: ArrayLike) -> Self:
-        """A new model with some of the data replaced, by arrays of any length. It reuses the compiled code.
+    def with_data(self, /, *items: Any, **named: Any) -> Self:
+        """A new model with some of the data replaced, by arrays of any length or objects. It reuses the compiled code.
 
-        The density must still fit together, so replace every array that shares a length, the observed ones too.
+        The density must still fit together, so replace every array that shares a length, the observed ones too. If
+        `data` was a tuple, its items have the names of the function's arguments, or can all be given in order.
         """
+        if items and (named or not self.is_positional or len(items) != len(self.data_names)):
+            in_order = ", or all of them in order" if self.is_positional else ""
+            raise ModelError(f"with_data takes any of {', '.join(self.data_names)} by name{in_order}.")
+        given = dict(zip(self.data_names, items, strict=True)) if items else named
         other = object.__new__(type(self))
         vars(other).update(vars(self))
-        other.data = self.data | self.conformed_data(arrays)
-        other._row_labels = row_labels(arrays, self._row_labels)
+        other._replace_data(given)
         other.labels = copy.copy(self.labels)
-        other.labels.drop_coords(name for name in arrays if other.data[name].shape != self.data[name].shape)
+        other.labels.drop_coords(name for name in given if _shape(other, name) != _shape(self, name))
         other._forget()
-        other._compile_again(self.functions)
+        if given.keys() <= self.data.keys() & other.data.keys():
+            other._compile_again(self.functions)
+        else:  # An object is a part of each function that takes it.
+            other._compile_all({item.label: unbound(item.python_function) for item in self.functions})
+            pairs = zip(self.functions, other.functions, strict=True)
+            other._warn_if_slow([new for old, new in pairs if old.compiled])
         return other
 
     def start_from(self, starts: Sequence[Mapping[str, np.ndarray]]) -> None:
@@ -186,7 +185,8 @@ class Model(ModelParts):
 
         def build() -> Compiled:
             examples, allowed = self.examples(rng=True), policy.for_jit(self.jit)
-            compiled = Compiled(function, label, examples, select, constant=self.constant, dtype=float, policy=allowed)
+            bound = self.bound(function, label, ["rng"])
+            compiled = Compiled(bound, label, examples, select, constant=self.constant, dtype=float, policy=allowed)
             warn_if_slow([compiled])
             return compiled
 
@@ -239,7 +239,7 @@ class Model(ModelParts):
         """What would build this model again, with its functions as they were when it was built."""
 
         def function(item: Compiled | None) -> Function | None:
-            return None if item is None else item.python_function
+            return None if item is None else unbound(item.python_function)
 
         return {
             "log_prior" if self.has_prior else "log_density": function(self.base),
@@ -247,28 +247,21 @@ class Model(ModelParts):
             "derived": function(self.derived),
             "gradient": function(self.given_gradient),
             "params": self.params,
-            "data": self.data,
+            "data": self.given_data({}),
             "jit": self.jit,
             "dims": self.labels.dims,
             "coords": self.labels.coords,
         }
 
-    def conformed_data(self, arrays: Mapping[str, ArrayLike]) -> dict[str, np.ndarray]:
-        """Clean replacements for some of the data. Integers become floats where the model has floats."""
-        clean = clean_data(arrays)
-        for name in clean:
-            if name not in self.data:
-                raise ModelError(f"There is no place for {unknown_name(name, self.data, 'data array')}")
-        return clean | clean_data({name: clean[name].astype(float) for name in clean if self.data[name].dtype == float})
-
     def __repr__(self) -> str:
-        text = f"Model(params={self.params}, data=[{', '.join(self.data)}])"
+        text = f"Model(params={self.params}, data=[{', '.join(self.data_names)}])"
         if in_python := [item.label for item in self.functions if not item.compiled and not item.undefined]:
             text += f", which runs {', '.join(in_python)} in Python"
         return text
 
-    def __reduce__(self) -> tuple[Callable[[bytes], "Model"], tuple[bytes]]:
-        return _rebuild, (cloudpickle.dumps(self.arguments()),)
+    def __reduce__(self) -> tuple[Callable[[bytes], "Model"], tuple[bytes], dict[str, object]]:
+        # The copy of a copy has another digest, though it stands for the same object.
+        return _rebuild, (cloudpickle.dumps(self.arguments()),), {"object_digests": self.object_digests}
 
     def _all_compiled(self) -> list[Compiled]:
         return [*self.functions, *self._steps, *self._pointwise.values()]
@@ -279,12 +272,28 @@ class Model(ModelParts):
         self._structure = self._staircases = self._has_hierarchy = self.withdrawn_gradient = None
         self._local = threading.local()
 
+    def _compile_all(self, functions: Mapping[str, Function]) -> None:
+        """From the user's functions, by label."""
+        for label in functions.keys() & {"log_density", "log_prior"}:
+            self.base = self._compile(functions[label], label, results.scalar, float)
+        self.likelihoods = {
+            name: self._compile(functions[label], label, results.pointwise, float, total=True)
+            for name, label in self._likelihood_labels.items()
+        }
+        if "derived" in functions:
+            self.derived = self._compile(functions["derived"], "derived", results.named)
+        if "gradient" in functions:
+            select = results.block_values(self.space, self.space.continuous)
+            self.given_gradient = self._compile(functions["gradient"], "gradient", select, float)
+        self._check()
+
     def _compile(
         self, function: Function, label: str, select: Select, dtype: type | None = None, total: bool = False
     ) -> Compiled:
         allowed = policy.for_model(self.jit, is_density=select in (results.scalar, results.pointwise))
+        bound = self.bound(function, label)
         return Compiled(
-            function, label, self.examples(), select, constant=self.constant, total=total, dtype=dtype, policy=allowed
+            bound, label, self.examples(), select, constant=self.constant, total=total, dtype=dtype, policy=allowed
         )
 
     def _compile_again(self, functions: Collection[Compiled]) -> None:
@@ -346,6 +355,10 @@ class Model(ModelParts):
         for name, value in point.items():
             self._local.state.values[name][...] = value
         return self._local.state.evaluate(gradient)
+
+
+def _shape(model: Model, name: str) -> tuple[int, ...] | None:
+    return model.data[name].shape if name in model.data else None
 
 
 def _rebuild(arguments: bytes) -> Model:

@@ -9,6 +9,7 @@ from mcmc_engine.compiler.compiled import Compiled
 from mcmc_engine.compiler.functions.fingerprint import bytecode, digest, syntax
 from mcmc_engine.errors import StoreError
 from mcmc_engine.model.model import Function
+from mcmc_engine.model.objects import same_content
 from mcmc_engine.store import version_1
 from mcmc_engine.store.files import Folder, Json
 from mcmc_engine.store.settings import defaults_in, functions_in, plain, same_choice
@@ -76,9 +77,14 @@ def _model_identity(job: Job) -> Json:
             [model.labels.dims, {axis: list(map(str, along)) for axis, along in model.labels.coords.items()}]
         ),
         "data": {name: digest(array) for name, array in model.data.items()},
+        "objects": model.object_digests,
         "code": {label: _code(function) for label, function in functions.items()},
         "witnesses": {term.label: _witness(job, term) for term in model.terms},
     }
+
+
+def _data_digests(identity: Json) -> dict[str, list[str]]:
+    return {name: [one] for name, one in identity["data"].items()} | identity.get("objects", {})
 
 
 def _model_differences(stored: Json, job: Job) -> list[str]:
@@ -88,13 +94,14 @@ def _model_differences(stored: Json, job: Job) -> list[str]:
         found.append("the model's params")
     if stored["labels"] != given["labels"]:
         found.append("the model's dims or coords")
-    names = sorted(stored["data"].keys() | given["data"].keys())
-    found += [f"the data `{name}`" for name in names if stored["data"].get(name) != given["data"].get(name)]
+    there, here = _data_digests(stored), _data_digests(given)
+    names = sorted(there.keys() | here.keys())
+    found += [f"the data `{name}`" for name in names if not same_content(there.get(name, ()), here.get(name, ()))]
     # Either digest will do: the bytecode changes with the version of Python, and the source may not be at hand.
     found += [
         f"the model's code in {label}, or a value or helper that it reads"
         for label in sorted(stored["code"].keys() | given["code"].keys())
-        if set(stored["code"].get(label, ())).isdisjoint(given["code"].get(label, ()))
+        if not same_content(stored["code"].get(label, ()), given["code"].get(label, ()))
     ]
     return found or [
         f"the value that {term.label} gives"

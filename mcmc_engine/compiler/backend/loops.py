@@ -63,7 +63,8 @@ class _LoopWriter:
         for cell in self._adjoints.values():
             self._clear(cell)
         for state, start in zip(self.states, starts_of(self.states), strict=True):
-            if cell := self._adjoints.get(state):
+            if state in self._adjoints:
+                cell = self._adjoints[state]
                 with outer.loops(cell.shape) as counters:
                     outer.store(
                         self._element(cell, counters), outer.element(given, counters, by_rows(cell.shape), start)
@@ -130,7 +131,7 @@ class _LoopWriter:
         if loop.stop and not loop.is_backward:
             self._repeat_until(loop, self._variables[loop.stop])
             return
-        count = program.define(self._pop("i") if loop.stop else self._number(loop.count))
+        count = program.define(self._pop("i") if loop.stop else self._number(loop.length))
         passes = program.counter()
         with (
             program.inside(ir.If(Compare(">", count, _ZERO), is_rare=False)),
@@ -140,7 +141,7 @@ class _LoopWriter:
             self._block(loop.body)
 
     def _repeat_until(self, loop: Repeat, stop: ir.Variable) -> None:
-        program, count = self._program, self._number(loop.count)
+        program, count = self._program, self._number(loop.length)
         pass_work = _LEAST_WORK + work([write.value for write in writes_in([loop])])
         between_visits = program.integer(2 ** max(int(_WORK_BETWEEN_VISITS / pass_work).bit_length(), 1) - 1)
         passes = self._variables[loop.counter] = program.accumulator(_ZERO)

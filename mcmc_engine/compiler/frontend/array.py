@@ -359,6 +359,7 @@ class Traced:
         return other // self, other % self
 
     T, mT, real = property(transpose), property(lambda self: self.swapaxes(-1, -2)), property(lambda self: self)
+    imag, conj, conjugate = property(_method(np.imag)), _method(np.conjugate), _method(np.conjugate)
     __add__, __radd__, __iadd__ = _operators(np.add)
     __sub__, __rsub__, __isub__ = _operators(np.subtract)
     __mul__, __rmul__, __imul__ = _operators(np.multiply)
@@ -386,7 +387,7 @@ def as_key(item: object) -> Value:
     if not depends(item):
         return unwrap(item)
     if isinstance(item, slice):
-        return slice(*map(as_key, (item.start, item.stop)), unwrap(item.step))
+        return slice(as_key(item.start), as_key(item.stop), unwrap(item.step))
     return item.as_index() if isinstance(item, Traced) else node_of(item)
 
 

@@ -14,7 +14,7 @@ from mcmc_engine.compiler.graph.node import Node
 np: Any = numpy  # Untyped, since mypy takes minutes to find a common type for a table of its functions.
 
 # These return views, so they are traced on data too: an array of zeros may later be given a parameter.
-_MOVES = {
+MOVES = {
     *(np.reshape, np.ravel, np.transpose, np.swapaxes, np.moveaxis, np.squeeze, np.expand_dims, np.broadcast_to),
     *(np.flip, np.flipud, np.fliplr, np.roll, np.tile, np.repeat, np.diagonal, np.delete, np.take_along_axis),
     *(np.split, np.array_split, np.atleast_1d, np.atleast_2d, np.lib.stride_tricks.sliding_window_view),
@@ -41,7 +41,7 @@ def call(function: Function, *arguments: Value, **keywords: Value) -> Value:
         return tuple(call(function, argument) for argument in arguments)
     symbolic = depends(arguments) or depends(list(keywords.values()))
     on_array = bool(arguments) and isinstance(arguments[0], Traced)
-    if function in _MOVES and (symbolic or on_array):
+    if function in MOVES and (symbolic or on_array):
         array = arguments[0] if on_array else call(np.array, arguments[0])
         return _moved(function, array, unwrap(arguments[1:]), {name: unwrap(item) for name, item in keywords.items()})
     if function in (max, min) and not symbolic:  # They return one of their arguments.

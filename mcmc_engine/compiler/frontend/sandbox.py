@@ -12,19 +12,26 @@ import numba
 import numpy as np
 
 from mcmc_engine.compiler.frontend import dispatch, paths, registry, scalars
-from mcmc_engine.compiler.frontend.array import Function, Standin, Traced, Value, depends, node_of, unwrap, wrap
-from mcmc_engine.compiler.frontend.loops import ragged_rules, running, sequences, syntax  # noqa: F401 (its rules register themselves)
+from mcmc_engine.compiler.frontend.array import Function, Standin, Traced, Value, node_of, unwrap, wrap
+from mcmc_engine.compiler.frontend.complex_array import Complex, varies
+from mcmc_engine.compiler.frontend.loops import ragged_rules, running, sequences, syntax  # noqa: F401 (it registers)
 from mcmc_engine.compiler.frontend.loops.lists import IndexedList
 from mcmc_engine.compiler.frontend.paths import Untraceable, refuse
 from mcmc_engine.compiler.functions import handlers
-from mcmc_engine.compiler.functions.references import Rebuilder, code_objects, is_library, record_fields
+from mcmc_engine.compiler.functions.references import (
+    Rebuilder,
+    code_objects,
+    is_library,
+    python_function,
+    record_fields,
+)
 from mcmc_engine.compiler.graph.kinds import DTYPES
 
-_NUMERICAL = {"numpy", "scipy", "math"}
+_NUMERICAL = {"numpy", "scipy", "math", "cmath"}
 _HARMLESS = {"mcmc_engine", "itertools", "functools", "operator", "_operator", "_functools", "typing", "collections"}
 _WITH_EFFECTS = {"random", "io", "save", "savez", "savez_compressed", "savetxt", "load", "loadtxt", "genfromtxt"}
 _WITH_EFFECTS |= {"seterr", "seterrcall"}
-_PLAIN = (int, float, str, bytes, slice, range, frozenset, np.generic, np.dtype, type(None), type(...))
+_PLAIN = (int, float, complex, str, bytes, slice, range, frozenset, np.generic, np.dtype, type(None), type(...))
 _PLAIN_BUILTINS = "abs bool dict divmod enumerate filter iter list map next pow reversed set slice sorted str"
 _NUMBERS = (True, 1, 1.0, np.True_, np.int64(1), np.float64(1))
 _CHANGES = {"STORE_GLOBAL", "DELETE_GLOBAL", "STORE_ATTR", "DELETE_ATTR"}
@@ -52,7 +59,7 @@ class Library(Standin):
         return Library(found) if isinstance(self.original, np.ufunc) and callable(found) else _standin(found)
 
     def __getitem__(self, key: object) -> Value:
-        if self.original is np.r_ and isinstance(key, tuple) and depends(key):
+        if self.original is np.r_ and isinstance(key, tuple) and any(map(varies, key)):
             return dispatch.call(np.hstack, key)
         return wrap(self.original[unwrap(key)])
 
@@ -91,6 +98,12 @@ _CONTAINERS: dict[type, type] = {
 }
 
 
+def _is_named_tuple(kind: type) -> bool:
+    """With no methods of the user's, which would run outside the sandbox."""
+    members = (getattr(item, "fget", item) for name, item in vars(kind).items() if not name.startswith("_"))
+    return kind.__bases__ == (tuple,) and hasattr(kind, "_make") and not any(map(python_function, members))
+
+
 def _standin(value: Value) -> Value:
     """What a traced function finds in place of a value from outside it."""
     if type(value) in _CONTAINERS:
@@ -107,12 +120,12 @@ def _standin(value: Value) -> Value:
         return SimpleNamespace(**fields)
     if value is numba or value is numba.prange:
         return SimpleNamespace(prange=sequences.traced_range) if value is numba else sequences.traced_range
-    if isinstance(value, type) and issubclass(value, BaseException):
+    if isinstance(value, type) and (issubclass(value, BaseException) or _is_named_tuple(value)):
         return value
     owner = value if isinstance(value, type | FunctionType) or hasattr(value, "__module__") else type(value)
     home = value.__name__ if isinstance(value, ModuleType) else owner.__module__ or type(value).__module__
     root, *below = home.split(".")
-    if value is float or value is int:
+    if value is float or value is int or value is complex:
         return Library(value)
     if root in _NUMERICAL and not _WITH_EFFECTS & {*below, getattr(value, "__name__", "")}:
         return Library(value)
@@ -126,7 +139,7 @@ def _standin(value: Value) -> Value:
 def _isinstance(value: object, kinds: object) -> bool:
     if isinstance(value, scalars.Scalar) and not any(isinstance(number, unwrap(kinds)) for number in _NUMBERS):
         return False  # With no need to settle which of them it is.
-    if isinstance(value, Traced):
+    if isinstance(value, Traced | Complex):
         value = np.empty(0, value.dtype) if value.is_array else value.example()
     return isinstance(value, unwrap(kinds))
 

@@ -1,6 +1,7 @@
 """Digests of functions and data, which change with what they compute but not with comments or the file's place."""
 
 import ast
+import contextlib
 import functools
 import hashlib
 import io
@@ -12,10 +13,14 @@ from typing import Any
 
 import numpy as np
 
-from mcmc_engine.compiler.functions.references import code_objects, is_library, python_function, referenced
+from mcmc_engine.compiler.functions.bound import Bound
+from mcmc_engine.compiler.functions.references import code_objects, is_library, is_sparse, python_function, referenced
 
 Spelling = Callable[[FunctionType], str]
+Contents = Callable[[Any], Sequence[object] | None]  # What stands for a value, if not the usual parts.
 
+_PLAIN = bool | int | float | complex | str | bytes | range | slice | None
+_CONTAINERS = list | tuple | dict | set | frozenset
 # These change from run to run, and say nothing of what a function computes.
 _RESTLESS = (np.random.RandomState, np.random.Generator, logging.Logger, io.IOBase)
 
@@ -60,12 +65,35 @@ def _tree(node: object) -> object:
     return [type(node).__name__, *((name, _tree(value)) for name, value in fields if value not in (None, []))]
 
 
-def _parts(value: Any, spell: Spelling, seen: dict[int, tuple[int, object]]) -> Iterator[str | np.ndarray]:
+def _hidden_contents(value: Any) -> Sequence[object] | None:
+    """What the usual parts miss, or hold besides the content. Stores hold digests of code that were made without it."""
+    if is_sparse(value):  # It notes in itself whether its indices are sorted, and may sort them.
+        entries = value.tocoo(copy=True)
+        entries.sum_duplicates()
+        return type(value).__name__, value.shape, entries.coords, entries.data
+    if isinstance(value, np.ma.MaskedArray):
+        return value.filled(), np.ma.getmaskarray(value)
+    if hasattr(type(value), "iloc"):
+        return list(getattr(value, "columns", ())), value.index.to_numpy(), value.to_numpy()
+    is_known = isinstance(value, _PLAIN | _CONTAINERS | np.ndarray | np.generic | ModuleType) or callable(value)
+    if is_known or isinstance(value, _RESTLESS) or getattr(value, "__dict__", None):
+        return None
+    with contextlib.suppress(Exception):  # A date or a k-d tree shows its content to pickle alone. A lock refuses.
+        return [list(item) if isinstance(item, Iterator) else item for item in value.__reduce_ex__(4)]
+    return None
+
+
+def _parts(
+    value: Any, spell: Spelling, seen: dict[int, tuple[int, object]], contents: Contents | None
+) -> Iterator[str | np.ndarray]:
     """Text and buffers that pin down a value, and everything that it refers to."""
+    if contents and id(value) not in seen and (hidden := contents(value)) is not None:
+        seen[id(value)] = (len(seen), value)
+        value = tuple(hidden)
     if isinstance(value, np.ndarray | np.generic) and value.dtype != object:
         yield from (f"{value.dtype.str}{value.shape}", np.ascontiguousarray(value).ravel().view(np.uint8))
         return
-    if value is None or isinstance(value, bool | int | float | complex | str | bytes | range | slice):
+    if isinstance(value, _PLAIN):
         yield repr(value)
         return
     if id(value) in seen:
@@ -76,6 +104,8 @@ def _parts(value: Any, spell: Spelling, seen: dict[int, tuple[int, object]]) -> 
     inner: Sequence[object] = ()
     if isinstance(value, functools.partial):
         inner = (value.func, value.args, value.keywords)
+    elif isinstance(value, Bound):  # Its objects are data, with digests of their own.
+        inner = (value.function, dict(value.spelling), value.positional)
     elif isinstance(value, MethodType):
         inner = (value.__func__, value.__self__)
     elif isinstance(value, staticmethod | classmethod | property):
@@ -83,7 +113,7 @@ def _parts(value: Any, spell: Spelling, seen: dict[int, tuple[int, object]]) -> 
     elif plain := python_function(value):
         yield spell(plain)
         inner = [item for _, item in sorted(dict(referenced(plain)).items())]
-    elif isinstance(value, list | tuple | dict | set | frozenset):
+    elif isinstance(value, _CONTAINERS):
         items = value.items() if isinstance(value, dict) else value
         inner = sorted(items, key=repr) if isinstance(value, set | frozenset) else list(items)
     elif isinstance(value, ModuleType) or (hasattr(value, "__name__") and is_library(value)):
@@ -105,7 +135,7 @@ def _parts(value: Any, spell: Spelling, seen: dict[int, tuple[int, object]]) -> 
         yield getattr(value, "__name__", type(value).__name__)
     yield str(len(inner))
     for item in inner:
-        yield from _parts(item, spell, seen)
+        yield from _parts(item, spell, seen, contents)
 
 
 def digest(value: object, spell: Spelling = bytecode) -> str:
@@ -113,10 +143,15 @@ def digest(value: object, spell: Spelling = bytecode) -> str:
     return digest_and_size(value, spell)[0]
 
 
-def digest_and_size(value: object, spell: Spelling = bytecode) -> tuple[str, int]:
-    """The same, and the number of bytes hashed, which is about the size of the data reached."""
+def content_digest(value: object, spell: Spelling) -> str:
+    """The same for an object that is data, which looks further into the types of libraries."""
+    return digest_and_size(value, spell, _hidden_contents)[0]
+
+
+def digest_and_size(value: object, spell: Spelling = bytecode, contents: Contents | None = None) -> tuple[str, int]:
+    """A digest, and the number of bytes hashed, which is about the size of the data reached."""
     hasher, size = hashlib.sha256(), 0
-    for part in _parts(value, spell, {}):
+    for part in _parts(value, spell, {}, contents):
         content = f"{part}\0".encode(errors="backslashreplace") if isinstance(part, str) else part.data
         hasher.update(content)
         size += len(content)

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mcmc_engine.compiler.functions.bound import Bound
 from mcmc_engine.compiler.functions.generator import Generator
 from mcmc_engine.compiler.functions.references import outside_randomness
 from mcmc_engine.compiler.functions.request import Arguments, Keys, as_passed, line_that_raised, part
@@ -60,23 +61,44 @@ class Probing(NamedTuple):
     range_error: type[Exception] | None  # What the function raises all around the origin, as a check of its range.
 
 
-def argument_names(function: object, label: str, available: Collection[str]) -> dict[str, str]:
-    """The available names that the function takes, and what it calls each. Any other argument must have a default.
-
-    A name that Python reserves, such as `lambda`, is taken with an underscore after it.
-    """
+def signature_of(function: object, label: str) -> inspect.Signature:
     if not callable(function):
         raise ModelError(f"{label} must be a function; got {type(function).__name__}.")
+    return inspect.signature(getattr(function, "py_func", function))
+
+
+def stands_for(argument: str, available: Collection[str]) -> str | None:
+    """The name that an argument takes. One that Python reserves, such as `lambda`, has an underscore after it."""
+    if argument in available:
+        return argument
+    bare = argument.removesuffix("_")
+    return bare if keyword.iskeyword(bare) and bare in available else None
+
+
+def argument_names(
+    function: object, label: str, available: Collection[str], given: Collection[str] | None = None
+) -> dict[str, str]:
+    """The available names that the function takes, and what it calls each. Any other argument must have a default.
+
+    If some arguments are passed by position, `given` names them. They are left out, and so is `*args`.
+    """
+    if isinstance(function, Bound):
+        return dict(function.spelling)
     names: dict[str, str] = {}
-    for name, parameter in inspect.signature(getattr(function, "py_func", function)).parameters.items():
+    for name, parameter in signature_of(function, label).parameters.items():
+        if given is not None and (name in given or parameter.kind is parameter.VAR_POSITIONAL):
+            continue
         if parameter.kind is parameter.VAR_KEYWORD:
-            names |= {other: other for other in available if other not in names and other != "rng"}
+            others = [other for other in available if other not in [*names, *(given or ()), "rng"]]
+            names |= {other: other for other in others}
         elif parameter.kind in (parameter.VAR_POSITIONAL, parameter.POSITIONAL_ONLY):
-            raise ModelError(f"{label} must take its arguments by name, but `{parameter}` is positional only.")
-        elif name in available:
-            names[name] = name
-        elif name.endswith("_") and keyword.iskeyword(name[:-1]) and name[:-1] in available:
-            names[name[:-1]] = name
+            if given is None or parameter.default is parameter.empty:
+                raise ModelError(
+                    f"{label} must take its arguments by name, but `{parameter}` is positional only. To pass data by "
+                    "position, give the model a tuple, such as data=(x, y), or data=() if there are none."
+                )
+        elif outer := stands_for(name, available):
+            names[outer] = name
         elif name == "rng" and parameter.default is parameter.empty:
             raise ModelError(f"{label} takes `rng`, but it must give the same value each time, so it gets none.")
         elif parameter.default is parameter.empty:

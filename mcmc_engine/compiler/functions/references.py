@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from mcmc_engine.compiler.functions.bound import Bound
 from mcmc_kernels.native.dispatchers import Dispatcher
 
 # Their functions are known to the compilers by identity, so they are never rebuilt.
@@ -81,6 +82,8 @@ def python_function(value: object) -> FunctionType | None:
         return python_function(value.py_func)
     if isinstance(value, functools.partial):
         return python_function(value.func)
+    if isinstance(value, Bound):
+        return python_function(value.function)
     if isinstance(value, MethodType):
         return python_function(value.__func__)
     return None
@@ -89,6 +92,10 @@ def python_function(value: object) -> FunctionType | None:
 def reachable(function: object, seen: set[FunctionType] | None = None) -> Iterator[tuple[str, object]]:
     """`referenced`, for the function and every helper that it reaches."""
     seen = set() if seen is None else seen
+    if isinstance(function, Bound):
+        for name, value in function.objects.items():
+            yield name, value
+            yield from reachable(value, seen)
     plain = python_function(function)
     if plain and plain not in seen:
         seen.add(plain)
@@ -131,6 +138,16 @@ def is_plain_object(value: object) -> bool:
         or _SPECIAL & vars(base).keys()
         for base in _classes(kind)
     )
+
+
+def is_sparse(value: object) -> bool:
+    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(value)
+
+
+def _holds_scipy_data(value: object) -> bool:
+    """Whether this is a sparse matrix or an interpolator."""
+    homes = (str(base.__module__) for base in type(value).__mro__)
+    return is_sparse(value) or any(home.startswith("scipy.interpolate.") for home in homes)
 
 
 class _CopiedModule(ModuleType):
@@ -176,12 +193,18 @@ class Rebuilder:
         self._scope = {"__builtins__": builtins} if builtins else {}
         self._done: dict[FunctionType, object] = {}
         self._records: dict[int, object] = {}
+        self._deep_copies: dict[int, object] = {}
         self._subclasses: dict[type, type] = {}
 
     def __call__(self, value: Any, names: frozenset[str] = frozenset()) -> Any:
+        if type(value) in (int, float):  # A long list of them needs none of the tests below.
+            return self._constant(value)
         if isinstance(value, functools.partial):
             keywords = {name: self(item) for name, item in value.keywords.items()}
             return functools.partial(self(value.func), *map(self, value.args), **keywords)
+        if isinstance(value, Bound):
+            objects = {name: self(item) for name, item in value.objects.items()}
+            return dataclasses.replace(value, function=self(value.function), objects=objects)
         if isinstance(value, FunctionType | Dispatcher) and (plain := python_function(value)):
             return self._done.get(plain) or self._function(plain)
         if isinstance(value, ModuleType) and not is_library(value):
@@ -204,6 +227,8 @@ class Rebuilder:
             value = self._records[id(value)]
         elif isinstance(value, np.ndarray):
             value = value.copy(order="K")
+        elif _holds_scipy_data(value.__self__ if type(value) is MethodType else value):
+            value = copy.deepcopy(value, self._deep_copies)
         elif hasattr(type(value), "to_numpy") and hasattr(value, "copy"):
             value = value.copy()
         return self._constant(value)

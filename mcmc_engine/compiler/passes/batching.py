@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
-from mcmc_engine.compiler.graph.indexing import reshape
+from mcmc_engine.compiler.graph.indexing import TAKE, reshape
 from mcmc_engine.compiler.graph.leaves import broadcast
 from mcmc_engine.compiler.graph.node import Node, ordered
+from mcmc_engine.compiler.graph.updates import read
 
 
 class Unbatchable(Exception):
@@ -19,7 +20,11 @@ def batched(roots: Sequence[Node], cases: Mapping[Node, Node], length: int) -> l
     """The roots in every case, given the values that some placeholders take in every case."""
     new = dict(cases)
     for node in ordered(roots):
-        if node not in new and any(argument in new for argument in node.args):
+        if node in new or not any(argument in new for argument in node.args):
+            continue
+        if node.primitive is TAKE and node.args[0] not in new:  # The array stays as it is, however large.
+            new[node] = broadcast(read(node.args[0], new[node.args[1]]), (*node.shape, length))
+        else:
             args = [new.get(argument) or _for_every_case(argument) for argument in node.args]
             new[node] = broadcast(node.primitive.batch(node, args, length), (*node.shape, length))
     return [new.get(root) or broadcast(_for_every_case(root), (*root.shape, length)) for root in roots]

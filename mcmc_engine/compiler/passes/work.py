@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from mcmc_engine.compiler.graph.elementwise import Elementwise
 from mcmc_engine.compiler.graph.expressions import CFunction, Kernel
+from mcmc_engine.compiler.graph.fourier import Fourier
 from mcmc_engine.compiler.graph.leaves import BROADCAST, is_number
 from mcmc_engine.compiler.graph.matrices import MatrixFunction
 from mcmc_engine.compiler.graph.node import Node, ordered
@@ -35,6 +36,8 @@ def _of_node(node: Node) -> float:
         return node.args[1].size * _ARITHMETIC
     if isinstance(primitive, MatrixFunction):
         return node.args[-1].size * (1 + _ARITHMETIC * node.args[0].shape[-1])
+    if isinstance(primitive, Fourier):
+        return primitive.work(node)
     if isinstance(primitive, Elementwise):
         if primitive.emit_in_loop or primitive.expand:
             return node.size * (_VECTOR_FUNCTION if node.size > 1 else _FUNCTION)

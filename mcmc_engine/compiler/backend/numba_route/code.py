@@ -20,6 +20,7 @@ from mcmc_engine.compiler.backend.fallback import Fallback
 from mcmc_engine.compiler.backend.numba_route.pipeline import HelperPipeline, UserPipeline
 from mcmc_engine.compiler.backend.numba_route.python_types import OuterList
 from mcmc_engine.compiler.functions import handlers
+from mcmc_engine.compiler.functions.bound import Bound
 from mcmc_engine.compiler.functions.probing import with_fresh_rng
 from mcmc_engine.compiler.functions.references import Rebuilder
 from mcmc_engine.compiler.functions.request import (
@@ -94,6 +95,8 @@ def bounds_checked() -> Iterator[None]:
 
 def _positional(function: object) -> tuple[FunctionType, dict[str, object]]:
     """A function that takes every argument by position, and the values of those that have one already."""
+    if isinstance(function, Bound):
+        return _positional(functools.partial(function.function, **function.objects))
     if isinstance(function, functools.partial):
         plain, given = _positional(function.func)
         return plain, given | dict(zip(plain.__code__.co_varnames, function.args, strict=False)) | function.keywords

@@ -240,7 +240,9 @@ class Capture:
         ways_out = [item.outcome for item in self._passes if item.outcome]
         returns = [outcome for outcome in ways_out if isinstance(outcome, Return)]
         cannot_run_out = self._is_endless and not self._may_be_empty
-        if returns and ((cannot_run_out and len(returns) == len(ways_out)) or _holds(results[recorder.returns] > 0)):
+        if returns and (
+            (cannot_run_out and len(returns) == len(ways_out)) or paths.decide(results[recorder.returns] > 0)
+        ):
             if recorder.returned:
                 return Return(self._returned(recorder.returned, results))
             for storage in explorer.storages:  # Their values are those of passes that Python never makes.
@@ -253,7 +255,7 @@ class Capture:
             paths.leave_to_python(~(results[slot] > 0))
         if not self._site.has_else or Jump.BREAK not in ways_out:
             return None
-        return Jump.BREAK if _holds(results[recorder.breaks] > 0) else None
+        return Jump.BREAK if paths.decide(results[recorder.breaks] > 0) else None
 
     def _returned(self, carried: _Carried, results: dict[Node, Node]) -> Value:
         value = _value_of(carried, results)
@@ -266,7 +268,3 @@ class Capture:
 
 def _value_of(carried: _Carried, results: dict[Node, Node]) -> Value:
     return carried.form.built(results[slot] for slot in carried.slots)
-
-
-def _holds(test: Node) -> bool:
-    return bool(test.value) if test.is_constant else paths.decide(test)

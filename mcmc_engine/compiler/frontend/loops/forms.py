@@ -8,6 +8,7 @@ import numpy as np
 
 from mcmc_engine.compiler.frontend import paths, scalars
 from mcmc_engine.compiler.frontend.array import Traced, Value, node_of, wrap
+from mcmc_engine.compiler.frontend.complex_array import Complex, pair_of
 from mcmc_engine.compiler.frontend.storage import Storage
 from mcmc_engine.compiler.graph.kinds import DTYPES, Kind, Shape, kind_of
 from mcmc_engine.compiler.graph.leaves import as_node
@@ -96,7 +97,7 @@ class Array(Form):
 
 @dataclass(frozen=True)
 class Group(Form):
-    """A tuple, a dict, None, or an object that is made of `parts`."""
+    """A tuple, a dict, None, or a complex value."""
 
     kind: type
     keys: tuple[Hashable, ...]
@@ -121,7 +122,7 @@ class Group(Form):
             return dict(zip(self.keys, items, strict=True))
         if issubclass(kind, tuple):
             return getattr(kind, "_make", kind)(items)
-        return kind.from_parts(*items) if items else None
+        return Complex(*items) if items else None
 
     def joined(self, other: Form) -> Form | None:
         if not isinstance(other, Group) or (self.kind, self.keys) != (other.kind, other.keys):
@@ -133,7 +134,7 @@ class Group(Form):
 def _members(value: Value) -> Sequence[Value]:
     if isinstance(value, dict):
         return list(value.values())
-    return () if value is None else value if isinstance(value, tuple) else value.parts()
+    return () if value is None else value if isinstance(value, tuple) else pair_of(value)
 
 
 # Gives the form of a list. Lists are built of forms, so their module sets this.
@@ -154,10 +155,15 @@ def form_of(value: Value) -> Form | None:
         return Array((), value.dtype, is_array=False, by_rows=True)
     if isinstance(value, list):
         return FORMS_OF_LISTS[0](value)
-    if value is None or type(value) is dict or isinstance(value, tuple) or hasattr(type(value), "from_parts"):
+    is_complex = isinstance(value, Complex | complex)
+    if value is None or type(value) is dict or isinstance(value, tuple) or is_complex:
         members = [form for item in _members(value) if (form := form_of(item))]
         keys = tuple(value) if isinstance(value, dict) else tuple(range(len(members)))
-        return Group(type(value), keys, tuple(members)) if len(members) == len(_members(value)) else None
+        return (
+            Group(Complex if is_complex else type(value), keys, tuple(members))
+            if len(members) == len(_members(value))
+            else None
+        )
     return None
 
 

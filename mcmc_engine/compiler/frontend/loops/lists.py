@@ -8,6 +8,7 @@ import numpy as np
 
 from mcmc_engine.compiler.frontend import paths, scalars
 from mcmc_engine.compiler.frontend.array import StackedList, Traced, Value, depends, node_of, wrap
+from mcmc_engine.compiler.frontend.complex_array import Complex
 from mcmc_engine.compiler.frontend.keys import Within
 from mcmc_engine.compiler.frontend.loops import forms
 from mcmc_engine.compiler.frontend.loops.forms import Form, Group, Leaf, common_form, form_of
@@ -120,7 +121,7 @@ def _one_by_one(name: str) -> Any:
     return method
 
 
-def _on_a_copy(operation: Callable[..., object]) -> Any:
+def _on_a_copy(operation: Any) -> Any:
     return lambda self, *others: operation(
         list(self), *(list(item) if isinstance(item, list) else item for item in others)
     )
@@ -168,12 +169,16 @@ class TracedList(IndexedList):
         self.hold(form, [combine([node], padded) for node in rows], length)
         self.most, self.capacity = most, capacity
 
-    def as_array(self) -> Traced:
+    def as_array(self) -> Value:
         """What `np.array` makes of a stacked list."""
         columns = self.columns()
         if isinstance(columns, tuple) and isinstance(self.length, int):
             return wrap(combine(list(map(node_of, columns)), lambda codes: np.stack(codes, axis=1)))
-        return columns if isinstance(columns, Traced) else refuse("this list cannot be made into an array in a trace")
+        return (
+            columns
+            if isinstance(columns, Traced | Complex)
+            else refuse("this list cannot be made into an array in a trace")
+        )
 
     def columns(self) -> Value:
         """One item, with an array of all the items' values in the place of each of its own."""
@@ -183,7 +188,7 @@ class TracedList(IndexedList):
         if self.is_stacked:
             arrays = (array[: self.length].copy() for array in self.rows)
         else:
-            arrays = map(wrap, _stacked(self, form))
+            arrays = (wrap(node) for node in _stacked(self, form))
 
         def gathered(part: Form) -> Value:
             if isinstance(part, Rows):
@@ -279,7 +284,7 @@ class TracedList(IndexedList):
     def __reversed__(self) -> Iterator[Value]:
         return iter(self[::-1])
 
-    def __iadd__(self, items: Any) -> "TracedList":  # type: ignore[override, misc]
+    def __iadd__(self, items: Any) -> "TracedList":  # type: ignore[misc]
         self.extend(items)
         return self
 

@@ -40,7 +40,7 @@ class Ragged(Traced):
         put: Callable[[Within, Value], None] | None = None,
         frozen: Callable[[], Row] | None = None,
     ) -> None:
-        self.count, self._row, self._put, self._frozen = count, _remembering(row), put, frozen
+        self.count, self._row, self._put, self._frozen = count, _Remembering(row), put, frozen
         self.length, self._made_in = scalars.integer(count, paths.EXACT - 1), paths.current()
         fault = self._made_in.fault
         example = self._row(_ANYWHERE)
@@ -61,7 +61,7 @@ class Ragged(Traced):
 
     def rows(self) -> Row:
         """Its rows as they are now."""
-        return _remembering(self._frozen()) if self._frozen else self._row
+        return _Remembering(self._frozen()) if self._frozen else self._row
 
     def copy(self, order: str = "C") -> "Ragged":
         return Ragged(self.count, self.rows())
@@ -118,21 +118,22 @@ class Ragged(Traced):
                 unrolls=False,
             )
         elif self._made_in is paths.current() and isinstance(value, Ragged) and value.dtype == self.dtype:
-            self._row = row
+            self._row = _Remembering(row)
         else:
             self._current()
 
 
-def _remembering(row: Row) -> Row:
+class _Remembering:
     """A formula reads an operand many times over, which must not multiply the work at each level."""
-    latest: list[tuple[Within, Value]] = []
 
-    def remembered(position: Within) -> Value:
-        if not latest or latest[0][0] is not position:
-            latest[:] = [(position, row(position))]
-        return latest[0][1]
+    def __init__(self, row: Row) -> None:
+        self._row = row
+        self._position: Within | None = None
 
-    return remembered
+    def __call__(self, position: Within) -> Value:
+        if position is not self._position:
+            self._latest, self._position = self._row(position), position
+        return self._latest
 
 
 def rows_of(operand: Value, beside: Ragged) -> Row:

@@ -9,7 +9,8 @@ from typing import Any
 import numpy
 
 from mcmc_engine.compiler.frontend import keys, paths, scalars
-from mcmc_engine.compiler.frontend.array import Function, Traced, Value, apply, call, depends, node_of, wrap
+from mcmc_engine.compiler.frontend.array import Function, Traced, Value, apply, call, depends, like, node_of, wrap
+from mcmc_engine.compiler.frontend.complex_array import Complex
 from mcmc_engine.compiler.frontend.densities import as_density
 from mcmc_engine.compiler.frontend.keys import Within
 from mcmc_engine.compiler.frontend.loops.lists import TracedList
@@ -158,24 +159,38 @@ def _of_ragged(function: Function, *arguments: Value, **keywords: Value) -> Valu
 
 def _of_lists(function: Function, *arguments: Value, **keywords: Value) -> Value:
     first, *rest = arguments or (None,)
-    if function in (max, min) and not rest and not keywords:
+    if function in (max, min) and is_packed(first) and not rest and not keywords:
         return reduced(partial(call, function), first, first[0])
-    if function in _JOINS and isinstance(first, TracedList) and isinstance(first.length, int):
-        return wrap(rearrange(first.as_array().node, lambda index: function(list(index), *rest, **keywords)))
+    if function in _JOINS and isinstance(first, TracedList) and first.is_stacked and isinstance(first.length, int):
+        return _joined(function, first.as_array(), *rest, **keywords)
 
-    def converted(value: Value) -> Value:
-        return value.as_array() if isinstance(value, TracedList) and value.is_stacked else value
-
-    return call(function, *map(converted, arguments), **{name: converted(item) for name, item in keywords.items()})
+    return call(function, *map(_as_arrays, arguments), **{name: _as_arrays(item) for name, item in keywords.items()})
 
 
-def _intercept(function: object, operands: Sequence[object]) -> Callable[..., Value] | None:
+def _joined(function: Function, rows: Value, *arguments: Value, **keywords: Value) -> Value:
+    if isinstance(rows, Complex):
+        return Complex(*(_joined(function, part, *arguments, **keywords) for part in rows.parts()))
+    return wrap(rearrange(rows.node, lambda index: function(list(index), *arguments, **keywords)))
+
+
+def _as_arrays(value: Value) -> Value:
+    if isinstance(value, TracedList) and value.is_stacked:
+        return value.as_array()
+    return like(value, map(_as_arrays, value)) if isinstance(value, list | tuple) else value
+
+
+def _has_stacked_list(values: Sequence[object]) -> bool:
+    return any(is_packed(item) or _has_stacked_list(item) for item in values if isinstance(item, list | tuple))
+
+
+def _intercept(function: Any, operands: Sequence[object]) -> Callable[..., Value] | None:
     if function is operator.getitem or function is operator.setitem:
         return _get if function is operator.getitem else _set
-    if not any(map(is_packed, operands)):
-        return None
-    has_list = any(isinstance(item, TracedList) and item.is_stacked for item in operands)
-    return partial(_of_lists if has_list or function in (max, min) else _of_ragged, function)
+    if _has_stacked_list(operands):
+        return partial(_of_lists, function)
+    if any(map(is_packed, operands)):
+        return partial(_of_lists if function in (max, min) else _of_ragged, function)
+    return None
 
 
 def _arange(*arguments: Value) -> Value:
@@ -187,5 +202,5 @@ def _arange(*arguments: Value) -> Value:
     return Ragged(length, lambda position: wrap(node_of(at(position.node))))
 
 
-INTERCEPTORS.append(_intercept)
+INTERCEPTORS.insert(0, _intercept)  # Any other would take a stacked list apart, to look at its items.
 RULES[np.arange] = _arange

@@ -9,6 +9,7 @@ from mcmc_engine.compiler.frontend.loops.capture import Capture
 from mcmc_engine.compiler.frontend.loops.lists import TracedList
 from mcmc_engine.compiler.frontend.loops.passes import Jump, Outcome, Return, Site
 from mcmc_engine.compiler.frontend.loops.sequences import Indexed, indexed, iterable
+from mcmc_engine.compiler.functions.request import Obstacle
 from mcmc_engine.compiler.graph.elementwise import cast
 from mcmc_engine.compiler.graph.leaves import as_node, is_number
 from mcmc_engine.compiler.graph.node import MissingRule
@@ -20,6 +21,8 @@ SUMS: list[object] = []  # What the sandbox has for Python's `sum`.
 
 # A loop is better unrolled if it has so few passes, so few with the short loops around it, and so few branches.
 _FEW_PASSES, _FEW_IN_ALL, _FEW_DECISIONS = 4, 32, 3
+# The first passes are often unlike the others: they give a variable its shape, or replace a None. They are made apart.
+_UNUSUAL_PASSES = 2
 
 Body = Callable[[Value], Outcome]
 
@@ -45,6 +48,9 @@ def _captured(site: Site, source: Indexed, is_endless: bool = False) -> Outcome:
         return Capture(site, source, is_endless).run()
     except (MissingRule, paths.Lengthy):
         raise
+    except NameError as error:  # A variable that cannot be carried starts each pass unbound.
+        obstacle = Obstacle("a loop changes the type or shape of a variable that it reads again")
+        raise _NotCaptured from obstacle.with_traceback(error.__traceback__)
     except (paths.Untraceable, Exception) as error:
         raise _NotCaptured from error
 
@@ -88,22 +94,25 @@ def run_for(
         is_short = length <= _FEW_PASSES and length * path.unrolled <= _FEW_IN_ALL
         if length < 2 or (unrolls and is_short and body.__code__ not in path.recording.branching_loops):
             return _briefly_unrolled(items, body, length)
-    try:
-        return _captured(site, source)
-    except _NotCaptured:
-        if length is None and not paths.decide(source.length > 0):
+    for done in itertools.count():
+        try:
+            return _captured(site, _after(source, done))
+        except _NotCaptured as failure:
+            if done == _UNUSUAL_PASSES and (length is None or length > paths.LONGEST_LOOP):
+                raise failure.__cause__ or failure from None
+        if done == _UNUSUAL_PASSES:
+            break
+        if not paths.decide(source.length > done):
             return None
-    # The first pass is often unlike the others: it gives a variable its shape, or replaces a None.
-    rest = iter(items) if isinstance(items, list | tuple) and length is not None else None
-    if outcome := body(next(rest) if rest else source.at(as_node(0))):
-        return outcome
-    try:
-        return _captured(site, Indexed(source.length - 1, lambda position: source.at(position + 1)))
-    except _NotCaptured as failure:
-        if length is None or length > paths.LONGEST_LOOP:
-            raise failure.__cause__ or failure from None
-    paths.require_short(length)
-    return _unrolled(rest or itertools.islice(items, 1, None), body)
+        outcome = body(source.at(as_node(done)))
+        if outcome or not paths.decide(source.length > done + 1):
+            return outcome
+    paths.require_short(length or 0)
+    return _unrolled(itertools.islice(items, _UNUSUAL_PASSES, None), body)
+
+
+def _after(source: Indexed, done: int) -> Indexed:
+    return Indexed(source.length - done, lambda position: source.at(position + done))
 
 
 def run_while(test: Callable[[], object], body: Body, temporaries: Collection[str], has_else: bool) -> Outcome:
@@ -113,14 +122,14 @@ def run_while(test: Callable[[], object], body: Body, temporaries: Collection[st
         paths.leave_to_python(fault)
         if is_number(is_entered, False):
             break
-        if number < 2:  # As for a `for`, the first pass may have to be made apart.
+        if number <= _UNUSUAL_PASSES:
             try:
                 return _captured(site, Indexed(cast(is_entered, "i"), lambda position: None), is_endless=True)
             except _NotCaptured as failure:
-                if number and not is_entered.is_constant:
+                if number == _UNUSUAL_PASSES and not is_entered.is_constant:
                     raise failure.__cause__ or failure from None
         paths.spend()
-        if not (is_entered.is_constant or paths.decide(is_entered)):
+        if not paths.decide(is_entered):
             break
         if outcome := body(None):
             return outcome

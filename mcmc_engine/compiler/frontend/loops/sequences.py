@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from mcmc_engine.compiler.frontend import keys, paths, scalars
 from mcmc_engine.compiler.frontend.array import Traced, Value, depends, node_of
+from mcmc_engine.compiler.frontend.complex_array import Complex
 from mcmc_engine.compiler.frontend.keys import Within
 from mcmc_engine.compiler.frontend.loops.lists import TracedList, item_at
 from mcmc_engine.compiler.frontend.paths import refuse
@@ -80,6 +81,8 @@ def iterable(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> 
 
 
 def _item_of_list(items: Sequence[Value], position: Node) -> Value:
+    if position.is_constant:
+        return items[int(position.value)]
     if not (isinstance(items, TracedList) and items.is_stacked):
         return item_at(items, position)
     if items.is_growing:
@@ -95,7 +98,7 @@ def indexed(items: object) -> Indexed | None:
         )
     if isinstance(items, Steps):
         return items.indexed
-    if isinstance(items, Traced):
+    if isinstance(items, Traced | Complex):
         return Indexed(node_of(length_of(items)), lambda position: items[Within(position)])
     if isinstance(items, list | tuple):
         return Indexed(node_of(length_of(items)), partial(_item_of_list, items))

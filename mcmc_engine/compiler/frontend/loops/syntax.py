@@ -236,7 +236,7 @@ class _Loops(ast.NodeTransformer):
         temporaries = names - self._liveness.across[loop] - self._always_live
         body = [_Jumps().visit(statement) for statement in self.block(loop.body)]
         shared = [ast.Nonlocal(sorted(names))] if names else []
-        options = [ast.Constant(tuple(sorted(temporaries))), ast.Constant(bool(loop.orelse))]
+        options = [ast.Tuple(list(map(ast.Constant, sorted(temporaries))), ast.Load()), ast.Constant(bool(loop.orelse))]
         if isinstance(loop, ast.For):
             run = _call("run_for", _iterable(loop.iter), _name(body_name), *options)
         else:

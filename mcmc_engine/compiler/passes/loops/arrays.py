@@ -10,9 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from mcmc_engine.compiler.graph.assembly import assemble, combine, pack
-from mcmc_engine.compiler.graph.indexing import TAKE
-from mcmc_engine.compiler.graph.leaves import as_node, known, placeholder
-from mcmc_engine.compiler.graph.node import Node, ordered
+from mcmc_engine.compiler.graph.elementwise import where
+from mcmc_engine.compiler.graph.indexing import TAKE, take
+from mcmc_engine.compiler.graph.leaves import as_node, broadcast, known, placeholder, positions
+from mcmc_engine.compiler.graph.node import Node, make, ordered
 from mcmc_engine.compiler.graph.offsets import Pattern, is_distinct, pattern_of
 from mcmc_engine.compiler.graph.updates import UPDATE, last_places, read, update, versions
 from mcmc_engine.compiler.passes.batching import Unbatchable, batched
@@ -20,6 +21,7 @@ from mcmc_engine.compiler.passes.loops.recorded import Carry, RecordedLoop, incr
 
 _MOST_PAIRS = 10**6  # Of a place that a pass reads and one that it writes.
 _LONGEST_REGISTER = 1024
+_NOWHERE = -1
 
 
 def _links(carry: Carry) -> list[Node]:
@@ -93,7 +95,7 @@ def _with_register(loop: RecordedLoop, carry: Carry, reads: list[Node], patterns
     wanted, written = np.concatenate(places[: len(reads)]), np.concatenate(places[len(reads) :])
     terms = dict(patterns[0].terms)
     stride = terms.pop(loop.counter, 0)
-    sources = _sources(wanted, written, stride, int(loop.count.value))
+    sources = _sources(wanted, written, stride, int(loop.length.value))
     depths = np.zeros(written.size, int)
     np.maximum.at(depths, sources.writes, sources.lags)
     if depths.sum() > _LONGEST_REGISTER:
@@ -116,47 +118,118 @@ def _with_register(loop: RecordedLoop, carry: Carry, reads: list[Node], patterns
     return loop.substituted(replacements)
 
 
-def _reads_only_what_was_there(loop: RecordedLoop, reads: list[Node], links: list[Node]) -> bool:
-    """For places that data give, such as `x[order[i]]`."""
-    count = int(loop.count.value)
-    indices = batched([node.args[1] for node in (*reads, *links)], {loop.counter: as_node(np.arange(count))}, count)
-    places = [values for index in indices if (values := known(index)) is not None]
-    if len(places) < len(indices):
-        return False
-    first_written = np.full(links[0].size, count)
-    for written in places[len(reads) :]:
-        np.minimum.at(first_written, written, np.broadcast_to(np.arange(count), written.shape))
-    return all((first_written[wanted] >= np.arange(count)).all() for wanted in places[: len(reads)])
+def _in_every_pass(loop: RecordedLoop, nodes: Sequence[Node]) -> list[Node]:
+    count = int(loop.length.value)
+    return batched(nodes, {loop.counter: as_node(np.arange(count))}, count)
+
+
+def _within_passes(loop: RecordedLoop, carry: Carry, reads: list[Node]) -> RecordedLoop:
+    """For any places, such as `x[order[i]]`, if no pass reads what an earlier one wrote."""
+    links, count = _links(carry), int(loop.length.value)
+    indices = [node.args[1] for node in (*links, *reads)]
+    if not set(loop.slots).isdisjoint(ordered(indices)):
+        raise Unbatchable
+    patterns = _in_step(_in_every_pass(loop, indices))
+    if not patterns:
+        raise Unbatchable
+    by_pass = [pattern.places.reshape(-1, count).T for pattern in patterns]
+    written = np.hstack(by_pass[: len(links)])
+    # Writes are numbered in order of time, and sorted by place and then by that number.
+    lowest, width = min(places.min() for places in by_pass), written.shape[1]
+    history = np.sort((written.ravel() - lowest) * written.size + np.arange(written.size))
+    stages = versions(carry.following)
+    values_of: dict[Node, Node] = {}
+
+    def rule(node: Node, args: list[Node]) -> Node | None:
+        if node in links:
+            values_of[node] = args[2]
+        if node not in reads:
+            return None
+        earlier = links[: stages.index(node.args[0])]
+        done, wanted = sum(link.args[1].size for link in earlier), by_pass[len(links) + reads.index(node)] - lowest
+        start = np.arange(count)[:, None] * width
+        position = np.searchsorted(history, wanted * written.size + start + done) - 1
+        place, number = np.divmod(history[position], written.size)
+        is_written = (position >= 0) & (place == wanted)
+        if (is_written & (number < start)).any():
+            raise Unbatchable
+        before = read(carry.first, args[1])
+        if not is_written.any():
+            return before
+        own = loop.counter * node.size + positions(node.shape)
+        values = pack([values_of[link] for link in earlier])
+        new = take(values, take(as_node(np.where(is_written, number - start, 0)), own))
+        return where(take(as_node(is_written), own), new, before)
+
+    return loop.rewritten(rule)
+
+
+def _in_step(indices: Sequence[Node]) -> list[Pattern] | None:
+    """Their patterns, if they all have the same offset."""
+    patterns = [pattern for index in indices if (pattern := pattern_of(index))]
+    has_one_offset = len(patterns) == len(indices) and all(item.terms == patterns[0].terms for item in patterns)
+    return patterns if has_one_offset else None
+
+
+def _changes(value: Node, old: Node) -> Node:
+    """Whether a value is any other than the old one, as far as its branches say."""
+    if value.primitive is where and value.args[0].size == 1:
+        test, chosen, otherwise = value.args
+        return where(take(test, 0), _changes(chosen, old), _changes(otherwise, old))
+    return as_node(value is not old)
+
+
+def _without_idle_writes(loop: RecordedLoop, carry: Carry) -> RecordedLoop:
+    """Where data say that a write puts back what was there, its index becomes `_NOWHERE`."""
+    array = carry.slot
+    for link in _links(carry):
+        earlier, index, values = link.args
+        old = read(earlier, index)
+        index = where(_changes(values, old), index, _NOWHERE)
+        if (
+            link.attr
+            or not set(loop.slots).isdisjoint(ordered([index]))
+            or known(*_in_every_pass(loop, [index])) is None
+        ):
+            return loop
+        array = make(
+            UPDATE, [array, index, broadcast(_changed(values, old), index.shape)], array.shape, array.kind, False
+        )
+    return loop._replace(carries=[item._replace(following=array) if item is carry else item for item in loop.carries])
+
+
+def _changed(value: Node, old: Node) -> Node:
+    """The value, on the branches on which it is not the old one."""
+    if value.primitive is not where or value.args[0].size > 1:
+        return value
+    test, chosen, otherwise = value.args[0], _changed(value.args[1], old), _changed(value.args[2], old)
+    return otherwise if chosen is old else chosen if otherwise is old else where(test, chosen, otherwise)
 
 
 def _without_reads_of(loop: RecordedLoop, position: int) -> RecordedLoop:
-    if is_only_filled(loop, loop.carries[position]):
-        return loop
-    adding = _as_additions(loop, loop.carries[position])
-    if is_only_filled(adding, adding.carries[position]):
-        return adding
+    for simplify in (lambda loop, carry: loop, _as_additions, _without_idle_writes):
+        simpler = simplify(loop, loop.carries[position])
+        if is_only_filled(simpler, simpler.carries[position]):
+            return simpler
     loop = _as_assignments(loop, loop.carries[position])
     carry = loop.carries[position]
     links, reads = _links(carry), _readers(loop, carry)
     if not links or is_only_filled(loop, carry):
         return loop
-    if any(link.attr for link in links) or any(
-        node.primitive is not TAKE or node.args[0] is not carry.slot for node in reads
-    ):
+    stages = versions(carry.following)
+    if any(link.attr for link in links) or any(node.primitive is not TAKE or node.args[1] in stages for node in reads):
         raise Unbatchable
-    patterns = [pattern for node in (*reads, *links) if (pattern := pattern_of(node.args[1]))]
-    if len(patterns) == len(reads) + len(links) and all(item.terms == patterns[0].terms for item in patterns):
-        if loop.varying().isdisjoint(patterns[0].terms.keys() - {loop.counter}):
-            return _with_register(loop, carry, reads, patterns)
-    if not _reads_only_what_was_there(loop, reads, links):
-        raise Unbatchable
-    return loop.rewritten(lambda node, args: read(carry.first, args[1]) if node in reads else None)
+    patterns = _in_step([node.args[1] for node in (*reads, *links)])
+    is_regular = patterns and loop.varying().isdisjoint(patterns[0].terms.keys() - {loop.counter})
+    if patterns and is_regular and all(node.args[0] is carry.slot for node in reads):
+        return _with_register(loop, carry, reads, patterns)
+    return _within_passes(loop, carry, reads)
 
 
 def without_reads(loop: RecordedLoop) -> RecordedLoop:
     """The loop, perhaps with further carries, in which each large array that is updated `is_only_filled`.
 
-    Its count is a constant. Raises `Unbatchable`.
+    Its length is a constant. Raises `Unbatchable`.
     """
     for position, carry in enumerate(list(loop.carries)):
         if not _links(loop.carries[position]):
@@ -175,9 +248,10 @@ def filled(first: Node, indices: Sequence[Node], values: Sequence[Node], adds: b
     def in_order(codes: Sequence[np.ndarray]) -> np.ndarray:
         return np.concatenate([code.reshape(-1, code.shape[-1]) for code in codes]).T
 
-    patterns = [pattern for index in indices if (pattern := pattern_of(index))]
-    if len(patterns) == len(indices) and all(pattern.terms == patterns[0].terms for pattern in patterns):
-        index = patterns[0].offset + in_order([pattern.places for pattern in patterns])
-    else:
-        index = combine(indices, in_order)
-    return update(first, index, combine(values, in_order), adds)
+    new = combine(values, in_order)
+    if not (patterns := _in_step(indices)):
+        return update(first, combine(indices, in_order), new, adds)
+    places = in_order([pattern.places for pattern in patterns])
+    if not patterns[0].terms and not (is_written := places != _NOWHERE).all():
+        places, new = places[is_written], take(new, np.flatnonzero(is_written))
+    return update(first, patterns[0].offset + places, new, adds)

@@ -41,9 +41,9 @@ def _history(loop: RecordedLoop, carries: list[Carry], stop: Node, most: int) ->
 
 def foreseen_count(loop: RecordedLoop) -> int | None:
     """The number of passes, if data alone decide when the loop stops."""
-    if not loop.count.is_constant or not _is_foreseeable(loop, loop.stop):
+    if not loop.length.is_constant or not _is_foreseeable(loop, loop.stop):
         return None
-    passes = len(_history(loop, loop.needed_by([loop.stop]), loop.stop, min(int(loop.count.value), _MOST_PASSES))) - 1
+    passes = len(_history(loop, loop.needed_by([loop.stop]), loop.stop, min(int(loop.length.value), _MOST_PASSES))) - 1
     return passes if passes < _MOST_PASSES else None
 
 
@@ -59,13 +59,13 @@ def _counters(loop: RecordedLoop) -> dict[Node, Node]:
 
 def _tables(loop: RecordedLoop) -> dict[Node, Node]:
     """Each carry that depends on data alone and that others read, as a table over the loop's counter."""
-    if not loop.count.is_constant or loop.count.value > _MOST_PASSES:
+    if not loop.length.is_constant or loop.length.value > _MOST_PASSES:
         return {}
     others = [carry.following for carry in loop.carries if not _is_foreseeable(loop, carry.slot)]
     carries = [carry for carry in loop.needed_by([*others, loop.stop]) if _is_foreseeable(loop, carry.slot)]
     if not carries:
         return {}
-    history = _history(loop, carries, as_node(False), int(loop.count.value))
+    history = _history(loop, carries, as_node(False), int(loop.length.value))
     return {
         slot: take(as_node(np.array(values)), loop.counter * slot.size + positions(slot.shape))
         for (_, slot, _), values in zip(carries, zip(*history, strict=True), strict=True)

@@ -188,7 +188,7 @@ def pass_by_pass(loop: RecordedLoop) -> list[Node]:
     *following, stop = substitute(roots, dict(zip(passed, own, strict=True)))
     states = slots[: len(following)]
     body = Body(counter, tuple(states), tuple(slots[len(following) :]), tuple(following), stop)
-    args = [loop.count, *(carry.first for carry in loop.carries), *outside]
+    args = [loop.length, *(carry.first for carry in loop.carries), *outside]
     node = finish(LOOP, args, (sum(state.size for state in states),), "f", body)
     return [PART(node, start, state) for state, start in zip(states, starts_of(states), strict=True)]
 

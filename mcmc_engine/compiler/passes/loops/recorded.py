@@ -20,10 +20,10 @@ class Carry(NamedTuple):
 
 
 class RecordedLoop(NamedTuple):
-    """It makes `count` passes, unless `stop` holds at the end of an earlier one. `counter` runs from 0."""
+    """It makes `length` passes, unless `stop` holds at the end of an earlier one. `counter` runs from 0."""
 
     counter: Node
-    count: Node
+    length: Node
     carries: list[Carry]
     stop: Node
 

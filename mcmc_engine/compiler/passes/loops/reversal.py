@@ -6,6 +6,7 @@ their adjoints are pulled back to the cells that they read. Only cells that thos
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
 
 from mcmc_engine.compiler.graph.indexing import TAKE
 from mcmc_engine.compiler.graph.leaves import as_node, broadcast, core, is_number, placeholder
@@ -76,7 +77,7 @@ def _pulled_back(seeds: Sequence[tuple[Node, Node]], adjoints: Adjoints) -> Iter
     roots = zip(substitute(values, gathers), (seed for _, seed in seeds), strict=True)
     shares = pull_back_all(list(roots), [*adjoints, *gathers.values()], UNUSED)
     shares = substitute(shares, {stand_in: node for node, stand_in in gathers.items()})
-    targets = [*((cell, None) for cell in adjoints), *(node.args for node in gathers)]
+    targets: list[Sequence[Any]] = [*((cell, None) for cell in adjoints), *(node.args for node in gathers)]
     for (cell, index), share in zip(targets, shares, strict=True):
         if not is_number(core(share), 0):
             yield Write(adjoints[cell], share, index, adds=True)
@@ -87,7 +88,7 @@ def _cells_read(statements: Sequence[Statement]) -> set[Node]:
     found = {node for node in ordered(roots) if not node.args}
     for statement in statements:
         if isinstance(statement, Repeat):
-            found |= {statement.count} | _cells_read(statement.body)
+            found |= {statement.length} | _cells_read(statement.body)
     return found
 
 

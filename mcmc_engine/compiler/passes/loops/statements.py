@@ -41,7 +41,7 @@ class Restore(NamedTuple):
 
 class Repeat(NamedTuple):
     counter: Node
-    count: Node  # A constant, or a cell that the body leaves alone.
+    length: Node  # A constant, or a cell that the body leaves alone.
     stop: Node | None  # The cell that ends it early.
     body: list["Statement"]
     own_cells: list[Node]  # Those that it carries, and that are written whole just before it.

@@ -125,14 +125,15 @@ def _require_room(loop: RecordedLoop, states: list[Carry], filled: list[Carry], 
 
 
 def _all_at_once(loop: RecordedLoop) -> list[Node]:
-    if loop.can_stop or not loop.count.is_constant:
+    if loop.can_stop or not loop.length.is_constant:
         raise Unbatchable
-    count, loop = int(loop.count.value), arrays.without_reads(loop)
+    count, loop = int(loop.length.value), arrays.without_reads(loop)
     filled = [carry for carry in loop.carries if arrays.is_only_filled(loop, carry)]
     increments, is_read = loop.increments(), set(ordered(loop.roots))
     states = [carry for carry in loop.carries if carry.slot in is_read - increments.keys() and carry not in filled]
     _require_room(loop, states, filled, count)
-    values, results = {loop.counter: as_node(np.arange(count))}, {}
+    values = {loop.counter: as_node(np.arange(count))}
+    results: dict[Node, Node] = {}
     if states:
         slots = [carry.slot for carry in states]
         first = pack([cast(carry.first, "f") for carry in states])
