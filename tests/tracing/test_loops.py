@@ -6,6 +6,7 @@ from collections import namedtuple
 
 import numpy as np
 import pytest
+from scipy import special
 from scipy.special import logsumexp
 
 from mcmc_engine.compiler.frontend import paths
@@ -172,6 +173,15 @@ def complex_sum(a, y):
     for t, value in enumerate(y):
         z += value * np.exp(1j * a[0] * t)
     return abs(z)
+
+
+@case("arrays")
+def any_function_of_data(a, g, X):
+    total = 0.0
+    for i in range(len(g)):
+        for j in range(g[i]):
+            total += a[j] * math.log(math.factorial(7 * j)) + np.unique(X[i]) @ a[:3] * special.comb(9, g[i])
+    return np.sin(total / 1000)
 
 
 @case("scan")

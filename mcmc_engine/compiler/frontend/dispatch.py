@@ -7,6 +7,7 @@ import numpy
 
 from mcmc_engine.compiler.frontend import concrete, paths, promotion, registry
 from mcmc_engine.compiler.frontend.array import Function, Traced, Value, depends, leaves, unwrap, wrap
+from mcmc_engine.compiler.frontend.loops.tables import tabulated
 from mcmc_engine.compiler.frontend.paths import refuse
 from mcmc_engine.compiler.frontend.storage import Storage
 from mcmc_engine.compiler.graph.node import Node
@@ -84,7 +85,11 @@ def _moved(function: Function, array: Traced, arguments: Sequence[object], keywo
 
 def _by_rule(function: Function, arguments: Sequence[object], keywords: Mapping[str, object]) -> Value:
     name = getattr(function, "__name__", type(function).__name__)
-    rule = registry.rule_for(function) or refuse(f"`{name}` of a value that depends on a parameter cannot be traced")
+    rule = registry.rule_for(function)
+    if rule is None:
+        if (looked_up := tabulated(function, arguments, keywords)) is None:
+            refuse(f"`{name}` of a value that depends on a parameter cannot be traced")
+        return looked_up
     dtype = None
     try:
         if keywords or not all(map(promotion.is_wide, arguments)):

@@ -18,7 +18,7 @@ def changed_through(starts: Sequence[Held], ends: Sequence[Held]) -> set[Place]:
     found = {place for held in starts for place, storages in held.items() if any(item.version for item in storages)}
     for _ in range(max(map(len, starts))):
         for start, end in zip(starts, ends, strict=True):
-            handed = {storage for place in found for storage in end[place]}
+            handed = {storage for place in found for storage in end.get(place, ())}
             found |= {place for place, storages in start.items() if not handed.isdisjoint(storages)}
     return found
 

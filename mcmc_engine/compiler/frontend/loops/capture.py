@@ -243,19 +243,27 @@ class Capture:
         if returns and (
             (cannot_run_out and len(returns) == len(ways_out)) or paths.decide(results[recorder.returns] > 0)
         ):
-            if recorder.returned:
-                return Return(self._returned(recorder.returned, results))
-            for storage in explorer.storages:  # Their values are those of passes that Python never makes.
-                storage.spoil()
-            for place in explorer.forms:
-                if place.can_be_unbound:
-                    place.set(UNBOUND)
-            return returns[0]
+            self._abandon(explorer, recorder)
+            return Return(self._returned(recorder.returned, results)) if recorder.returned else returns[0]
         for slot in recorder.assignments:
             paths.leave_to_python(~(results[slot] > 0))
         if not self._site.has_else or Jump.BREAK not in ways_out:
             return None
         return Jump.BREAK if paths.decide(results[recorder.breaks] > 0) else None
+
+    def _abandon(self, explorer: Explorer, recorder: _Recorder) -> None:
+        """On the way out by a `return`, keep a caller from using what is not known, as after passes made in vain."""
+        storages = [storage for item in self._passes for storage in item.spoilt]
+        places = [place for item in self._passes for place in item.lost]
+        if recorder.speculates:
+            storages += explorer.storages
+            places += [place for place in explorer.forms if place not in explorer.surroundings.growing]
+        for storage in storages:
+            storage.spoil()
+        for place in places:
+            if not place.can_be_unbound:
+                refuse("a loop puts values of unlike types or shapes in one place of a container")
+            place.set(UNBOUND)
 
     def _returned(self, carried: _Carried, results: dict[Node, Node]) -> Value:
         value = _value_of(carried, results)

@@ -67,6 +67,7 @@ class Pass(NamedTuple):
     outcome: Outcome
     returned: Handed | None
     values: dict[Place, Handed]  # Those that were assigned, or had placeholders.
+    lost: list[Place]
     at_start: Held  # The arrays that were made of those placeholders.
     contents: dict[Storage, Node]  # Of the arrays from outside that it changed.
     spoilt: list[Storage]
@@ -140,11 +141,15 @@ class Explorer:
             form, value = self.forms.get(place), place.get()
             if form or value is not starts.get(place, place.initial):
                 values[place] = Handed.of(value, form)
+        # What cannot be carried is no obstacle on a path that leaves the function.
+        lost = [place for place, handed in values.items() if handed.form is None and isinstance(outcome, Return)]
+        values = {place: handed for place, handed in values.items() if place not in lost}
         outside = [item for item in paths.current().journal if isinstance(item, Storage)]
         return Pass(
             outcome,
             Handed.of(outcome.value) if isinstance(outcome, Return) else None,
             values,
+            lost,
             at_start,
             {item: item.node for item in outside if item.version != paths.current().journal[item].version},
             [item for item in outside if item.stale],
@@ -158,8 +163,9 @@ class Explorer:
         names = changed_through([item.at_start for item in passes], [item.at_end for item in passes])
         # The first pass changes the array that such a name has before the loop, and the name then moves on.
         displaced = [storage for place in names for storage in self.before[place]]
+        staying = [item for item in passes if not isinstance(item.outcome, Return)]
         changed = dict.fromkeys(storage for item in passes for storage in item.contents)
-        spoilt = dict.fromkeys([*displaced, *(storage for item in passes for storage in item.spoilt)])
+        spoilt = dict.fromkeys([*displaced, *(storage for item in staying for storage in item.spoilt)])
         is_new = not (changed.keys() <= self.storages.keys() and spoilt.keys() <= self.spoilt.keys())
         if not unsettled and not is_new:
             require_no_hazard(self.before, [item.at_end for item in passes], names, self.storages)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from mcmc_engine.compiler.graph.indexing import take
 from mcmc_engine.compiler.graph.leaves import Opaque, as_node, known, stored
 from mcmc_engine.compiler.graph.node import Node, ordered
 from mcmc_engine.compiler.passes.batching import batched
@@ -20,19 +21,19 @@ def passes_within(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 class Cases:
     """A case is one pass of the innermost loop, with the value of each counter there."""
 
-    def __init__(self, counters: Mapping[Node, np.ndarray], count: int = 1) -> None:
-        self._counters, self.count = counters, count
+    def __init__(self, counters: Mapping[Node, np.ndarray], count: int = 1, number: Node | None = None) -> None:
+        """`number` says which of the cases a pass is."""
+        self._counters, self.count, self.number = counters, count, number or as_node(0)
         self._found = {counter: stored(values) for counter, values in counters.items()}
 
-    def inside(self, counter: Node, count: Node) -> "Cases":
-        """The cases of a further loop. If its counts are not known, nor is its counter."""
-        counts = self.values(count)
-        if counts is None or not 0 < counts.sum(dtype=float) <= _MOST_ELEMENTS:
+    def inside(self, counter: Node, length: Node) -> "Cases":
+        """The cases of a further loop. If its lengths are not known, nor is its counter."""
+        lengths = self.values(length)
+        if lengths is None or not 0 < lengths.sum(dtype=float) <= _MOST_ELEMENTS:
             return self
-        owners, passes = passes_within(counts)
-        return Cases(
-            {outer: values[owners] for outer, values in self._counters.items()} | {counter: passes}, len(passes)
-        )
+        owners, passes = passes_within(lengths)
+        counters = {outer: values[owners] for outer, values in self._counters.items()} | {counter: passes}
+        return Cases(counters, len(passes), take(as_node(np.cumsum(lengths) - lengths), self.number) + counter)
 
     def values(self, node: Node) -> np.ndarray | None:
         """The node in each case, along a last axis."""
@@ -40,7 +41,8 @@ class Cases:
             if not self._can_tell(node):
                 return None
             (self._found[node],) = batched([node], self._found, self.count)
-        return known(self._found[node])
+        values = known(self._found[node])
+        return values if values is None else np.broadcast_to(values, (*node.shape, self.count))
 
     def settled(self, node: Node) -> Node:
         """A constant in its place, if it is the same in every case."""
