@@ -14,8 +14,9 @@ from mcmc_engine.compiler.functions.generator import Generator
 from mcmc_engine.compiler.graph.densities import FamilyDensity
 from mcmc_engine.compiler.graph.kinds import Shape
 from mcmc_engine.distributions.forms import as_floats, as_operand, in_python, register_in_numba
+from mcmc_engine.distributions.operations import where
 from mcmc_engine.distributions.support import VariateSupport
-from mcmc_engine.distributions.values import Draws, Formula, Numbers, Parameters
+from mcmc_engine.distributions.values import Draws, Formula, Numbers, Parameters, Tails
 
 FAMILIES: dict[str, "Family"] = {}  # Those that `logpdf` and `rng` offer, by name.
 SCIPY_NAMES: dict[str, tuple["Family", "ScipyName | ScipyRule"]] = {}  # By the name in `scipy.stats`.
@@ -89,6 +90,11 @@ class Family(Distribution):
         Where a variate lies.
     variate_axes, parameter_axes
         How many axes one variate takes up, and one value of each parameter that is not a single number.
+    log_tails
+        The logs of the distribution function and of the survival function, from the formula's arguments. It may take
+        the parameters to be valid, and the variate to be strictly inside the support, or a count below the greatest.
+    tails
+        The two functions themselves, in the same way, if there is a better formula than the exponentials of those.
     scipy
         The distributions of `scipy.stats` that it stands for.
     is_public
@@ -103,6 +109,8 @@ class Family(Distribution):
         *,
         variate_axes: int = 0,
         parameter_axes: Mapping[str, int] | None = None,
+        log_tails: Callable[..., Tails] | None = None,
+        tails: Callable[..., Tails] | None = None,
         scipy: Sequence[ScipyName | ScipyRule] = (),
         is_public: bool = True,
     ) -> None:
@@ -114,6 +122,7 @@ class Family(Distribution):
             raise TypeError(f"the draw of the family `{name}` must take an argument `{missing[0]}`")
         super().__init__(f"logpdf.{name}", name, variate_axes, parameter_axes)
         self.draw, self.support, self.is_public = draw, support, is_public
+        self._log_tails, self._tails, self.has_tails = log_tails, tails, log_tails is not None
         self.formula = in_python(formula)  # It takes arrays, like `logpdf`, but records no factor.
         self.logpdf = self._public_function()
         register_in_numba(self.logpdf, formula, broadcasts=not (variate_axes or parameter_axes))
@@ -137,6 +146,29 @@ class Family(Distribution):
         plain = [item.replace(annotation=item.empty) for item in self._signature.parameters.values()]
         vars(logpdf)["__signature__"] = inspect.Signature(plain)
         return logpdf
+
+    def log_tails(self, x: Numbers, parameters: Parameters) -> Tails:
+        """`logcdf` and `logsf` at any point, for valid parameters."""
+        if self._log_tails is None:
+            raise TypeError(f"the family `{self.family}` has no distribution function")
+        return self._on_the_whole_line(self._log_tails, x, parameters, never=-np.inf, always=0.0)
+
+    def tails(self, x: Numbers, parameters: Parameters) -> Tails:
+        """`cdf` and `sf` at any point, for valid parameters."""
+        if self._tails:
+            return self._on_the_whole_line(self._tails, x, parameters, never=0.0, always=1.0)
+        lower, upper = self.log_tails(x, parameters)
+        return np.exp(lower), np.exp(upper)
+
+    def _on_the_whole_line(
+        self, formula: Callable[..., Tails], x: Numbers, parameters: Parameters, never: float, always: float
+    ) -> Tails:
+        low, high = (-np.inf, np.inf) if self.support.kind == "circle" else self.support.bounds(parameters)
+        if self.support.kind == "integer":
+            x = np.floor(x)
+        below, above = x < low if self.support.kind == "integer" else x <= low, x >= high
+        lower, upper = in_python(formula)(x, **parameters)
+        return where(below, never, where(above, always, lower)), where(below, always, where(above, never, upper))
 
     def variate_bounds(self, parameters: Parameters) -> tuple[Numbers, Numbers]:
         return self.support.bounds(parameters)

@@ -11,18 +11,20 @@ from numba.extending import overload
 
 from mcmc_engine.compiler.backend.broadcast import define, elementwise
 from mcmc_engine.compiler.backend.overloads import OPTIONS
-from mcmc_engine.compiler.frontend.array import Traced, node_of, wrap
-from mcmc_engine.distributions.values import Array, Formula, Numbers
+from mcmc_engine.compiler.frontend.array import StackedList, Traced, node_of, wrap
+from mcmc_engine.distributions.values import Array, Formula
 from mcmc_kernels.jit import inline, user_code
 from mcmc_kernels.native.codegen import Type
 
-F = TypeVar("F", bound=Formula)
+F = TypeVar("F", bound=Callable[..., object])
 
 
 def as_floats(value: object) -> Any:
     """A list, a column or an array of any real type as float64. None stays None, and a traced array stays traced."""
     if isinstance(value, Traced):
         return value.astype(float, copy=False)
+    if isinstance(value, StackedList) and value.is_stacked:
+        return as_floats(value.as_array())
     nested = (Traced, list, tuple, np.ma.MaskedArray)  # NumPy would drop the mask of an array inside a list.
     if isinstance(value, list | tuple) and any(isinstance(item, nested) for item in value):
         return np.stack([as_floats(item) for item in value])
@@ -56,7 +58,7 @@ def in_python(formula: F) -> F:
     """The formula for NumPy and for a trace, on arguments of any real type, with no warnings."""
 
     @functools.wraps(formula)
-    def function(*arguments: object, **keywords: object) -> Numbers:
+    def function(*arguments: object, **keywords: object) -> object:
         with np.errstate(all="ignore"):
             return formula(*map(as_floats, arguments), **{name: as_floats(item) for name, item in keywords.items()})
 

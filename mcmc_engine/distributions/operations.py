@@ -8,15 +8,15 @@ from numba.extending import overload
 
 from mcmc_engine.compiler.backend.overloads import OPTIONS, shared
 from mcmc_engine.compiler.frontend.array import Traced, apply
-from mcmc_engine.compiler.graph import elementwise, maths, special
+from mcmc_engine.compiler.graph import elementwise, incomplete, maths, special
 from mcmc_engine.compiler.graph.elementwise import Elementwise
 from mcmc_engine.distributions.values import Formula, Numbers, Truths
 from mcmc_kernels.jit import inline
 from mcmc_kernels.maths import special as kernels
 
 
-def _in_formulas(primitive: Elementwise, compiled: Callable[..., object], in_numpy: Formula | None = None) -> Formula:
-    """An operation of the graph, as a function that also runs in NumPy and in Numba."""
+def _on_arrays(primitive: Elementwise, in_numpy: Formula | None = None) -> Formula:
+    """An operation of the graph, as a function that also runs in NumPy."""
 
     def function(*arguments: Numbers) -> Numbers:
         for argument in arguments:
@@ -24,6 +24,12 @@ def _in_formulas(primitive: Elementwise, compiled: Callable[..., object], in_num
                 return apply(primitive, *arguments)
         return (in_numpy or primitive.in_numpy)(*arguments)
 
+    return function
+
+
+def _in_formulas(primitive: Elementwise, compiled: Callable[..., object], in_numpy: Formula | None = None) -> Formula:
+    """The same, and in Numba too."""
+    function = _on_arrays(primitive, in_numpy)
     overload(function, jit_options=OPTIONS, strict=False)(lambda *arguments: compiled)
     return function
 
@@ -42,6 +48,10 @@ rarely = cast(Callable[[Truths], Truths], _in_formulas(elementwise.rarely, lambd
 i0e = _in_formulas(special.i0e, lambda x: kernels.i0e(x))
 stirling = _in_formulas(special.stirling, lambda x: kernels.stirling(x))
 softplus = _in_formulas(maths.softplus, lambda x: np.logaddexp(0.0, x))
+
+# For the formulas of tails, which Numba does not compile.
+erf, erfc, expit = _on_arrays(special.erf), _on_arrays(special.erfc), _on_arrays(maths.expit)
+log_gamma_tail, log_betainc = _on_arrays(incomplete.log_gamma_tail), _on_arrays(incomplete.log_betainc)
 
 
 @shared

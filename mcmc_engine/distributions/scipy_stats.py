@@ -91,6 +91,16 @@ class Univariate(Distribution):
             return as_density(self.base, value, variate, self._convert(parameters))
         return as_density(self, value, variate, parameters)
 
+    def tail(self, side: int, in_logs: bool, /, *arguments: object, **keywords: object) -> Numbers:
+        """What SciPy's `cdf` (side 0) or `sf` (side 1) gives in a trace, or `logcdf` or `logsf`."""
+        variate, given = self.bind(*arguments, **keywords)
+        parameters = {name: traced_floats(value) for name, value in given.items()}
+        shifted = traced_floats(variate) - parameters["loc"]
+        score = shifted if self.is_discrete else shifted / parameters["scale"]
+        tails = self.base.log_tails if in_logs else self.base.tails
+        value = tails(score, self.standard_parameters(parameters))[side]
+        return value + np.where(self.is_valid(parameters), 0.0, np.nan)
+
     def _is_in_base(self, parameters: Parameters) -> bool:
         """Whether it is a member of a family of `logpdf`: it is shifted and scaled only as that family can be."""
         left_over = {name: value for name, value in parameters.items() if name not in self._converted}

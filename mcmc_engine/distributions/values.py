@@ -11,6 +11,7 @@ Array: TypeAlias = np.ndarray | Traced
 Numbers: TypeAlias = float | Array  # What a formula runs on: one number in Numba, and any of these elsewhere.
 Truths: TypeAlias = bool | Array  # The result of comparing those.
 Formula: TypeAlias = Callable[..., Numbers]
+Tails: TypeAlias = tuple[Numbers, Numbers]  # The probabilities at or below a point and above it, or their logs.
 Parameters: TypeAlias = Mapping[str, Numbers]  # By name.
 
 Size: TypeAlias = int | tuple[int, ...] | None

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from mcmc_engine.compiler.audit import outcome_of, step_down
 from mcmc_engine.compiler.compiled import Compiled
+from mcmc_engine.compiler.graph.ordering import longest_sort
 from mcmc_engine.compiler.policy import TRACED, for_statistic
 from mcmc_engine.compiler.positional import bind_positional, compile_positional
 from mcmc_engine.inputs import nan_where_masked
@@ -19,6 +20,7 @@ from mcmc_kernels.faults import Fault
 from mcmc_kernels.resampling.indices import fill_resamples
 
 _BATCH_VALUES = 2**16  # Values in a batch of resamples, which then stays in the cache.
+_LONGEST_SORT = 32  # Not far beyond this, NumPy's vectorised sort makes up for the call in Python.
 
 ChosenRows = list[np.ndarray | None]  # For each group, a row of indices for each version of it, or None to leave it be.
 
@@ -170,6 +172,8 @@ class GeneralStatistic:
             return None
         if self._fault and compiled.route == TRACED:
             compiled.demote(self._fault)
+        if compiled.traced and longest_sort(compiled.traced.results) > _LONGEST_SORT:
+            compiled.demote("NumPy sorts this many numbers faster")
         return compiled if compiled.compiled else None
 
     def _run(self, compiled: Compiled, samples: list[np.ndarray]) -> np.ndarray:

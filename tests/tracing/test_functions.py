@@ -14,6 +14,7 @@ from numpy import array, zeros
 from scipy import linalg, special, stats
 
 from mcmc_engine.distributions import logpdf
+from tests.tracing.forms import weighted
 
 RNG = np.random.default_rng(1)
 POINT = {
@@ -201,20 +202,9 @@ CASES = {
 }
 
 
-def weighted(case):
-    """One number in which every element of every result has a weight of its own."""
-    names = case.__code__.co_varnames[: case.__code__.co_argcount]
-
-    def function(**arguments):
-        results = [np.asarray(item) for item in case(**{name: arguments[name] for name in names})]
-        return sum(np.sum(x * np.cos(k + np.arange(x.size)).reshape(x.shape)) for k, x in enumerate(results))
-
-    return function, {name: POINT[name] for name in names if name in POINT}
-
-
 @pytest.mark.parametrize("name", CASES)
 def test_value_and_gradient(subject, name):
-    subject(*weighted(CASES[name]), DATA, spread=0.01).check()
+    subject(*weighted(CASES[name], POINT), DATA, spread=0.01).check()
 
 
 def test_parts_keep_their_shapes_and_types(subject):

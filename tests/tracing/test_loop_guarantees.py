@@ -140,7 +140,7 @@ def halvings(x, passes):
 
 
 def test_a_tape_grows_with_the_work_and_has_a_limit(monkeypatch):
-    model = mc.Model(halvings, params={"x": mc.Real(), "passes": mc.Integer(0, 10**9)})
+    model = mc.Model(halvings, params={"x": mc.Real(), "passes": mc.Integer(0, np.inf)})
     model.gradient(x=1.0, passes=1)
     peaks = []
     for passes in (10**3, 10**5):

@@ -8,6 +8,7 @@ from scipy import stats
 
 from mcmc_engine.compiler.graph.evaluation import evaluate
 from mcmc_engine.compiler.policy import WITHOUT_NUMBA
+from tests.tracing.forms import check_graph, in_a_scan, weighted
 
 CONTINUOUS = {
     **dict.fromkeys(["norm", "cauchy", "laplace", "logistic", "halfnorm", "halfcauchy", "expon", "uniform"], ()),
@@ -31,9 +32,21 @@ def agrees_on_a_grid(item, columns):
     np.testing.assert_allclose(found, traced.python(), rtol=1e-11, atol=1e-13)
 
 
+def every_method(name, density):
+    methods = [
+        getattr(getattr(stats, name), item) for item in (f"log{density}", density, "cdf", "sf", "logcdf", "logsf")
+    ]
+
+    def stacked(*arguments, **keywords):
+        values = np.stack([method(*arguments, **keywords) for method in methods])
+        return values + 0 * values[2]  # SciPy's discrete `logcdf` is 0 above the support even for invalid shapes.
+
+    return stacked
+
+
 @pytest.mark.parametrize("name", CONTINUOUS)
 def test_continuous_values_inside_outside_and_with_invalid_parameters(subject, name):
-    density = getattr(stats, name).logpdf
+    density = every_method(name, "pdf")
     shapes = {k: [value, 1, 0.5, 0, -1] for k, value in enumerate(CONTINUOUS[name])}
     columns = {"x": [-3.0, 0.5, 0.75, 2.5, 9], "loc": [0, 0.5, np.nan], "scale": [1, 2, 0, -1]} | shapes
     agrees_on_a_grid(
@@ -43,7 +56,7 @@ def test_continuous_values_inside_outside_and_with_invalid_parameters(subject, n
 
 @pytest.mark.parametrize("name", DISCRETE)
 def test_discrete_values_inside_outside_and_with_invalid_parameters(subject, name):
-    density = getattr(stats, name).logpmf
+    density = every_method(name, "pmf")
     shapes = {k: [value, 1, 0, -1, 1.5] for k, value in enumerate(DISCRETE[name])}
     columns = {"k": [-1, 0, 1, 1.5, 2, 7, 9], "loc": [0, 1, np.nan]} | shapes
     agrees_on_a_grid(lambda grid: subject(lambda k, shapes, loc: density(k, *shapes, loc=loc), grid, spread=0), columns)
@@ -60,11 +73,23 @@ def test_gradients_of_every_family(subject):
     subject(function, {"x": 0.6, "stretch": 1.0, "loc": 0.1, "scale": 2.0}, total=True).check()
 
 
+@pytest.mark.parametrize("name", [*CONTINUOUS, *DISCRETE])
+def test_gradients_of_every_method_in_a_scan(subject, name):
+    def case(x, stretch, loc, scale):
+        if name in DISCRETE:
+            *fixed, last = DISCRETE[name]
+            return [every_method(name, "pmf")([1, 1], *fixed, stretch * last, loc=1)]
+        return [every_method(name, "pdf")(x, *(stretch * shape for shape in CONTINUOUS[name]), loc, scale=scale)]
+
+    check_graph(subject(*in_a_scan(*weighted(case, {"x": 0.6, "stretch": 1.0, "loc": 0.1, "scale": 2.0}))))
+
+
 def test_frozen_and_multivariate_distributions(subject):
     def function(a, y):
         cov, shares = np.array([[a[0], 99], [0.3, a[1]]]), a / a.sum()
         total = PRIOR.logpdf(a).sum() + stats.norm(0, PRIOR.mean()).logpdf(a[0]) + JOINT.logpdf(a)
         total += stats.multivariate_normal.logpdf(y, a, cov).sum() + stats.multivariate_normal(cov=cov).logpdf(y[:1])
+        total += PRIOR.sf(a[0]) + JOINT.pdf(a) + stats.norm(*a).cdf(x=0.3) + stats.dirichlet.pdf(shares, [2, 3])
         return total + stats.dirichlet([2, 3]).logpdf(shares) + stats.dirichlet.logpdf([0.3, 0.7], a)
 
     subject(function, {"a": [1.0, 2.0]}, {"y": Y}).check()
@@ -92,7 +117,7 @@ SHIFTED = Shifted(name="norm")()
     [
         lambda x: stats.vonmises_line.logpdf(x, 2),
         lambda x: stats.skewnorm(3).logpdf(x),
-        lambda x: stats.norm(x).logcdf(0),
+        lambda x: stats.norm(x).entropy(),
         lambda x: stats.multivariate_normal.logpdf([x, 1], [0, 0], np.eye(2), allow_singular=True),
         lambda x: stats.multivariate_normal([0, 0], np.eye(2), allow_singular=True).logpdf([x, 1]),
         lambda x: SHIFTED.logpdf(x),

@@ -1,4 +1,4 @@
-"""Special functions of one number. SciPy's cannot be called from code that is cached on disk."""
+"""The special functions that log-densities use, which every route can call without importing SciPy."""
 
 import math
 from typing import Any

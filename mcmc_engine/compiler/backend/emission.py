@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mcmc_engine.compiler.backend import fourier, ir, loops, matrices  # noqa: F401 (their rules register themselves)
+from mcmc_engine.compiler.backend import fourier, ir, loops, matrices, tables  # noqa: F401 (their rules register)
 from mcmc_engine.compiler.backend.memory import Array, by_rows
 from mcmc_engine.compiler.backend.program import Program
 from mcmc_engine.compiler.backend.writer import Writer, counter, emit, number_of_kind, prepared

@@ -225,10 +225,10 @@ class Lowering:
         raise TypeError(f"there is no conversion from the kind {operand.kind} to {kind}")
 
     def _call_pure(self, symbol: str, result: llvm.Type, arguments: Sequence[Expression]) -> llvm.Value:
-        """A function of floats that has no effects."""
+        """A function that has no effects."""
         values = [self._value(argument) for argument in arguments]
         if symbol not in self.module.globals:
-            function = llvm.Function(self.module, llvm.FunctionType(result, [_FLOAT] * len(values)), symbol)
+            function = llvm.Function(self.module, llvm.FunctionType(result, [item.type for item in values]), symbol)
             function.attributes.add("readnone")
             function.attributes.add("nounwind")
         return self._builder.call(self.module.globals[symbol], values)

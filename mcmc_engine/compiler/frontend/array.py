@@ -341,6 +341,9 @@ class Traced:
     def flatten(self, order: str = "C") -> Value:
         return self.ravel(order).copy()
 
+    def sort(self, axis: int = -1, kind: str | None = None) -> None:
+        self[...] = call(np.sort, self, axis, kind)
+
     def fill(self, value: object) -> None:
         self[...] = value
 
@@ -378,6 +381,7 @@ class Traced:
     any, all, cumsum, cumprod, dot, clip = map(_method, (np.any, np.all, np.cumsum, np.cumprod, np.dot, np.clip))
     ravel, squeeze, swapaxes, repeat, take = map(_method, (np.ravel, np.squeeze, np.swapaxes, np.repeat, np.take))
     diagonal, trace, round = map(_method, (np.diagonal, np.trace, np.round))
+    argsort, searchsorted = map(_method, (np.argsort, np.searchsorted))
 
 
 def as_key(item: object) -> Value:

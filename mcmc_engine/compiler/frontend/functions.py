@@ -9,7 +9,6 @@ from functools import partial
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
-from numpy.typing import ArrayLike
 
 from mcmc_engine.compiler.frontend import paths
 from mcmc_engine.compiler.frontend.paths import refuse
@@ -34,7 +33,6 @@ from mcmc_engine.compiler.passes import recurrence
 
 Axes = int | tuple[int, ...] | None
 
-_LONGEST_SORT = 16
 _POWERS: dict[float, Callable[[Node], Node]] = {
     0: lambda x: broadcast(cast(as_node(1), x.kind), x.shape),
     1: lambda x: x,
@@ -137,6 +135,10 @@ def rounding(how: Callable[[Node], Node]) -> Callable[[Node], Node]:
 
 def ceil(x: Node) -> Node:
     return -floor(-x)
+
+
+def trunc(x: Node) -> Node:
+    return where(x < 0, ceil(x), floor(x))
 
 
 def on_truth_values(primitive: Elementwise) -> Callable[..., Node]:
@@ -304,15 +306,6 @@ def place_of(extreme: Callable[..., Node], a: Node, axis: int | None = None) -> 
     return smallest(where(equal(a, extreme(a, axis, keepdims=True)) | isnan(a), places, a.size), axis)
 
 
-def sort(a: Node) -> Node:
-    """Ranks by comparing every pair, which suits the few numbers of a mixture's means or a set of cut points."""
-    if a.ndim != 1 or a.size > _LONGEST_SORT:
-        refuse(f"only a vector of at most {_LONGEST_SORT} numbers can be sorted in a trace")
-    column, places = reshape(a, (a.size, 1)), np.arange(a.size)
-    before, after = (a < column) | (isnan(column) & ~isnan(a)), (a > column) | (isnan(a) & ~isnan(column))
-    return scatter(a.shape, [(a, total(before | (~after & (places < places[:, None])), 1))])
-
-
 def convolve(a: Node, v: Node, mode: str = "full") -> Node:
     a, v = (a, v) if a.size >= v.size else (v, a)
     start = {"full": 0, "same": (v.size - 1) // 2, "valid": v.size - 1}[mode]
@@ -324,30 +317,6 @@ def convolve(a: Node, v: Node, mode: str = "full") -> Node:
 def linspace(start: Node, stop: Node, num: int = 50) -> Node:
     share = np.linspace(0, 1, num).reshape(-1, *(1,) * max(start.ndim, stop.ndim))
     return where(share == 1, stop, start + share * (stop - start))
-
-
-def trapezoid(y: Node, x: Node | None = None, dx: Node | float = 1.0) -> Node:
-    sums = rearrange(y, lambda index: index[..., 1:]) + rearrange(y, lambda index: index[..., :-1])
-    return 0.5 * total(sums * (dx if x is None else diff(x)), -1)
-
-
-def interp(x: Node, xp: ArrayLike, fp: Node) -> Node:
-    """Segment `k` starts at knot `k - 1`. The first and the last, which lie outside the knots, are level."""
-    knots, x, fp = np.asarray(xp, float), cast(x, "f"), cast(fp, "f")
-    finite = knots[np.isfinite(knots)]
-    if knots.shape != fp.shape or not np.isfinite(knots[0]) or not (knots[:-1] <= knots[1:]).all():
-        refuse("`interp` is traced only on knots that ascend from a finite one, each with a value")
-    left, right = np.r_[0, : knots.size], np.r_[: knots.size, knots.size - 1]
-    low, high, width = take(fp, left), take(fp, right), knots[right] - knots[left]
-    is_line = (abs(low) < np.inf) & (abs(high) < np.inf)
-    slopes = where(is_line & (width > 0), (high - low) / np.where(width > 0, width, 1.0), 0.0)
-    # Beside an infinite value a segment is infinite too, except at its first knot.
-    levels = combine([where(is_line, low, low + high), low], np.concatenate)
-    segment = total(reshape(x, (*x.shape, 1)) >= knots, -1)
-    start = take(as_node(np.minimum(knots[left], finite[-1])), segment)
-    offset = clip(x, as_node(finite[0]), as_node(finite[-1])) - start
-    level = take(levels, segment + where(equal(x, start), left.size, 0))
-    return level + offset * take(slopes, segment)
 
 
 def isclose(a: Node, b: Node, rtol: float = 1e-5, atol: float = 1e-8) -> Node:

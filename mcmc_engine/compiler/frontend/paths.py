@@ -13,6 +13,7 @@ import numpy as np
 
 from mcmc_engine.compiler.frontend.origins import Origin
 from mcmc_engine.compiler.functions.handlers import is_users_check
+from mcmc_engine.compiler.graph.draws import is_draw
 from mcmc_engine.compiler.graph.elementwise import cast, equal, less, less_equal, logical_not, where
 from mcmc_engine.compiler.graph.kinds import Kind
 from mcmc_engine.compiler.graph.leaves import as_node, broadcast, known
@@ -87,6 +88,7 @@ class Path:
     unrolled: int = 1  # The product of the lengths of the short loops that are open.
     decisions: dict[Node, bool] = field(default_factory=dict)
     fault: Node = field(default_factory=lambda: as_node(False))  # Whether the call is left to Python.
+    rejected: Node = field(default_factory=lambda: as_node(False))  # Whether the results are NaN.
     drawn: Node | None = None  # The latest draw.
     passes: int = 0  # Of Python loops.
 
@@ -160,7 +162,7 @@ def condition() -> Node:
     """Whether Python would get this far. All branches are computed, so work that can fail or hang must ask."""
     reached, path = as_node(True), _CURRENT.get()
     while path:
-        reached &= ~path.fault
+        reached &= ~(path.fault | path.rejected)
         for test, taken in path.decisions.items():
             reached &= test if taken else ~test
         path = path.outer
@@ -185,6 +187,7 @@ class End(NamedTuple, Generic[T]):
 
     result: T | None
     fault: Node
+    rejected: Node
 
 
 class Fork(NamedTuple, Generic[T]):
@@ -203,14 +206,15 @@ def ends(tree: Tree[T]) -> list[End[T]]:
 def _run_one(run: Callable[[], T], path: Path) -> End[T]:
     token = _CURRENT.set(path)
     try:
-        return End(run(), path.fault)
+        return End(run(), path.fault, path.rejected)
     except Exception as error:
         if _needs_nan(path.decisions):
-            return End(None, as_node(False))
+            return End(None, as_node(False), as_node(False))
         if not is_users_check(error) or not (path.decisions or path.outer):
             raise
-        is_out_of_range = not path.outer and isinstance(error, path.recording.range_error or ())
-        return End(None, path.fault if is_out_of_range else as_node(True))
+        if isinstance(error, path.recording.range_error or ()):
+            return End(None, path.fault, as_node(True))
+        return End(None, ~path.rejected, path.rejected)
     finally:
         path.is_over = True
         for changed, state in path.journal.items():
@@ -258,17 +262,28 @@ def explore(run: Callable[[], list[Node]], recording: Recording) -> tuple[list[N
 
     def merge(part: Tree[list[Node]]) -> list[Node]:
         if isinstance(part, End):
-            return [*(undefined if part.result is None else part.result), part.fault]
+            return [*(undefined if part.result is None else part.result), part.fault, part.rejected]
         return [where(part.test, *pair) for pair in zip(merge(part.taken), merge(part.other), strict=True)]
 
-    *results, fault = merge(tree)
-    return results, fault
+    *results, fault, rejected = merge(tree)
+    if any(node.kind != "f" or is_draw(node) for node in results):  # These cannot be NaN.
+        return results, fault | rejected
+    return [node + where(rejected, math.nan, 0.0) for node in results], fault  # A term of its own hinders no folding.
 
 
 def leave_to_python(condition: Node) -> None:
     """Where any of this holds, the graph is not the function. Python gives the result of such a call, or raises."""
     if condition.size:
         current().fault |= settled(any_true(condition))
+
+
+def reject_where(condition: Node) -> None:
+    """Where any of this holds a library would raise, since an argument is out of its range, as an interpolator does.
+
+    Every result is NaN there, whatever the function would have made of a NaN, so a sampler rejects the point.
+    """
+    if condition.size:
+        current().rejected |= settled(any_true(condition))
 
 
 def checked_cast(node: Node, kind: Kind) -> Node:

@@ -86,6 +86,8 @@ def disagreement(found: Sequence[np.ndarray], expected: Sequence[np.ndarray], to
     """How a route's outputs differ from Python's, if by more than rounding."""
     for ours, theirs in zip(found, expected, strict=True):
         scale = np.abs(theirs[np.isfinite(theirs)].astype(float)).max(initial=1.0)
+        if ours.shape == theirs.shape:  # SciPy's `logsf` and `logcdf` are -inf once the tail underflows.
+            theirs = np.where(np.isneginf(theirs) & (ours < -700), ours, theirs)
         if ours.shape != theirs.shape or not np.allclose(ours, theirs, tolerance, 0.01 * tolerance * scale, True):
             return f"it gives {ours} where Python gives {theirs}"
     return None

@@ -26,7 +26,7 @@ def _scipy() -> ModuleType:
     return special
 
 
-def _of_scipy(
+def of_scipy(
     name: str,
     emit: Callable[..., Expression],
     derivatives: Callable[..., Derivative | tuple[Derivative, ...]],
@@ -87,10 +87,10 @@ def _derivatives_of_betaln(y: Node, a: Node, b: Node) -> tuple[Node, Node]:
 
 
 trigamma = Elementwise("trigamma", _trigamma, Kernel(kernels.trigamma))
-digamma = _of_scipy("digamma", Kernel(kernels.digamma), lambda y, x: trigamma(x), unbounded_in=(0,))
-gammaln = _of_scipy("gammaln", Kernel(kernels.gammaln), lambda y, x: digamma(x), unbounded_in=(0,))
+digamma = of_scipy("digamma", Kernel(kernels.digamma), lambda y, x: trigamma(x), unbounded_in=(0,))
+gammaln = of_scipy("gammaln", Kernel(kernels.gammaln), lambda y, x: digamma(x), unbounded_in=(0,))
 digamma_step = Elementwise("digamma_step", _digamma_step, Kernel(kernels.digamma_step))
-betaln = _of_scipy("betaln", Kernel(kernels.betaln), _derivatives_of_betaln, _betaln)
+betaln = of_scipy("betaln", Kernel(kernels.betaln), _derivatives_of_betaln, _betaln)
 stirling_slope = Elementwise("stirling_slope", _stirling_slope, Kernel(kernels.stirling_slope))
 stirling = Elementwise("stirling", _stirling, Kernel(kernels.stirling), lambda y, x: stirling_slope(x))
 # `log1p(x) - x`, only near 0.
@@ -113,10 +113,10 @@ def _log_tail_slope(x: np.ndarray) -> np.ndarray:
     return np.where(x < FAR_TAIL, np.maximum(x, 0) - _log_ndtr_slope(-x), far)
 
 
-erf = _of_scipy("erf", CFunction("erf"), lambda y, x: _PEAK_OF_ERF * exp(-(x * x)), range_of=increasing)
-erfc = _of_scipy("erfc", CFunction("erfc"), lambda y, x: -_PEAK_OF_ERF * exp(-(x * x)))
+erf = of_scipy("erf", CFunction("erf"), lambda y, x: _PEAK_OF_ERF * exp(-(x * x)), range_of=increasing)
+erfc = of_scipy("erfc", CFunction("erfc"), lambda y, x: -_PEAK_OF_ERF * exp(-(x * x)))
 log_ndtr_slope = Elementwise("log_ndtr_slope", _log_ndtr_slope, Kernel(kernels.log_ndtr_slope))
-log_ndtr = _of_scipy("log_ndtr", Kernel(kernels.log_ndtr), lambda y, x: log_ndtr_slope(x))
+log_ndtr = of_scipy("log_ndtr", Kernel(kernels.log_ndtr), lambda y, x: log_ndtr_slope(x))
 log_tail_slope = Elementwise("log_tail_slope", _log_tail_slope, Kernel(kernels.log_tail_slope))
 log_tail = Elementwise("log_tail", _log_tail, Kernel(kernels.log_tail), lambda y, x: log_tail_slope(x))
 
@@ -140,6 +140,6 @@ def _emit_i0(x: Expression) -> Expression:
     return Kernel(kernels.i0e)(x) * CFunction("exp")(CFunction("fabs")(x))
 
 
-i0e = _of_scipy("i0e", Kernel(kernels.i0e), _derivative_of_i0e)
-i1e = _of_scipy("i1e", Kernel(kernels.i1e), _derivative_of_i1e)
-i0 = _of_scipy("i0", _emit_i0, lambda y, x: i1e(x) * exp(abs(x)))
+i0e = of_scipy("i0e", Kernel(kernels.i0e), _derivative_of_i0e)
+i1e = of_scipy("i1e", Kernel(kernels.i1e), _derivative_of_i1e)
+i0 = of_scipy("i0", _emit_i0, lambda y, x: i1e(x) * exp(abs(x)))

@@ -10,7 +10,8 @@ from mcmc_engine.distributions.large import is_near, is_spread_share, log_binomi
 from mcmc_engine.distributions.operations import betaln, where, xlog1py, xlogy
 from mcmc_engine.distributions.rng_calls import each
 from mcmc_engine.distributions.support import UNIT_INTERVAL
-from mcmc_engine.distributions.values import Draws, Numbers, Size
+from mcmc_engine.distributions.tails import beta_tails
+from mcmc_engine.distributions.values import Draws, Numbers, Size, Tails
 from mcmc_kernels.random.blocks import fill_beta
 from mcmc_kernels.random.continuous import draw_beta
 
@@ -38,9 +39,14 @@ def _draw_beta(rng: Generator, a: ArrayLike, b: ArrayLike, size: Size = None) ->
     return each(draw_beta, size, rng.stream, a, b)
 
 
+def _log_tails(x: Numbers, a: Numbers, b: Numbers) -> Tails:
+    return beta_tails(a, b, x, 1 - x)
+
+
 BETA = Family(
     beta,
     _draw_beta,
     UNIT_INTERVAL,
+    log_tails=_log_tails,
     scipy=[ScipyName("beta", lambda a, b: {"a": a, "b": b}, fill=fill_beta)],
 )

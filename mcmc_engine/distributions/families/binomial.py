@@ -14,7 +14,8 @@ from mcmc_engine.distributions.large import has_many_rows, may_exceed, refined_b
 from mcmc_engine.distributions.operations import betaln, detached, gammaln, softplus, times, where, xlog1py, xlogy
 from mcmc_engine.distributions.rng_calls import each
 from mcmc_engine.distributions.support import VariateSupport
-from mcmc_engine.distributions.values import Draws, Numbers, Size, Truths
+from mcmc_engine.distributions.tails import beta_tails
+from mcmc_engine.distributions.values import Draws, Numbers, Size, Tails, Truths
 from mcmc_kernels.jit import kernel
 from mcmc_kernels.random.counts import draw_binomial, is_count
 from mcmc_kernels.random.stream import Stream, uniform
@@ -48,10 +49,15 @@ def _is_probability(p: Numbers) -> Truths:
     return (p >= 0) & (p <= 1)
 
 
+def _log_tails_of_bernoulli(k: Numbers, p: Numbers) -> Tails:
+    return np.log1p(-p) + 0 * k, np.log(p) + 0 * k  # A NaN passes through.
+
+
 BERNOULLI = Family(
     bernoulli,
     _draw_bernoulli,
     _ZERO_OR_ONE,
+    log_tails=_log_tails_of_bernoulli,
     scipy=[ScipyName("bernoulli", lambda p: {"p": p}, valid=_is_probability)],
 )
 
@@ -106,10 +112,15 @@ def _is_valid_binom(n: Numbers, p: Numbers) -> Truths:
     return (n >= 0) & ((n == np.floor(n)) & _is_probability(p))
 
 
+def _log_tails_of_binomial(k: Numbers, n: Numbers, p: Numbers) -> Tails:
+    return beta_tails(n - k, k + 1, 1 - p, p)
+
+
 BINOMIAL = Family(
     binomial,
     _draw_binomial,
     _UP_TO_N,
+    log_tails=_log_tails_of_binomial,
     scipy=[ScipyName("binom", lambda n, p: {"n": n, "p": p}, valid=_is_valid_binom)],
 )
 

@@ -19,7 +19,8 @@ from mcmc_engine.distributions.large import (
 from mcmc_engine.distributions.operations import gammaln, where, xlogy
 from mcmc_engine.distributions.rng_calls import each
 from mcmc_engine.distributions.support import POSITIVE
-from mcmc_engine.distributions.values import Draws, Numbers, Size
+from mcmc_engine.distributions.tails import gamma_tails, log_complement
+from mcmc_engine.distributions.values import Draws, Numbers, Size, Tails
 from mcmc_kernels.random.blocks import fill_gamma
 from mcmc_kernels.random.continuous import draw_exponential, draw_gamma, draw_inverse_gamma
 from mcmc_kernels.random.stream import fill_exponential
@@ -54,10 +55,16 @@ def _draw_exponential(
     return each(draw_exponential, size, rng.stream, 1.0, rate)
 
 
+def _log_tails_of_exponential(x: Numbers, scale: Numbers | None = None, rate: Numbers | None = None) -> Tails:
+    upper = -_rate(scale, rate) * x
+    return log_complement(upper), upper
+
+
 EXPONENTIAL = Family(
     exponential,
     _draw_exponential,
     POSITIVE,
+    log_tails=_log_tails_of_exponential,
     scipy=[ScipyName("expon", lambda scale: {"scale": scale}, fill=fill_exponential)],
 )
 
@@ -85,10 +92,15 @@ def _draw_gamma(
     return each(draw_gamma, size, rng.stream, shape, 1.0, rate)
 
 
+def _log_tails_of_gamma(x: Numbers, shape: Numbers, scale: Numbers | None = None, rate: Numbers | None = None) -> Tails:
+    return gamma_tails(shape, _rate(scale, rate) * x)
+
+
 GAMMA = Family(
     gamma,
     _draw_gamma,
     POSITIVE,
+    log_tails=_log_tails_of_gamma,
     scipy=[
         ScipyName("gamma", lambda a, scale: {"shape": a, "scale": scale}, fill=fill_gamma),
         ScipyName("chi2", lambda df, scale: {"shape": df / 2, "scale": 2 * scale}),
@@ -117,9 +129,15 @@ def _draw_inverse_gamma(rng: Generator, shape: ArrayLike, scale: ArrayLike = 1.0
     return each(draw_inverse_gamma, size, rng.stream, shape, scale)
 
 
+def _log_tails_of_inverse_gamma(x: Numbers, shape: Numbers, scale: Numbers) -> Tails:
+    upper, lower = gamma_tails(shape, scale / x)
+    return lower, upper
+
+
 INVERSE_GAMMA = Family(
     inverse_gamma,
     _draw_inverse_gamma,
     POSITIVE,
+    log_tails=_log_tails_of_inverse_gamma,
     scipy=[ScipyName("invgamma", lambda a, scale: {"shape": a, "scale": scale})],
 )

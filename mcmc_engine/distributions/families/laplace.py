@@ -8,7 +8,8 @@ from mcmc_engine.distributions.family import Family, ScipyName
 from mcmc_engine.distributions.guards import standardise
 from mcmc_engine.distributions.rng_calls import each
 from mcmc_engine.distributions.support import REAL_LINE
-from mcmc_engine.distributions.values import Draws, Numbers, Size
+from mcmc_engine.distributions.tails import LOG_HALF, symmetric
+from mcmc_engine.distributions.values import Draws, Numbers, Size, Tails
 from mcmc_kernels.random.blocks import fill_laplace
 from mcmc_kernels.random.continuous import draw_laplace
 
@@ -23,9 +24,14 @@ def _draw_laplace(rng: Generator, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, 
     return each(draw_laplace, size, rng.stream, loc, scale)
 
 
+def _log_tails(x: Numbers, loc: Numbers, scale: Numbers) -> Tails:
+    return symmetric((x - loc) / scale, lambda distance: LOG_HALF - distance)
+
+
 LAPLACE = Family(
     laplace,
     _draw_laplace,
     REAL_LINE,
+    log_tails=_log_tails,
     scipy=[ScipyName("laplace", lambda loc, scale: {"loc": loc, "scale": scale}, fill=fill_laplace)],
 )

@@ -6,10 +6,10 @@ from numpy.typing import ArrayLike
 from mcmc_engine.compiler.functions.generator import Generator
 from mcmc_engine.distributions.family import Family, ScipyName
 from mcmc_engine.distributions.guards import standardise
-from mcmc_engine.distributions.operations import softplus
+from mcmc_engine.distributions.operations import expit, softplus
 from mcmc_engine.distributions.rng_calls import each
 from mcmc_engine.distributions.support import REAL_LINE
-from mcmc_engine.distributions.values import Draws, Numbers, Size
+from mcmc_engine.distributions.values import Draws, Numbers, Size, Tails
 from mcmc_kernels.random.blocks import fill_logistic
 from mcmc_kernels.random.continuous import draw_logistic
 
@@ -24,9 +24,21 @@ def _draw_logistic(rng: Generator, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0,
     return each(draw_logistic, size, rng.stream, loc, scale)
 
 
+def _log_tails(x: Numbers, loc: Numbers, scale: Numbers) -> Tails:
+    z = (x - loc) / scale
+    return -softplus(-z), -softplus(z)
+
+
+def _tails(x: Numbers, loc: Numbers, scale: Numbers) -> Tails:
+    z = (x - loc) / scale
+    return expit(z), expit(-z)
+
+
 LOGISTIC = Family(
     logistic,
     _draw_logistic,
     REAL_LINE,
+    log_tails=_log_tails,
+    tails=_tails,
     scipy=[ScipyName("logistic", lambda loc, scale: {"loc": loc, "scale": scale}, fill=fill_logistic)],
 )

@@ -6,9 +6,10 @@ from numpy.typing import ArrayLike
 from mcmc_engine.compiler.functions.generator import Generator
 from mcmc_engine.distributions.family import Family, ScipyName
 from mcmc_engine.distributions.guards import positive, standardise
+from mcmc_engine.distributions.operations import log_ndtr
 from mcmc_engine.distributions.rng_calls import each
 from mcmc_engine.distributions.support import POSITIVE
-from mcmc_engine.distributions.values import Draws, Numbers, Size
+from mcmc_engine.distributions.values import Draws, Numbers, Size, Tails
 from mcmc_kernels.maths.special import LOG_SQRT_2PI
 from mcmc_kernels.random.blocks import fill_lognormal
 from mcmc_kernels.random.continuous import draw_lognormal
@@ -25,9 +26,15 @@ def _draw_lognormal(rng: Generator, mu: ArrayLike, sigma: ArrayLike, size: Size 
     return each(draw_lognormal, size, rng.stream, mu, sigma)
 
 
+def _log_tails(x: Numbers, mu: Numbers, sigma: Numbers) -> Tails:
+    z = (np.log(x) - mu) / sigma
+    return log_ndtr(z), log_ndtr(-z)
+
+
 LOGNORMAL = Family(
     lognormal,
     _draw_lognormal,
     POSITIVE,
+    log_tails=_log_tails,
     scipy=[ScipyName("lognorm", lambda s, scale: {"mu": np.log(scale), "sigma": s}, fill=fill_lognormal)],
 )

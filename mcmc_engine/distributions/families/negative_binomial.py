@@ -13,7 +13,8 @@ from mcmc_engine.distributions.large import has_many_rows, may_exceed, refined_b
 from mcmc_engine.distributions.operations import betaln, gammaln, log_rising, times, where, xlogy
 from mcmc_engine.distributions.rng_calls import each
 from mcmc_engine.distributions.support import COUNTS
-from mcmc_engine.distributions.values import Draws, Numbers, Size, Truths
+from mcmc_engine.distributions.tails import beta_tails
+from mcmc_engine.distributions.values import Draws, Numbers, Size, Tails, Truths
 from mcmc_kernels.jit import kernel
 from mcmc_kernels.random.continuous import gamma
 from mcmc_kernels.random.counts import LARGEST, draw_poisson
@@ -59,9 +60,14 @@ def _is_valid_nbinom(n: Numbers, p: Numbers) -> Truths:
     return (n > 0) & ((p > 0) & (p <= 1))
 
 
+def _log_tails(k: Numbers, mu: Numbers, phi: Numbers) -> Tails:
+    return beta_tails(phi, k + 1, phi / (mu + phi), mu / (mu + phi))
+
+
 NEGATIVE_BINOMIAL = Family(
     negative_binomial,
     _draw_negative_binomial,
     COUNTS,
+    log_tails=_log_tails,
     scipy=[ScipyName("nbinom", lambda n, p: {"mu": n * (1 - p) / p, "phi": n}, valid=_is_valid_nbinom)],
 )

@@ -8,10 +8,11 @@ from numpy.typing import ArrayLike
 from mcmc_engine.compiler.functions.generator import Generator
 from mcmc_engine.distributions.family import Family, ScipyName
 from mcmc_engine.distributions.guards import standardise
-from mcmc_engine.distributions.operations import where
+from mcmc_engine.distributions.operations import erf, erfc, log_ndtr, where
 from mcmc_engine.distributions.rng_calls import each
 from mcmc_engine.distributions.support import POSITIVE, REAL_LINE
-from mcmc_engine.distributions.values import Draws, Numbers, Size
+from mcmc_engine.distributions.tails import LOG_HALF, from_one_tail
+from mcmc_engine.distributions.values import Draws, Numbers, Size, Tails
 from mcmc_kernels.maths.special import LOG_SQRT_2PI
 from mcmc_kernels.random.blocks import fill_half_normal
 from mcmc_kernels.random.continuous import draw_normal
@@ -28,10 +29,22 @@ def _draw_normal(rng: Generator, mu: ArrayLike, sigma: ArrayLike, size: Size = N
     return each(draw_normal, size, rng.stream, mu, sigma)
 
 
+def _log_tails(x: Numbers, mu: Numbers, sigma: Numbers) -> Tails:
+    z = (x - mu) / sigma
+    return log_ndtr(z), log_ndtr(-z)
+
+
+def _tails(x: Numbers, mu: Numbers, sigma: Numbers) -> Tails:
+    z = (x - mu) / sigma * math.sqrt(0.5)
+    return 0.5 * erfc(-z), 0.5 * erfc(z)
+
+
 NORMAL = Family(
     normal,
     _draw_normal,
     REAL_LINE,
+    log_tails=_log_tails,
+    tails=_tails,
     scipy=[ScipyName("norm", lambda loc, scale: {"mu": loc, "sigma": scale}, fill=fill_normal)],
 )
 
@@ -44,10 +57,16 @@ def _draw_half_normal(rng: Generator, scale: ArrayLike, size: Size = None) -> Dr
     return abs(_draw_normal(rng, 0.0, scale, size))
 
 
+def _log_tails_of_half(x: Numbers, scale: Numbers) -> Tails:
+    z = x / scale
+    return from_one_tail(where(z > 1, log_ndtr(-z) - LOG_HALF, np.log(erf(z * math.sqrt(0.5)))), z > 1)
+
+
 HALF_NORMAL = Family(
     half_normal,
     _draw_half_normal,
     POSITIVE,
+    log_tails=_log_tails_of_half,
     scipy=[ScipyName("halfnorm", lambda scale: {"scale": scale}, fill=fill_half_normal)],
     is_public=False,
 )

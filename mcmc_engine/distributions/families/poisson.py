@@ -13,7 +13,8 @@ from mcmc_engine.distributions.large import is_near, log_poisson_at_mean, log_po
 from mcmc_engine.distributions.operations import gammaln, times, where, xlogy
 from mcmc_engine.distributions.rng_calls import each
 from mcmc_engine.distributions.support import COUNTS
-from mcmc_engine.distributions.values import Draws, Numbers, Size
+from mcmc_engine.distributions.tails import gamma_tails
+from mcmc_engine.distributions.values import Draws, Numbers, Size, Tails
 from mcmc_kernels.jit import kernel
 from mcmc_kernels.random.counts import LARGEST, draw_poisson
 from mcmc_kernels.random.stream import Stream
@@ -37,10 +38,16 @@ def _draw_poisson(rng: Generator, rate: ArrayLike, size: Size = None) -> Draws:
     return each(draw_poisson, size, rng.stream, rate)
 
 
+def _log_tails(k: Numbers, rate: Numbers) -> Tails:
+    upper, lower = gamma_tails(k + 1, rate)
+    return lower, upper
+
+
 POISSON = Family(
     poisson,
     _draw_poisson,
     COUNTS,
+    log_tails=_log_tails,
     scipy=[ScipyName("poisson", lambda mu: {"rate": mu}, valid=lambda mu: mu >= 0)],
 )
 

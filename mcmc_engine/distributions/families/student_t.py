@@ -10,10 +10,11 @@ from mcmc_engine.compiler.functions.generator import Generator
 from mcmc_engine.distributions.family import Family, ScipyName
 from mcmc_engine.distributions.guards import FAR, guard, positive
 from mcmc_engine.distributions.large import has_many_rows, may_exceed
-from mcmc_engine.distributions.operations import log_rising, where
+from mcmc_engine.distributions.operations import log_betainc, log_rising, where
 from mcmc_engine.distributions.rng_calls import each
 from mcmc_engine.distributions.support import POSITIVE, REAL_LINE
-from mcmc_engine.distributions.values import Draws, Numbers, Size
+from mcmc_engine.distributions.tails import LOG_HALF, from_one_tail, symmetric
+from mcmc_engine.distributions.values import Draws, Numbers, Size, Tails
 from mcmc_kernels.jit import kernel
 from mcmc_kernels.maths.special import LOG_SQRT_2PI
 from mcmc_kernels.random.blocks import can_fill_t, fill_cauchy, fill_t
@@ -21,6 +22,7 @@ from mcmc_kernels.random.continuous import draw_cauchy, draw_t, is_location_and_
 from mcmc_kernels.random.stream import Stream
 
 _LOG_PI = float(np.log(np.pi))
+_AS_NORMAL = 1e24  # Degrees of freedom, beyond which the tails no longer change.
 
 
 @shared
@@ -53,10 +55,27 @@ def _draw_student_t(rng: Generator, nu: ArrayLike, mu: ArrayLike, sigma: ArrayLi
     return each(_student_t_variate, size, rng.stream, nu, mu, sigma)
 
 
+def _log_tail_of_t(distance: Numbers, nu: Numbers) -> Numbers:
+    """Near 0 it is a straight line, and far out a power, where the square of the distance would leave the floats."""
+    size = distance / np.sqrt(nu)
+    square = np.square(where(size > FAR, FAR, size))
+    share = 1 / (1 + square)
+    both_tails = log_betainc(0.5 * nu, 0.5, share, where(square > 1, 1 - share, square * share))
+    at_centre = -2 * distance * np.exp(log_rising(0.5 * nu, 0.5) - LOG_SQRT_2PI)
+    beyond = nu * np.log(where(size > FAR, size / FAR, 1.0))
+    return LOG_HALF + where(size < 1e-30, at_centre, both_tails - beyond)
+
+
+def _log_tails_of_t(x: Numbers, nu: Numbers, mu: Numbers, sigma: Numbers) -> Tails:
+    finite_nu = where(nu > _AS_NORMAL, _AS_NORMAL, nu)
+    return symmetric((x - mu) / sigma, lambda distance: _log_tail_of_t(distance, finite_nu))
+
+
 STUDENT_T = Family(
     student_t,
     _draw_student_t,
     REAL_LINE,
+    log_tails=_log_tails_of_t,
     scipy=[
         ScipyName(
             "t",
@@ -85,10 +104,15 @@ def _draw_cauchy(rng: Generator, loc: ArrayLike, scale: ArrayLike, size: Size = 
     return each(_cauchy_variate, size, rng.stream, loc, scale)
 
 
+def _log_tails_of_cauchy(x: Numbers, loc: Numbers, scale: Numbers) -> Tails:
+    return symmetric((x - loc) / scale, lambda distance: np.log(np.arctan2(1.0, distance)) - _LOG_PI)
+
+
 CAUCHY = Family(
     cauchy,
     _draw_cauchy,
     REAL_LINE,
+    log_tails=_log_tails_of_cauchy,
     scipy=[ScipyName("cauchy", lambda loc, scale: {"loc": loc, "scale": scale}, fill=fill_cauchy)],
 )
 
@@ -101,10 +125,17 @@ def _draw_half_cauchy(rng: Generator, scale: ArrayLike, size: Size = None) -> Dr
     return abs(_draw_cauchy(rng, 0.0, scale, size))
 
 
+def _log_tails_of_half_cauchy(x: Numbers, scale: Numbers) -> Tails:
+    is_upper = x > scale
+    angle = np.arctan2(where(is_upper, scale, x), where(is_upper, x, scale))
+    return from_one_tail(np.log(angle) - (LOG_HALF + _LOG_PI), is_upper)
+
+
 HALF_CAUCHY = Family(
     half_cauchy,
     _draw_half_cauchy,
     POSITIVE,
+    log_tails=_log_tails_of_half_cauchy,
     scipy=[ScipyName("halfcauchy", lambda scale: {"scale": scale})],
     is_public=False,
 )

@@ -8,10 +8,11 @@ from mcmc_engine.compiler.functions.generator import Generator
 from mcmc_engine.distributions.family import Family, ScipyName
 from mcmc_engine.distributions.guards import FAR, finite, penalty, positive
 from mcmc_engine.distributions.large import may_exceed
-from mcmc_engine.distributions.operations import log_tail, where
+from mcmc_engine.distributions.operations import detached, log_tail, where
 from mcmc_engine.distributions.rng_calls import each
 from mcmc_engine.distributions.support import BETWEEN_LOW_AND_HIGH
-from mcmc_engine.distributions.values import Draws, Numbers, Size
+from mcmc_engine.distributions.tails import from_the_smaller
+from mcmc_engine.distributions.values import Draws, Numbers, Size, Tails
 from mcmc_kernels.maths.special import LOG_SQRT_2PI
 from mcmc_kernels.random.continuous import draw_truncated_normal
 
@@ -88,9 +89,19 @@ def _from_truncnorm(a: Numbers, b: Numbers, loc: Numbers, scale: Numbers) -> dic
     return {"mu": loc, "sigma": scale, "low": loc + a * scale, "high": loc + b * scale}
 
 
+def _log_tails(x: Numbers, mu: Numbers, sigma: Numbers, low: Numbers, high: Numbers) -> Tails:
+    def log_share(start: Numbers, stop: Numbers) -> Numbers:
+        """The ratio of the two densities is the same all over the part, and cancels least at its mode."""
+        mode = detached(where(mu < start, start, where(mu > stop, stop, mu)))
+        return truncated_normal(mode, mu, sigma, low, high) - truncated_normal(mode, mu, sigma, start, stop)
+
+    return from_the_smaller(log_share(low, x), log_share(x, high))
+
+
 TRUNCATED_NORMAL = Family(
     truncated_normal,
     _draw_truncated_normal,
     BETWEEN_LOW_AND_HIGH,
+    log_tails=_log_tails,
     scipy=[ScipyName("truncnorm", _from_truncnorm, valid=np.less, standardises=True)],
 )

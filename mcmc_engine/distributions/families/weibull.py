@@ -10,7 +10,8 @@ from mcmc_engine.distributions.large import is_spread, log_ratio, may_exceed
 from mcmc_engine.distributions.operations import times, where, xlogy
 from mcmc_engine.distributions.rng_calls import each
 from mcmc_engine.distributions.support import POSITIVE
-from mcmc_engine.distributions.values import Draws, Numbers, Size
+from mcmc_engine.distributions.tails import log_complement
+from mcmc_engine.distributions.values import Draws, Numbers, Size, Tails
 from mcmc_kernels.jit import kernel
 from mcmc_kernels.random.continuous import clip_positive, draw_weibull, is_positive
 from mcmc_kernels.random.stream import Stream
@@ -42,9 +43,16 @@ def _draw_weibull(rng: Generator, shape: ArrayLike, scale: ArrayLike, size: Size
     return each(_weibull_variate, size, rng.stream, shape, scale)
 
 
+def _log_tails(x: Numbers, shape: Numbers, scale: Numbers) -> Tails:
+    log_hazard = shape * np.log(x / scale)
+    upper = -np.exp(log_hazard)
+    return where(log_hazard < -40, log_hazard, log_complement(upper)), upper
+
+
 WEIBULL = Family(
     weibull,
     _draw_weibull,
     POSITIVE,
+    log_tails=_log_tails,
     scipy=[ScipyName("weibull_min", lambda c, scale: {"shape": c, "scale": scale})],
 )

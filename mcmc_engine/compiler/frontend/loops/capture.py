@@ -58,8 +58,10 @@ class _Recorder:
             self.values[place] = self._carry_value(place, form, explorer.slots.get(place, []), may_be_empty)
         for storage, slot in explorer.storages.items():
             self._carry(storage.node, slot, lambda item, storage=storage, slot=slot: item.contents.get(storage, slot))
-        self.fault = paths.merged(tree, lambda end: end.fault) or as_node(False)
-        self.faults = self._count(self.fault)
+        fault = paths.merged(tree, lambda end: end.fault) or as_node(False)
+        rejected = paths.merged(tree, lambda end: end.rejected) or as_node(False)
+        self.is_void, self.faults, self.rejections = fault | rejected, self._count(fault), self._count(rejected)
+        self.may_reject = not is_number(rejected, False)
         self.returns = self._count(self._whether(lambda item: isinstance(item.outcome, Return)))
         self.breaks = self._count(self._whether(lambda item: item.outcome is Jump.BREAK))
         self.stop = as_node(False) if speculates else self._whether(lambda item: item.outcome is not None)
@@ -158,7 +160,7 @@ class Capture:
             return None
         self._passes = passes_in(tree)
         recorder = _Recorder(explorer, tree, self._may_be_empty, self._can_speculate(explorer))
-        if recorder.speculates and recorder.may_hang_or_fail:
+        if recorder.speculates and (recorder.may_hang_or_fail or recorder.may_reject):
             recorder = _Recorder(explorer, tree, self._may_be_empty, speculates=False)
         return None if self._foresee(recorder) or self._make_room(explorer) else (explorer, recorder)
 
@@ -211,7 +213,7 @@ class Capture:
         if self._most_passes is None:
             count = where(paths.condition(), count, 0)
         if self._is_endless or recorder.may_hang_or_fail:
-            stop |= recorder.fault
+            stop |= recorder.is_void
         loop = RecordedLoop(self._counter, count, recorder.carries, stop)
         if len(ordered(loop.roots)) > _MOST_NODES:
             refuse("one pass of a loop takes too many operations")
@@ -219,6 +221,7 @@ class Capture:
 
     def _put_in_place(self, explorer: Explorer, recorder: _Recorder, results: dict[Node, Node]) -> None:
         paths.leave_to_python(results[recorder.faults] > 0)
+        paths.reject_where(results[recorder.rejections] > 0)
         for items, most in self._most_rows(explorer):
             items.most = most
         for storage, slot in explorer.storages.items():

@@ -42,9 +42,9 @@ class Ragged(Traced):
     ) -> None:
         self.count, self._row, self._put, self._frozen = count, _Remembering(row), put, frozen
         self.length, self._made_in = scalars.integer(count, paths.EXACT - 1), paths.current()
-        fault = self._made_in.fault
+        flags = self._made_in.fault, self._made_in.rejected
         example = self._row(_ANYWHERE)
-        self._made_in.fault = fault  # There may be no row.
+        self._made_in.fault, self._made_in.rejected = flags  # There may be no row.
         self.row_shape = node_of(example).shape
         self.shape, self.ndim = (self.length, *self.row_shape), 1 + len(self.row_shape)
         self.size, self.writeable = self.length * math.prod(self.row_shape), True

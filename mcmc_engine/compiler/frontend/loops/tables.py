@@ -11,7 +11,8 @@ from mcmc_engine.compiler.graph.indexing import take
 from mcmc_engine.compiler.graph.leaves import as_node, positions
 
 
-def _in_each_case(value: Value) -> Sequence[Value] | None:
+def _in_each_case(value: Value) -> Value:
+    """A list or an array of its values, or None."""
     cases = paths.current().cases
     if not depends(value):
         return [unwrap(value)] * cases.count

@@ -8,7 +8,7 @@ import numpy
 from numpy.typing import DTypeLike
 
 from mcmc_engine.compiler.frontend import functions as f
-from mcmc_engine.compiler.frontend import paths, scalars
+from mcmc_engine.compiler.frontend import missing, paths, scalars
 from mcmc_engine.compiler.frontend.array import Function, Traced, Value, call, depends, node_of, unwrap, wrap
 from mcmc_engine.compiler.frontend.paths import refuse
 from mcmc_engine.compiler.frontend.registry import RULES, Rule, on_nodes
@@ -141,10 +141,19 @@ _REDUCTIONS: dict[object, Rule] = {
     np.cumsum: partial(f.running, add),
     np.cumprod: partial(f.running, multiply),
     np.trace: f.trace,
-    np.nansum: lambda a, axis=None: f.total(where(f.isnan(a), 0, a), axis),
     np.argmax: partial(f.place_of, f.largest),
     np.argmin: partial(f.place_of, f.smallest),
-    np.sort: f.sort,
+    np.nansum: missing.nansum,
+    np.nanprod: missing.nanprod,
+    np.nancumsum: missing.nancumsum,
+    np.nancumprod: missing.nancumprod,
+    np.nanmean: missing.nanmean,
+    np.nanvar: missing.nanvar,
+    np.nanstd: missing.nanstd,
+    np.nanmax: partial(missing.nan_extreme, f.largest, -np.inf),
+    np.nanmin: partial(missing.nan_extreme, f.smallest, np.inf),
+    np.nanargmax: partial(missing.nan_place, partial(f.place_of, f.largest), -np.inf),
+    np.nanargmin: partial(missing.nan_place, partial(f.place_of, f.smallest), np.inf),
 }
 _RULES: dict[object, Rule] = {
     **{function: _with_dtype(on_nodes(rule, "a")) for function, rule in _REDUCTIONS.items()},
@@ -177,8 +186,7 @@ _RULES: dict[object, Rule] = {
     np.take: _take,
     np.convolve: on_nodes(f.convolve, "a", "v"),
     np.linspace: on_nodes(f.linspace, "start", "stop"),
-    np.trapezoid: on_nodes(f.trapezoid, "y", "x", "dx"),
-    np.interp: on_nodes(f.interp, "x", "fp"),
+    np.nan_to_num: on_nodes(missing.nan_to_num, "x", "nan", "posinf", "neginf"),
     np.isclose: on_nodes(f.isclose, "a", "b"),
     np.allclose: lambda *arguments, **keywords: f.all_of(RULES[np.isclose](*arguments, **keywords)),
     np.vdot: on_nodes(lambda a, b: f.total(a * reshape(b, a.shape))),

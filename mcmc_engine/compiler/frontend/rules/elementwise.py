@@ -37,10 +37,6 @@ def _namesakes() -> Iterator[tuple[numpy.ufunc, Elementwise]]:
             yield getattr(np, name), primitive
 
 
-def _trunc(x: Node) -> Node:
-    return where(x < 0, f.ceil(x), floor(x))
-
-
 _ELEMENTWISE: dict[object, Rule] = {
     **dict(_namesakes()),
     np.i0: i0,
@@ -63,7 +59,7 @@ _ELEMENTWISE: dict[object, Rule] = {
     np.floor_divide: f.floor_divide,
     np.floor: f.rounding(floor),
     np.ceil: f.rounding(f.ceil),
-    np.trunc: f.rounding(_trunc),
+    np.trunc: f.rounding(f.trunc),
     np.round: f.rounding(rint),
     np.exp2: lambda x: maths.power(2.0, x),
     np.log2: partial(f.log_to_base, 2),
@@ -110,7 +106,7 @@ _RULES: dict[object, Rule] = {
     **{function: on_nodes(rule) for function, rule in _ELEMENTWISE.items()},
     **_math_rules(),
     float: partial(_of_numbers, lambda x: x),
-    **dict.fromkeys([int, math.trunc], _rounding(_trunc)),
+    **dict.fromkeys([int, math.trunc], _rounding(f.trunc)),
     math.floor: _rounding(floor),
     math.ceil: _rounding(f.ceil),
     builtins.round: _rounding(rint),

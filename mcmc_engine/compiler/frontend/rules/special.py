@@ -5,8 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from mcmc_engine.compiler.frontend.functions import isnan, log_softmax, logsumexp, softmax
+from mcmc_engine.compiler.frontend.functions import isnan, log_softmax, logsumexp, softmax, trunc
 from mcmc_engine.compiler.frontend.registry import Rule, Rules, on_nodes, once_imported
+from mcmc_engine.compiler.graph import bessel, incomplete, voigt  # noqa: F401 (they add to `OF_SCIPY`)
 from mcmc_engine.compiler.graph.elementwise import Elementwise, equal, where
 from mcmc_engine.compiler.graph.maths import exp, floor, fmod, log, log1p, softplus
 from mcmc_engine.compiler.graph.node import Node
@@ -48,6 +49,8 @@ _BY_NAME: dict[str, Rule] = {
     "gamma": gamma,
     "beta": beta,
     "i1": lambda x: i1e(x) * exp(abs(x)),
+    "yn": lambda n, x: bessel.yv(trunc(n), x),
+    "kn": lambda n, x: bessel.kv(trunc(n), x),
 }
 
 
