@@ -44,9 +44,7 @@ def _rk4(slope, state, grid):
     return mc.scan(step, state, (grid[:-1], np.diff(grid)))[1]
 
 
-def lotka_volterra(d):
-    parts = 8
-
+def lotka_volterra(d, parts=8):
     def density(theta, z_init, sigma, grid, y_init, y):
         def slope(t, z):
             return np.array([(theta[0] - theta[1] * z[1]) * z[0], (theta[3] * z[0] - theta[2]) * z[1]])
@@ -283,6 +281,70 @@ def eight_schools_centered(d):
     return mc.Model(
         density, params={"theta": mc.Real(int(d["J"])), "mu": mc.Real(), "tau": mc.Positive()}, data=_pick(d, "y sigma")
     )
+
+
+def kronecker_gp(d):
+    def density(var1, bw1, L, sigma1, distance, y):
+        r1, Q1 = np.linalg.eigh(var1 * np.exp(-bw1 * distance) + 1e-5 * np.eye(len(distance)))
+        r2, Q2 = np.linalg.eigh(L @ L.T)
+        spectrum = np.outer(r2, r1) + sigma1
+        prior = logpdf.lognormal(var1, 0, 1) + logpdf.cauchy(bw1, 0, 2.5) + logpdf.lognormal(sigma1, 0, 1)
+        return prior + logpdf.lkj_cholesky(L, 2) - 0.5 * np.sum((Q2.T @ y @ Q1) ** 2 / spectrum + np.log(spectrum))
+
+    params = {
+        "var1": mc.Positive(),
+        "bw1": mc.Positive(),
+        "L": mc.CholeskyCorr(int(d["n2"])),
+        "sigma1": mc.Interval(1e-5, np.inf),
+    }
+    return mc.Model(density, params=params, data={"distance": np.subtract.outer(d["x1"], d["x1"]) ** 2, "y": d["y"]})
+
+
+def covid19imperial_v2(d):
+    seeded, days, countries = int(d["N0"]), int(d["N"].max()), int(d["M"])
+
+    def density(mu, alpha_hier, kappa, y, phi, tau, ifr_noise, X, SI, pop, delay, country, deaths):
+        Rt = mu * np.exp(-X @ (alpha_hier - np.log(1.05) / 6))
+
+        def day(state, R):
+            history, total = state  # The newest day comes first.
+            total = total + history[0]
+            new = (1 - total / pop) * R * (SI @ history)
+            return (np.concatenate([new[None], history[:-1]]), total), new
+
+        history = (np.arange(days) < seeded)[:, None] * y
+        _, later = mc.scan(day, (history, (seeded - 1) * y), Rt[seeded:])
+        infections = np.concatenate([history[:seeded], later])
+        expected = ifr_noise[country] * np.sum(delay * infections.T[country], axis=1)
+        prior = logpdf.exponential(tau, rate=0.03) + np.sum(logpdf.exponential(y, tau)) + logpdf.normal(phi, 0, 5)
+        prior += logpdf.normal(kappa, 0, 0.5) + _normal(mu, 3.28, kappa) + _normal(ifr_noise, 1, 0.1)
+        return (
+            prior
+            + np.sum(logpdf.gamma(alpha_hier, 0.1667, 1))
+            + np.sum(logpdf.negative_binomial(deaths, expected, phi))
+        )
+
+    t = np.arange(days)
+    country, when = np.nonzero((t >= d["EpidemicStart"][:, None] - 1) & (t < d["N"][:, None]))
+    lag = when[:, None] - 1 - t
+    data = {
+        "X": d["X"].transpose(1, 0, 2)[:days],
+        "SI": d["SI"][:days],
+        "pop": d["pop"],
+        "country": country,
+        "delay": np.where(lag >= 0, d["f"][lag, country[:, None]], 0.0),
+        "deaths": d["deaths"][when, country],
+    }
+    params = {
+        "mu": mc.Positive(countries),
+        "alpha_hier": mc.Positive(int(d["P"])),
+        "kappa": mc.Positive(),
+        "y": mc.Positive(countries),
+        "phi": mc.Positive(),
+        "tau": mc.Positive(),
+        "ifr_noise": mc.Positive(countries),
+    }
+    return mc.Model(density, params=params, data=data)
 
 
 MODELS = {

@@ -45,7 +45,6 @@ from mcmc_engine.compiler.passes.loops.primitive import without_unused_states
 from mcmc_engine.compiler.passes.work import has_long_loops
 from mcmc_engine.errors import ModelError
 from mcmc_kernels.fallback import Undecided
-from mcmc_kernels.faults import Fault
 from mcmc_kernels.struct import Routine
 
 MOST_NODES = 8_000
@@ -328,8 +327,6 @@ class TracedCode:
             except ValueError as error:  # From a draw.
                 wrong = f"it raises ValueError: {error}"
                 continue
-            except Fault as fault:  # From a tape.
-                raise ModelError(f"The function in {first_line(self._trace.request.function)} {fault}.") from None
             expected = self._trace.expected(probe)
             if thoroughly and self._names and np.isfinite(expected[0]) and not has_long_loops(self._trace.results):
                 expected += evaluate(self._results[1:], probe.arguments)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from mcmc_engine.errors import ModelError
 from mcmc_kernels.calls import PythonCall
-from mcmc_kernels.faults import Fault
 from mcmc_kernels.struct import Routine, fixed, own
 from mcmc_kernels.tape import CAPACITY, IS_FULL, CallWithTape
 
@@ -22,10 +22,10 @@ class Tape:
         def lengthen() -> None:
             self.status[IS_FULL] = 0
             if self.entries.nbytes >= MOST_BYTES:
-                raise Fault(
-                    f"has loops whose gradient needs a record of more than {MOST_BYTES / 2**20:,.0f} MB. If a `while` "
-                    "loop may never end at these values, bound its passes and return -np.inf. Otherwise sample with "
-                    "mc.Metropolis() or mc.Slice(), which need no gradient"
+                raise ModelError(
+                    f"The gradient of a function's loops needs a tape of more than {MOST_BYTES / 2**20:,.0f} MB. If a "
+                    "`while` loop may never end at these values, bound its passes and return -np.inf. Otherwise sample "
+                    "with mc.Metropolis() or mc.Slice(), which need no gradient."
                 )
             self.entries = np.empty(min(_GROWTH * self.entries.size, MOST_BYTES // 8))
             self.status[CAPACITY], address[0] = self.entries.size, self.entries.ctypes.data
