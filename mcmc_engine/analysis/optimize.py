@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mcmc_engine import blas
 from mcmc_engine.arguments import Seed, resolve_seed
 from mcmc_engine.chains.init import Init, given_starts
 from mcmc_engine.chains.job import Start
@@ -220,4 +221,5 @@ def optimize(model: Model, init: Init = None, seed: Seed = None) -> Optimum:
         raise ModelError(f"optimize cannot move the integer `{model.space.integers[0]}`. Sum it out, or make it data.")
     starts = given_starts(model, init, 1)
     model.start_from(starts)
-    return audited(partial(_attempt, model, starts[0], resolve_seed(seed)))
+    with blas.one_thread():
+        return audited(partial(_attempt, model, starts[0], resolve_seed(seed)))

@@ -3,11 +3,12 @@
 import math
 import time
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import cache, partial
 
 import numpy as np
 
+from mcmc_engine import blas
 from mcmc_engine.chains.run import Finished
 from mcmc_engine.chains.sinks import Memory
 from mcmc_engine.chains.stopping import StopReason
@@ -125,7 +126,8 @@ def replay(
             function.audited = True
         return tables
 
-    return audited(attempt)
+    with blas.one_thread() if function.compiled else nullcontext():
+        return audited(attempt)
 
 
 def _audit(

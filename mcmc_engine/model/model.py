@@ -10,6 +10,7 @@ import cloudpickle
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mcmc_engine import blas
 from mcmc_engine.compiler import cache, policy
 from mcmc_engine.compiler.compiled import Compiled, warn_if_slow
 from mcmc_engine.compiler.functions.bound import unbound
@@ -354,7 +355,8 @@ class Model(ModelParts):
             self._local.state, self._local.routes = State(self, np.random.SeedSequence(0)), routes
         for name, value in point.items():
             self._local.state.values[name][...] = value
-        return self._local.state.evaluate(gradient)
+        with blas.one_thread():
+            return self._local.state.evaluate(gradient)
 
 
 def _shape(model: Model, name: str) -> tuple[int, ...] | None:

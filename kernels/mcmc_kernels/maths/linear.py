@@ -55,15 +55,16 @@ def solve_lower(a: Floats, b: Floats, out: Floats, count: int, n: int, m: int) -
         first = item * n * m
         for i in range(n):
             row, target = (item * n + i) * n, first + i * m
+            pivot = a[row + i] if a[row + i] != 0 else np.nan
             if m == 1:
-                out[target] = (b[target] - _dot(a, row, out, first, i)) / a[row + i]
+                out[target] = (b[target] - _dot(a, row, out, first, i)) / pivot
                 continue
             for k in range(m):
                 out[target + k] = b[target + k]
             for j in range(i):
                 _subtract_row(out, target, first + j * m, a[row + j], m)
             for k in range(m):
-                out[target + k] /= a[row + i]
+                out[target + k] /= pivot
 
 
 @vector_kernel

@@ -8,6 +8,7 @@ import numpy as np
 
 from mcmc_engine.compiler.backend.ir import Buffer
 from mcmc_engine.compiler.graph.kinds import Shape
+from mcmc_engine.compiler.graph.strides import steps_of
 
 _LONG_ENOUGH = 32  # For a vector loop.
 
@@ -33,6 +34,8 @@ def grid(shape: Shape, strides: Shape) -> np.ndarray:
 
 def as_strides(index: np.ndarray) -> Shape | None:
     """The strides that lead from an index's first element to all its others, if there are any."""
+    if steps := steps_of(index):
+        return steps.strides
     first = int(index.flat[0])
     strides = tuple(int(index.flat[step]) - first for step in by_rows(index.shape))
     return strides if np.array_equal(index, first + grid(index.shape, strides)) else None

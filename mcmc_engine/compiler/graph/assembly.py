@@ -11,7 +11,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcmc_engine.compiler.graph.elementwise import add, cast
+from mcmc_engine.compiler.graph.elementwise import add, cast, where
 from mcmc_engine.compiler.graph.indexing import batched_index, reshape, take
 from mcmc_engine.compiler.graph.kinds import DTYPES, Shape
 from mcmc_engine.compiler.graph.leaves import (
@@ -28,9 +28,12 @@ from mcmc_engine.compiler.graph.leaves import (
 from mcmc_engine.compiler.graph.node import Node, Primitive, Reading, ReversePass, Share
 from mcmc_engine.compiler.graph.ranges import Range
 from mcmc_engine.compiler.graph.reductions import total
+from mcmc_engine.compiler.graph.strides import LONG_INDEX, fixed_positions, is_in_order
 from mcmc_engine.compiler.graph.uses import Use
 
 T = TypeVar("T")
+
+_FEW_CHANGES = 8  # One element in so many.
 
 
 def pieces_of(args: Sequence[T]) -> list[tuple[T, T]]:
@@ -84,15 +87,29 @@ def scatter(shape: Shape, pieces: Iterable[tuple[Node, Node | ArrayLike]]) -> No
     if len(pairs) == 1:
         ((value, index),) = pairs
         places = known(index)
-        if places is not None and np.array_equal(places.ravel(), np.arange(math.prod(shape))):
+        if places is not None and places.size == math.prod(shape) and is_in_order(places):
             return reshape(broadcast(value, index.shape), shape)
     return finish(SCATTER, [item for pair in pairs for item in pair], shape, kind)
+
+
+def _patched(sources: Sequence[Node], starts: Sequence[int], codes: np.ndarray) -> Node | None:
+    """The first source with a few elements replaced, as after `K[diagonal] += noise`, if that is what the codes say."""
+    original = sources[0]
+    if original.shape != codes.shape or known(original) is not None:
+        return None
+    is_changed = codes != fixed_positions(codes.shape)
+    places = np.flatnonzero(is_changed)
+    if not 0 < len(places) * _FEW_CHANGES <= codes.size:
+        return None
+    return where(is_changed, scatter(codes.shape, [(assemble(sources, starts, codes.flat[places]), places)]), original)
 
 
 def assemble(sources: Sequence[Node], starts: Sequence[int], codes: np.ndarray) -> Node:
     """Pick elements from several nodes. Element `k` of a source has the code `start + k`, and the starts ascend."""
     if codes.size == 0:
         return stored(np.zeros(codes.shape, DTYPES[widest(sources)]))
+    if codes.size >= LONG_INDEX and (patched := _patched(sources, starts, codes)):
+        return patched
     owners = np.searchsorted(starts, codes.ravel(), "right") - 1
     order = np.argsort(owners, kind="stable")
     used, cuts = np.unique(owners[order], return_index=True)

@@ -16,11 +16,11 @@ from mcmc_engine.compiler.graph.leaves import (
     finish,
     in_step,
     known,
-    positions,
     stored,
 )
 from mcmc_engine.compiler.graph.node import Node, Primitive, Reading, ReversePass, Share
 from mcmc_engine.compiler.graph.ranges import Range
+from mcmc_engine.compiler.graph.strides import fixed_positions, inverse_of_transposition, is_in_order, picked
 from mcmc_engine.compiler.graph.uses import UNUSED, Exposure, Use
 
 
@@ -31,13 +31,19 @@ class Take(Primitive):
 
     def evaluate(self, node: Node, values: Sequence[np.ndarray]) -> np.ndarray:
         source, index = values
-        return source.take(index)
+        return picked(source, index)
 
     def rebuild(self, node: Node, args: Sequence[Node]) -> Node:
         return take(*args)
 
     def pull_back(self, node: Node, adjoint: Node, use: Use, chain: ReversePass) -> Iterable[Share]:
         source, index = node.args
+        if (
+            index.is_constant
+            and index.size == source.size
+            and (inverse := inverse_of_transposition(index.value)) is not None
+        ):
+            return [Share(source, take(adjoint, inverse.reshape(source.shape)), use)]
         is_whole = use.exposure != Exposure.UNUSED and _takes_every_element(source, index)
         return [Share(source, adjoint, use if is_whole else UNUSED, index)]
 
@@ -66,7 +72,11 @@ TAKE = Take("take")
 
 
 def _takes_every_element(source: Node, index: Node) -> bool:
-    return index.is_constant and index.size >= source.size and len(np.unique(index.value)) == source.size
+    return (
+        index.is_constant
+        and index.size >= source.size
+        and bool(np.bincount(index.value.ravel(), minlength=source.size).all())
+    )
 
 
 def batched_index(index: Node, length: int) -> Node:
@@ -92,10 +102,10 @@ def _take_fixed(node: Node, index: np.ndarray) -> Node:
     if core(node).ndim == 0:
         return broadcast(core(node), index.shape)
     if node.primitive is BROADCAST:
-        return take(core(node), np.broadcast_to(positions(core(node).shape), node.shape).flat[index])
+        return take(core(node), np.broadcast_to(fixed_positions(core(node).shape), node.shape).flat[index])
     if node.primitive is TAKE and node.args[1].is_constant:
-        return take(node.args[0], node.args[1].value.take(index))
-    if index.shape == node.shape and np.array_equal(index, positions(node.shape)):
+        return take(node.args[0], picked(node.args[1].value, index))
+    if index.shape == node.shape and is_in_order(index):
         return node
     small = compacted(index)
     return broadcast(finish(TAKE, [node, stored(small)], small.shape, node.kind), index.shape)
@@ -103,17 +113,17 @@ def _take_fixed(node: Node, index: np.ndarray) -> Node:
 
 def rearrange(node: Node, how: Callable[[np.ndarray], ArrayLike]) -> Node:
     """Apply a NumPy function that only moves elements."""
-    return take(node, how(positions(node.shape)))
+    return take(node, how(fixed_positions(node.shape)))
 
 
 def reshape(node: Node, shape: Shape) -> Node:
-    return take(node, positions(shape))
+    return take(node, fixed_positions(shape))
 
 
 def is_reshape(node: Node) -> bool:
     if node.primitive is not TAKE or node.size != node.args[0].size:
         return False
-    return np.array_equal(node.args[1].value, positions(node.shape))
+    return node.args[1].is_constant and is_in_order(node.args[1].value)
 
 
 def move_axis(node: Node, source: int, destination: int) -> Node:

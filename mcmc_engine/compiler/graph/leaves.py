@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from mcmc_engine.compiler.graph.kinds import DTYPES, Kind, Shape, kind_of, widest_kind
 from mcmc_engine.compiler.graph.node import Node, Primitive, Reading, ReversePass, Share, make
 from mcmc_engine.compiler.graph.ranges import Range
+from mcmc_engine.compiler.graph.strides import index_of, steps_of
 from mcmc_engine.compiler.graph.uses import Use
 
 
@@ -78,10 +79,13 @@ def placeholder(shape: Shape, kind: Kind = "f") -> Node:
 
 
 def stored(values: ArrayLike) -> Node:
-    """A constant that holds exactly these values, in an array of its own."""
+    """A constant that holds exactly these values, in an array that nothing can change."""
     array = np.asarray(values)
     kind = kind_of(array.dtype)
-    array = np.array(array, DTYPES[kind], order="C")
+    array = array.astype(DTYPES[kind], copy=False)
+    if steps := steps_of(array):
+        return make(CONSTANT, (), array.shape, kind, steps, index_of(steps, array.shape))
+    array = np.array(array, order="C")
     array.flags.writeable = False
     digest = array.tobytes() if array.size < 8 else hashlib.sha256(array.data).digest()
     return make(CONSTANT, (), array.shape, kind, digest, array)

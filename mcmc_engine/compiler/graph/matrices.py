@@ -1,80 +1,16 @@
-"""Linear algebra on the last two axes, with the others broadcast."""
-
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import KW_ONLY, dataclass
+"""Factors, solves and determinants. Small matrices take our own loops, and large ones LAPACK."""
 
 import numpy as np
 
-from mcmc_engine.compiler.graph.elementwise import cast, not_equal, where
-from mcmc_engine.compiler.graph.indexing import move_axis, rearrange, reshape, transpose
-from mcmc_engine.compiler.graph.kinds import Shape
-from mcmc_engine.compiler.graph.leaves import Opaque, as_node, broadcast, finish
-from mcmc_engine.compiler.graph.node import MissingRule, Node, ReversePass, Share
-from mcmc_engine.compiler.graph.reductions import sum_along
-from mcmc_engine.compiler.graph.uses import UNUSED, Exposure, Use
-from mcmc_kernels.maths import linear
-
-
-@dataclass(eq=False, repr=False)
-class MatrixFunction(Opaque):
-    """A function of a square matrix, and perhaps of right-hand sides, that a kernel computes.
-
-    Attributes
-    ----------
-    in_numpy
-        The function on stacks of matrices. Where it raises `LinAlgError`, the result is NaN.
-    kernel
-        Takes a pointer to each argument, to the result and to any work space. Then it takes the number of matrices,
-        their rows, and the columns of each right-hand side.
-    shares
-        Takes the result, its adjoint and the arguments, and gives the adjoint of each argument.
-    result_shape
-        Takes the shape of each argument's matrices, and gives that of one result. By default it is that of the last.
-    needs_work_space
-        Whether the kernel needs room for one matrix.
-    """
-
-    name: str
-    in_numpy: Callable[..., np.ndarray]
-    kernel: Callable[..., None]
-    shares: Callable[..., Iterable[Node]] | None = None
-    _: KW_ONLY
-    result_shape: Callable[..., Shape] = lambda *shapes: shapes[-1]
-    needs_work_space: bool = False
-
-    def __post_init__(self) -> None:
-        super().__init__(self.name)
-
-    def __call__(self, *operands: Node) -> Node:
-        stack = np.broadcast_shapes(*(node.shape[:-2] for node in operands))
-        args = [broadcast(cast(node, "f"), stack + node.shape[-2:]) for node in operands]
-        if any(node.shape[-2] != args[0].shape[-1] for node in args):
-            raise ValueError("the matrix must be square, with a row for each row of the right-hand side")
-        return finish(self, args, stack + self.result_shape(*(node.shape[-2:] for node in args)), "f")
-
-    def evaluate(self, node: Node, values: Sequence[np.ndarray]) -> np.ndarray:
-        try:
-            return self.in_numpy(*values)
-        except np.linalg.LinAlgError:
-            return np.full(node.shape, np.nan)
-
-    def pull_back(self, node: Node, adjoint: Node, use: Use, chain: ReversePass) -> Iterator[Share]:
-        if self.shares is None:
-            raise MissingRule(self, "its gradient")
-        stack = node.args[0].shape[:-2]
-        elements_used = sum_along(cast(not_equal(adjoint, 0), "f"), range(len(stack), node.ndim))
-        is_used = reshape(elements_used, (*stack, 1, 1)) > 0
-        for argument, share in zip(node.args, self.shares(node, adjoint, *node.args), strict=True):
-            yield Share(argument, where(is_used, share, 0.0) if use.exposure == Exposure.UNUSED else share, UNUSED)
-
-    def batch(self, node: Node, args: Sequence[Node], length: int) -> Node:
-        return move_axis(self(*(move_axis(argument, -1, 0) for argument in args)), 0, -1)
-
-
-def matmul(a: Node, b: Node) -> Node:
-    """The product of matrices or stacks of them, as a sum that fuses with its neighbours."""
-    product = reshape(a, (*a.shape, 1)) * reshape(b, (*b.shape[:-2], 1, *b.shape[-2:]))
-    return reshape(sum_along(product, [product.ndim - 2]), (*product.shape[:-2], product.shape[-1]))
+from mcmc_engine.compiler.graph import pivoted
+from mcmc_engine.compiler.graph.elementwise import where
+from mcmc_engine.compiler.graph.indexing import rearrange, transpose
+from mcmc_engine.compiler.graph.leaves import as_node
+from mcmc_engine.compiler.graph.matrix_function import SMALL_MATRIX, MatrixFunction, one_by_one
+from mcmc_engine.compiler.graph.node import Node
+from mcmc_engine.compiler.graph.products import matmul
+from mcmc_kernels.maths import dense, linear
+from mcmc_kernels.maths.lapack import BLOCK
 
 
 def _lower_triangle(matrix: Node) -> np.ndarray:
@@ -88,6 +24,12 @@ def _halved_diagonal(matrix: Node) -> np.ndarray:
 def onto_lower_triangle(adjoint: Node) -> Node:
     """The adjoint of a lower triangle that stands for a symmetric matrix, from the adjoint of that matrix."""
     return (adjoint + transpose(adjoint)) * _halved_diagonal(adjoint)
+
+
+def lower_from_symmetric(adjoint: Node) -> Node:
+    """The same for an adjoint that is symmetric, of which only the lower triangle is read."""
+    rows = adjoint.shape[-1]
+    return where(np.tri(rows, k=-1, dtype=bool), 2 * adjoint, where(np.eye(rows, dtype=bool), adjoint, 0.0))
 
 
 def _cholesky_in_numpy(matrix: np.ndarray) -> np.ndarray:
@@ -134,22 +76,114 @@ def _shares_of_slogdet(sign_and_log: Node, adjoint: Node, matrix: Node) -> list[
     return [weight * solve(transpose(matrix), as_node(np.eye(matrix.shape[-1])))]
 
 
-# These two read the lower triangle alone.
-cholesky = MatrixFunction("cholesky", _cholesky_in_numpy, linear.cholesky, _shares_of_cholesky)
-solve_lower = MatrixFunction("solve_lower", _solve_lower_in_numpy, linear.solve_lower, _shares_of_solve_lower)
-solve = MatrixFunction("solve", np.linalg.solve, linear.solve, _shares_of_solve, needs_work_space=True)
+def _solve_triangle_in_numpy(factor: np.ndarray, columns: np.ndarray, is_transposed: int) -> np.ndarray:
+    from scipy.linalg import solve_triangular
+
+    return solve_triangular(factor, columns, is_transposed, lower=True, check_finite=False)
+
+
+def _shares_of_solve_triangle(
+    solution: Node, adjoint: Node, matrix: Node, columns: Node, is_transposed: int
+) -> list[Node]:
+    of_columns = solve_triangle(matrix, adjoint, settings=(1 - is_transposed,))
+    left, right = (solution, of_columns) if is_transposed else (of_columns, solution)
+    return [where(_lower_triangle(matrix), matmul(-left, transpose(right)), 0.0), of_columns]
+
+
+def _large_cholesky_in_numpy(matrix: np.ndarray) -> np.ndarray:
+    from scipy.linalg import cholesky
+
+    factor = cholesky(matrix.T, check_finite=False).T
+    if not np.isfinite(factor.diagonal()).all():
+        raise np.linalg.LinAlgError
+    return factor
+
+
+def _lower_inverse_in_numpy(factor: np.ndarray) -> np.ndarray:
+    from scipy.linalg import lapack
+
+    return lapack.dpotri(factor.T)[0].T
+
+
+def _cholesky_pullback_in_numpy(factor: np.ndarray, adjoint: np.ndarray) -> np.ndarray:
+    weights = np.tri(len(factor)) - 0.5 * np.eye(len(factor))
+    half = _solve_triangle_in_numpy(factor, (factor.T @ np.tril(adjoint)) * weights, 1)
+    whole = _solve_triangle_in_numpy(factor, half.T, 1)
+    return (whole + whole.T) * weights
+
+
+def _cubic(n: int, *_: int) -> int:
+    return n**3 // 3
+
+
+# Of large matrices. The setting of `solve_triangle` says whether the lower triangle is to be transposed.
+solve_triangle = MatrixFunction(
+    "solve_triangle",
+    one_by_one(_solve_triangle_in_numpy),
+    dense.solve_triangle,
+    _shares_of_solve_triangle,
+    by_columns=True,
+)
+lower_inverse = MatrixFunction(
+    "lower_inverse", one_by_one(_lower_inverse_in_numpy), dense.lower_inverse, operations=_cubic
+)
+_cholesky_pullback = MatrixFunction(
+    "cholesky_pullback",
+    one_by_one(_cholesky_pullback_in_numpy),
+    dense.cholesky_pullback,
+    sizes=lambda factor, adjoint: factor[:1],
+    work_space=lambda n: BLOCK * BLOCK,
+    operations=_cubic,
+)
+large_cholesky = MatrixFunction(
+    "large_cholesky",
+    one_by_one(_large_cholesky_in_numpy),
+    dense.cholesky,
+    lambda factor, adjoint, matrix: [_cholesky_pullback(factor, adjoint)],
+    operations=_cubic,
+)
+
+# Of any size. The first two read the lower triangle alone.
+cholesky = MatrixFunction(
+    "cholesky", _cholesky_in_numpy, linear.cholesky, _shares_of_cholesky, when_large=large_cholesky
+)
+solve_lower = MatrixFunction(
+    "solve_lower",
+    _solve_lower_in_numpy,
+    linear.solve_lower,
+    _shares_of_solve_lower,
+    by_columns=True,
+    when_large=lambda matrix, columns: solve_triangle(matrix, columns, settings=(0,)),
+)
+solve = MatrixFunction(
+    "solve",
+    np.linalg.solve,
+    linear.solve,
+    _shares_of_solve,
+    work_space=lambda n, m: n * n,
+    by_columns=True,
+    when_large=pivoted.solve,
+)
 slogdet = MatrixFunction(
     "slogdet",
     lambda matrix: np.stack(np.linalg.slogdet(matrix), axis=-1),
     linear.slogdet,
     _shares_of_slogdet,
     result_shape=lambda shape: (2,),
-    needs_work_space=True,
+    work_space=lambda n: n * n,
+    when_large=pivoted.slogdet,
 )
 
 
+def invert(matrix: Node) -> Node:
+    rows = matrix.shape[-1]
+    return pivoted.invert(matrix) if rows > SMALL_MATRIX else solve(matrix, as_node(np.eye(rows)))
+
+
 def solve_upper(matrix: Node, columns: Node) -> Node:
-    """Reversing the order of the unknowns makes an upper triangle a lower one."""
+    if matrix.shape[-1] > SMALL_MATRIX:
+        return solve_triangle(transpose(matrix), columns, settings=(1,))
+    # Reversing the order of the unknowns makes an upper triangle a lower one.
     lower = rearrange(matrix, lambda index: index[..., ::-1, ::-1])
     reversed_solution = solve_lower(lower, rearrange(columns, lambda index: index[..., ::-1, :]))
     return rearrange(reversed_solution, lambda index: index[..., ::-1, :])

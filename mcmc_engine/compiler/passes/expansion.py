@@ -8,8 +8,10 @@ from mcmc_engine.compiler.graph.elementwise import Elementwise, multiply, rounde
 from mcmc_engine.compiler.graph.leaves import Opaque, finish
 from mcmc_engine.compiler.graph.maths import log, log1p, logaddexp, softplus, split_logaddexp, split_softplus
 from mcmc_engine.compiler.graph.node import Node, Primitive, ordered
-from mcmc_engine.compiler.graph.reductions import is_total, total
+from mcmc_engine.compiler.graph.products import as_matrix_product
+from mcmc_engine.compiler.graph.reductions import is_total, sum_along, total
 from mcmc_engine.compiler.graph.rewriting import rewrite, substitute
+from mcmc_engine.compiler.passes.cholesky_algebra import Bypass
 from mcmc_engine.compiler.passes.rounding import compared
 
 _FEWEST_FACTORS = 8
@@ -63,6 +65,10 @@ def expand(roots: Sequence[Node]) -> list[Node]:
         primitive, new_arguments[node] = node.primitive, args
         if isinstance(primitive, Elementwise) and primitive.expand:
             return primitive.expand(*args)
+        if isinstance(primitive, Bypass):
+            return args[0]
+        if primitive is sum_along and (product := as_matrix_product(args[0], node.attr, is_final=True)):
+            return product
         if primitive in (multiply, square) and node.kind == "f" and node in exact:
             return rounded_product(args[0], args[-1])
         if is_total(node) and args[0].size > _FEWEST_FACTORS:

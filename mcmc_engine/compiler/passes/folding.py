@@ -14,7 +14,9 @@ from mcmc_engine.compiler.graph.node import Node
 from mcmc_engine.compiler.graph.reductions import is_total, sum_along, total
 from mcmc_engine.compiler.graph.rewriting import rebuild, rewrite
 from mcmc_engine.compiler.passes import rare, rows, squares
+from mcmc_engine.compiler.passes.cholesky_algebra import with_bypasses
 from mcmc_engine.compiler.passes.rounding import compared
+from mcmc_engine.compiler.passes.transposes import without_needless_transposes
 
 LONG_RUN = 8  # Rows of one group, on average, from which contiguous sums beat scattered additions.
 _FEWEST_ROWS = 32
@@ -121,7 +123,7 @@ def _by_reciprocal(node: Node, dividend: Node, divisor: Node) -> Node | None:
 
 def fold(roots: Sequence[Node]) -> tuple[list[Node], list[Fold]]:
     """The same values with less work, and the sums that were shortened. The densities must be formulas by now."""
-    roots = rare.split_sums(roots)
+    roots = rare.split_sums(without_needless_transposes(roots))
     exact, folds = compared(roots), []
 
     def sum_of(term: Node) -> Node:
@@ -142,4 +144,4 @@ def fold(roots: Sequence[Node]) -> tuple[list[Node], list[Fold]]:
         return None
 
     with np.errstate(all="ignore"):
-        return rewrite(roots, rule), folds
+        return with_bypasses(rewrite(roots, rule)), folds

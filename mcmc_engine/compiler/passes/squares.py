@@ -33,13 +33,15 @@ class Linear(NamedTuple):
 
 
 def matrix_and_vector(node: Node) -> tuple[np.ndarray, Node] | None:
-    """The factors of a node that is `matrix @ vector`, as a column, where the matrix is data."""
-    if node.primitive is sum_along and node.ndim == 2 and node.attr == (1,) and node.args[0].primitive is multiply:
-        product = node.args[0]
-        left, right = product.args
-        for matrix, vector in ((left, right), (right, left)):
-            if matrix.is_constant and matrix.shape == product.shape and vector.size == vector.shape[-1] > 1:
-                return matrix.value, reshape(vector, (vector.size,))
+    """The factors of a node that is `matrix @ vector`, as a column or a row, where the matrix is data."""
+    if node.primitive is not sum_along or node.ndim != 2 or node.args[0].primitive is not multiply:
+        return None
+    (product,), (axis,) = node.args, node.attr
+    left, right = product.args
+    for matrix, vector in ((left, right), (right, left)):
+        lengths = (1, *vector.shape)[-2:]
+        if matrix.is_constant and matrix.shape == product.shape and vector.size > 1 and lengths[axis] == vector.size:
+            return matrix.value if axis == 1 else matrix.value.T, reshape(vector, (vector.size,))
     return None
 
 
@@ -98,7 +100,7 @@ def _linear(root: Node) -> Linear:
     return forms[root]
 
 
-def _factors(term: Node) -> list[Node]:
+def factors_of(term: Node) -> list[Node]:
     """A product as a list, in which a square appears twice."""
     pending = [term]
     found: list[Node] = []
@@ -141,7 +143,7 @@ class _Weighted(NamedTuple):
 
 
 def _as_weighted_square(term: Node) -> _Weighted | None:
-    factors = _factors(term)
+    factors = factors_of(term)
     squared = [node for node in factors if node.size > 1 and not node.is_constant and factors.count(node) >= 2]
     if not squared:
         return None

@@ -12,11 +12,13 @@ from mcmc_engine.compiler.graph.fourier import Fourier
 from mcmc_engine.compiler.graph.leaves import BROADCAST, is_number
 from mcmc_engine.compiler.graph.matrices import MatrixFunction
 from mcmc_engine.compiler.graph.node import Node, ordered
+from mcmc_engine.compiler.graph.products import MatrixProduct
 from mcmc_engine.compiler.graph.updates import UPDATE
 from mcmc_engine.compiler.passes.loops.primitive import LOOP
 from mcmc_engine.compiler.passes.recurrence import Scan, steps_of
 
 _ARITHMETIC, _VECTOR_FUNCTION, _FUNCTION = 0.1, 1.5, 8.0  # For each element.
+_IN_BLAS = 0.04  # For each multiplication.
 _SERIAL = 3.0  # A factor on the steps of a scan, each of which waits for the last.
 _USUAL_PASSES = 10  # Of a loop whose length is not known.
 _MOST_STEPS_IN_NUMPY = 20_000
@@ -35,7 +37,9 @@ def _of_node(node: Node) -> float:
     if primitive is UPDATE:
         return node.args[1].size * _ARITHMETIC
     if isinstance(primitive, MatrixFunction):
-        return node.args[-1].size * (1 + _ARITHMETIC * node.args[0].shape[-1])
+        return node.size + _ARITHMETIC * primitive.multiplications(node)
+    if isinstance(primitive, MatrixProduct):
+        return _IN_BLAS * math.prod(primitive.sizes(node))
     if isinstance(primitive, Fourier):
         return primitive.work(node)
     if isinstance(primitive, Elementwise):

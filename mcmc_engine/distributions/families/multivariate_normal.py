@@ -3,7 +3,6 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcmc_engine.compiler.backend.overloads import shared
 from mcmc_engine.compiler.frontend.paths import refuse
 from mcmc_engine.compiler.functions.generator import Generator
 from mcmc_engine.distributions.family import Family, ScipyRule
@@ -39,17 +38,12 @@ def _solvable(entry: Numbers, pivot: Numbers) -> Numbers:
     return where(pivot <= 0, 1.0, entry)
 
 
-@shared
-def _normal_from_factor(x: Array, mean: Array, factor: Array) -> Numbers:
+def multivariate_normal_cholesky(x: Array, mean: Array, factor: Array) -> Numbers:
+    """Normal with covariance `factor @ factor.T`. Only the lower triangle is read; its diagonal must be positive."""
     pivots, residual = diagonal(factor), x - mean
     require_square(factor, residual.shape[-1])
     z = whiten(_solvable(factor, column(pivots)), _finite_part(residual))
     return -0.5 * sum_last(z * z) + sum_last(_finite_penalty(residual)) + sum_last(_log_pivot(pivots))
-
-
-def multivariate_normal_cholesky(x: Array, mean: Array, factor: Array) -> Numbers:
-    """Normal with covariance `factor @ factor.T`. Only the lower triangle is read; its diagonal must be positive."""
-    return _normal_from_factor(x, mean, factor)
 
 
 def _draw_multivariate_normal_cholesky(rng: Generator, mean: ArrayLike, factor: ArrayLike, size: Size = None) -> Draws:
@@ -73,16 +67,26 @@ def _asymmetry(entry: Numbers, transposed: Numbers, variance: Numbers) -> Number
 
 
 @scalar_formula
-def _zero_if_failed(entry: Numbers) -> Numbers:
-    return where(np.isnan(entry), 0.0, entry)
+def _nan_or_finite_penalty(x: Numbers) -> Numbers:
+    return where(np.isnan(x), np.nan, finite(x)[1])
+
+
+@scalar_formula
+def _unless_failed(value: Numbers, log_root: Numbers) -> Numbers:
+    return where(np.abs(log_root) < np.inf, value, -np.inf)
 
 
 def multivariate_normal(x: Array, mean: Array, cov: Array) -> Numbers:
     """Normal with covariance `cov`, which must be symmetric and positive definite."""
-    require_square(cov, cov.shape[-1])
+    residual = x - mean
+    require_square(cov, residual.shape[-1])
     transposed = transpose(cov)
     invalid = sum_last(sum_last(_asymmetry(cov, transposed, column(diagonal(cov)))))
-    return _normal_from_factor(x, mean, _zero_if_failed(cholesky(0.5 * (cov + transposed)))) + invalid
+    # The factor is used unguarded, so that the compiler sees a log-determinant and a quadratic form.
+    factor = cholesky(0.5 * (cov + transposed))
+    z, log_root = whiten(factor, _finite_part(residual)), sum_last(np.log(diagonal(factor)))
+    value = -0.5 * sum_last(z * z) - log_root - cov.shape[-1] * LOG_SQRT_2PI
+    return _unless_failed(value, log_root) + sum_last(_nan_or_finite_penalty(residual)) + invalid
 
 
 def _draw_multivariate_normal(
@@ -124,7 +128,7 @@ def _as_in_scipy(
         (length, length),
     ):
         refuse("`multivariate_normal` is traced only with a vector for its mean and a matrix for its covariance")
-    found = MULTIVARIATE_NORMAL.logpdf(x, vector, np.tril(matrix) + np.tril(matrix, -1).T)
+    found = MULTIVARIATE_NORMAL.logpdf(x, vector, np.where(np.tri(length, dtype=bool), matrix, matrix.T))
     return found.reshape([extent for extent in found.shape if extent != 1])
 
 

@@ -12,14 +12,16 @@ from mcmc_engine.compiler.frontend.dispatch import einsum_gives_view
 from mcmc_engine.compiler.frontend.functions import norm
 from mcmc_engine.compiler.frontend.registry import RULES, Rule, Rules, on_nodes, once_imported
 from mcmc_engine.compiler.functions.request import Obstacle
-from mcmc_engine.compiler.graph import matrices
+from mcmc_engine.compiler.graph import matrices, pivoted, products
 from mcmc_engine.compiler.graph.assembly import combine
 from mcmc_engine.compiler.graph.elementwise import cast
 from mcmc_engine.compiler.graph.indexing import rearrange, reshape, take, transpose
 from mcmc_engine.compiler.graph.leaves import as_node, broadcast, positions, widest
 from mcmc_engine.compiler.graph.maths import exp
 from mcmc_engine.compiler.graph.node import Node
+from mcmc_engine.compiler.graph.products import as_matrix_product
 from mcmc_engine.compiler.graph.reductions import sum_along
+from mcmc_engine.compiler.graph.strides import LONG_INDEX, fixed_positions
 
 
 class SignAndLog(NamedTuple):
@@ -29,15 +31,22 @@ class SignAndLog(NamedTuple):
 
 def _summed(node: Node, axes: list[int]) -> Node:
     kept = tuple(length for axis, length in enumerate(node.shape) if axis not in axes)
-    return cast(reshape(sum_along(node, axes), kept), node.kind)
+    summed = as_matrix_product(node, axes) or sum_along(node, axes)
+    return cast(reshape(summed, kept), node.kind)
 
 
 def matmul(a: Node, b: Node) -> Node:
     if not a.ndim or not b.ndim or a.shape[-1] != b.shape[-min(2, b.ndim)]:
         raise ValueError(f"shapes {a.shape} and {b.shape} are not aligned")
+    if pivoted.is_inverse(a) and b.size < a.size:
+        return by_columns(pivoted.inverse_times, a, b)
+    if pivoted.is_inverse(b) and a.ndim == 1:
+        return by_columns(partial(pivoted.inverse_times, is_transposed=True), b, a)
     if b.ndim == 1:
         return _summed(a * b, [a.ndim - 1])
-    return matmul(transpose(b), a) if a.ndim == 1 else cast(matrices.matmul(a, b), widest([a, b]))
+    if a.ndim == 1 and b.size >= LONG_INDEX and not b.is_constant:  # Its transpose would be read across its rows.
+        return _summed(reshape(a, (a.size, 1)) * b, [b.ndim - 2])
+    return matmul(transpose(b), a) if a.ndim == 1 else cast(products.matmul(a, b), widest([a, b]))
 
 
 def tensordot(a: Node, b: Node, axes: int | Sequence[ArrayLike] = 2) -> Node:
@@ -69,7 +78,7 @@ def _contract(operands: Sequence[tuple[Node, Sequence[Hashable]]], result: Seque
     product = as_node(True)
     for node, own in operands:
         present = [k for k, label in enumerate(labels) if label in own]
-        index = np.einsum(positions(node.shape), [labels.index(label) for label in own], present)
+        index = np.einsum(fixed_positions(node.shape), [labels.index(label) for label in own], present)
         product *= take(node, np.expand_dims(index, tuple(set(range(len(labels))) - set(present))))
     return _summed(product, list(range(len(result), len(labels))))
 
@@ -82,7 +91,7 @@ def einsum(subscripts: str, operands: list[Node]) -> Node:
     return _contract(list(zip(operands, map(list, inputs.split(",")), strict=True)), kept)
 
 
-def _by_columns(solver: Callable[[Node, Node], Node], a: Node, b: Node) -> Node:
+def by_columns(solver: Callable[[Node, Node], Node], a: Node, b: Node) -> Node:
     if b.ndim > 1:
         return solver(a, b)
     return rearrange(solver(a, reshape(b, (b.size, 1))), lambda index: index[..., 0])
@@ -93,11 +102,11 @@ def solve(a: Node, b: Node, *, assume_a: str | None = None, check_finite: bool =
         return cho_solve(cholesky(a, upper=True), False, b)
     if assume_a not in (None, "gen", "general"):
         raise Obstacle(f"assume_a={assume_a!r} cannot be traced")
-    return _by_columns(matrices.solve, a, b)
+    return by_columns(matrices.solve, a, b)
 
 
 def inv(a: Node) -> Node:
-    return solve(a, as_node(np.eye(a.shape[-1])))
+    return matrices.invert(a)
 
 
 def cholesky(a: Node, *, upper: bool = False) -> Node:
@@ -115,7 +124,7 @@ def cho_factor(a: Node, lower: bool = False, *, check_finite: bool = True) -> tu
 def solve_triangular(a: Node, b: Node, trans: int | str = 0, lower: bool = False, *, check_finite: bool = True) -> Node:
     if trans not in (0, "N"):
         a, lower = transpose(a), not lower
-    return _by_columns(matrices.solve_lower if lower else matrices.solve_upper, a, b)
+    return by_columns(matrices.solve_lower if lower else matrices.solve_upper, a, b)
 
 
 def cho_solve(factor: Node, lower: bool, b: Node) -> Node:
