@@ -29,7 +29,7 @@ _COMPILED_DTYPES = (bool, np.int64, np.float64)
 
 class Attempt(NamedTuple):
     route: Route
-    brief: bool = False  # Whether tracing gives way to Numba at a long loop or a large matrix.
+    brief: bool = False  # Whether tracing gives way to Numba at a long loop.
 
 
 @dataclass(frozen=True)

@@ -35,9 +35,8 @@ from mcmc_engine.compiler.graph.elementwise import cast
 from mcmc_engine.compiler.graph.evaluation import evaluate
 from mcmc_engine.compiler.graph.kinds import DTYPES, kind_of, widest_kind
 from mcmc_engine.compiler.graph.leaves import INPUT, SLOT, as_node
-from mcmc_engine.compiler.graph.matrices import MatrixFunction
 from mcmc_engine.compiler.graph.node import MissingRule, Node, make, ordered
-from mcmc_engine.compiler.graph.reductions import sum_along, total
+from mcmc_engine.compiler.graph.reductions import total
 from mcmc_engine.compiler.graph_code import GraphCode
 from mcmc_engine.compiler.passes.folding import Fold, fold
 from mcmc_engine.compiler.passes.gradient import gradient
@@ -48,17 +47,10 @@ from mcmc_kernels.fallback import Undecided
 from mcmc_kernels.struct import Routine
 
 MOST_NODES = 8_000
-_SMALL_MATRIX = 16  # Rows, up to which our own loops keep pace with BLAS and LAPACK.
 
 
 class BetterUntraced(Obstacle):
     """A function that can perhaps be traced, but that Numba compiles sooner or runs faster."""
-
-
-def _has_large_matrices(node: Node) -> bool:
-    if isinstance(node.primitive, MatrixFunction):
-        return node.args[0].shape[-1] > _SMALL_MATRIX
-    return node.primitive is sum_along and sum(length > _SMALL_MATRIX for length in node.args[0].shape) > 2
 
 
 class Roots(NamedTuple):
@@ -125,10 +117,8 @@ def _record(request: Request, inputs: dict[str, Node], recording: paths.Recordin
     return Roots.of(without_unused_states([*nodes, fault]))
 
 
-def _require_compilable(roots: Roots, request: Request, brief: bool) -> None:
+def _require_compilable(roots: Roots, request: Request) -> None:
     nodes, place = ordered(roots.all()), first_line(request.function)
-    if brief and any(map(_has_large_matrices, nodes)):
-        raise BetterUntraced(f"it has large matrices, in {place}")
     if any(node.primitive is SLOT for node in nodes):
         raise Obstacle(f"a loop keeps a value where the trace cannot follow it, in {place}")
     if len(nodes) > MOST_NODES:
@@ -151,7 +141,7 @@ class TracedFunction:
     `with_densities` holds its results as they were recorded, `unfolded` holds them with a formula for each density,
     and `results` holds what is compiled.
 
-    If `brief`, it raises `BetterUntraced` for Python loops of more than a few passes, and for large matrices.
+    If `brief`, it raises `BetterUntraced` for Python loops of more than a few passes.
     """
 
     def __init__(self, request: Request, probes: Sequence[Probe], folding: bool = True, brief: bool = False) -> None:
@@ -178,11 +168,11 @@ class TracedFunction:
         self._gradients: dict[tuple[str, ...], TracedCode] = {}
 
     def _trace(self, recording: paths.Recording) -> None:
-        request, brief, folding = self.request, recording.brief, recording.keeps_densities
+        request, folding = self.request, recording.keeps_densities
         recorded = _record(request, self.inputs, recording)
         self.with_densities = recorded.results
         unfolded = Roots.of(with_formulas(recorded.all()))
-        _require_compilable(unfolded, request, brief)
+        _require_compilable(unfolded, request)
         self.unfolded = [
             cast(node, widest_kind([node.kind, kind_of(output.dtype)]))
             for node, output in zip(unfolded.results, request.outputs, strict=True)

@@ -19,7 +19,7 @@ from mcmc_engine.compiler.frontend import array, dispatch, functions, keys, path
 from mcmc_engine.compiler.frontend.rules import linalg
 from mcmc_engine.compiler.functions import handlers
 from mcmc_engine.compiler.graph import maths
-from mcmc_engine.compiler.graph.elementwise import cast, equal
+from mcmc_engine.compiler.graph.elementwise import cast
 from mcmc_engine.compiler.graph.indexing import take
 from mcmc_engine.compiler.graph.leaves import as_node
 from mcmc_engine.compiler.graph.maths import exp, floor, log, rint
@@ -110,13 +110,15 @@ def halvings(k):
     return logpdf.normal(0.25, 2**-k, 0.1)
 
 
+def not_traced(x):
+    """0, by way of a mask, which sends a function to Numba."""
+    return np.zeros(2)[np.zeros(2) > x].sum()
+
+
 def temperature(T):
     if not 4000 < T < 7000:
         return -np.inf
-    scale = 1.0
-    while scale * T > 1:
-        scale /= 2
-    return -0.5 * ((T * C**3 / 2.6944e25 - 5500) / 100) ** 2
+    return -0.5 * ((T * C**3 / 2.6944e25 - 5500) / 100) ** 2 + not_traced(T)
 
 
 def check_temperature(trace):
@@ -178,10 +180,7 @@ def check_marked(trace):
 
 
 def assign_to_the_first_index(monkeypatch):
-    def first(key, shape):
-        return equal(take(paths.checked_index(key, shape[0]), 0), np.arange(shape[0]))
-
-    monkeypatch.setattr(keys, "selected", first)
+    monkeypatch.setattr(keys, "flat_index", lambda shape, items: take(paths.checked_index(items[0], shape[0]), 0))
 
 
 def repeated_knot(x):
@@ -228,11 +227,8 @@ def take_powers_by_logarithms(monkeypatch):
 
 
 def out_of_bounds(x, y):
-    scale = 1.0
-    while scale * x > 1:
-        scale /= 2
     # Beyond the end of this view lies an element of `y`, so that the unchecked read is harmless.
-    return -0.5 * (x / 3) ** 2 + y[:2][777 if x > 3 else 0]
+    return -0.5 * (x / 3) ** 2 + y[:2][777 if x > 3 else 0] + not_traced(x)
 
 
 def without_numbas_bounds_checks():

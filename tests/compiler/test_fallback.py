@@ -56,8 +56,7 @@ def power(k):
 
 def allocates(k):
     work = np.ones(10_000)
-    while k > 50:
-        k -= 1
+    work = work[work > k - 50]
     return power(k) * work.sum() + 10 ** int(k - 1) * work.sum()
 
 
@@ -76,8 +75,7 @@ def test_a_call_left_to_python_frees_its_arrays():
 
 def test_code_that_gives_up_at_once_is_not_used():
     def function(x):
-        while x > 1:
-            x /= 2
+        x += np.zeros(2)[np.zeros(2) > x].sum()
         return x * 10 ** -int(x + 2)
 
     with pytest.warns(mc.PerformanceWarning):

@@ -35,7 +35,7 @@ def call_in_python(listing, x, out):
 @pytest.mark.parametrize("call", [call_in_c, call_in_python])
 def test_a_function_takes_a_table_of_buffers_and_returns_a_status(call):
     total, term = ir.Variable("total", "f", mutable=True), ir.Load(X, ROW)
-    checked = [ir.If(Compare("<", term, Number(0.0)), [ir.Decline()]), ir.Accumulate(total, "+", term)]
+    checked = [ir.If(Compare("<", term, Number(0.0)), [ir.Return(ir.Status.DECLINED)]), ir.Accumulate(total, "+", term)]
     loop = ir.For(ROW, Number(1), Number(4), checked)
     listing = listing_of(ir.Store(total, Number(0.5)), loop, ir.Store(ir.Load(OUT, Number(0)), total))
     out = np.zeros(1)

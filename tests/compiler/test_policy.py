@@ -16,10 +16,9 @@ def traceable(x):
     return x / 2
 
 
-def looping(x):
-    while x > 1:
-        x = x / 2
-    return x
+def masking(x):
+    powers = 2.0 ** np.arange(20)
+    return x / 2 ** len(powers[powers < x])
 
 
 def handling(x):
@@ -38,7 +37,7 @@ def handling(x):
     ],
 )
 def test_a_function_takes_the_first_route_that_is_allowed_and_works(allowed, routes):
-    functions = traceable, looping, handling
+    functions = traceable, masking, handling
     assert [Compiled(function, "f", EXAMPLES, policy=allowed).route for function in functions] == routes
 
 
@@ -62,15 +61,15 @@ def test_a_long_function_that_draws_is_traced_in_full_only_after_numba():
 
 def test_a_statistic_is_compiled_for_enough_work_and_by_numba_only_if_it_loops():
     samples = [np.zeros(3)]
-    assert not policy.for_statistic(looping, samples, WORTH_COMPILING - 1).compiles
-    assert not policy.for_statistic(looping, [np.zeros(3, np.float32)], WORTH_COMPILING).compiles
+    assert not policy.for_statistic(masking, samples, WORTH_COMPILING - 1).compiles
+    assert not policy.for_statistic(masking, [np.zeros(3, np.float32)], WORTH_COMPILING).compiles
     assert policy.for_statistic(traceable, samples, WORTH_COMPILING) == policy.WITHOUT_NUMBA
-    assert policy.for_statistic(lambda x: looping(x[0]), samples, WORTH_COMPILING) == policy.ANY_ROUTE
+    assert policy.for_statistic(lambda x: sum(item for item in x), samples, WORTH_COMPILING) == policy.ANY_ROUTE
 
 
 def test_a_loop_over_points_is_compiled_for_enough_work_if_it_may_be_traced():
     assert policy.for_loop_over_points(traceable, WORTH_COMPILING, None) == policy.WITHOUT_NUMBA
     assert policy.for_loop_over_points(traceable, WORTH_COMPILING, TRACED) == policy.WITHOUT_NUMBA
     assert not policy.for_loop_over_points(traceable, WORTH_COMPILING - 1, None).compiles
-    assert not policy.for_loop_over_points(looping, WORTH_COMPILING, NUMBA).compiles
+    assert not policy.for_loop_over_points(masking, WORTH_COMPILING, NUMBA).compiles
     assert not policy.for_loop_over_points(np.sin, WORTH_COMPILING, None).compiles

@@ -10,9 +10,8 @@ from mcmc_engine.compiler.policy import WITHOUT_NUMBA
 
 
 def halved(x):
-    while x > 1:
-        x = x / 2
-    return x
+    powers = 2.0 ** np.arange(20)
+    return x / 2 ** len(powers[powers < x])
 
 
 def test_without_numba_a_function_is_traced_or_else_called():

@@ -152,9 +152,12 @@ def test_what_is_left_to_numba(function):
     check(function, NumbaCode, rtol=1e-12)
 
 
-@pytest.mark.parametrize("function", [sometimes, in_a_scan])
-def test_without_numba_what_cannot_be_traced_runs_in_python(function):
-    item = compiled(function, policy=WITHOUT_NUMBA)
+def test_without_numba_a_short_scan_that_draws_is_unrolled():
+    assert compiled(in_a_scan, policy=WITHOUT_NUMBA).traced
+
+
+def test_without_numba_what_cannot_be_traced_runs_in_python():
+    item = compiled(sometimes, policy=WITHOUT_NUMBA)
     assert not item.compiled
     assert ["draw" in str(obstacle) for obstacle in item.obstacles] == [True]
 

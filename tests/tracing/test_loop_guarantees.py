@@ -122,7 +122,7 @@ def test_independent_passes_fold_and_show_their_factors():
     model = mc.Model(density, params={"b": mc.Real(6), "sigma": mc.Positive()}, data={"X": X, "y": Y})
     (fold,) = model.base.traced.folds
     assert (fold.shortcut.name, fold.rows) == ("SQUARES", STEPS)
-    assert "y ~ normal" in model.explain() and "b ~ normal" in model.explain()
+    assert "y[3000] ~ normal, observed" in model.explain() and "b[6] ~ normal" in model.explain()
 
 
 def test_the_tape_agrees_with_the_reversal_in_numpy(subject):

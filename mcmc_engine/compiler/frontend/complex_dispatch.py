@@ -31,7 +31,7 @@ class TakesComplex:
 
 
 def is_complex_type(value: object) -> bool:
-    kind = value.original if isinstance(value, Standin) else value
+    kind = vars(value).get("original") if isinstance(value, Standin) else value
     if isinstance(kind, type):
         return issubclass(kind, complex | np.complexfloating)
     return kind.kind == "c" if isinstance(kind, np.dtype) else isinstance(kind, str) and kind in _NAMES_OF_TYPES

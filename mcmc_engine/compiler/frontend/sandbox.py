@@ -141,7 +141,7 @@ def _isinstance(value: object, kinds: object) -> bool:
         return False  # With no need to settle which of them it is.
     if isinstance(value, Traced | Complex):
         value = np.empty(0, value.dtype) if value.is_array else value.example()
-    return isinstance(value, unwrap(kinds))
+    return isinstance(value.original if isinstance(value, Library) else value, unwrap(kinds))
 
 
 def _sum(items: Value, *rest: object, **keywords: object) -> Value:
