@@ -8,6 +8,7 @@ from mcmc_engine.analysis.predict import predict
 from mcmc_engine.analysis.replay import log_likelihood
 from mcmc_engine.api import sample
 from mcmc_engine.compiler.scan import scan
+from mcmc_engine.compiler.solvers.black_box import with_pullback
 from mcmc_engine.distributions import logpdf
 from mcmc_engine.errors import ConvergenceWarning, ModelError, PerformanceWarning, StoreError
 from mcmc_engine.methods.evolution import DifferentialEvolution
@@ -49,4 +50,5 @@ __all__ = [
     "predict",
     "sample",
     "scan",
+    "with_pullback",
 ]

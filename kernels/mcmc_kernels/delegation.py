@@ -1,9 +1,18 @@
 """How generated code hands a piece of its work to a routine, such as a solver, and how it lets Python look up."""
 
+from typing import Annotated
+
+import numpy as np
+from numba import types
+from numpy.typing import NDArray
+
+from mcmc_kernels.fallback import Undecided
 from mcmc_kernels.jit import kernel
 from mcmc_kernels.maths.linear import Floats
 from mcmc_kernels.native.routines import call_python, invoke
 from mcmc_kernels.struct import Routine, Struct, Vector
+
+Integers = Annotated[NDArray[np.int64], types.CPointer(types.int64)]
 
 
 class Delegate(Struct):
@@ -28,6 +37,8 @@ def delegate(task: Delegate, wanted: Floats, source: Floats, target: Floats, cas
 
 
 @kernel
-def visit_python(identity: int) -> None:
-    """Call the Python object with this `id`, which may raise to end a loop."""
+def visit_python(identity: int, failures: Integers) -> None:
+    """Call the Python object with this `id`. To end a loop it may raise, or note a failure."""
     call_python(identity)
+    if failures[0]:
+        raise Undecided

@@ -10,9 +10,18 @@ from mcmc_kernels.struct import Indices, Routine
 
 _STREAM = Stream._numba_type_
 
-# The result of a call in which a solver failed: a NaN that no arithmetic makes, and that is told by its bits.
-FAILURE_BITS = 0x7FF8_0000_0050_17ED
-FAILURE = np.int64(FAILURE_BITS).view(np.float64)
+# The result of a call in which a solver failed is a NaN that no arithmetic makes. Its last bits hold the cause.
+FAILURE_BITS, CAUSE_BITS = 0x7FF8_0000_5017_ED00, 0x1F
+
+
+def cause_of(result: np.ndarray) -> int:
+    """0, unless this is the result of a call that failed."""
+    bits = int(result.ravel()[:1].view(np.int64).sum()) if result.dtype == float else 0
+    return bits & CAUSE_BITS if bits & ~CAUSE_BITS == FAILURE_BITS else 0
+
+
+def failure(cause: int) -> np.float64:
+    return np.int64(FAILURE_BITS | cause).view(np.float64)
 
 
 class Undecided(Exception):

@@ -4,6 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from mcmc_kernels.fallback import CAUSE_BITS, FAILURE_BITS
 from mcmc_kernels.faults import InfiniteDensity
 from mcmc_kernels.jit import inline, kernel
 from mcmc_kernels.native.routines import invoke
@@ -39,6 +40,9 @@ class Point(Struct):
     late_nans: int = 0  # those of them after warm-up,
     nan_example: Vector  # and, of those if any, the one nearest the origin, which overflow least explains.
     nan_distance: float = np.inf
+    failures: int = 0  # Points rejected because a solver failed there,
+    late_failures: int = 0  # those of them after warm-up,
+    late_causes: int = 0  # and a bit for each cause of those.
     obstructions: Obstructions
 
 
@@ -94,7 +98,14 @@ def run(point: Point, call: LabelledCall) -> None:
 
 
 @kernel
-def _note_nan(point: Point) -> None:
+def _note_nan(point: Point, nan: float) -> None:
+    bits = int(np.float64(nan).view(np.int64))
+    if bits & ~CAUSE_BITS == FAILURE_BITS:
+        point.failures += 1
+        if not tuning(point):
+            point.late_failures += 1
+            point.late_causes |= 1 << (bits & CAUSE_BITS)
+        return
     point.nans += 1
     point.late_nans += not tuning(point)
     distance = 0.0
@@ -115,7 +126,7 @@ def _evaluate_term(point: Point, term: Term) -> float:
     if log_density == np.inf:
         point.running = term.call.label
         raise InfiniteDensity("is +inf")
-    _note_nan(point)
+    _note_nan(point, log_density)
     return -np.inf
 
 

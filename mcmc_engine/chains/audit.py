@@ -4,7 +4,7 @@ It works on a state of its own, so it changes no draw.
 """
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from itertools import islice, zip_longest
 
@@ -14,7 +14,10 @@ from mcmc_engine.chains.chain import Chain
 from mcmc_engine.chains.sightings import Kind, Sighting
 from mcmc_engine.chains.view import View, telling_draws
 from mcmc_engine.compiler.audit import Allowance, Comparison, Judge, Mismatch, Outcome
+from mcmc_engine.compiler.compiled import Compiled
 from mcmc_engine.compiler.functions.request import Arguments, first_line
+from mcmc_engine.compiler.solvers.inspection import PULLBACK_TOLERANCE
+from mcmc_engine.compiler.solvers.problem import tightened
 from mcmc_engine.errors import show
 from mcmc_engine.model.gradient_check import GradientCheck, random_signs
 from mcmc_engine.model.state import State
@@ -31,6 +34,7 @@ _REFUSED = (Kind.ZERO_DENSITY, Kind.PLUNGE)
 _STARTS = (Kind.INIT, Kind.START)
 _IN_POSTERIOR = (Kind.END_OF_WARMUP, Kind.DRAW)
 _ABSURD = 1e100
+_GRADIENT_TOLERANCE = 1e-3
 _NEGLIGIBLE_TERM, _NEGLIGIBLE_DENSITY = 700.0, 25.0  # Below the lowest that the posterior has shown.
 
 
@@ -123,14 +127,20 @@ class Auditor:
         """A draw whose recorded log-density is not this model's. A worker or an earlier release may have made it."""
         if not (self._model.terms and view.has_points):
             return None
-        judge, recorded = Judge(self._total_in_python, self._model.params, log_density=True), view.statistic("lp")
+        recorded = view.statistic("lp")
+        # Draws that were made in Python have SciPy's own solvers in their log-density.
+        judge, as_written = (
+            Judge(partial(self._total_by, run), self._model.params, log_density=True)
+            for run in (Compiled.in_python, Compiled.as_written)
+        )
         for count, (chain, row) in enumerate(islice(_telling_draws(view), _RECORDED_DRAWS)):
             if count >= _FIRST_RUN[Kind.DRAW] and not self._allowance.remains:
                 break
             with self._allowance.spending():
                 self._state.move_to(view.point(chain, row))
                 log_density = np.array(recorded[chain, row, 0])
-                if self._total() != log_density and (wrong := judge.difference(self._state.values, [log_density])):
+                wrong = self._total() != log_density and judge.difference(self._state.values, [log_density])
+                if wrong and as_written.difference(self._state.values, [log_density]):
                     return f"its log-density {wrong}, at {show(self._state.values)}"
         return None
 
@@ -138,8 +148,8 @@ class Auditor:
         outcomes = [_run(forms[-1]) for forms in self._forms]
         return sum(np.nan if isinstance(found, Exception) else float(found[0]) for found in outcomes)
 
-    def _total_in_python(self, values: Arguments) -> list[np.ndarray]:
-        return [np.array(sum(term.in_python({**values, **self._model.data})[0] for term in self._model.terms))]
+    def _total_by(self, run: Callable[[Compiled, Arguments], list[np.ndarray]], values: Arguments) -> list[np.ndarray]:
+        return [np.array(sum(run(term, {**values, **self._model.data})[0] for term in self._model.terms))]
 
     def _taken(self, kind: Kind) -> Iterator[Sighting]:
         while self._waiting[kind]:
@@ -222,9 +232,28 @@ class Auditor:
             self.note([Sighting(Kind.NO_GRADIENT, values)])
         elif self._model.given_gradient:
             check.refuse_if_wrong(check.each_parameter(self._rng), tolerance=0.01)
-        elif wrong := check.error(random_signs(self._rng, check.gradient.size), tolerance=1e-3):
+        elif wrong := self._error_in_gradient(names, check, values):
             place = show(self._model.space.views(values))
             raise self._withdrawal(f"The compiled gradient in {', '.join(names)} is wrong at {place}: {wrong}.")
+
+    def _error_in_gradient(self, names: tuple[str, ...], check: GradientCheck, values: np.ndarray) -> str | None:
+        """How a traced gradient is wrong. If the user's pullback is at fault, it raises."""
+        terms, signs = self._model.terms, random_signs(self._rng, check.gradient.size)
+        tolerance = PULLBACK_TOLERANCE if any(term.black_boxes for term in terms) else _GRADIENT_TOLERANCE
+        wrong = check.error(signs, tolerance)
+        if wrong and any(term.calls_solvers for term in terms):  # It may be as wrong as their tolerances allow.
+            tight = self._tight_gradient_checks[names]
+            wrong = tight.error(signs, tolerance) if tight.move_to(values) else None
+        if wrong:
+            for term in terms:
+                term.check_pullbacks({**self._model.space.views(values), **self._model.data})
+        return wrong
+
+    @cached_property
+    def _tight_gradient_checks(self) -> dict[tuple[str, ...], GradientCheck]:
+        with tightened():
+            state = State(self._model, np.random.SeedSequence(0))
+            return {names: GradientCheck(state, names) for names in self._blocks}
 
     def _withdrawal(self, reason: str) -> Mismatch:
         def step_down() -> str:

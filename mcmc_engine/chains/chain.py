@@ -11,6 +11,7 @@ from mcmc_engine.chains.job import Job
 from mcmc_engine.chains.sightings import Kind, Sighting, drain
 from mcmc_engine.chains.starts import find_start
 from mcmc_engine.chains.tables import POSTERIOR, STATS, Key, Tables, Variable, recorder
+from mcmc_engine.compiler.backend.lookout import cycles_go_on
 from mcmc_engine.errors import ModelError, show
 from mcmc_engine.methods.base import Trouble
 from mcmc_engine.methods.crossing import start_step
@@ -91,7 +92,7 @@ class Chain:
     @property
     def is_compiled(self) -> bool:
         """Whether none of the functions that it calls runs in Python."""
-        return all(function.compiled for function in self.state.functions)
+        return all(function.compiled and not function.black_boxes for function in self.state.functions)
 
     def reproducible_blas(self) -> AbstractContextManager[object]:
         """For whoever advances the chain. A function in Python keeps BLAS's threads, since it gets no others."""
@@ -194,7 +195,8 @@ class Chain:
         clock, pauses = self.clock, self.step.pauses()
         stops = (*pauses, clock.warmup, self.steps_for(goal))
         self._loop.until = until = min(stop for stop in stops if stop > clock.step)
-        self._loop()
+        with cycles_go_on(clock.step >= clock.warmup):
+            self._loop()
         if clock.step < until:
             return False
         if until in pauses:

@@ -11,7 +11,14 @@ from mcmc_engine.chains.chain import Chain
 from mcmc_engine.chains.diagnostics import FEWEST_DRAWS, Finding, examine, rough_ess
 from mcmc_engine.chains.mode_report import mode_attributes, mode_warnings
 from mcmc_engine.chains.progress import Progress, has_display
-from mcmc_engine.chains.report import convergence_warnings, earlier_bias, nan_remark, stranded, unfinished_warmup
+from mcmc_engine.chains.report import (
+    convergence_warnings,
+    earlier_bias,
+    nan_remark,
+    solver_remark,
+    stranded,
+    unfinished_warmup,
+)
 from mcmc_engine.chains.setbacks import Setbacks
 from mcmc_engine.chains.sinks import DrawBuffer, Sink
 from mcmc_engine.chains.stopping import Stopping, StopReason
@@ -284,7 +291,10 @@ class Driver:
         self.warnings += mode_warnings(view)
         self.converged = not self.warnings
         self._attrs["nan_count"] = sum(chain.state.point.nans for chain in self._chains)
+        if any(term.calls_solvers for term in self._job.model.terms):
+            self._attrs["solver_failures"] = sum(chain.state.point.failures for chain in self._chains)
         if not self._sink.outdated:
             self._attrs |= self._job.plan.summarise(view.statistic) | mode_attributes(view)
             self._attrs |= self._chains[0].step.describe()
         self.warnings += nan_remark(self._chains, self._sink)
+        self.warnings += solver_remark(self._chains)

@@ -13,6 +13,7 @@ from mcmc_engine.chains.tables import STATS
 from mcmc_engine.chains.view import View
 from mcmc_engine.errors import show
 from mcmc_engine.methods.events import DIVERGING
+from mcmc_kernels.solvers.failure import EXPLANATIONS
 
 _NEAR = 10.0  # In sds.
 _RARE_NANS = 2e-4  # For each step.
@@ -85,6 +86,17 @@ def earlier_bias(chains: Sequence[Chain], sink: Sink) -> Iterator[str]:
         yield (
             f"{count} of the draws from before the chains tuned again were divergent, so those may be biased. Use the "
             "draws from the attribute `retuned_at` on, or give the run a new folder."
+        )
+
+
+def solver_remark(chains: Sequence[Chain]) -> Iterator[str]:
+    """Warm-up tries absurd points, where a solver may well fail. Those pass."""
+    points = [chain.state.point for chain in chains]
+    if count := sum(point.late_failures for point in points):
+        causes = [text for cause, text in EXPLANATIONS.items() if any(item.late_causes >> cause & 1 for item in points)]
+        yield (
+            f"A solver failed at {count:,} point(s) after warm-up: {'; '.join(causes)}. They were rejected, as if the "
+            "density were zero there. If it is, return -np.inf before the call or declare the range in params."
         )
 
 

@@ -14,7 +14,9 @@ from mcmc_engine.compiler.functions.generator import Generator
 from mcmc_engine.compiler.functions.probing import NotReal, is_math_domain_error
 from mcmc_engine.compiler.functions.request import Arguments
 from mcmc_engine.errors import PerformanceWarning, show, warn
+from mcmc_kernels.fallback import cause_of
 from mcmc_kernels.random.stream import Stream
+from mcmc_kernels.solvers.failure import Cause
 from mcmc_kernels.struct import Routine, zeros
 
 T = TypeVar("T")
@@ -121,6 +123,8 @@ class Judge:
         arithmetic overflows or underflows, and then there is no verdict. Nor is there one between log-densities that
         are both under `negligible`.
         """
+        if not isinstance(found, Exception) and any(cause_of(np.asarray(part)) == Cause.CYCLE for part in found):
+            return None  # Python would never return.
         expected = outcome_of(self._in_python, arguments)
         if isinstance(expected, Exception):
             if isinstance(found, Exception) or (incidental and isinstance(expected, OverflowError)):

@@ -37,8 +37,12 @@ from mcmc_engine.compiler.functions.request import (
 )
 from mcmc_engine.compiler.passes.hierarchy import has_hierarchy
 from mcmc_engine.compiler.policy import ANY_ROUTE, NUMBA, PYTHON, TRACED, Attempt, Policy, Route
+from mcmc_engine.compiler.solvers.black_box import Invocation
+from mcmc_engine.compiler.solvers.inspection import check_pullbacks, tasks_in
+from mcmc_engine.compiler.solvers.reference import probe_reference, reference_copy
 from mcmc_engine.compiler.traced_route import TracedFunction
 from mcmc_engine.errors import ModelError, PerformanceWarning, warn
+from mcmc_kernels.solvers.failure import SolverFailure
 from mcmc_kernels.struct import Routine, zeros
 
 _DTYPES = {"b": np.dtype(bool), "i": np.dtype(np.int64), "u": np.dtype(np.int64), "f": np.dtype(float)}
@@ -146,8 +150,20 @@ class Compiled:
             return self.code.bind(arguments, outputs)
 
     def in_python(self, arguments: Arguments) -> list[np.ndarray]:
-        """What the outputs should be, from the function itself."""
-        result = self.python_function(**{own: as_passed(arguments[name]) for name, own in self._spelling.items()})
+        """What the outputs should be, from the function itself, with any solvers as its route runs them."""
+        if not (self._trace and self._reference):
+            return self.as_written(arguments)
+        try:
+            return self._outputs_of(self._reference, arguments)
+        except SolverFailure:
+            return [np.full(output.shape, np.nan if output.dtype == float else 0) for output in self.outputs]
+
+    def as_written(self, arguments: Arguments) -> list[np.ndarray]:
+        """What the function gives, whichever route it has taken."""
+        return self._outputs_of(self.python_function, arguments)
+
+    def _outputs_of(self, function: Callable[..., object], arguments: Arguments) -> list[np.ndarray]:
+        result = function(**{own: as_passed(arguments[name]) for name, own in self._spelling.items()})
         parts = parts_of(result, lambda _: [output.path for output in self.outputs]).values()
         values = [np.asarray(part.sum()) if self._total and part.ndim else part for part in parts]
         for value, output in zip(values, self.outputs, strict=True):
@@ -224,10 +240,26 @@ class Compiled:
         """Whether one parameter is seen to set the spread of another. Only a traced function can show it."""
         return self._trace is not None and has_hierarchy(self._trace.unfolded)
 
+    @property
+    def calls_solvers(self) -> bool:
+        """Whether traced code stands for any of SciPy's solvers."""
+        return self._trace is not None and self._reference is not None
+
+    @property
+    def black_boxes(self) -> list[str]:
+        """The names of the functions that its traced code calls in Python."""
+        tasks = self._tasks if self._trace else []
+        return list(dict.fromkeys(task.box.name for task in tasks if isinstance(task, Invocation)))
+
+    def check_pullbacks(self, arguments: Arguments) -> None:
+        """Raise `ModelError` if the pullback of one of those is wrong at this point."""
+        if self._trace and self.black_boxes:
+            check_pullbacks(self._trace.results[0], self._spelt(arguments))
+
     def line_of_bad_slope(self, names: Sequence[str], arguments: Arguments) -> str:
         """The user's line that makes the traced gradient in these arguments NaN or infinite at this point."""
         spelt = [self._spelling[name] for name in names]
-        return line_of_bad_slope(self.request, self.probes, spelt, self._spelt(arguments))
+        return line_of_bad_slope(self.request, self._traced_probes, spelt, self._spelt(arguments))
 
     def _compile(self, examples: Iterator[Arguments]) -> None:
         start, first = time.perf_counter(), next(examples)
@@ -251,10 +283,25 @@ class Compiled:
             return
         self.example = {name: self.probes[0].arguments[own] for name, own in self._spelling.items()}
         constant = frozenset(own for name, own in self._spelling.items() if name in self._constant)
-        self.request = Request(self.frozen, self.probes[0].arguments, constant, self._describe(), self._total)
+        self.request = Request(
+            self.frozen, self.probes[0].arguments, constant, self._describe(), self._total, self.range_error
+        )
         draws = any(isinstance(value, Generator) for value in self.example.values())
+        self._prepare_reference(examples)
         self._take_first(self.policy.attempts(draws, self.obstacles))
         self._seconds = time.perf_counter() - start
+
+    def _prepare_reference(self, examples: Iterator[Arguments]) -> None:
+        """Find what a trace must reproduce, which differs from the probes if the function calls solvers."""
+        self._reference = reference_copy(self.frozen) if TRACED in self.policy.routes else None
+        self._traced_probes, self._solver_failure = self.probes, ""
+        if self._reference:
+            points = chain((item.arguments for item in self.probes), map(self._spelt, examples))
+            probes, failure = probe_reference(self._reference, points, self.request.constant, self._select)
+            if probes:
+                self._traced_probes = probes
+            elif failure:
+                self._solver_failure = f"; at every point that was tried, {failure}"
 
     def _spelt(self, arguments: Arguments) -> Arguments:
         return {own: arguments[name] for name, own in self._spelling.items()}
@@ -292,10 +339,14 @@ class Compiled:
 
     def _by_tracing(self, brief: bool) -> Code | None:
         try:
-            self._trace = TracedFunction(self.request, self.probes, brief=brief)
+            self._trace = TracedFunction(self.request, self._traced_probes, brief=brief)
         except Obstacle as obstacle:
-            self.obstacles.insert(0, obstacle.detached())
+            self.obstacles.insert(0, type(obstacle)(f"{obstacle}{self._solver_failure}"))
             return None
+        self._tasks = list(tasks_in(self._trace.results))
+        if self.black_boxes and not self._trace.gradient_obstacle([]):
+            for item in self._traced_probes:
+                check_pullbacks(self._trace.results[0], item.arguments)
         return self._trace.value
 
     def _by_numba(self) -> Code | None:
@@ -313,7 +364,7 @@ class Compiled:
         if PYTHON not in self.policy.routes:
             cause = self.obstacles[0 if self.demoted else -1]
             raise ModelError(f"{self.label} cannot be compiled, and jit=True forbids Python: {cause}")
-        return PythonCode(self.frozen if self.demoted else self.function, self.request, self.range_error)
+        return PythonCode(self.frozen if self.demoted else self.function, self.request)
 
     def _verify(self, code: Code, item: Probe) -> None:
         """Compiled code is used only if it gives what Python gave."""

@@ -7,13 +7,13 @@ import numpy as np
 
 from mcmc_engine.compiler.backend import emission, ir, machine
 from mcmc_engine.compiler.backend.listing import Listing
+from mcmc_engine.compiler.backend.lookout import lookouts
 from mcmc_engine.compiler.backend.tape import Tape
 from mcmc_engine.compiler.functions.request import Arguments
 from mcmc_engine.compiler.graph.delegated import Alarm
 from mcmc_engine.compiler.graph.kinds import DTYPES
 from mcmc_engine.compiler.graph.leaves import as_node, is_number
 from mcmc_engine.compiler.graph.node import Node
-from mcmc_engine.threads import leave_if_halted
 from mcmc_kernels.calls import CompiledCall
 from mcmc_kernels.collector import collector_paused
 from mcmc_kernels.delegation import Delegate
@@ -36,8 +36,9 @@ class GraphCode:
     ) -> None:
         self.listing = Listing(emission.write(name, results, fault or as_node(False), drawn or as_node(0.0), varying))
         self._address = 0
-        has_tasks = any(isinstance(binding, ir.ToTask) for _, binding in self.listing.function.parameters)
-        self.may_give_up = has_tasks or not is_number(fault or as_node(False), False)
+        bindings = [binding for _, binding in self.listing.function.parameters]
+        may_fail = any(isinstance(item, ir.ToTask) or item is ir.Service.FAILURES for item in bindings)
+        self.may_give_up = may_fail or not is_number(fault or as_node(False), False)
 
     def load(self) -> bool:
         """Make it ready to `bind`, and say whether that took compiling."""
@@ -55,6 +56,10 @@ class GraphCode:
         tape = Tape() if ir.Service.TAPE.value in names else None
         if tape:
             made |= {ir.Service.TAPE.value: tape.entries, ir.Service.TAPE_STATUS.value: tape.status}
+        visited = lookouts(alarm) if ir.Service.LOOKOUTS.value in names else []
+        if visited:
+            made[ir.Service.LOOKOUTS.value] = fixed(list(map(id, visited)), np.int64)
+            made[ir.Service.FAILURES.value] = alarm.failures
         arrays = [
             made[item.buffer.name] if item.buffer.name in made else self._array_for(item, arguments, outputs)
             for item in parameters
@@ -62,7 +67,7 @@ class GraphCode:
         addresses = np.array([array.ctypes.data for array in arrays], np.int64)
         table = addresses.view()
         table.flags.writeable = False  # So that no snapshot holds it.
-        call = CompiledCall(code=self._address, table=table).holding([*arrays, *arguments.values(), tasks])
+        call = CompiledCall(code=self._address, table=table).holding([*arrays, *arguments.values(), tasks, visited])
         return tape.behind(call, addresses[names.index(ir.Service.TAPE.value) :]) if tape else call
 
     @cached_property
@@ -84,6 +89,4 @@ class GraphCode:
                 return outputs[position]
             case ir.WorkSpace(size):
                 return zeros(size, DTYPES[parameter.buffer.kind])
-            case ir.Service.LOOKOUT:
-                return fixed([id(leave_if_halted)], np.int64)
         return self._data[parameter.buffer.name]

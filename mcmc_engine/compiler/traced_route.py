@@ -153,7 +153,9 @@ class TracedFunction:
         }
         if any(request.example[name].dtype != DTYPES[node.kind] for name, node in self.inputs.items()):
             raise Obstacle("only arguments of float64, int64 and bool can be traced")
-        new_recording = partial(paths.Recording, dispatch.call, brief, keeps_densities=folding)
+        new_recording = partial(
+            paths.Recording, dispatch.call, brief, keeps_densities=folding, range_error=request.range_error
+        )
         recording = new_recording(rewrites_loops=not brief)
         try:
             self._trace(recording)

@@ -104,7 +104,7 @@ def _route(function: Compiled) -> str:
     if function.undefined:
         return "not compiled yet, since it raised at every value that was tried"
     if function.route == TRACED:
-        return "traced"
+        return f"traced, but for {', '.join(function.black_boxes)} in Python" if function.black_boxes else "traced"
     if not function.obstacles:
         return "Python, as jit=False asks"
     return f"{'Numba' if function.route == NUMBA else 'Python'}, since {function.obstacles[0]}"

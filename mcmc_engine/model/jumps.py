@@ -4,6 +4,7 @@ from itertools import islice
 
 import numpy as np
 
+from mcmc_engine.compiler.solvers.problem import tightened
 from mcmc_engine.model.parts import ModelParts
 from mcmc_engine.model.state import State
 from mcmc_kernels import transforms
@@ -37,11 +38,16 @@ def staircases(model: ModelParts) -> tuple[str, ...]:
     base = next((point for point in points if _log_density(state, density, point) > -np.inf), None)
     if base is None:
         return ()
+    closer = state, density
+    if any(term.calls_solvers for term in model.terms):  # Their steps make jumps too, which move with the tolerance.
+        with tightened():
+            other = State(model, np.random.SeedSequence(0))
+            closer = other, other.density(gradient=True)
 
     def is_staircase(place: slice) -> bool:
         first, last = (points[k, place] for k in np.argsort(points[:, place.start])[[0, -1]])
 
-        def at(t: float) -> Sample:
+        def at(t: float, state: State = state, density: Density = density) -> Sample:
             values = base.copy()
             values[place] = first + t * (last - first)
             log_density = _log_density(state, density, values)
@@ -58,7 +64,7 @@ def staircases(model: ModelParts) -> tuple[str, ...]:
                 a, b = max((a, middle), (middle, b), key=lambda pair: _unexplained(*pair))
                 if _unexplained(a, b) < _SMALLEST_JUMP:
                     return None
-            return a, b
+            return (a, b) if _unexplained(at(a[0], *closer), at(b[0], *closer)) >= _SMALLEST_JUMP else None
 
         start, end = at(0.0), at(1.0)
         sides = jump(start, end)

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from mcmc_engine import blas
 from mcmc_engine.compiler import cache, policy
+from mcmc_engine.compiler.backend.lookout import cycles_go_on
 from mcmc_engine.compiler.compiled import Compiled, warn_if_slow
 from mcmc_engine.compiler.functions.bound import unbound
 from mcmc_engine.compiler.functions.probing import Select
@@ -355,7 +356,7 @@ class Model(ModelParts):
             self._local.state, self._local.routes = State(self, np.random.SeedSequence(0)), routes
         for name, value in point.items():
             self._local.state.values[name][...] = value
-        with blas.one_thread():
+        with blas.one_thread(), cycles_go_on():
             return self._local.state.evaluate(gradient)
 
 

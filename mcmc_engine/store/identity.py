@@ -30,7 +30,7 @@ def _witness(job: Job, term: Compiled) -> Json:
 def _changed(job: Job, term: Compiled, witness: Json) -> bool:
     arguments = job.model.data | {name: np.array(value) for name, value in witness["point"].items()}
     with np.errstate(all="ignore"):
-        value = term.in_python(arguments)[0]
+        value = term.as_written(arguments)[0]
     return not np.isclose(value, float(witness["value"]), rtol=1e-9, equal_nan=True)
 
 

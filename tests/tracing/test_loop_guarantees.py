@@ -357,3 +357,15 @@ def test_a_long_loop_that_cannot_be_captured_says_why(subject):
 
     obstacle = subject(function, {"x": 1.0}).compiled.gradient_obstacle(["x"])
     assert "changes the type or shape" in str(obstacle) and "np.append(total, x)" in str(obstacle)
+
+
+def test_a_loop_that_cycles_far_from_the_posterior_does_not_stop_a_run():
+    def density(x):
+        flip = 1.0
+        while abs(x) > 20 and flip:
+            flip = -flip
+        return -0.5 * flip * x * x
+
+    for method in (None, mc.Metropolis()):
+        trace = mc.sample(mc.Model(density, params={"x": mc.Real()}), method, seed=1)
+        assert trace.posterior.attrs["converged"]

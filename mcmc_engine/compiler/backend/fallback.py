@@ -11,7 +11,7 @@ from mcmc_engine.compiler.functions.request import Arguments, Request
 from mcmc_engine.compiler.graph.delegated import Alarm
 from mcmc_engine.errors import PerformanceWarning, warn
 from mcmc_kernels.calls import PythonCall
-from mcmc_kernels.fallback import FAILURE, CallWithFallback
+from mcmc_kernels.fallback import CallWithFallback, failure
 from mcmc_kernels.struct import Routine, fixed
 
 _MANY_CALLS = 10_000
@@ -35,9 +35,9 @@ class Fallback:
 
         def call() -> None:
             if alarm and alarm.failures[0]:
-                alarm.failures[0] = 0
                 for output in outputs:
-                    output[...] = FAILURE if output.dtype == float else 0
+                    output[...] = failure(alarm.failures[0]) if output.dtype == float else 0
+                alarm.failures[0] = 0
                 return
             if next(self._calls) == _MANY_CALLS:
                 self._warn()

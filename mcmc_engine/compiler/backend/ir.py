@@ -143,7 +143,8 @@ class Service(Enum):
 
     TAPE = "tape"
     TAPE_STATUS = "tape_status"
-    LOOKOUT = "lookout"  # It holds the `id` of what a loop calls now and then, so that Ctrl-C can end it.
+    LOOKOUTS = "lookouts"  # It holds the `id` of each.
+    FAILURES = "failures"
 
 
 Binding = FromArgument | FromGenerator | ToOutput | Data | WorkSpace | ToTask | Service

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from mcmc_engine.compiler.backend import ir
+from mcmc_engine.compiler.backend.lookout import AT_A_CYCLE, NOW_AND_THEN
 from mcmc_engine.compiler.backend.memory import Array, by_rows
 from mcmc_engine.compiler.backend.writer import Counters, Writer, emit, number_of_kind, prepared
-from mcmc_engine.compiler.graph.expressions import Compare, Convert, Expression, Kernel, Number
+from mcmc_engine.compiler.graph.expressions import Compare, Convert, Expression, Number
 from mcmc_engine.compiler.graph.leaves import SLOT, core
 from mcmc_engine.compiler.graph.node import Node, ordered
 from mcmc_engine.compiler.graph.offsets import Shifted, shifted
@@ -24,12 +25,16 @@ from mcmc_engine.compiler.passes.loops.statements import (
     writes_in,
 )
 from mcmc_engine.compiler.passes.work import work
-from mcmc_kernels.delegation import visit_python
 
 _ZERO, _ONE = Number(0), Number(1)
 _LONGEST_LITERAL = 32
 _WORK_BETWEEN_VISITS = 2e7  # To Python, which takes Ctrl-C.
+_PASSES_BETWEEN_COMPARISONS = 64
 _LEAST_WORK = 5.0  # Of a pass.
+
+
+def _bits(value: Expression) -> Expression:
+    return ir.Reinterpret(value, "i") if value.kind == "f" else value
 
 
 class _LoopWriter:
@@ -145,16 +150,38 @@ class _LoopWriter:
         pass_work = _LEAST_WORK + work([write.value for write in writes_in([loop])])
         between_visits = program.integer(2 ** max(int(_WORK_BETWEEN_VISITS / pass_work).bit_length(), 1) - 1)
         passes = self._variables[loop.counter] = program.accumulator(_ZERO)
+        earlier = {cell: cell_like(cell) for cell in loop.decisive}
+        for cell in earlier.values():
+            self._clear(cell)
         goes_on = program.accumulator(Compare(">", count, _ZERO))
         with program.inside(ir.While(goes_on)):
             self._block(loop.body)
             program.add(ir.Store(passes, passes + _ONE))
             program.add(ir.Store(goes_on, -stop & Compare("<", passes, count)))
             with program.inside(ir.If(Compare("==", passes & between_visits, _ZERO))):
-                program.add(Kernel(visit_python, may_raise=True)(program.lookout))
+                program.look_out(NOW_AND_THEN)
+            if loop.decisive:
+                is_due = Compare("==", passes & Number(_PASSES_BETWEEN_COMPARISONS - 1), _ZERO)
+                with program.inside(ir.If(goes_on & is_due)):
+                    self._look_for_a_cycle(earlier, passes)
         if self._is_taping:
             self._reserve(1)
             self._push(passes)
+
+    def _look_for_a_cycle(self, earlier: dict[Node, Node], passes: ir.Variable) -> None:
+        """Brent's way: compare the cells with copies that are renewed whenever the passes have doubled."""
+        program, outer = self._program, self._outer
+        is_same = program.accumulator(Compare(">", passes, Number(_PASSES_BETWEEN_COMPARISONS)))
+        for cell, copy in earlier.items():
+            with outer.loops(cell.shape) as counters:
+                now, before = (_bits(self._element(item, counters)) for item in (cell, copy))
+                outer.store(is_same, is_same & Compare("==", now, before))
+        with program.inside(ir.If(is_same)):
+            program.look_out(AT_A_CYCLE)
+        with program.inside(ir.If(Compare("==", passes & (passes - _ONE), _ZERO))):
+            for cell, copy in earlier.items():
+                with outer.loops(cell.shape) as counters:
+                    outer.store(self._element(copy, counters), self._element(cell, counters))
 
     def _assign(self, writes: Sequence[Write]) -> None:
         if not writes:

@@ -14,9 +14,10 @@ import numpy as np
 
 from mcmc_engine.compiler.backend import ir
 from mcmc_engine.compiler.backend.memory import Array, by_rows, nesting, strides_of
-from mcmc_engine.compiler.graph.expressions import Expression, Number
+from mcmc_engine.compiler.graph.expressions import Expression, Kernel, Number
 from mcmc_engine.compiler.graph.kinds import DTYPES, Kind, Shape
 from mcmc_engine.compiler.graph.node import Node
+from mcmc_kernels.delegation import visit_python
 from mcmc_kernels.tape import CAPACITY, IS_FULL
 
 _LITERALS = {0.0, 1.0, -1.0, 2.0, -2.0, 0.5, -0.5, math.inf, -math.inf}
@@ -109,9 +110,14 @@ class Program:
         self._head += [ir.Store(top, Number(0)), ir.Store(capacity, ir.Load(status, Number(CAPACITY)))]
         return TapeAccess(entries, top, capacity, ir.Load(status, Number(IS_FULL)))
 
+    def look_out(self, which: int) -> None:
+        """Call one of the lookouts."""
+        lookouts, failures = self._for_lookouts
+        self.add(Kernel(visit_python, may_raise=True)(ir.Load(lookouts, Number(which)), failures))
+
     @cached_property
-    def lookout(self) -> Expression:
-        return ir.Load(self.parameter("i", ir.Service.LOOKOUT), Number(0))
+    def _for_lookouts(self) -> tuple[ir.Buffer, ir.Buffer]:
+        return self.parameter("i", ir.Service.LOOKOUTS), self.parameter("i", ir.Service.FAILURES)
 
     def _looked_up(self, table: _Table, value: float) -> ir.Variable:
         if value not in table.variables:

@@ -14,11 +14,8 @@ from mcmc_kernels.struct import Routine, fixed
 class PythonCode:
     """Calls the user's own function, not a frozen copy, since it may keep state or hold what cannot be copied."""
 
-    def __init__(
-        self, function: Callable[..., object], request: Request, range_error: type[Exception] | None = None
-    ) -> None:
-        """Where the function raises `range_error`, its results are NaN."""
-        self._caught = (range_error,) if range_error else ()
+    def __init__(self, function: Callable[..., object], request: Request) -> None:
+        self._caught = (request.range_error,) if request.range_error else ()
         self._request = request
         self._function = np.errstate(all="ignore")(function)
         self.outputs = request.outputs

@@ -14,7 +14,7 @@ import numpy as np
 from mcmc_engine.compiler.frontend import dispatch, paths, registry, scalars
 from mcmc_engine.compiler.frontend.array import Function, Standin, Traced, Value, node_of, unwrap, wrap
 from mcmc_engine.compiler.frontend.complex_array import Complex, varies
-from mcmc_engine.compiler.frontend.loops import ragged_rules, running, sequences, syntax  # noqa: F401 (it registers)
+from mcmc_engine.compiler.frontend.loops import ragged_rules, running, sequences, syntax, vectorize  # noqa: F401
 from mcmc_engine.compiler.frontend.loops.lists import IndexedList
 from mcmc_engine.compiler.frontend.paths import Untraceable, refuse
 from mcmc_engine.compiler.functions import handlers

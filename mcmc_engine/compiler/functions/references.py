@@ -202,6 +202,9 @@ class Rebuilder:
         if isinstance(value, functools.partial):
             keywords = {name: self(item) for name, item in value.keywords.items()}
             return functools.partial(self(value.func), *map(self, value.args), **keywords)
+        if type(value) is np.vectorize and callable(value.pyfunc):
+            settings = value.otypes, None, value.excluded, value.cache, value.signature
+            return self._constant(np.vectorize(self(value.pyfunc), *settings))
         if isinstance(value, Bound):
             objects = {name: self(item) for name, item in value.objects.items()}
             return dataclasses.replace(value, function=self(value.function), objects=objects)

@@ -46,6 +46,7 @@ class Request:
     constant: frozenset[str]  # Those that are data: every `bind` passes these very values.
     outputs: tuple[Output, ...]
     total: bool  # Whether each output is the sum of the elements of its part.
+    range_error: type[Exception] | None = None  # Where the function raises this, its results are NaN.
 
 
 class Code(Protocol):

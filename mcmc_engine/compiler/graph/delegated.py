@@ -10,6 +10,7 @@ from mcmc_engine.compiler.graph.elementwise import cast
 from mcmc_engine.compiler.graph.indexing import move_axis, reshape
 from mcmc_engine.compiler.graph.leaves import Opaque, broadcast
 from mcmc_engine.compiler.graph.node import Node, make
+from mcmc_kernels.fallback import Undecided
 from mcmc_kernels.struct import Routine, zeros
 
 
@@ -17,13 +18,19 @@ class Alarm:
     """Why compiled code has given up a call, if Python is not simply to make it. Each bound function has its own."""
 
     def __init__(self) -> None:
-        self.failures = zeros(1, np.int64)  # A routine that has no result sets this, and then raises.
+        # A routine that has no result sets this to the cause, and raises `Undecided`.
+        self.failures = zeros(1, np.int64)
 
 
 class Task(Hashable, Protocol):
     """The attribute of a delegated node. Nodes merge only if their tasks are equal."""
 
-    output_size: int
+    @property
+    def output_size(self) -> int: ...
+
+    @property
+    def work(self) -> float:
+        """About the nanoseconds that one case takes."""
 
     def bind(self, inputs: np.ndarray, outputs: np.ndarray, alarm: Alarm) -> Routine:
         """A routine for one case, whose operands lie end to end in `inputs`. Each thread gets its own."""
@@ -52,9 +59,7 @@ class Delegated(Opaque):
             inputs[:], alarm.failures[0] = by_case[case], 0
             try:
                 routine()
-            except Exception:
-                if not alarm.failures[0]:
-                    raise
+            except Undecided:
                 outputs[:] = math.nan
             result[case] = outputs
         return result.reshape(node.shape)

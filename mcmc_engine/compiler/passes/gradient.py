@@ -2,17 +2,18 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from mcmc_engine.compiler.graph.assembly import scatter
 from mcmc_engine.compiler.graph.elementwise import add_up, is_elementwise, where
 from mcmc_engine.compiler.graph.indexing import TAKE, reshape
 from mcmc_engine.compiler.graph.kinds import Shape
-from mcmc_engine.compiler.graph.leaves import as_node, broadcast, core, is_number
+from mcmc_engine.compiler.graph.leaves import as_node, broadcast, core, is_number, placeholder
 from mcmc_engine.compiler.graph.maths import log
 from mcmc_engine.compiler.graph.node import Node, Share, depending, ordered
 from mcmc_engine.compiler.graph.reductions import sum_along
-from mcmc_engine.compiler.graph.uses import Exposure, Use
+from mcmc_engine.compiler.graph.rewriting import substitute
+from mcmc_engine.compiler.graph.uses import UNUSED, Exposure, Use
 from mcmc_engine.compiler.passes import underflow
 from mcmc_engine.compiler.passes.chain_rule import ChainRule
 
@@ -90,6 +91,14 @@ def pull_back_all(
             if history is not None:
                 history.append((node, share))
     return [adjoint_of(source) for source in sources]
+
+
+def tangents(roots: Sequence[Node], directions: Mapping[Node, Node]) -> list[Node]:
+    """The derivative of each root as some sources move. A pullback is linear in its seed, so this is its pullback."""
+    seeds = [placeholder(root.shape) for root in roots]
+    pulled = pull_back_all(list(zip(roots, seeds, strict=True)), list(directions), UNUSED)
+    found = pull_back_all(list(zip(pulled, directions.values(), strict=True)), seeds, UNUSED)
+    return substitute(found, {seed: broadcast(as_node(1.0), seed.shape) for seed in seeds})
 
 
 def split_guard(node: Node) -> tuple[Node, Node] | None:

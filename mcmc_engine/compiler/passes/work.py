@@ -6,6 +6,7 @@ The unit is about a nanosecond on one core of today's processors. A count is goo
 import math
 from collections.abc import Sequence
 
+from mcmc_engine.compiler.graph.delegated import Delegated
 from mcmc_engine.compiler.graph.elementwise import Elementwise
 from mcmc_engine.compiler.graph.expressions import CFunction, Kernel
 from mcmc_engine.compiler.graph.fourier import Fourier
@@ -36,6 +37,8 @@ def _of_node(node: Node) -> float:
         return _SERIAL * passes * work([*node.attr.following, node.attr.stop])
     if primitive is UPDATE:
         return node.args[1].size * _ARITHMETIC
+    if isinstance(primitive, Delegated):
+        return node.args[0].size * node.attr.work
     if isinstance(primitive, MatrixFunction):
         return node.size + _ARITHMETIC * primitive.multiplications(node)
     if isinstance(primitive, MatrixProduct):

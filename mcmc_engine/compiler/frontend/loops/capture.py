@@ -214,7 +214,7 @@ class Capture:
             count = where(paths.condition(), count, 0)
         if self._is_endless or recorder.may_hang_or_fail:
             stop |= recorder.is_void
-        loop = RecordedLoop(self._counter, count, recorder.carries, stop)
+        loop = RecordedLoop(self._counter, count, recorder.carries, stop, self._is_endless)
         if len(ordered(loop.roots)) > _MOST_NODES:
             refuse("one pass of a loop takes too many operations")
         return dict(zip(loop.slots, results_of(loop, self._cases), strict=True))

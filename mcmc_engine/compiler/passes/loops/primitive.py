@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcmc_engine.compiler.graph.assembly import combine, scatter, unpack
+from mcmc_engine.compiler.graph.assembly import combine, pack, scatter, unpack
 from mcmc_engine.compiler.graph.elementwise import cast
 from mcmc_engine.compiler.graph.evaluation import Values, run_nodes
-from mcmc_engine.compiler.graph.indexing import rearrange, take
+from mcmc_engine.compiler.graph.indexing import rearrange, reshape, take
 from mcmc_engine.compiler.graph.kinds import DTYPES
 from mcmc_engine.compiler.graph.leaves import (
     SLOT,
@@ -23,11 +23,11 @@ from mcmc_engine.compiler.graph.leaves import (
     placeholder,
     positions,
 )
-from mcmc_engine.compiler.graph.node import Node, ReversePass, Share, make, ordered
+from mcmc_engine.compiler.graph.node import MissingRule, Node, ReversePass, Share, make, ordered
 from mcmc_engine.compiler.graph.rewriting import rewrite, substitute
 from mcmc_engine.compiler.graph.uses import UNUSED, Use
 from mcmc_engine.compiler.passes.batching import Unbatchable, batched
-from mcmc_engine.compiler.passes.gradient import pull_back_all
+from mcmc_engine.compiler.passes.gradient import pull_back_all, tangents
 from mcmc_engine.compiler.passes.loops.cases import passes_within
 from mcmc_engine.compiler.passes.loops.recorded import Carry, RecordedLoop
 
@@ -45,6 +45,7 @@ class Body(NamedTuple):
     invariants: tuple[Node, ...]
     following: tuple[Node, ...]  # Each state at the end of a pass.
     stop: Node
+    is_endless: bool
 
     @property
     def slots(self) -> tuple[Node, ...]:
@@ -57,7 +58,7 @@ class Body(NamedTuple):
         own = [placeholder(slot.shape, slot.kind) for slot in (self.counter, *self.states)]
         replacements = dict(zip(self.slots, [*own, *rest[len(self.states) :]], strict=True))
         *following, stop = substitute([*self.following, self.stop], replacements)
-        return RecordedLoop(own[0], count, list(map(Carry, rest, own[1:], following)), stop)
+        return RecordedLoop(own[0], count, list(map(Carry, rest, own[1:], following)), stop, self.is_endless)
 
     def passes(self, values: Sequence[np.ndarray]) -> Iterator[Values]:
         """Every node's value in each pass, in NumPy."""
@@ -97,6 +98,11 @@ class Loop(Opaque):
         return [Share(item, own, UNUSED) for item, own in zip(arguments, unpack(adjoints, arguments), strict=True)]
 
     def batch(self, node: Node, args: Sequence[Node], length: int) -> Node:
+        if in_step := _batched_in_step(node, args, length):
+            return in_step
+        return self._flattened(node, args, length)
+
+    def _flattened(self, node: Node, args: Sequence[Node], length: int) -> Node:
         """Sums over ranges that the data give, such as the rows of each group, become one sum over all the rows."""
         body: Body = node.attr
         args = [broadcast(new, (*old.shape, length)) for new, old in zip(args, node.args, strict=True)]
@@ -125,6 +131,42 @@ class Loop(Opaque):
             for first, term in zip(firsts, terms, strict=True)
         ]
         return combine(sums, lambda codes: np.concatenate([code.reshape(-1, length) for code in codes]))
+
+
+def _batched_in_step(node: Node, args: Sequence[Node], length: int) -> Node | None:
+    """One loop for all the cases, if they differ in nothing that decides how many passes it makes."""
+    body: Body = node.attr
+    differs = [not _is_the_same_in_all_cases(argument) for argument in args]
+    own = [
+        _like(old) if flag else reshape(broadcast(new, (*old.shape, 1)), old.shape)
+        for old, new, flag in zip(node.args, args, differs, strict=True)
+    ]
+    cases = {
+        slot: broadcast(new, (*slot.shape, length)) for slot, new, flag in zip(own, args, differs, strict=True) if flag
+    }
+    loop = body.opened(own)
+
+    def varies_by_case(root: Node) -> bool:
+        needed = loop.needed_by([root])
+        return not cases.keys().isdisjoint(
+            ordered([root, *(item for carry in needed for item in (carry.first, carry.following))])
+        )
+
+    if differs[0] or varies_by_case(loop.stop):
+        return None
+    wide = {slot: placeholder((*slot.shape, length), slot.kind) for slot in loop.slots if varies_by_case(slot)}
+    carries = [
+        Carry(*batched(list(carry), cases | wide, length)) if carry.slot in wide else carry for carry in loop.carries
+    ]
+    results = zip(loop.slots, pass_by_pass(loop._replace(carries=carries)), strict=True)
+    by_case = [
+        result if slot in wide else broadcast(reshape(result, (*slot.shape, 1)), (*slot.shape, length))
+        for slot, result in results
+    ]
+    return combine(
+        [cast(item, "f") for item in by_case],
+        lambda codes: np.concatenate([code.reshape(-1, length) for code in codes]),
+    )
 
 
 def _is_the_same_in_all_cases(node: Node) -> bool:
@@ -172,6 +214,31 @@ class Reversal(Opaque):
                 totals[slot] = pulled[share] if slot in seeds else totals[slot] + pulled[share]
         return _end_to_end(totals[body.slots[position]] for position in node.attr)
 
+    def pull_back(self, node: Node, adjoint: Node, use: Use, chain: ReversePass) -> Iterable[Share]:
+        """It is linear in the loop's adjoint, and its transpose is the loop with a tangent beside each state."""
+        forward, seed, *args = node.args
+        if not set(args).isdisjoint(chain.active):
+            raise MissingRule(self, "its gradient in the loop's arguments")
+        body: Body = forward.attr
+        moves = dict(zip(node.attr, unpack(adjoint, [args[position] for position in node.attr]), strict=True))
+        first_invariant = 1 + len(body.states)
+        moving = {position: _like(args[position]) for position in moves if position >= first_invariant}
+        loop = body.opened([moving.get(position, argument) for position, argument in enumerate(args)])
+        floats = {position: carry for position, carry in enumerate(loop.carries, 1) if carry.slot.kind == "f"}
+        slots = {carry.slot: _like(carry.slot) for carry in floats.values()}
+        directions = slots | {cell: moves[position] for position, cell in moving.items()}
+        following = tangents([carry.following for carry in floats.values()], directions)
+        zeros = [broadcast(as_node(0.0), slot.shape) for slot in loop.slots]
+        firsts = [moves.get(position, zeros[position - 1]) for position in floats]
+        loop = loop._replace(carries=[*loop.carries, *map(Carry, firsts, slots.values(), following)])
+        results = pass_by_pass(loop.substituted({cell: args[position] for position, cell in moving.items()}))
+        found = dict(zip(floats, results[len(zeros) :], strict=True))
+        return [Share(seed, pack([found.get(position, zero) for position, zero in enumerate(zeros, 1)]), UNUSED)]
+
+
+def _like(node: Node) -> Node:
+    return placeholder(node.shape, node.kind)
+
 
 LOOP, PART, REVERSAL = Loop("loop"), Part("part"), Reversal("reversal")
 
@@ -187,7 +254,7 @@ def pass_by_pass(loop: RecordedLoop) -> list[Node]:
     counter, *slots = own = [make(SLOT, (), node.shape, node.kind, k) for k, node in enumerate(passed)]
     *following, stop = substitute(roots, dict(zip(passed, own, strict=True)))
     states = slots[: len(following)]
-    body = Body(counter, tuple(states), tuple(slots[len(following) :]), tuple(following), stop)
+    body = Body(counter, tuple(states), tuple(slots[len(following) :]), tuple(following), stop, loop.is_endless)
     args = [loop.length, *(carry.first for carry in loop.carries), *outside]
     node = finish(LOOP, args, (sum(state.size for state in states),), "f", body)
     return [PART(node, start, state) for state, start in zip(states, starts_of(states), strict=True)]

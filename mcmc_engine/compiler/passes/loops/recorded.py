@@ -8,7 +8,7 @@ from mcmc_engine.compiler.graph.leaves import BROADCAST, as_node, broadcast, is_
 from mcmc_engine.compiler.graph.node import Node, depending, ordered
 from mcmc_engine.compiler.graph.rewriting import rewrite
 
-ENDLESS = 2**62  # The count of a loop that ends only by its test.
+ENDLESS = 2**62  # The length of a loop that ends only by its test.
 
 
 class Carry(NamedTuple):
@@ -26,6 +26,7 @@ class RecordedLoop(NamedTuple):
     length: Node
     carries: list[Carry]
     stop: Node
+    is_endless: bool = False  # Whether its length is `ENDLESS`, wherever it is not 0.
 
     @property
     def slots(self) -> list[Node]:

@@ -45,6 +45,7 @@ class Repeat(NamedTuple):
     stop: Node | None  # The cell that ends it early.
     body: list["Statement"]
     own_cells: list[Node]  # Those that it carries, and that are written whole just before it.
+    decisive: list[Node]  # Of a `while` loop: those that decide if it stops. Should they repeat, it never will.
     is_backward: bool = False
 
 
@@ -71,12 +72,15 @@ def repetition(body: Body, cells: Sequence[Node], own_cells: list[Node]) -> Repe
         with_formulas([*body.following, body.stop]), dict(zip(body.slots, [counter, *rest], strict=True))
     )
     *following, stop = roots
-    sums = RecordedLoop(counter, count, list(map(Carry, states, states, following)), stop).increments()
-    pending = dict(zip(states, following, strict=True)) | {cell: cast(added, cell.kind) for cell, added in sums.items()}
+    loop = RecordedLoop(counter, count, list(map(Carry, states, states, following)), stop)
     stop_cell = None if is_number(stop, False) else cell_like(stop)
+    sums, needed = loop.increments(), loop.needed_by([stop])
+    may_cycle = body.is_endless and counter not in ordered([stop, *(carry.following for carry in needed)])
+    decisive = ([carry.slot for carry in needed] or [stop_cell]) if may_cycle and stop_cell else []
+    pending = dict(zip(states, following, strict=True)) | {cell: cast(added, cell.kind) for cell, added in sums.items()}
     if stop_cell:
         pending[stop_cell] = stop
-    return Repeat(counter, count, stop_cell, _Sequencer(pending, set(sums)).statements(), own_cells)
+    return Repeat(counter, count, stop_cell, _Sequencer(pending, set(sums)).statements(), own_cells, decisive)
 
 
 class _Sequencer:
