@@ -15,12 +15,12 @@ def _pick(d, names):
     return {name: d[name] for name in names.split()}
 
 
-def lotka_volterra(d):
+def lotka_volterra(d, rtol=1e-5, atol=1e-3):
     def rates(t, z, theta):
         return [(theta[0] - theta[1] * z[1]) * z[0], (-theta[2] + theta[3] * z[0]) * z[1]]
 
     def density(theta, z_init, sigma, ts, y_init, y):
-        solution = solve_ivp(rates, (0, ts[-1]), z_init, t_eval=ts, args=(theta,), rtol=1e-5, atol=1e-3)
+        solution = solve_ivp(rates, (0, ts[-1]), z_init, t_eval=ts, args=(theta,), rtol=rtol, atol=atol)
         if not solution.success:
             return -np.inf
         z = solution.y.T

@@ -16,20 +16,20 @@ from mcmc_kernels.samplers.sweep import Sweep
 from mcmc_kernels.struct import zeros
 
 
-def gradient_microseconds(model: mc.Model) -> float:
+def gradient_microseconds(model: mc.Model, at: dict[str, np.ndarray] | None = None, calls: int = 500) -> float:
     state = State(model, np.random.SeedSequence(0))
     for name, value in state.values.items():
-        value[...] = next(model.examples())[name]
-    calls = [term.call.routine for term in state.density(gradient=True).terms]
+        value[...] = (at or next(model.examples()))[name]
+    routines = [term.call.routine for term in state.density(gradient=True).terms]
     sweep = Sweep(
-        steps=calls * 500, stream=state.point.stream, at_random=False, divergences=[], diverging=zeros(1, np.uint8)
+        steps=routines * calls, stream=state.point.stream, at_random=False, divergences=[], diverging=zeros(1, np.uint8)
     )
     times = []
     for _ in range(5):
         start = time.perf_counter()
         sweep()
         times.append(time.perf_counter() - start)
-    return min(times) / 500 * 1e6
+    return min(times) / calls * 1e6
 
 
 def leapfrog_microseconds(model: mc.Model) -> float:
