@@ -36,6 +36,7 @@ DENSITIES = {
     "slow": "def density(x): time.sleep(0.05 * armed[0]); return -0.5 * x**2",
     "endless in Python": "def density(x):\n    while armed[0] and x > 4.5: pass\n    return -0.5 * x**2",
     "endless compiled": "def density(x):\n    while x > 4.5: x = 5 + np.sin(x) ** 2\n    return -0.5 * x**2",
+    "endless in Numba": "def density(x):\n    while np.ones(2)[np.ones(2) < x - 3.5].size: pass\n    return -x**2 / 2",
 }
 
 
@@ -45,7 +46,7 @@ def test_ctrl_c_returns_the_draws_so_far(tmp_path, kind):
 import os, signal, threading
 armed = [False]
 {DENSITIES[kind]}
-model = mc.Model(density, params={{"x": mc.Real()}}, jit={kind in ("fast", "endless compiled")})
+model = mc.Model(density, params={{"x": mc.Real()}}, jit={kind not in ("slow", "endless in Python")})
 options = dict(method=mc.Metropolis(scale=0.3), warmup=0, seed=1, init={{"x": 0.0}})
 mc.sample(model, draws=10, **options)
 armed[0] = True

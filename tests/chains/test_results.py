@@ -261,23 +261,18 @@ def test_what_counts_as_a_centred_hierarchy(name):
 
 def test_a_fallback_names_the_line_that_blocked_the_gradient_and_the_sampler():
     def density(x):
-        prior = stats.norm.logpdf(x)
-        while abs(x) > 1:
-            x = x / 2
-        return prior + x
+        prior, knots = stats.norm.logpdf(x), np.arange(3.0)
+        return prior - knots[knots < x].sum()
 
-    with pytest.warns(mc.PerformanceWarning, match=r"(?s)while abs.*Metropolis") as caught:
+    with pytest.warns(mc.PerformanceWarning, match=r"(?s)knots < x.*Metropolis") as caught:
         mc.Model(density, params=X)
     assert "stats.norm" not in str(caught[0].message)
 
 
 def test_a_sweep_says_when_it_has_no_gradient_for_a_large_block():
     def density(u, k):
-        total = np.sum(u**2)
-        while total > 1e6:
-            total /= 2
-        return -total - k
+        return -np.sum(u**2) - np.sum(u[u > 0] ** 2) - k
 
     model = mc.Model(density, params={"u": mc.Real(40), "k": mc.Integer(0, 1)})
-    with pytest.warns(mc.PerformanceWarning, match="Using Slice for u.*while total"):
+    with pytest.warns(mc.PerformanceWarning, match="Using Slice for u.*u > 0"):
         mc.sample(model, seed=1)

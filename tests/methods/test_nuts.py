@@ -62,23 +62,22 @@ def test_steps_taken_in_parts_leave_the_target_invariant():
     assert mc.check_gibbs(model, mc.NUTS(step_size=1.6), simulate, replicates=30_000)
 
 
-def newton(x):
-    root = 1.0
-    while abs(root**2 - 1 - x**2) > 1e-12 * root**2:
-        root = (root + (1 + x**2) / root) / 2
-    return 0.5 - 0.5 * root**2
+def masked(x):
+    """A standard normal, through an array whose length depends on x."""
+    both = np.array([x, -x])
+    return -0.5 * np.sum(both[both > 0] ** 2)
 
 
 def test_without_a_gradient_the_line_in_the_way_is_named():
-    model = mc.Model(newton, params={"x": mc.Real()})
-    with pytest.warns(mc.PerformanceWarning, match="while abs"):
+    model = mc.Model(masked, params={"x": mc.Real()})
+    with pytest.warns(mc.PerformanceWarning, match="both > 0"):
         assert mc.sample(model, seed=1).posterior.attrs["method"] == "Metropolis"
-    with pytest.raises(mc.ModelError, match="while abs"):
+    with pytest.raises(mc.ModelError, match="both > 0"):
         mc.sample(model, mc.NUTS())
 
 
 def test_a_users_gradient_gives_nuts_to_the_other_routes():
-    model = mc.Model(newton, params={"x": mc.Positive()}, gradient=lambda x: {"x": -x})
+    model = mc.Model(masked, params={"x": mc.Positive()}, gradient=lambda x: {"x": -x})
     posterior = mc.sample(model, ess=4000, seed=1).posterior
     assert posterior.attrs["method"] == "NUTS"
     assert_follows(posterior["x"], stats.halfnorm())

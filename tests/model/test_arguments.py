@@ -80,14 +80,15 @@ def test_tuples_and_frames_are_passed_as_they_are():
     assert np.isclose(model.log_density(theta=THETA), line(THETA, *DATA) + 3)
 
 
-def test_a_loop_that_numba_compiles_takes_a_tuple_and_an_object():
+def test_a_function_that_numba_compiles_takes_a_tuple():
     def density(p, y, settings):
         size = 1.0
         while size < abs(p[0]):
             size *= settings[0]
-        return -size - np.sum((y - p[1]) ** 2)
+        return -size - np.sum((y - p[1]) ** 2) - p[p > 9].sum()
 
     model = mc.Model(density, params=PARAMS, data=(Y, (2.0, "doubling")), jit=True)
+    assert "Numba" in model.explain()
     assert np.isclose(model.log_density(theta=[5, 0]), -8 - Y @ Y)
 
 

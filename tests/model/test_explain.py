@@ -79,6 +79,11 @@ def halved(x):
     return -(x**2)
 
 
+def masked(x):
+    knots = np.arange(3.0)
+    return -(x**2) - knots[knots < x].sum()
+
+
 def handled(x):
     try:
         return -(x**2)
@@ -88,7 +93,8 @@ def handled(x):
 
 CHOICES = {
     "smooth": (lambda x: -(x**2), X, {}, "traced", "NUTS", "has a gradient"),
-    "while": (halved, X, {}, "Numba, since too many branches", "Metropolis", "while abs(x) > 50"),
+    "while": (halved, X, {}, "traced", "NUTS", "has a gradient"),
+    "mask": (masked, X, {}, "Numba, since a mask", "Metropolis", "knots < x"),
     "try": (handled, X, {}, "Python, since a handler", "Metropolis", "needs a gradient"),
     "jit=False": (lambda x: -(x**2), X, {"jit": False}, "Python, as jit=False asks", "Metropolis", "jit=False"),
     "staircase": (lambda x: -np.floor(abs(x) * 3), X, {}, "traced", "Slice", "jumps with x"),

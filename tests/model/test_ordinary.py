@@ -43,15 +43,18 @@ def test_masks_inside_lists_are_refused(y):
 
 
 @pytest.mark.parametrize(
-    "body", ["return -(x - CENTRE) ** 2", "while x > 9: x /= 2\n        return -(x - CENTRE) ** 2"]
+    "body",
+    ["pass", "while abs(x) < 1e-9: x += 1e-9", "x = x + np.zeros(2)[np.zeros(2) > x].sum()"],
+    ids=["arrays", "a loop", "Numba"],
 )
 def test_a_model_holds_on_to_nothing_but_what_it_reads(body):
-    script = {"mc": mc, "large": np.ones(10), "models": [], "weakref": weakref, "__name__": "script"}
+    script = {"mc": mc, "np": np, "large": np.ones(10), "models": [], "weakref": weakref, "__name__": "script"}
     large = weakref.ref(script["large"])
     source = f"""
 for CENTRE in range(3):
     def density(x):
         {body}
+        return -(x - CENTRE) ** 2
     model = mc.Model(density, params={{"x": mc.Real()}})
     mc.sample(model, mc.Slice(), seed=1)
     models.append(weakref.ref(model))
