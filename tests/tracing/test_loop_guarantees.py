@@ -15,8 +15,10 @@ from scipy.special import logsumexp
 import mcmc_engine as mc
 from mcmc_engine import logpdf
 from mcmc_engine.compiler.backend import tape
+from mcmc_engine.compiler.frontend.loops import tables
 from mcmc_engine.compiler.graph.evaluation import evaluate
 from mcmc_engine.compiler.passes.gradient import gradient
+from mcmc_engine.compiler.passes.loops import cases
 from tests import scripts
 
 STEPS = 3000
@@ -123,6 +125,27 @@ def test_independent_passes_fold_and_show_their_factors():
     (fold,) = model.base.traced.folds
     assert (fold.shortcut.name, fold.rows) == ("SQUARES", STEPS)
     assert "y[3000] ~ normal, observed" in model.explain() and "b[6] ~ normal" in model.explain()
+
+
+def by_group(means, y, group):
+    return sum(logpdf.normal(y[group == k], means[k], 1).sum() for k in range(len(means)))
+
+
+def test_masks_are_worked_out_in_batches_and_fold(monkeypatch):
+    monkeypatch.setattr(cases, "MOST_ELEMENTS", 7 * STEPS)
+    group = np.random.default_rng(2).integers(0, 100, STEPS)
+    model = mc.Model(by_group, params={"means": mc.Real(100)}, data={"y": Y, "group": group})
+    assert np.allclose(model.gradient(means=np.zeros(100))["means"], np.bincount(group, Y))
+    assert "100 group mean(s)" in model.explain()
+
+
+def test_masks_that_select_too_much_say_so(monkeypatch):
+    def risk_sets(x, y):
+        return -sum(logsumexp(x * y[y >= value]) for value in y)
+
+    monkeypatch.setattr(tables, "MOST_ELEMENTS", 100_000)
+    with pytest.warns(mc.PerformanceWarning, match="more than 100,000 values"):
+        mc.Model(risk_sets, params={"x": mc.Real()}, data={"y": Y})
 
 
 def test_the_tape_agrees_with_the_reversal_in_numpy(subject):

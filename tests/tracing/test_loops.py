@@ -436,6 +436,47 @@ def loop_that_hangs_off_its_branch(a, s):
     return x * s
 
 
+@case("arrays")
+def groups_by_mask(a, s, y, g, X):
+    total = 0
+    for j in range(8):  # The last two groups are empty.
+        is_member = g == j
+        total += np.sum(logpdf.normal(y[is_member], a[j % 6] + X[is_member] @ a[:3], s)) + np.sum(X[is_member, 1] * s)
+    return total
+
+
+@case("arrays")
+def groups_of_one_size_by_mask(a, y):
+    return sum(np.var(y[np.arange(N) % 8 == j] * a[0] + a[1:]) for j in range(8))
+
+
+@case("arrays")
+def risk_sets(a, y, g, X):
+    score, total = X @ a[:3], 0
+    for i in range(len(y)):
+        if g[i] > 1:
+            total += score[i] - np.log(np.sum(np.exp(score[y >= y[i]])))
+    return total
+
+
+@case("arrays")
+def groups_by_their_indices(a, y, g):
+    total = 0
+    for j in range(7):
+        rows = np.where(g == j)[0]
+        total += len(rows) * a[0] + np.sum((y[rows] - a[j % 6]) ** 2) + np.sum(np.unique(g[: N // 2] * j) * a[1])
+    return total
+
+
+@case("tape")
+def assignment_by_mask(a, y, g):
+    mean = np.zeros(len(y))
+    for j in range(7):
+        mean[g == j] = a[j % 6] * y[g == j]
+        mean[g > j] += np.sin(mean[g > j] + a[0])
+    return np.sum(mean**2)
+
+
 def slowest_form(item):
     names = {node.primitive.name for node in ordered(item.compiled.traced.results)}
     return "tape" if "loop" in names else "scan" if "scan" in names else "arrays"

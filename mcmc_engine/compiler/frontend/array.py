@@ -228,11 +228,23 @@ class Traced:
         index = keys.flat_index(self.shape, items)
         return (take(as_node(self._index), index) if self._is_view else index) + (self._offset or 0)
 
+    def _without_masks(self, items: Sequence[Value]) -> tuple[Value, ...]:
+        """A mask that data and the counters of loops decide gives way to the indices that it selects."""
+        replaced = list(items)
+        for axis, item in enumerate(items):
+            is_mask = isinstance(item, Traced | np.ndarray) and item.dtype == bool
+            if item is None or item is ... or (is_mask and item.shape != self.shape[axis : axis + 1]):
+                break
+            if is_mask and depends(item) and paths.current().cases.can_tell(item.node):
+                replaced[axis] = call(np.flatnonzero, item)
+        return tuple(replaced)
+
     def __getitem__(self, key: object) -> Value:
         items = key if isinstance(key, tuple) else (key,)
         if not depends(items):
             return self.rearranged(operator.itemgetter(unwrap(key)))
         paths.spend()
+        items = self._without_masks(items)
         nodes = _as_nodes(items)
         shifted = nodes and keys.as_shifted(self.shape, nodes)
         if nodes is None or isinstance(shifted, keys.Uneven):
@@ -253,9 +265,13 @@ class Traced:
         if not self.writeable or not self.is_array:
             refuse("the function changes an array that outlives the call")
         items = key if isinstance(key, tuple) else (key,)
+        is_ragged = getattr(value, "is_ragged", False)
+        fills_a_mask = isinstance(key, Traced) and key.dtype == bool and not is_ragged and node_of(value).size == 1
+        if not fills_a_mask:
+            items = self._without_masks(items)
         nodes = _as_nodes(items)
         shifted = keys.as_shifted(self.shape, nodes) if nodes and depends(items) else None
-        if nodes is None or isinstance(shifted, keys.Uneven) or getattr(value, "is_ragged", False):
+        if nodes is None or isinstance(shifted, keys.Uneven) or is_ragged:
             call(operator.setitem, self, items, shifted, value)
             return
         new = value.as_kind(kind_of(self.dtype)) if isinstance(value, Traced) else node_of(value)
@@ -264,9 +280,9 @@ class Traced:
         elif shifted:
             view = self._shifted(shifted)
             self.storage.write(view._places(view._index), new)
-        elif isinstance(key, Traced) and key.dtype == bool and new.size == 1:
+        elif fills_a_mask:
             new = paths.checked_cast(take(new, 0), kind_of(self.dtype))
-            self[...] = wrap(where(keys.selected(key.node, self.shape), new, self.node))
+            self[...] = wrap(where(keys.selected(node_of(key), self.shape), new, self.node))
         else:
             self.storage.write(self._scattered(nodes), new)
 

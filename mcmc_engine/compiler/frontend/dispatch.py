@@ -40,6 +40,8 @@ def call(function: Function, *arguments: Value, **keywords: Value) -> Value:
         arguments = (list(arguments[0]),)
     if function in (np.atleast_1d, np.atleast_2d) and len(arguments) > 1:
         return tuple(call(function, argument) for argument in arguments)
+    if function is np.where and len(arguments) == 1:
+        function = np.nonzero
     symbolic = depends(arguments) or depends(list(keywords.values()))
     on_array = bool(arguments) and isinstance(arguments[0], Traced)
     if function in MOVES and (symbolic or on_array):
