@@ -261,7 +261,7 @@ class Driver:
     def _end(self, is_complete: bool) -> None:
         self._guard.close()
         self._halt()
-        for thread in list(self._busy):  # Python code that is still running can be stopped. Compiled code cannot.
+        for thread in list(self._busy):  # This stops Python code, and compiled code at its next lookout.
             ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(SystemExit))
         if self._steps() > self._earlier_steps:
             self.seconds = self._sink.earlier_seconds + self._elapsed()

@@ -199,7 +199,15 @@ print("idle" if time.process_time() - spent < 0.1 else "busy")
 """
 
 
-@pytest.mark.parametrize("call", ["model.log_density(x=4.0)", "mc.sample(model, mc.Metropolis(), seed=1)"])
+@pytest.mark.parametrize(
+    "call",
+    [
+        "model.log_density(x=4.0)",
+        "mc.sample(model, mc.Metropolis(), seed=1)",
+        "mc.sample(model, mc.Metropolis(scale=0.3), init={'x': 0.0}, warmup=0, draws=10**6, seed=1)",
+    ],
+    ids=["a call", "the survey", "the chains' threads"],
+)
 def test_ctrl_c_stops_a_loop_that_never_ends(call, tmp_path):
     with scripts.start(ENDLESS.format(call=call), tmp_path) as process:
         try:
