@@ -21,7 +21,9 @@ from mcmc_engine.compiler.solvers.problem import tightened
 from mcmc_engine.errors import show
 from mcmc_engine.model.gradient_check import GradientCheck, random_signs
 from mcmc_engine.model.state import State
+from mcmc_engine.model.targets import rescaled_target
 from mcmc_kernels.point import Term
+from mcmc_kernels.target import Target
 from mcmc_kernels.transforms import Transform, set_values
 
 # The points that are compared however slow Python is. Code that has passed a run needs fewer, and no gradient but at
@@ -283,9 +285,17 @@ class Auditor:
         return Transform(domain=block.domain, values=values.copy(), position=np.zeros(block.size))()
 
     def _log_density(self, values: np.ndarray) -> float:
-        """The log-density on the unconstrained scale."""
+        """On the unconstrained scale, with hierarchies non-centred: the neck of a funnel is high, but holds no mass."""
         self._state.move_to(values)
-        return self._total() + set_values(self._transform(values))
+        total = self._total()
+        for target in self._targets:
+            target.trial[:], target.with_density = target.transform().position, False
+            total += target().trial_log_jacobian
+        return total
+
+    @cached_property
+    def _targets(self) -> list[Target]:
+        return [rescaled_target(self._state, names) for names in self._blocks]
 
     def _nudged(self, values: np.ndarray) -> np.ndarray:
         transform = self._transform(values)

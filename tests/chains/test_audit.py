@@ -10,6 +10,7 @@ from scipy import stats
 import mcmc_engine as mc
 from mcmc_engine import logpdf
 from mcmc_engine.chains import audit, driver
+from mcmc_engine.chains.sightings import Kind, Sighting
 from mcmc_engine.compiler import traced_route as route
 from mcmc_engine.compiler.compiled import Compiled
 from tests.exact import assert_follows, assert_mean
@@ -227,6 +228,21 @@ def test_the_line_of_a_traced_gradient_that_is_nan_is_named():
 
     trace = sample_again(mc.Model(density, params=X), match="not finite at x=.*ripple = 1e-9")
     assert_follows(trace.posterior["x"], WIDE)
+
+
+def test_a_gradient_that_overflows_in_the_neck_of_a_funnel_is_kept(monkeypatch):
+    def density(tau, effects):
+        return logpdf.normal(effects, 0, tau).sum() + logpdf.normal(np.arange(4.0), effects, 1).sum() - tau
+
+    conclude, neck = audit.Auditor.conclude, 1e-200 * np.array([1, 1, -1, 2, 0.5])
+
+    def conclude_after_a_visit(auditor, view):
+        auditor.note([Sighting(Kind.NO_GRADIENT, neck)])
+        conclude(auditor, view)
+
+    monkeypatch.setattr(audit.Auditor, "conclude", conclude_after_a_visit)
+    model = mc.Model(density, params={"tau": mc.Positive(), "effects": mc.Real(4)})
+    assert mc.sample(model, seed=1).posterior.attrs["method"] == "NUTS"
 
 
 def test_a_cusp_at_init_has_no_mass():
