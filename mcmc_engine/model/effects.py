@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from mcmc_engine.compiler.graph.assembly import combine, scatter
 from mcmc_engine.compiler.graph.densities import is_density, parts_of, with_formulas
 from mcmc_engine.compiler.graph.elementwise import absolute, add_up, cast, where
 from mcmc_engine.compiler.graph.indexing import rearrange, reshape, take
-from mcmc_engine.compiler.graph.leaves import INPUT, as_node, broadcast, known, positions
+from mcmc_engine.compiler.graph.leaves import INPUT, as_node, broadcast, core, known, positions
 from mcmc_engine.compiler.graph.matrices import cholesky, matmul
 from mcmc_engine.compiler.graph.node import Node, ordered
 from mcmc_engine.compiler.passes.affine import Affine, Mixture, Uses
@@ -127,6 +128,23 @@ def _candidate(prior: Prior, uses: list[Affine] | Mixture) -> _Candidate | None:
     return _Candidate(prior, uses, frozenset(node.attr for node in inputs))
 
 
+def _without_contested_offsets(candidates: Mapping[str, _Candidate]) -> dict[str, _Candidate]:
+    """Crossed effects, of which neither reads the other, cannot each make up for an intercept that they share."""
+    parts = {name: item.uses for name, item in candidates.items() if not isinstance(item.uses, Mixture)}
+    offsets = {name: [core(offset) for part in own for offset in part.offsets] for name, own in parts.items()}
+    reads = {name: {node.attr for node in _inputs(own)} for name, own in offsets.items()}
+    contested: set[Node] = set()
+    for first, second in combinations(parts, 2):
+        if first not in reads[second] and second not in reads[first]:
+            contested |= set(offsets[first]) & set(offsets[second])
+
+    def kept(part: Affine) -> Affine:
+        return part._replace(offsets=tuple(offset for offset in part.offsets if core(offset) not in contested))
+
+    changed = {name: candidates[name]._replace(uses=list(map(kept, own))) for name, own in parts.items()}
+    return {**candidates, **changed}
+
+
 def _finite(node: Node) -> Node:
     """The density may be finite where a part of it is not."""
     return where(absolute(node) < np.inf, node, 0.0)
@@ -192,7 +210,7 @@ def find_effects(
         candidate = _candidate(priors[name], [] if priors[name].is_logarithmic else uses.of(inputs[name]))
         if candidate and name not in candidate.parents and not candidate.parents.isdisjoint(block):
             waiting[name] = candidate
-    effects = []
+    effects, waiting = [], _without_contested_offsets(waiting)
     while waiting:  # The largest come last, so that their offsets may read the others.
         ready = [name for name, item in waiting.items() if item.parents.isdisjoint(waiting)]
         if ready:

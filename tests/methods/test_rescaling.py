@@ -172,6 +172,23 @@ def test_effects_that_the_data_pin_only_in_sums_stay_non_centred():
     assert_mean(q, masses @ grid)
 
 
+def test_crossed_effects_with_one_intercept_converge_in_short_trajectories():
+    rng, sizes = np.random.default_rng(1), {"a": 4, "b": 5, "c": 6, "d": 30}
+    levels = np.array([rng.integers(0, size, 3000) for size in sizes.values()])
+    effects = [rng.normal(0, 0.15, size)[level] for size, level in zip(sizes.values(), levels, strict=True)]
+    y = rng.normal(0.5 + sum(effects), 1)
+
+    def density(mu, a, b, c, d, sds):
+        prior = sum(logpdf.normal(effect, 0, sd).sum() for effect, sd in zip((a, b, c, d), sds, strict=True))
+        mean = mu + a[levels[0]] + b[levels[1]] + c[levels[2]] + d[levels[3]]
+        return prior - sds.sum() + logpdf.normal(mu, 0, 10) + logpdf.normal(y, mean, 1).sum()
+
+    params = {"mu": mc.Real(), "sds": mc.Positive(4)} | {name: mc.Real(size) for name, size in sizes.items()}
+    model = mc.Model(density, params=params)
+    for seed in range(3):
+        assert mc.sample(model, seed=seed).sample_stats["n_steps"].mean() < 16
+
+
 def test_neals_funnel_needs_no_second_warmup():
     def density(v, x):
         return logpdf.normal(v, 0, 3) + normal(x, 0, np.exp(v / 2))
