@@ -69,15 +69,46 @@ def _packed(arguments: tuple[object, ...]) -> object:
     return arguments[0] if len(arguments) == 1 else arguments
 
 
-class Traced:
+class ArrayMethods:
+    """What real and complex traced arrays do alike: they hand NumPy's protocols and methods to the trace."""
+
+    __pandas_priority__ = 5000
+    __hash__ = None  # type: ignore[assignment]
+
+    def __iter__(self: Value) -> Iterator[Value]:
+        paths.require_short(len(self))
+        return (self[k] for k in range(len(self)))
+
+    def __array_ufunc__(self, function: Function, method: str, *arguments: object, **keywords: object) -> Value:
+        return call(function if method == "__call__" else getattr(function, method), *arguments, **keywords)
+
+    def __array_function__(
+        self, function: Function, types: Collection[type], arguments: Sequence[object], keywords: Mapping[str, object]
+    ) -> Value:
+        return call(function, *arguments, **keywords)
+
+    def flatten(self, order: str = "C") -> Value:
+        return self.ravel(order).copy()
+
+    def fill(self: Value, value: object) -> None:
+        self[...] = value
+
+    __lt__, __le__, __gt__, __ge__ = map(_method, (np.less, np.less_equal, np.greater, np.greater_equal))
+    __eq__, __ne__ = _method(np.equal), _method(np.not_equal)
+    __neg__, __pos__, __abs__ = map(_method, (np.negative, np.positive, np.absolute))
+    conj = conjugate = _method(np.conjugate)
+    sum, prod, mean, var, std, dot = map(_method, (np.sum, np.prod, np.mean, np.var, np.std, np.dot))
+    cumsum, cumprod, diagonal, trace = map(_method, (np.cumsum, np.cumprod, np.diagonal, np.trace))
+    ravel, squeeze, swapaxes, repeat, take = map(_method, (np.ravel, np.squeeze, np.swapaxes, np.repeat, np.take))
+
+
+class Traced(ArrayMethods):
     """Behaves as a NumPy array does, views and assignment included, or refuses.
 
     With no axes it is one of NumPy's scalars, which never change, unless `is_array` says otherwise.
     """
 
     is_ragged = False  # Whether its length varies.
-    __pandas_priority__ = 5000
-    __hash__ = None  # type: ignore[assignment]
 
     def __init__(
         self,
@@ -316,23 +347,11 @@ class Traced:
     def __len__(self) -> int:
         return len(np.broadcast_to(0, self.shape))
 
-    def __iter__(self) -> Iterator[Value]:
-        paths.require_short(len(self))
-        return (self[k] for k in range(len(self)))
-
     def __getattr__(self, name: str) -> Value:
         if name.startswith("_") or not hasattr(np.ndarray, name):
             raise AttributeError(name)
         found = getattr(self._concrete(f"asked for `.{name}`, which cannot be traced"), name)
         return partial(call, getattr(np.ndarray, name), self) if callable(found) else wrap(found)
-
-    def __array_ufunc__(self, function: Function, method: str, *arguments: object, **keywords: object) -> Value:
-        return call(function if method == "__call__" else getattr(function, method), *arguments, **keywords)
-
-    def __array_function__(
-        self, function: Function, types: Collection[type], arguments: Sequence[object], keywords: Mapping[str, object]
-    ) -> Value:
-        return call(function, *arguments, **keywords)
 
     def astype(self, dtype: DTypeLike, copy: bool = True) -> Value:
         if not copy and self.dtype == unwrap(dtype):
@@ -354,14 +373,8 @@ class Traced:
     def transpose(self, *axes: object) -> Value:
         return call(np.transpose, self, _packed(axes))
 
-    def flatten(self, order: str = "C") -> Value:
-        return self.ravel(order).copy()
-
     def sort(self, axis: int = -1, kind: str | None = None) -> None:
         self[...] = call(np.sort, self, axis, kind)
-
-    def fill(self, value: object) -> None:
-        self[...] = value
 
     def item(self, *index: object) -> Value:
         return call(np.ndarray.item, call(np.asarray, self), *index)
@@ -378,7 +391,7 @@ class Traced:
         return other // self, other % self
 
     T, mT, real = property(transpose), property(lambda self: self.swapaxes(-1, -2)), property(lambda self: self)
-    imag, conj, conjugate = property(_method(np.imag)), _method(np.conjugate), _method(np.conjugate)
+    imag = property(_method(np.imag))
     __add__, __radd__, __iadd__ = _operators(np.add)
     __sub__, __rsub__, __isub__ = _operators(np.subtract)
     __mul__, __rmul__, __imul__ = _operators(np.multiply)
@@ -390,13 +403,8 @@ class Traced:
     __and__, __rand__, __iand__ = _operators(np.bitwise_and)
     __or__, __ror__, __ior__ = _operators(np.bitwise_or)
     __xor__, __rxor__, __ixor__ = _operators(np.bitwise_xor)
-    __lt__, __le__, __gt__, __ge__ = map(_method, (np.less, np.less_equal, np.greater, np.greater_equal))
-    __eq__, __ne__ = _method(np.equal), _method(np.not_equal)
-    __neg__, __pos__, __abs__, __invert__ = map(_method, (np.negative, np.positive, np.absolute, np.invert))
-    sum, prod, mean, var, std, max, min = map(_method, (np.sum, np.prod, np.mean, np.var, np.std, np.max, np.min))
-    any, all, cumsum, cumprod, dot, clip = map(_method, (np.any, np.all, np.cumsum, np.cumprod, np.dot, np.clip))
-    ravel, squeeze, swapaxes, repeat, take = map(_method, (np.ravel, np.squeeze, np.swapaxes, np.repeat, np.take))
-    diagonal, trace, round = map(_method, (np.diagonal, np.trace, np.round))
+    __invert__ = _method(np.invert)
+    max, min, any, all, clip, round = map(_method, (np.max, np.min, np.any, np.all, np.clip, np.round))
     argsort, searchsorted = map(_method, (np.argsort, np.searchsorted))
 
 

@@ -1,14 +1,24 @@
 """The complex array that a traced function sees. The graph has only real kinds, so it is a pair of real arrays."""
 
 import math
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from mcmc_engine.compiler.frontend import paths
-from mcmc_engine.compiler.frontend.array import Function, Traced, Value, call, depends, leaves, like, unwrap, wrap
+from mcmc_engine.compiler.frontend.array import (
+    ArrayMethods,
+    Function,
+    Traced,
+    Value,
+    call,
+    depends,
+    leaves,
+    like,
+    unwrap,
+    wrap,
+)
 from mcmc_engine.compiler.frontend.paths import refuse
 from mcmc_engine.compiler.graph.kinds import Shape
 
@@ -18,22 +28,18 @@ Pair = tuple[Value, Value]
 ZERO = np.float64(0)
 
 
-def _method(function: Value) -> Value:
-    return lambda *arguments, **keywords: call(function, *arguments, **keywords)
-
-
 def _operators(function: Function) -> tuple[Function, Function, Function]:
+    def binary(left: Value, right: Value) -> Value:
+        return call(function, left, right)
+
     def in_place(self: "Complex", other: object) -> Value:
-        return call(function, self, other, out=self) if self.is_array else call(function, self, other)
+        return call(function, self, other, out=self) if self.is_array else binary(self, other)
 
-    return _method(function), (lambda self, other: call(function, other, self)), in_place
+    return binary, (lambda self, other: binary(other, self)), in_place
 
 
-class Complex:
+class Complex(ArrayMethods):
     """Behaves as a complex array or scalar of NumPy's does, or refuses. A view of it is a view of each part."""
-
-    __pandas_priority__ = 5000
-    __hash__ = None  # type: ignore[assignment]
 
     def __init__(self, real: Value, imag: Value) -> None:
         self.real, self.imag = real, imag
@@ -72,10 +78,6 @@ class Complex:
     def __len__(self) -> int:
         return len(self.real)
 
-    def __iter__(self) -> Iterator[Value]:
-        paths.require_short(len(self))
-        return (self[k] for k in range(len(self)))
-
     def __getattr__(self, name: str) -> Value:
         if name.startswith("_") or not hasattr(np.ndarray, name):
             raise AttributeError(name)
@@ -83,14 +85,6 @@ class Complex:
             refuse(f"a complex value that depends on a parameter is asked for `.{name}`, which cannot be traced")
         found = getattr(np.asarray(self), name)
         return partial(call, getattr(np.ndarray, name), self) if callable(found) else found
-
-    def __array_ufunc__(self, function: Function, method: str, *arguments: object, **keywords: object) -> Value:
-        return call(function if method == "__call__" else getattr(function, method), *arguments, **keywords)
-
-    def __array_function__(
-        self, function: Function, types: Collection[type], arguments: Sequence[object], keywords: Mapping[str, object]
-    ) -> Value:
-        return call(function, *arguments, **keywords)
 
     def _each(self, how: Callable[[Value], Value]) -> Value:
         return paired(how(self.real), how(self.imag))
@@ -108,12 +102,6 @@ class Complex:
     def transpose(self, *axes: object) -> Value:
         return self._each(lambda part: part.transpose(*axes))
 
-    def flatten(self, order: str = "C") -> Value:
-        return self.ravel(order).copy()
-
-    def fill(self, value: object) -> None:
-        self[...] = value
-
     def item(self, *index: object) -> Value:
         return joined(self.real.item(*index), self.imag.item(*index))
 
@@ -129,13 +117,6 @@ class Complex:
     __truediv__, __rtruediv__, __itruediv__ = _operators(np.divide)
     __pow__, __rpow__, __ipow__ = _operators(np.power)
     __matmul__, __rmatmul__, __imatmul__ = _operators(np.matmul)
-    __lt__, __le__, __gt__, __ge__ = map(_method, (np.less, np.less_equal, np.greater, np.greater_equal))
-    __eq__, __ne__ = _method(np.equal), _method(np.not_equal)
-    __neg__, __pos__, __abs__ = map(_method, (np.negative, np.positive, np.absolute))
-    conj = conjugate = _method(np.conjugate)
-    sum, prod, mean, var, std, dot = map(_method, (np.sum, np.prod, np.mean, np.var, np.std, np.dot))
-    cumsum, cumprod, diagonal, trace = map(_method, (np.cumsum, np.cumprod, np.diagonal, np.trace))
-    ravel, squeeze, swapaxes, repeat, take = map(_method, (np.ravel, np.squeeze, np.swapaxes, np.repeat, np.take))
 
 
 def varies(value: object) -> bool:

@@ -1,14 +1,15 @@
 """Decides what a call does in a trace if it has a complex operand or asks for a complex type."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from mcmc_engine.compiler.frontend import concrete, paths, registry
-from mcmc_engine.compiler.frontend.array import Function, Standin, Traced, Value, call, like
+from mcmc_engine.compiler.frontend.array import Function, Standin, Traced, Value, like
 from mcmc_engine.compiler.frontend.complex_array import Complex, is_complex, of_array, varies
+from mcmc_engine.compiler.frontend.dispatch import call_into
 from mcmc_engine.compiler.frontend.paths import refuse
 from mcmc_engine.compiler.frontend.registry import Rule
 
@@ -60,7 +61,7 @@ def _call(function: Function, /, *arguments: Value, **keywords: Value) -> Value:
     if isinstance(function, np.ufunc) and len(arguments) > function.nin:
         arguments, keywords["out"] = arguments[: function.nin], arguments[function.nin :]
     if (out := keywords.pop("out", None)) is not None:
-        return _into(out, function, arguments, keywords)
+        return call_into(out, function, arguments, keywords)
     shares_memory = function in SHARE_MEMORY and arguments and isinstance(arguments[0], Complex)
     if not shares_memory and not varies([*arguments, *keywords.values()]):
         return _adapted(concrete.run(function, _plain(arguments), {name: _plain(keywords[name]) for name in keywords}))
@@ -72,17 +73,6 @@ def _call(function: Function, /, *arguments: Value, **keywords: Value) -> Value:
         return rule(*arguments, **keywords)
     except TypeError:
         refuse(f"`{name}` with these complex arguments cannot be traced")
-
-
-def _into(out: object, function: Function, arguments: Sequence[object], keywords: Mapping[str, object]) -> Value:
-    (target,) = out if isinstance(out, tuple) else (out,)
-    if not isinstance(target, Complex | Traced) or "where" in keywords:
-        refuse("this use of `out=` cannot be traced")
-    result = call(function, *arguments, **keywords)
-    if not np.can_cast(result.dtype, target.dtype, "same_kind"):
-        raise TypeError(f"cannot store {result.dtype} in an array of {target.dtype}")
-    target[...] = result
-    return target
 
 
 def _plain(value: Value) -> Value:

@@ -7,6 +7,7 @@ import numpy
 
 from mcmc_engine.compiler.frontend import concrete, paths, promotion, registry
 from mcmc_engine.compiler.frontend.array import Function, Traced, Value, depends, leaves, unwrap, wrap
+from mcmc_engine.compiler.frontend.complex_array import Complex
 from mcmc_engine.compiler.frontend.loops.tables import tabulated
 from mcmc_engine.compiler.frontend.paths import refuse
 from mcmc_engine.compiler.frontend.storage import Storage
@@ -35,7 +36,7 @@ def call(function: Function, *arguments: Value, **keywords: Value) -> Value:
     if isinstance(function, np.ufunc) and len(arguments) > function.nin:
         arguments, keywords["out"] = arguments[: function.nin], arguments[function.nin :]
     if (out := keywords.pop("out", None)) is not None:
-        return _into(out, function, arguments, keywords)
+        return call_into(out, function, arguments, keywords)
     if function in (max, min) and len(arguments) == 1:
         arguments = (list(arguments[0]),)
     if function in (np.atleast_1d, np.atleast_2d) and len(arguments) > 1:
@@ -66,9 +67,9 @@ def einsum_gives_view(subscripts: object, operands: Sequence[object]) -> bool:
     return bool(np.may_share_memory(np.einsum(subscripts, example), example))
 
 
-def _into(out: object, function: Function, arguments: Sequence[object], keywords: Mapping[str, object]) -> Traced:
+def call_into(out: object, function: Function, arguments: Sequence[object], keywords: Mapping[str, object]) -> Value:
     (target,) = out if isinstance(out, tuple) else (out,)
-    if not isinstance(target, Traced) or "where" in keywords:
+    if not isinstance(target, Traced | Complex) or "where" in keywords:
         refuse("this use of `out=` cannot be traced")
     result = call(function, *arguments, **keywords)
     if not np.can_cast(result.dtype, target.dtype, "same_kind"):
