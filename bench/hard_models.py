@@ -11,7 +11,7 @@ import mcmc_engine as mc
 from mcmc_engine import logpdf
 
 
-def _pick(d, names):
+def pick(d, names):
     return {name: d[name] for name in names.split()}
 
 
@@ -59,7 +59,7 @@ def lotka_volterra(d, parts=8):
         )
 
     params = {"theta": mc.Positive(4), "z_init": mc.Positive(2), "sigma": mc.Positive(2)}
-    return mc.Model(density, params=params, data={"grid": _grid(0.0, d["ts"], parts), **_pick(d, "y_init y")})
+    return mc.Model(density, params=params, data={"grid": _grid(0.0, d["ts"], parts), **pick(d, "y_init y")})
 
 
 def accel_gp(d):
@@ -100,7 +100,7 @@ def accel_gp(d):
         "lscale_sigma_1": mc.Positive(),
         "zgp_sigma_1": mc.Real(int(d["NBgp_sigma_1"])),
     }
-    return mc.Model(density, params=params, data=_pick(d, "Y Xgp_1 slambda_1 Xgp_sigma_1 slambda_sigma_1"))
+    return mc.Model(density, params=params, data=pick(d, "Y Xgp_1 slambda_1 Xgp_sigma_1 slambda_sigma_1"))
 
 
 def _drive(theta1, theta2, phi, lambda_, alpha, emission):
@@ -131,7 +131,7 @@ def hmm_drive_0(d):
     return mc.Model(
         density,
         params=params,
-        data=_pick(d, "alpha u v"),
+        data=pick(d, "alpha u v"),
         derived=lambda phi_gap, lambda_gap: {"phi": np.cumsum(phi_gap), "lambda": np.cumsum(lambda_gap)},
     )
 
@@ -152,7 +152,7 @@ def irt_2pl(d):
         "sigma_b": mc.Positive(),
         "b": mc.Real(items),
     }
-    return mc.Model(density, params=params, data=_pick(d, "y"))
+    return mc.Model(density, params=params, data=pick(d, "y"))
 
 
 def election88_full(d):
@@ -182,7 +182,7 @@ def seeds_model(d):
 
     params = {name: mc.Real() for name in ("alpha0", "alpha1", "alpha12", "alpha2")}
     return mc.Model(
-        density, params=params | {"tau": mc.Positive(), "b": mc.Real(int(d["I"]))}, data=_pick(d, "n N x1 x2")
+        density, params=params | {"tau": mc.Positive(), "b": mc.Real(int(d["I"]))}, data=pick(d, "n N x1 x2")
     )
 
 
@@ -197,7 +197,7 @@ def Mh_model(d):
         "sigma": mc.Interval(0, 5),
         "eps_raw": mc.Real(int(d["M"])),
     }
-    return mc.Model(density, params=params, data=_pick(d, "y T"))
+    return mc.Model(density, params=params, data=pick(d, "y T"))
 
 
 def bym2_offset_only(d):
@@ -218,7 +218,7 @@ def bym2_offset_only(d):
         "phi": mc.Real(areas),
     }
     return mc.Model(
-        density, params=params, data={"left": d["node1"] - 1, "right": d["node2"] - 1, **_pick(d, "y E scaling_factor")}
+        density, params=params, data={"left": d["node1"] - 1, "right": d["node2"] - 1, **pick(d, "y E scaling_factor")}
     )
 
 
@@ -244,7 +244,7 @@ def logistic_regression_rhs(d):
         "lambda_": mc.Positive(genes),
         "caux": mc.Positive(),
     }
-    data = _pick(d, "x y scale_icept scale_global nu_global nu_local slab_scale slab_df")
+    data = pick(d, "x y scale_icept scale_global nu_global nu_local slab_scale slab_df")
     return mc.Model(density, params=params, data=data, derived=_keyword)
 
 
@@ -269,7 +269,7 @@ def state_space_stochastic_level_stochastic_seasonal(d):
     return mc.Model(
         density,
         params=params,
-        data=_pick(d, "y x w"),
+        data=pick(d, "y x w"),
         derived=lambda lambda_, sigma_gap: {"lambda": lambda_, "sigma": np.cumsum(sigma_gap)},
     )
 
@@ -279,7 +279,7 @@ def eight_schools_centered(d):
         return logpdf.cauchy(tau, 0, 5) + logpdf.normal(mu, 0, 5) + _normal(theta, mu, tau) + _normal(y, theta, sigma)
 
     return mc.Model(
-        density, params={"theta": mc.Real(int(d["J"])), "mu": mc.Real(), "tau": mc.Positive()}, data=_pick(d, "y sigma")
+        density, params={"theta": mc.Real(int(d["J"])), "mu": mc.Real(), "tau": mc.Positive()}, data=pick(d, "y sigma")
     )
 
 

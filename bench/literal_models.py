@@ -8,11 +8,8 @@ from scipy.integrate import solve_ivp
 from scipy.special import logit, logsumexp
 
 import mcmc_engine as mc
+from bench.hard_models import pick
 from mcmc_engine import logpdf
-
-
-def _pick(d, names):
-    return {name: d[name] for name in names.split()}
 
 
 def lotka_volterra(d, rtol=1e-5, atol=1e-3):
@@ -33,7 +30,7 @@ def lotka_volterra(d, rtol=1e-5, atol=1e-3):
         return lp
 
     params = {"theta": mc.Positive(4), "z_init": mc.Positive(2), "sigma": mc.Positive(2)}
-    return mc.Model(density, params=params, data=_pick(d, "ts y_init y"))
+    return mc.Model(density, params=params, data=pick(d, "ts y_init y"))
 
 
 def accel_gp(d):
@@ -87,7 +84,7 @@ def accel_gp(d):
         "lscale_sigma_1": mc.Positive(),
         "zgp_sigma_1": mc.Real(int(d["NBgp_sigma_1"])),
     }
-    return mc.Model(density, params=params, data=_pick(d, "N Y Xgp_1 slambda_1 Xgp_sigma_1 slambda_sigma_1 prior_only"))
+    return mc.Model(density, params=params, data=pick(d, "N Y Xgp_1 slambda_1 Xgp_sigma_1 slambda_sigma_1 prior_only"))
 
 
 _DRIVE = {"theta1": mc.Simplex(2), "theta2": mc.Simplex(2), "phi": mc.Ordered(2), "lambda_": mc.Ordered(2)}
@@ -121,7 +118,7 @@ def hmm_drive_0(d):
                 forward[t, k] = logsumexp(terms)
         return lp + logsumexp(forward[N - 1])
 
-    return mc.Model(density, params=_DRIVE, data=_pick(d, "K N u v alpha"))
+    return mc.Model(density, params=_DRIVE, data=pick(d, "K N u v alpha"))
 
 
 def irt_2pl(d):
@@ -143,7 +140,7 @@ def irt_2pl(d):
         "sigma_b": mc.Positive(),
         "b": mc.Real(items),
     }
-    return mc.Model(density, params=params, data=_pick(d, "I y"))
+    return mc.Model(density, params=params, data=pick(d, "I y"))
 
 
 def election88_full(d):
@@ -200,7 +197,7 @@ def election88_full(d):
     params = {name: mc.Real(int(d[f"n_{group}"])) for name, group in groups.items()}
     params |= {"beta": mc.Real(5)} | {f"sigma_{name}": mc.Interval(0, 100) for name in groups}
     return mc.Model(
-        density, params=params, data=_pick(d, "N age edu age_edu state region_full black female v_prev_full y")
+        density, params=params, data=pick(d, "N age edu age_edu state region_full black female v_prev_full y")
     )
 
 
@@ -223,7 +220,7 @@ def Mh_model(d):
         "sigma": mc.Interval(0, 5),
         "eps_raw": mc.Real(int(d["M"])),
     }
-    return mc.Model(density, params=params, data=_pick(d, "M T y"))
+    return mc.Model(density, params=params, data=pick(d, "M T y"))
 
 
 def state_space_stochastic_level_stochastic_seasonal(d):
@@ -246,7 +243,7 @@ def state_space_stochastic_level_stochastic_seasonal(d):
         "lambda_": mc.Real(),
         "sigma": mc.Ordered(3),
     }
-    return mc.Model(density, params=params, data=_pick(d, "n y x w"))
+    return mc.Model(density, params=params, data=pick(d, "n y x w"))
 
 
 def kronecker_gp(d):
@@ -284,7 +281,7 @@ def kronecker_gp(d):
         "L": mc.CholeskyCorr(int(d["n2"])),
         "sigma1": mc.Interval(1e-5, np.inf),
     }
-    return mc.Model(density, params=params, data={"xd": xd, **_pick(d, "n1 n2 y")})
+    return mc.Model(density, params=params, data={"xd": xd, **pick(d, "n1 n2 y")})
 
 
 def covid19imperial_v2(d):
@@ -327,7 +324,7 @@ def covid19imperial_v2(d):
         "tau": mc.Positive(),
         "ifr_noise": mc.Positive(countries),
     }
-    data = {"f_rev": d["f"][::-1].T, "SI_rev": d["SI"][::-1], **_pick(d, "M P N0 N N2 deaths X EpidemicStart pop")}
+    data = {"f_rev": d["f"][::-1].T, "SI_rev": d["SI"][::-1], **pick(d, "M P N0 N N2 deaths X EpidemicStart pop")}
     return mc.Model(density, params=params, data=data)
 
 

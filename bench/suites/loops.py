@@ -1,5 +1,6 @@
 """Models written with loops and SciPy's solvers, against their vectorised forms and against Stan's gradient."""
 
+import gc
 import json
 import math
 import os
@@ -13,57 +14,19 @@ from unittest.mock import patch
 import numpy as np
 
 import mcmc_engine as mc
-from bench import hard_models, literal_models
+from bench import hard_models, literal_models, series_models
 from bench.harness import Row
 from bench.peers import stan_gradient
 from bench.suites.scaling import gradient_microseconds
-from mcmc_engine import logpdf
 
 _GRADIENT = "µs a gradient"
-
-
-def kalman(scales, y):
-    move, mean, cov, total = np.array([[1.0, 1.0], [0.0, 0.5]]), np.zeros(2), np.eye(2), 0.0
-    for value in y:
-        variance = cov[0, 0] + scales[2] ** 2
-        total += logpdf.normal(value, mean[0], np.sqrt(variance))
-        gain = cov[:, 0] / variance
-        mean = move @ (mean + gain * (value - mean[0]))
-        cov = move @ (cov - np.outer(gain, cov[0])) @ move.T + np.diag(scales[:2] ** 2)
-    return total
-
-
-def hidden_markov(stay, means, y):
-    moves, belief, total = np.array([[stay, 1 - stay], [1 - stay, stay]]), np.full(2, 0.5), 0.0
-    for t in range(len(y)):
-        belief = (belief @ moves) * np.exp(-0.5 * (y[t] - means) ** 2)
-        total += np.log(belief.sum())
-        belief = belief / belief.sum()
-    return total
-
-
-def kepler(e, y):
-    total = 0.0
-    for anomaly in y:
-        E, step = anomaly, 1.0
-        while abs(step) > 1e-12:
-            step = (E - e * math.sin(E) - anomaly) / (1 - e * math.cos(E))
-            E -= step
-        total += math.cos(E)
-    return total
-
-
-SERIES = {
-    kalman: {"scales": mc.Positive(3)},
-    hidden_markov: {"stay": mc.Interval(0, 1), "means": mc.Real(2)},
-    kepler: {"e": mc.Interval(0, 0.7)},
-}
 
 
 def _built(build: Callable[[], mc.Model]) -> tuple[mc.Model, float, float]:
     """The model, the seconds to its first gradient with no machine code cached, and those of them spent compiling."""
     in_memory = patch.dict("mcmc_engine.compiler.backend.machine._ADDRESSES", clear=True)
     with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, MCMC_ENGINE_CACHE=folder), in_memory:
+        gc.collect()  # A full collection during a short build would take longer than its compiling.
         start = time.perf_counter()
         model = build()
         model.gradient(**_possible_values(model))
@@ -72,7 +35,7 @@ def _built(build: Callable[[], mc.Model]) -> tuple[mc.Model, float, float]:
 
 def _series() -> Iterator[Row]:
     y = np.random.default_rng(0).normal(size=30_000)
-    for function, params in SERIES.items():
+    for function, params in series_models.PARAMS.items():
         builds = [partial(mc.Model, function, params=params, data={"y": y[:steps]}) for steps in (3_000, 30_000)]
         _built(builds[0])  # The first of all loads kernels.
         (short, _, quick), (long, seconds, slow) = map(_built, builds)

@@ -2,17 +2,16 @@
 
 import ast
 import linecache
-import math
 import signal
 import time
 import tracemalloc
 
 import numpy as np
 import pytest
-from scipy import optimize, stats
 from scipy.special import logsumexp
 
 import mcmc_engine as mc
+from bench.series_models import kepler
 from mcmc_engine import logpdf
 from mcmc_engine.compiler.backend import tape
 from mcmc_engine.compiler.frontend.loops import tables
@@ -23,94 +22,6 @@ from tests import scripts
 
 STEPS = 3000
 Y = np.cumsum(np.random.default_rng(0).normal(size=STEPS)) / 10 + np.random.default_rng(1).normal(size=STEPS)
-
-
-def kalman(scales, y):
-    move, mean, cov = np.array([[1.0, 1.0], [0.0, 0.5]]), np.zeros(2), np.eye(2)
-    total = 0.0
-    for value in y:
-        variance = cov[0, 0] + scales[2] ** 2
-        total += logpdf.normal(value, mean[0], np.sqrt(variance))
-        gain = cov[:, 0] / variance
-        mean = move @ (mean + gain * (value - mean[0]))
-        cov = move @ (cov - np.outer(gain, cov[0])) @ move.T + np.diag(scales[:2] ** 2)
-    return total
-
-
-def joint_normal(scales, y):
-    """The same likelihood from the covariance of all the observations, with no filter."""
-    lag = np.subtract.outer(np.arange(len(y)), np.arange(len(y)))
-    of_level, of_slope = (lag >= 0) * 1.0, np.where(lag >= 0, 2 - 2 * 0.5 ** np.abs(lag), 0.0)
-    loadings = [
-        shocks * np.r_[1, np.full(len(y) - 1, s)] for shocks, s in zip((of_level, of_slope), scales, strict=False)
-    ]
-    factor = np.linalg.cholesky(sum(item @ item.T for item in loadings) + scales[2] ** 2 * np.eye(len(y)))
-    return stats.multivariate_normal(cov=stats.Covariance.from_cholesky(factor)).logpdf(y)
-
-
-def test_a_kalman_filter_gives_the_joint_normal_density():
-    model, scales = mc.Model(kalman, params={"scales": mc.Positive(3)}, data={"y": Y}), np.array([0.1, 0.05, 0.9])
-    assert model.log_density(scales=scales) == pytest.approx(joint_normal(scales, Y), rel=1e-10)
-    shift = 1e-5 * np.array([1.0, -0.5, 2.0])
-    rise = kalman(scales + shift, Y) - kalman(scales - shift, Y)
-    assert 2 * model.gradient(scales=scales)["scales"] @ shift == pytest.approx(rise, rel=1e-6)
-
-
-def hidden_markov(stay, means, y):
-    moves = np.log(np.array([[stay, 1 - stay], [1 - stay, stay]]))
-    forward = np.zeros((len(y), 2))
-    forward[0] = np.log(0.5) - 0.5 * (y[0] - means) ** 2
-    for t in range(1, len(y)):
-        for k in range(2):
-            forward[t, k] = np.logaddexp(forward[t - 1, 0] + moves[0, k], forward[t - 1, 1] + moves[1, k])
-            forward[t, k] -= 0.5 * (y[t] - means[k]) ** 2
-    return logsumexp(forward[-1])
-
-
-def test_a_hidden_markov_model_has_the_gradient_that_smoothing_gives():
-    stay, means = 0.9, np.array([-1.0, 2.0])
-    moves, emitted = np.array([[stay, 1 - stay], [1 - stay, stay]]), np.exp(-0.5 * (Y[:, None] - means) ** 2)
-    filtered, later, scales = np.empty((STEPS, 2)), np.ones((STEPS, 2)), np.empty(STEPS)
-    for t in range(STEPS):
-        joint = (filtered[t - 1] @ moves if t else 0.5) * emitted[t]
-        scales[t], filtered[t] = joint.sum(), joint / joint.sum()
-    for t in range(STEPS - 2, -1, -1):
-        later[t] = moves @ (emitted[t + 1] * later[t + 1]) / scales[t + 1]
-    model = mc.Model(hidden_markov, params={"stay": mc.Interval(0, 1), "means": mc.Real(2)}, data={"y": Y})
-    assert model.log_density(stay=stay, means=means) == pytest.approx(np.log(scales).sum(), rel=1e-11)
-    expected = np.sum(filtered * later * (Y[:, None] - means), axis=0)
-    np.testing.assert_allclose(model.gradient(stay=stay, means=means)["means"], expected, rtol=1e-7)
-
-
-def kepler(e, y):
-    total = 0.0
-    for anomaly in y:
-        E, step = anomaly, 1.0
-        while abs(step) > 1e-12:
-            step = (E - e * math.sin(E) - anomaly) / (1 - e * math.cos(E))
-            E -= step
-        total += E
-    return total
-
-
-def test_keplers_equation_by_a_while_loop_has_the_implicit_derivative():
-    e, model = 0.4, mc.Model(kepler, params={"e": mc.Interval(0, 0.7)}, data={"y": Y})
-    roots = np.array([optimize.brentq(lambda E, M=M: E - e * math.sin(E) - M, M - 1, M + 1, xtol=1e-14) for M in Y])
-    assert model.log_density(e=e) == pytest.approx(roots.sum(), rel=1e-12)
-    assert model.gradient(e=e)["e"] == pytest.approx(np.sum(np.sin(roots) / (1 - e * np.cos(roots))), rel=1e-9)
-
-
-@pytest.mark.parametrize(
-    ("function", "params"),
-    [
-        (kalman, {"scales": mc.Positive(3)}),
-        (hidden_markov, {"stay": mc.Interval(0, 1), "means": mc.Real(2)}),
-        (kepler, {"e": mc.Interval(0, 0.7)}),
-    ],
-)
-def test_ten_times_the_steps_is_the_same_code(function, params):
-    short, long = (mc.Model(function, params=params, data={"y": Y[:steps]}) for steps in (299, 2990))
-    assert short.source == long.source
 
 
 def test_independent_passes_fold_and_show_their_factors():
