@@ -1,7 +1,9 @@
 """The sets in which parameters live."""
 
 import math
-from typing import ClassVar
+from collections.abc import Mapping, Sequence
+from copy import copy
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,6 +13,8 @@ from mcmc_engine.errors import ModelError
 from mcmc_kernels import transforms
 
 Shape = int | tuple[int, ...]
+Dims = str | int | Sequence[str | int] | None
+Lengths = tuple[int | None, ...]  # None for a named axis whose length is not known yet.
 
 LARGEST_INTEGER = 2**53  # Users' functions hand integers over as floats, which are exact up to here.
 
@@ -23,21 +27,104 @@ def _shape(shape: Shape) -> tuple[int, ...]:
         raise ModelError(f"A shape is a whole number above 0, or a tuple of them; got {shape!r}.") from None
 
 
+def _axes(dims: Dims) -> list[str | int]:
+    """Each axis as its name, or else as its length."""
+    axes = [] if dims is None else list(dims) if isinstance(dims, tuple | list) else [dims]
+    try:
+        checked = [axis if isinstance(axis, str) else whole_number("dims", axis, least=1) for axis in axes]
+    except ValueError:
+        raise ModelError(f'dims is a name, or a tuple of names and lengths like ("site", 2); got {dims!r}.') from None
+    for axis in checked:
+        if isinstance(axis, str) and checked.count(axis) > 1:
+            raise ModelError(f"dims has `{axis}` twice. Give each axis a name of its own.")
+    return checked
+
+
+def _known_lengths(shape: tuple[int, ...], axes: list[str | int], of_bounds: tuple[int, ...]) -> Lengths:
+    """The length of each axis, as far as the shape, the dims and the bounds tell it."""
+    if not axes:
+        return shape or of_bounds
+    if shape:
+        if len(shape) != len(axes) or any(isinstance(a, int) and a != n for a, n in zip(axes, shape, strict=True)):
+            raise ModelError(f"The dims {tuple(axes)} do not fit the shape {shape}. With dims, leave the shape out.")
+        return shape
+    implied = [*[None] * len(axes), *(length if length > 1 else None for length in of_bounds)][-len(axes) :]
+    return tuple(axis if isinstance(axis, int) else length for axis, length in zip(axes, implied, strict=True))
+
+
 class Support:
-    """A shape, bounds and a kind of constraint."""
+    """A shape, bounds and a kind of constraint. `dims` has each axis's name or None, and is empty if none was given."""
 
     kind: ClassVar[int]
 
-    def __init__(self, shape: Shape, low: ArrayLike = -np.inf, high: ArrayLike = np.inf) -> None:
-        given = _shape(shape)
+    def __init__(self, shape: Shape, low: ArrayLike = -np.inf, high: ArrayLike = np.inf, *, dims: Dims = None) -> None:
+        given, axes = _shape(shape), _axes(dims)
         try:
-            bounds = [np.array(bound, float) for bound in (low, high)]
-            self.shape = given or np.broadcast_shapes(*(bound.shape for bound in bounds))
-            self.low, self.high = (np.broadcast_to(bound, self.shape) for bound in bounds)
+            self._low, self._high = np.array(low, float), np.array(high, float)
+            of_bounds = np.broadcast_shapes(self._low.shape, self._high.shape)
         except (TypeError, ValueError):
-            raise ModelError(f"The bounds {low!r} and {high!r} must be numbers that fit the shape {given}.") from None
-        if not np.all(self.low <= self.high if self.kind == transforms.INTEGER else self.low < self.high):
+            raise ModelError(f"The bounds {low!r} and {high!r} must be numbers of one shape.") from None
+        if not np.all(self._low <= self._high if self.kind == transforms.INTEGER else self._low < self._high):
             raise ModelError(f"{type(self).__name__} needs low below high; got {low!r} and {high!r}.")
+        self.dims: tuple[str | None, ...] = tuple(axis if isinstance(axis, str) else None for axis in axes)
+        self._lengths = _known_lengths(given, axes, of_bounds)
+        if None not in self._lengths:
+            self._check_shape()
+
+    def _check_shape(self) -> None:
+        try:
+            for bound in (self._low, self._high):
+                np.broadcast_to(bound, self.shape)
+        except ValueError:
+            along = f" along {self.dims}" if self.dims else ""
+            raise ModelError(
+                f"{type(self).__name__} has bounds of shapes {self._low.shape} and {self._high.shape}, which do not "
+                f"fit its shape {self.shape}{along}. Give each bound as one number, or as one for each element."
+            ) from None
+
+    def sized(self, lengths: Mapping[str, int]) -> Self:
+        """A copy whose named axes have these lengths. An axis that is not among them keeps the length that it has."""
+        resized = copy(self)
+        resized._lengths = self._resized({name: lengths[name] for name in self.dims if name and name in lengths})
+        if 0 in resized._lengths:
+            raise ModelError(f"{self!r} has an axis with no labels. Each axis needs at least one.")
+        resized._check_shape()
+        return resized
+
+    def _resized(self, lengths: Mapping[str, int]) -> Lengths:
+        resized = list(self._lengths)
+        for axis, name in enumerate(self.dims):
+            if name is not None and name in lengths:
+                resized[axis] = lengths[name]
+        return tuple(resized)
+
+    def with_dims(self, names: str | Sequence[str]) -> Self:
+        """A copy whose leading axes have these names."""
+        leading = (names,) if isinstance(names, str) else tuple(names)
+        if len(leading) > len(self._lengths):
+            raise ModelError(f"{self!r} has too few axes for the dims {leading}.")
+        named = copy(self)
+        named.dims = leading + (self.dims or (None,) * len(self._lengths))[len(leading) :]
+        return named
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        known = tuple(length for length in self._lengths if length is not None)
+        if len(known) < len(self._lengths):
+            name = self.dims[self._lengths.index(None)]
+            raise ModelError(
+                f"{self!r} needs the length of `{name}`. Give it in coords, such as coords={{{name!r}: [...]}}, "
+                f"or give the data a column of labels called `{name}`."
+            )
+        return known
+
+    @property
+    def low(self) -> NDArray[np.float64]:
+        return np.broadcast_to(self._low, self.shape)
+
+    @property
+    def high(self) -> NDArray[np.float64]:
+        return np.broadcast_to(self._high, self.shape)
 
     @property
     def size(self) -> int:
@@ -74,19 +161,52 @@ class Support:
         return np.ones(self.shape, bool)
 
     def _arguments(self) -> list[object]:
-        return [self.shape] if self.shape else []
+        return [self.shape] if self._lengths and None not in self._lengths else []
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({', '.join(map(repr, self._arguments()))})"
+        arguments = list(map(repr, self._arguments()))
+        if self.dims:
+            axes = tuple(name or length for name, length in zip(self.dims, self._lengths, strict=True))
+            arguments.append(f"dims={axes if len(axes) > 1 else axes[0]!r}")
+        return f"{type(self).__name__}({', '.join(arguments)})"
 
 
 class _Bounded(Support):
-    def __init__(self, low: ArrayLike, high: ArrayLike, shape: Shape = ()) -> None:
-        super().__init__(shape, low, high)
+    def __init__(self, low: ArrayLike, high: ArrayLike, shape: Shape = (), *, dims: Dims = None) -> None:
+        super().__init__(shape, low, high, dims=dims)
 
     def _arguments(self) -> list[object]:
-        bounds = [(bound.flat[0] if np.all(bound == bound.flat[0]) else bound) for bound in (self.low, self.high)]
+        bounds = [(bound.flat[0] if np.all(bound == bound.flat[0]) else bound) for bound in (self._low, self._high)]
         return [*(bound.tolist() for bound in bounds), *super()._arguments()]
+
+
+class _Square(Support):
+    """An n by n matrix. One name in `dims` serves for its rows, and with `_2` added for its columns."""
+
+    smallest: ClassVar[int]
+
+    def __init__(self, n: int | None = None, *, dims: Dims = None) -> None:
+        axes = _axes(dims)
+        if len(axes) == 1:
+            axes.append(f"{axes[0]}_2" if isinstance(axes[0], str) else axes[0])
+        if len(axes) > 2 or (n is None and not axes):
+            name = type(self).__name__
+            raise ModelError(f'{name} is one square matrix, such as {name}(3) or {name}(dims="term").')
+        side = next((axis for axis in axes if isinstance(axis, int)), None) if n is None else n
+        super().__init__(() if side is None else (side, side), dims=axes)
+
+    def _resized(self, lengths: Mapping[str, int]) -> Lengths:
+        sides = tuple(lengths.values())
+        return (sides[0], sides[-1]) if sides else self._lengths
+
+    def _check_shape(self) -> None:
+        if self.shape[0] != self.shape[1]:
+            raise ModelError(f"{type(self).__name__} is square, but its dims {self.dims} have lengths {self.shape}.")
+        if self.shape[0] < self.smallest:
+            raise ModelError(f"{type(self).__name__} needs n of {self.smallest} or more; got {self.shape[0]}.")
+
+    def _arguments(self) -> list[object]:
+        return [] if None in self._lengths else [self.shape[0]]
 
 
 class Real(Support):
@@ -94,8 +214,8 @@ class Real(Support):
 
     kind = transforms.REAL
 
-    def __init__(self, shape: Shape = ()) -> None:
-        super().__init__(shape)
+    def __init__(self, shape: Shape = (), *, dims: Dims = None) -> None:
+        super().__init__(shape, dims=dims)
 
 
 class Positive(Support):
@@ -103,8 +223,8 @@ class Positive(Support):
 
     kind = transforms.BOUNDED
 
-    def __init__(self, shape: Shape = ()) -> None:
-        super().__init__(shape, low=0.0)
+    def __init__(self, shape: Shape = (), *, dims: Dims = None) -> None:
+        super().__init__(shape, low=0.0, dims=dims)
 
 
 class Interval(_Bounded):
@@ -118,9 +238,9 @@ class Periodic(_Bounded):
 
     kind = transforms.PERIODIC
 
-    def __init__(self, low: ArrayLike, high: ArrayLike, shape: Shape = ()) -> None:
-        super().__init__(low, high, shape)
-        if not np.isfinite(self.high - self.low).all():
+    def __init__(self, low: ArrayLike, high: ArrayLike, shape: Shape = (), *, dims: Dims = None) -> None:
+        super().__init__(low, high, shape, dims=dims)
+        if not np.isfinite(self._high - self._low).all():
             raise ModelError(f"Periodic needs finite bounds; got {low!r} and {high!r}.")
 
 
@@ -129,10 +249,10 @@ class Integer(_Bounded):
 
     kind = transforms.INTEGER
 
-    def __init__(self, low: ArrayLike, high: ArrayLike, shape: Shape = ()) -> None:
-        super().__init__(low, high, shape)
-        self.low, self.high = (np.clip(bound, -LARGEST_INTEGER, LARGEST_INTEGER) for bound in (self.low, self.high))
-        if np.any(self.low % 1) or np.any(self.high % 1):
+    def __init__(self, low: ArrayLike, high: ArrayLike, shape: Shape = (), *, dims: Dims = None) -> None:
+        super().__init__(low, high, shape, dims=dims)
+        self._low, self._high = (np.clip(end, -LARGEST_INTEGER, LARGEST_INTEGER) for end in (self._low, self._high))
+        if np.any(self._low % 1) or np.any(self._high % 1):
             raise ModelError(f"Integer needs whole numbers as bounds; got {low!r} and {high!r}.")
 
     @property
@@ -151,10 +271,12 @@ class Simplex(Support):
 
     kind = transforms.SIMPLEX
 
-    def __init__(self, shape: Shape) -> None:
-        super().__init__(shape, low=0.0)
+    def __init__(self, shape: Shape = (), *, dims: Dims = None) -> None:
+        super().__init__(shape, low=0.0, dims=dims)
+
+    def _check_shape(self) -> None:
         if not self.shape or self.shape[-1] < 2:
-            raise ModelError(f"A Simplex needs at least 2 parts on its last axis; got shape {shape!r}.")
+            raise ModelError(f"A Simplex needs at least 2 parts on its last axis; got shape {self.shape}.")
 
     @property
     def unconstrained_size(self) -> int:
@@ -166,21 +288,19 @@ class Ordered(Support):
 
     kind = transforms.ORDERED
 
-    def __init__(self, shape: Shape) -> None:
-        super().__init__(shape)
+    def __init__(self, shape: Shape = (), *, dims: Dims = None) -> None:
+        super().__init__(shape, dims=dims)
+
+    def _check_shape(self) -> None:
         if not self.shape:
             raise ModelError("Ordered needs a length, such as Ordered(3).")
 
 
-class CholeskyCorr(Support):
+class CholeskyCorr(_Square):
     """The lower Cholesky factor L of an n by n correlation matrix `L @ L.T`. Its prior is `logpdf.lkj_cholesky`."""
 
     kind = transforms.CORRELATION
-
-    def __init__(self, n: int) -> None:
-        super().__init__((n, n))
-        if n < 2:
-            raise ModelError(f"CholeskyCorr needs n of 2 or more; got {n!r}.")
+    smallest = 2
 
     @property
     def unconstrained_size(self) -> int:
@@ -191,6 +311,3 @@ class CholeskyCorr(Support):
         varies = np.tri(*self.shape, dtype=np.bool_)
         varies[0, 0] = False
         return varies
-
-    def _arguments(self) -> list[object]:
-        return [self.shape[0]]

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -101,3 +103,54 @@ def test_impossible_supports_are_refused(build):
 @pytest.mark.parametrize(("low", "high", "dtype"), [(0, 1, "i1"), (0, 127, "i1"), (0, 128, "i2"), (0, np.inf, "i8")])
 def test_integers_are_stored_compactly(low, high, dtype):
     assert mc.Integer(low, high).dtype == dtype
+
+
+@pytest.mark.parametrize(
+    ("support", "dims", "shape"),
+    [
+        (mc.Real(dims="site"), ("site",), (4,)),
+        (mc.Real(7, dims=["site"]), ("site",), (4,)),
+        (mc.Real(7, dims="other"), ("other",), (7,)),
+        (mc.Real(7), (), (7,)),
+        (mc.Positive(dims=("site", 2)), ("site", None), (4, 2)),
+        (mc.Interval([0, 1], 5, dims=("site", "other")), ("site", "other"), (4, 2)),
+        (mc.Integer(0, 1, dims="site"), ("site",), (4,)),
+        (mc.Periodic(0, 1, dims="site"), ("site",), (4,)),
+        (mc.Simplex(dims=("site", "term")), ("site", "term"), (4, 3)),
+        (mc.Ordered(dims="term"), ("term",), (3,)),
+        (mc.CholeskyCorr(dims="term"), ("term", "term_2"), (3, 3)),
+        (mc.CholeskyCorr(5, dims=("other", "term")), ("other", "term"), (3, 3)),
+        (mc.Real((2, 5)).with_dims(["site"]), ("site", None), (4, 5)),
+    ],
+)
+def test_named_axes_take_their_lengths(support, dims, shape):
+    sized = pickle.loads(pickle.dumps(support)).sized({"site": 9, "term": 6}).sized({"site": 4, "term": 3})
+    assert (sized.dims, sized.shape, sized.low.shape, sized.high.shape) == (dims, shape, shape, shape)
+
+
+def test_a_support_shows_its_dims():
+    assert repr(mc.Real(dims="site")) == "Real(dims='site')"
+    assert (
+        repr(mc.Interval(0, 1, dims=("site", 2)).sized({"site": 3})) == "Interval(0.0, 1.0, (3, 2), dims=('site', 2))"
+    )
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda: mc.Real(dims="site").sized({}), "length of `site`. Give it in coords"),
+        (lambda: mc.Real(3, dims=("site", "term")), "do not fit the shape"),
+        (lambda: mc.Real((3, 4), dims=("site", 2)), "do not fit the shape"),
+        (lambda: mc.Real(dims=("site", "site")), "twice"),
+        (lambda: mc.Real(dims=2.5), "dims is a name"),
+        (lambda: mc.Real(dims="site").sized({"site": 0}), "no labels"),
+        (lambda: mc.Real(3).with_dims(["site", "term"]), "too few axes"),
+        (lambda: mc.Interval([0, 1], 5, dims="site").sized({"site": 3}), "do not fit its shape"),
+        (lambda: mc.Simplex(dims="site").sized({"site": 1}), "at least 2 parts"),
+        (lambda: mc.CholeskyCorr(dims=("site", "term")).sized({"site": 2, "term": 3}), "is square"),
+        (mc.CholeskyCorr, "one square matrix"),
+    ],
+)
+def test_dims_that_do_not_fit_are_refused(build, message):
+    with pytest.raises(mc.ModelError, match=message):
+        build()
