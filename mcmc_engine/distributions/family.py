@@ -4,7 +4,7 @@ import functools
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from mcmc_engine.distributions.forms import as_floats, as_operand, in_python, re
 from mcmc_engine.distributions.operations import where
 from mcmc_engine.distributions.support import VariateSupport
 from mcmc_engine.distributions.values import Draws, Formula, Numbers, Parameters, Tails
+
+T = TypeVar("T")
 
 FAMILIES: dict[str, "Family"] = {}  # Those that `logpdf` and `rng` offer, by name.
 SCIPY_NAMES: dict[str, tuple["Family", "ScipyName | ScipyRule"]] = {}  # By the name in `scipy.stats`.
@@ -72,7 +74,15 @@ class Distribution(FamilyDensity, ABC):
 
     @abstractmethod
     def draw_variate(self, rng: Generator, shape: Shape, parameters: Parameters) -> Draws:
-        """An array of this shape, in Python or in a trace. Vectors and matrices must all have the same parameters."""
+        """An array of this shape, in Python or in a trace.
+
+        The axes of each parameter, but for the last `parameter_axes`, broadcast against those of the shape, but for the
+        last `variate_axes`.
+        """
+
+    def centre_of_symmetry(self, parameters: Mapping[str, T]) -> T | None:
+        """The parameter about which the density is symmetric, whatever the others are, or None if there is none."""
+        return None
 
 
 class Family(Distribution):
@@ -85,7 +95,7 @@ class Family(Distribution):
         it is written for single numbers, and is made to broadcast. With axes it works on the last axes of arrays.
     draw
         A method for `rng`, which takes the formula's parameters by the same names, and `size`. If those do not say how
-        long a variate is, it takes `dimension` too. It reaches a kernel through `rng_calls`.
+        long a variate is, it takes `dimension` too. It reaches a kernel through `each` or `batched`.
     support
         Where a variate lies.
     variate_axes, parameter_axes
@@ -95,6 +105,8 @@ class Family(Distribution):
         the parameters to be valid, and the variate to be strictly inside the support, or a count below the greatest.
     tails
         The two functions themselves, in the same way, if there is a better formula than the exponentials of those.
+    centre
+        The name of the parameter about which the density is symmetric, if there is one.
     scipy
         The distributions of `scipy.stats` that it stands for.
     is_public
@@ -111,6 +123,7 @@ class Family(Distribution):
         parameter_axes: Mapping[str, int] | None = None,
         log_tails: Callable[..., Tails] | None = None,
         tails: Callable[..., Tails] | None = None,
+        centre: str | None = None,
         scipy: Sequence[ScipyName | ScipyRule] = (),
         is_public: bool = True,
     ) -> None:
@@ -121,7 +134,7 @@ class Family(Distribution):
         if missing := [item for item in (*self.parameter_names, "size") if item not in self._draw_keywords]:
             raise TypeError(f"the draw of the family `{name}` must take an argument `{missing[0]}`")
         super().__init__(f"logpdf.{name}", name, variate_axes, parameter_axes)
-        self.draw, self.support, self.is_public = draw, support, is_public
+        self.draw, self.support, self.is_public, self._centre = draw, support, is_public, centre
         self._log_tails, self._tails, self.has_tails = log_tails, tails, log_tails is not None
         self.formula = in_python(formula)  # It takes arrays, like `logpdf`, but records no factor.
         self.logpdf = self._public_function()
@@ -173,12 +186,15 @@ class Family(Distribution):
     def variate_bounds(self, parameters: Parameters) -> tuple[Numbers, Numbers]:
         return self.support.bounds(parameters)
 
+    def centre_of_symmetry(self, parameters: Mapping[str, T]) -> T | None:
+        return parameters[self._centre] if self._centre else None
+
     def draw_variate(self, rng: Generator, shape: Shape, parameters: Parameters) -> Draws:
         if not self.variate_axes:
             return self.draw(rng, size=shape or None, **parameters)
         dimension, keywords = shape[-1], dict(parameters)
         for name, axes in self.parameter_axes.items():
-            if axes == 1:  # A single number stands for all, as it does in the formula.
+            if axes == 1 and np.shape(parameters[name])[-1:] != (dimension,):  # A single number stands for all.
                 keywords[name] = as_floats(parameters[name]) + np.zeros(dimension)
         if "dimension" in self._draw_keywords:
             keywords["dimension"] = dimension

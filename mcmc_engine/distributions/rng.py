@@ -10,12 +10,13 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from mcmc_engine.compiler.functions.generator import Generator
 from mcmc_engine.distributions.families import FAMILIES
+from mcmc_engine.distributions.rng_batches import batched
 from mcmc_engine.distributions.rng_calls import each, stacked
 from mcmc_engine.distributions.rng_items import length, pick, reorder
 from mcmc_engine.distributions.traced_rng import TracedRng
 from mcmc_engine.distributions.values import Draws, Size
 from mcmc_kernels.native.structs import StructType, register_struct_type
-from mcmc_kernels.random import continuous, counts, indices, polya_gamma, vectors
+from mcmc_kernels.random import continuous, counts, indices, matrices, polya_gamma, vectors
 
 F = TypeVar("F", bound=Callable[..., object])
 
@@ -158,12 +159,12 @@ class Rng(Generator, numba_class=RngType):
 
     @_compiled_too
     def multinomial(self, n: int, pvals: ArrayLike, size: Size = None) -> Draws:
-        return stacked(vectors.draw_multinomial, size, self.stream, n, pvals)
+        return batched(vectors.draw_multinomial, size, self.stream, n, pvals)
 
     @_compiled_too
     def wishart(self, df: float, scale: ArrayLike, size: Size = None) -> Draws:
         """A matrix with mean df * scale."""
-        return stacked(vectors.draw_wishart, size, self.stream, df, scale)
+        return batched(matrices.draw_wishart, size, self.stream, df, scale, False)
 
     @_compiled_too
     def choice(self, a: ArrayLike, size: Size = None, replace: bool = True, p: ArrayLike | None = None) -> Draws:

@@ -1,4 +1,4 @@
-"""How a method of `Rng` reaches its kernel: `each`, `stacked` and `by_row` work in Python, in a trace and in Numba.
+"""How a method of `Rng` reaches its kernel: `each` and `stacked` work in Python, in a trace and in Numba.
 
 All three routes run the same machine code, in the same order, which is why they give the same bits.
 """
@@ -28,8 +28,7 @@ SEQUENCES = types.BaseTuple | types.List
 
 _DTYPES: dict[Type, type] = {types.float64: np.float64, types.int64: np.int64, types.boolean: np.bool_}
 _SCALARS = (float, int, np.floating, np.integer)
-_NONE = types.NoneType | types.Omitted
-_ROWS = "the logits lie along the last axis of an array, and size must end in the shape of its other axes"
+NO_SIZE = types.NoneType | types.Omitted
 
 
 class RecordingStream(Protocol):
@@ -38,8 +37,6 @@ class RecordingStream(Protocol):
     def each(self, kernel: Dispatcher, size: Size, *parameters: object) -> Draws: ...
 
     def stacked(self, kernel: Dispatcher, size: Size, *parameters: object) -> Draws: ...
-
-    def by_row(self, kernel: Dispatcher, size: Size, vectors: object) -> Draws: ...
 
 
 @cache
@@ -89,7 +86,7 @@ def _loop_over(kernel: Dispatcher, size: Type, parameters: Sequence[Type]) -> Ca
     scalar = as_annotated(kernel)
     stream, takes = scalar.signature.args[:2]
     kinds = [_vector(kind.dtype) if isinstance(kind, types.Array) else takes for kind in parameters]
-    size = types.none if isinstance(size, _NONE) else types.int64
+    size = types.none if isinstance(size, NO_SIZE) else types.int64
     loop = specialise(draw_vector, (types.int64, takes, result_type(kernel), size, stream, types.StarArgTuple(kinds)))
     return Callee(loop, dropped=1, constants=(address_of(scalar), 0, 0))
 
@@ -125,15 +122,15 @@ def each(kernel: Dispatcher, size: Size, stream: Stream | RecordingStream, *para
     return out.reshape(shape) if shape else out.item()
 
 
-def _as_array(kind: Type) -> Type:
+def as_array_type(kind: Type) -> Type:
     """The type of `np.array` of a list or tuple. Any other type is returned as it is."""
     if not isinstance(kind, SEQUENCES):
         return kind
-    inner = _as_array(kind.dtype if isinstance(kind, types.List) else kind[0])
+    inner = as_array_type(kind.dtype if isinstance(kind, types.List) else kind[0])
     return types.Array(getattr(inner, "dtype", inner), rank_of(inner) + 1, "C")
 
 
-def _array_lines(names: Sequence[str], kinds: Sequence[Type]) -> list[str]:
+def array_lines(names: Sequence[str], kinds: Sequence[Type]) -> list[str]:
     """Source that turns the lists and tuples among these variables into arrays."""
     sequences = [name for name, kind in zip(names, kinds, strict=True) if isinstance(kind, SEQUENCES)]
     return [f"{name} = np.array({name})" for name in sequences]
@@ -143,14 +140,14 @@ def _array_lines(names: Sequence[str], kinds: Sequence[Type]) -> list[str]:
 @cache
 def _link_each(kernel: Type, size: Type, stream: Type, *parameters: Type) -> Callee:
     arrays = [kind for kind in parameters if not isinstance(kind, types.Number | types.Boolean)]
-    if isinstance(size, _NONE) and not arrays:
+    if isinstance(size, NO_SIZE) and not arrays:
         return Callee(as_annotated(kernel.dispatcher), dropped=2)
-    if isinstance(size, _NONE | types.Integer) and all(rank_of(kind) == 1 for kind in arrays):
+    if isinstance(size, NO_SIZE | types.Integer) and all(rank_of(kind) == 1 for kind in arrays):
         return _loop_over(kernel.dispatcher, size, parameters)
     names = [f"a{i}" for i in range(len(parameters))]
     call = f"return elementwise(run, dtype, size, kernel, stream, {', '.join(names)})"
     dtype = dtype_of(result_type(kernel.dispatcher))
-    lines = [*_array_lines(names, parameters), call]
+    lines = [*array_lines(names, parameters), call]
     loop = define(f"kernel, size, stream, {', '.join(names)}", lines, elementwise=elementwise, run=_run, dtype=dtype)
     return Callee(specialise(user_code(loop), (kernel, size, stream, *parameters)))
 
@@ -158,7 +155,8 @@ def _link_each(kernel: Type, size: Type, stream: Type, *parameters: Type) -> Cal
 def stacked(kernel: Dispatcher, size: Size, stream: Stream | RecordingStream, *parameters: ArrayLike) -> Draws:
     """Draws from a kernel that takes a count last, and returns that many along a first axis, which `size` replaces.
 
-    Each axis of one draw is as long as the kernel's first array parameter or, if it has none, its first integer.
+    Each axis of one draw is as long as the vectors or matrices in the kernel's last stack of them or, if it has none,
+    as its first integer.
     """
     if not isinstance(stream, Stream):
         return stream.stacked(kernel, size, *parameters)
@@ -168,7 +166,7 @@ def stacked(kernel: Dispatcher, size: Size, stream: Stream | RecordingStream, *p
         if np.ndim(value) != rank:
             wanted = ("a number", "a vector", "a matrix")[rank]
             raise ValueError(f"{name} must be {wanted}; got shape {np.shape(value)}")
-        values.append(np.asarray(value, float) if rank else value)
+        values.append(np.asarray(value, dtype_of(kind)) if rank else value)
     out = callable_from_python(as_annotated(kernel))(stream, *values, math.prod(shape))
     return out.reshape(shape + out.shape[1:]) if shape else out[0]
 
@@ -176,12 +174,12 @@ def stacked(kernel: Dispatcher, size: Size, stream: Stream | RecordingStream, *p
 @overload(stacked, strict=False)
 def _stacked(kernel: Type, size: Type, stream: Type, *parameters: Type) -> Callable[..., Draws] | None:
     names = [f"a{i}" for i in range(len(parameters))]
-    lines = [f"{', '.join(names)}, = parameters", *_array_lines(names, parameters)]
+    lines = [f"{', '.join(names)}, = parameters", *array_lines(names, parameters)]
     wanted = types_after_stream(kernel.dispatcher).values()
-    for name, given, kind in zip(names, map(_as_array, parameters), wanted, strict=False):
+    for name, given, kind in zip(names, map(as_array_type, parameters), wanted, strict=False):
         if rank_of(given) != rank_of(kind):
             return None
-        if isinstance(given, types.Array) and given.dtype != types.float64:
+        if isinstance(given, types.Array) and given.dtype != kind.dtype:
             lines.append(f"{name} = {name}.astype(np.float64)")
     if isinstance(size, types.BaseTuple) and len(size):
         count = " * ".join(f"size[{axis}]" for axis in range(len(size)))
@@ -192,43 +190,3 @@ def _stacked(kernel: Type, size: Type, stream: Type, *parameters: Type) -> Calla
         count, result = "1", "out[0]"
     lines += [f"out = run(kernel, stream, {', '.join(names)}, {count})", f"return {result}"]
     return define("kernel, size, stream, *parameters", lines, run=_run)
-
-
-def rows_of(size: Size, given: Shape) -> tuple[Shape, tuple[int, int]]:
-    """The shape of the draws from vectors of the given shape, and that of the vectors as a matrix."""
-    rows = given[:-1]
-    shape = rows if size is None else shape_of(size)
-    if not given or shape[len(shape) - len(rows) :] != rows:
-        raise ValueError(_ROWS)
-    return shape, (math.prod(rows), given[-1])
-
-
-def by_row(kernel: Dispatcher, size: Size, stream: Stream | RecordingStream, vectors: ArrayLike) -> Draws:
-    """One draw for each vector along the last axis. `size`, if given, must end in the shape of the other axes."""
-    if not isinstance(stream, Stream):
-        return stream.by_row(kernel, size, vectors)
-    vectors = np.asarray(vectors, float)
-    shape, matrix = rows_of(size, vectors.shape)
-    return stacked(kernel, shape, stream, vectors.reshape(matrix))
-
-
-@overload(by_row, strict=False)
-def _by_row(kernel: Type, size: Type, stream: Type, vectors: Type) -> Callable[..., Draws]:
-    rank = _as_array(vectors).ndim - 1
-    rows = [f"vectors.shape[{axis}]" for axis in range(rank)]
-    lines = _array_lines(["vectors"], [vectors])
-    if isinstance(size, _NONE):
-        shape = ", ".join(rows) or "None"
-    else:
-        shape = "size"
-        asked = "size" if isinstance(size, types.BaseTuple) else "(size,)"
-        if rank:
-            lines.append(f"if {asked}[-{rank}:] != vectors.shape[:-1]: raise ValueError(message)")
-    if rank == 0:
-        matrix = "vectors[None, :]"
-    elif rank == 1:
-        matrix = "vectors"
-    else:
-        matrix = f"np.ascontiguousarray(vectors).reshape({' * '.join(rows)}, vectors.shape[-1])"
-    lines.append(f"return stacked(kernel, ({shape}), stream, {matrix})")
-    return define("kernel, size, stream, vectors", lines, stacked=stacked, message=_ROWS)

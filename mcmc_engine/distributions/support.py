@@ -14,7 +14,7 @@ Bound: TypeAlias = float | Callable[[Parameters], Numbers]
 class VariateSupport(NamedTuple):
     """A kind of set, and the least and greatest value of an element. A bound may be a function of the parameters."""
 
-    kind: Literal["real", "integer", "circle", "simplex", "correlation factor"]
+    kind: Literal["real", "integer", "circle", "simplex", "zero sum", "correlation factor", "covariance"]
     low: Bound = -np.inf
     high: Bound = np.inf
 

@@ -12,7 +12,6 @@ from mcmc_engine.compiler.frontend import paths, scalars
 from mcmc_engine.compiler.frontend.array import Traced, node_of, unwrap, wrap
 from mcmc_engine.compiler.graph.draws import Draw, Sampling
 from mcmc_engine.compiler.graph.elementwise import cast
-from mcmc_engine.compiler.graph.indexing import reshape
 from mcmc_engine.compiler.graph.kinds import Kind, Shape, kind_of
 from mcmc_engine.compiler.graph.leaves import STREAM, broadcast
 from mcmc_engine.compiler.graph.node import Node, make
@@ -43,8 +42,8 @@ def _variate_shape(kernel: Dispatcher, nodes: Sequence[Node]) -> Shape:
     axes = rank_of(result_type(kernel)) - 1
     if not axes:
         return ()
-    if arrays := [node for node in nodes if node.ndim]:
-        return (arrays[0].shape[0],) * axes
+    if stacks := [node for node in nodes if node.ndim > 1 and node.kind == "f"]:
+        return (stacks[-1].shape[-1],) * axes
     length = next(node for node in nodes if node.kind == "i")
     return (operator.index(wrap(length)),) * axes
 
@@ -92,11 +91,6 @@ class TracedStream:
         if any(node.ndim != rank_of(kind) for node, kind in zip(nodes, wanted, strict=False)):
             paths.refuse("`rng` is given a parameter of the wrong shape")
         return self._record(Sampling(kernel, math.prod(shape)), nodes, shape + _variate_shape(kernel, nodes))
-
-    def by_row(self, kernel: Dispatcher, size: Size, vectors: object) -> Draws:
-        node = node_of(vectors)
-        shape, matrix = rng_calls.rows_of(unwrap(size), node.shape)
-        return self.stacked(kernel, shape, wrap(reshape(node, matrix)))
 
 
 class TracedRng:

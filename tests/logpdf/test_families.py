@@ -177,3 +177,12 @@ def test_a_draw_must_take_the_formulas_parameters():
 
     with pytest.raises(TypeError, match="`flat` must take an argument `width`"):
         Family(flat, lambda rng, scale, size=None: 0.0, REAL_LINE)
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_the_centre_of_symmetry(name):
+    family, parameters = FAMILIES[name], EXAMPLES[name]
+    centre = family.centre_of_symmetry(parameters)
+    assert (centre is not None) == (name in ("normal", "student_t", "cauchy", "laplace", "logistic"))
+    if centre is not None:
+        assert family.logpdf(centre + 0.75, **parameters) == family.logpdf(centre - 0.75, **parameters)

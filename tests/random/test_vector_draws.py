@@ -151,7 +151,7 @@ def test_shuffle_and_permutation_move_whole_rows():
         (lambda rng: rng.categorical_logit([-np.inf, -np.inf]), "finite logit"),
         (lambda rng: rng.categorical_logit([0, np.nan]), "NaN"),
         (lambda rng: rng.categorical_logit([]), "finite logit"),
-        (lambda rng: rng.categorical_logit(COV, 2), "size must end"),
+        (lambda rng: rng.categorical_logit(COV, 2), "could not be broadcast to the size"),
         (lambda rng: rng.choice(3, 4, replace=False), "more items"),
         (lambda rng: rng.choice([]), "more items"),
         (lambda rng: rng.choice(3, 2, replace=False, p=[1, 0, 0]), "positive p"),

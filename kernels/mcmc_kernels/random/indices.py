@@ -1,46 +1,11 @@
-"""Variates that pick among items: categories, samples and orders."""
-
-import math
+"""Variates that pick among items: samples and orders."""
 
 import numpy as np
 
-from mcmc_kernels.jit import allocating_kernel, inline
-from mcmc_kernels.native.linkage import AnyMatrix, AnyVector
+from mcmc_kernels.jit import allocating_kernel
+from mcmc_kernels.native.linkage import AnyVector
 from mcmc_kernels.random.stream import Stream, below, uniform
 from mcmc_kernels.random.vectors import is_distribution
-from mcmc_kernels.struct import Vector
-
-
-@inline
-def _search(stream: Stream, cumulative: Vector) -> int:
-    """An index with probability proportional to its step in `cumulative`, by bisection without branches."""
-    level, first, length = uniform(stream) * cumulative[-1], 0, len(cumulative)
-    while length > 1:
-        half = length >> 1
-        first += half * (cumulative[first + half - 1] <= level)
-        length -= half
-    return first
-
-
-@allocating_kernel
-def draw_categories(stream: Stream, eta: AnyMatrix, count: int) -> np.ndarray:
-    """`count` categories, from the rows of logits in turn."""
-    rows, size = eta.shape
-    cumulative, out = np.empty(size), np.empty(count, np.int64)
-    row = 0
-    for draw in range(count):
-        if rows > 1 or draw == 0:
-            largest, total = -math.inf, 0.0
-            for i in range(size):
-                largest = max(largest, eta[row, i])
-            for i in range(size):
-                total += math.exp(eta[row, i] - largest)
-                cumulative[i] = total
-            if not total >= 1.0:
-                raise ValueError("rng.categorical_logit needs a finite logit in each row, and none that is NaN or +inf")
-            row = row + 1 if row + 1 < rows else 0
-        out[draw] = _search(stream, cumulative)
-    return out
 
 
 @allocating_kernel

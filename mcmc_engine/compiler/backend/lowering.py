@@ -261,7 +261,9 @@ class Lowering:
         if not isinstance(kind, types.Array):  # A struct, whose address is in a buffer.
             return self._builder.inttoptr(self._builder.load(next(given)), cgutils.voidptr_t)
         data, *shape = islice(given, 1 + kind.ndim)
-        strides = [*(self._builder.mul(length, _INT(8)) for length in shape[1:]), _INT(8)]  # Of a vector or a matrix.
+        strides = [_INT(8)]
+        for length in reversed(shape[1:]):
+            strides.insert(0, self._builder.mul(length, strides[0]))
         array = self._context.make_array(kind)(self._context, self._builder)
         self._context.populate_array(array, data=data, shape=shape, strides=strides, itemsize=_INT(8), meminfo=None)
         return array._getvalue()

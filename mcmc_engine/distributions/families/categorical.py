@@ -9,10 +9,10 @@ from mcmc_engine.distributions.forms import scalar_formula
 from mcmc_engine.distributions.guards import count
 from mcmc_engine.distributions.last_axes import column, max_last, select, sum_last
 from mcmc_engine.distributions.operations import where
-from mcmc_engine.distributions.rng_calls import by_row
+from mcmc_engine.distributions.rng_batches import batched
 from mcmc_engine.distributions.support import VariateSupport
 from mcmc_engine.distributions.values import Array, Draws, Numbers, Size
-from mcmc_kernels.random.indices import draw_categories
+from mcmc_kernels.random.categories import draw_categorical_logit
 
 
 @scalar_formula
@@ -30,7 +30,7 @@ def categorical_logit(k: Array, eta: Array) -> Numbers:
 
 def _draw_categorical_logit(rng: Generator, eta: ArrayLike, size: Size = None) -> Draws:
     """An index along the last axis of `eta`, with probability proportional to exp(eta): one for each row."""
-    return by_row(draw_categories, size, rng.stream, eta)
+    return batched(draw_categorical_logit, size, rng.stream, eta)
 
 
 CATEGORICAL_LOGIT = Family(

@@ -11,7 +11,7 @@ from mcmc_engine.distributions.guards import TOLERANCE, positive, probability
 from mcmc_engine.distributions.large import log_gamma_density, log_poisson_at_mean, may_exceed, unless_spread
 from mcmc_engine.distributions.last_axes import column, sum_last
 from mcmc_engine.distributions.operations import gammaln, rarely, where, xlogy
-from mcmc_engine.distributions.rng_calls import stacked
+from mcmc_engine.distributions.rng_batches import batched
 from mcmc_engine.distributions.support import VariateSupport
 from mcmc_engine.distributions.values import Array, Draws, Numbers, Size
 from mcmc_kernels.maths.special import LARGE
@@ -52,7 +52,7 @@ def dirichlet(x: Array, alpha: Array) -> Numbers:
 
 
 def _draw_dirichlet(rng: Generator, alpha: ArrayLike, size: Size = None) -> Draws:
-    return stacked(draw_dirichlet, size, rng.stream, alpha)
+    return batched(draw_dirichlet, size, rng.stream, alpha)
 
 
 def _as_in_scipy(x: ArrayLike, alpha: ArrayLike) -> Numbers:

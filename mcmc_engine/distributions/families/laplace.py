@@ -33,5 +33,6 @@ LAPLACE = Family(
     _draw_laplace,
     REAL_LINE,
     log_tails=_log_tails,
+    centre="loc",
     scipy=[ScipyName("laplace", lambda loc, scale: {"loc": loc, "scale": scale}, fill=fill_laplace)],
 )

@@ -1,6 +1,7 @@
 """The LKJ distribution of a correlation matrix, as that of its Cholesky factor."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mcmc_engine.compiler.functions.generator import Generator
 from mcmc_engine.distributions.family import Family
@@ -8,10 +9,10 @@ from mcmc_engine.distributions.forms import scalar_formula
 from mcmc_engine.distributions.guards import TOLERANCE, penalty, positive
 from mcmc_engine.distributions.last_axes import column, diagonal, require_square, select, sum_last
 from mcmc_engine.distributions.operations import log_rising, where
-from mcmc_engine.distributions.rng_calls import stacked
+from mcmc_engine.distributions.rng_batches import batched
 from mcmc_engine.distributions.support import VariateSupport
 from mcmc_engine.distributions.values import Array, Draws, Numbers, Size
-from mcmc_kernels.random.vectors import draw_lkj_factor
+from mcmc_kernels.random.matrices import draw_lkj_factor
 
 
 @scalar_formula
@@ -35,9 +36,9 @@ def lkj_cholesky(factor: Array, eta: Array) -> Numbers:
     return sum_last(_lkj_row(diagonal(factor), sum_last(factor * factor), upper, rows, size, column(eta)))
 
 
-def _draw_lkj_cholesky(rng: Generator, eta: float, dimension: int, size: Size = None) -> Draws:
+def _draw_lkj_cholesky(rng: Generator, eta: ArrayLike, dimension: int, size: Size = None) -> Draws:
     """The lower Cholesky factor of a correlation matrix with `dimension` rows."""
-    return stacked(draw_lkj_factor, size, rng.stream, eta, dimension)
+    return batched(draw_lkj_factor, size, rng.stream, eta, dimension)
 
 
 LKJ_CHOLESKY = Family(lkj_cholesky, _draw_lkj_cholesky, VariateSupport("correlation factor", -1.0, 1.0), variate_axes=2)

@@ -40,5 +40,6 @@ LOGISTIC = Family(
     REAL_LINE,
     log_tails=_log_tails,
     tails=_tails,
+    centre="loc",
     scipy=[ScipyName("logistic", lambda loc, scale: {"loc": loc, "scale": scale}, fill=fill_logistic)],
 )

@@ -10,11 +10,11 @@ from mcmc_engine.distributions.forms import scalar_formula, traced_floats
 from mcmc_engine.distributions.guards import TOLERANCE, finite, penalty, positive
 from mcmc_engine.distributions.last_axes import cholesky, column, diagonal, require_square, sum_last, transpose, whiten
 from mcmc_engine.distributions.operations import where
-from mcmc_engine.distributions.rng_calls import stacked
+from mcmc_engine.distributions.rng_batches import batched
 from mcmc_engine.distributions.support import REAL_LINE
 from mcmc_engine.distributions.values import Array, Draws, Numbers, Size
 from mcmc_kernels.maths.special import LOG_SQRT_2PI
-from mcmc_kernels.random.vectors import draw_normal_by_covariance, draw_normal_by_factor, draw_normal_by_precision
+from mcmc_kernels.random.elliptical import draw_normal_by_covariance, draw_normal_by_factor, draw_normal_by_precision
 
 
 @scalar_formula
@@ -48,7 +48,7 @@ def multivariate_normal_cholesky(x: Array, mean: Array, factor: Array) -> Number
 
 def _draw_multivariate_normal_cholesky(rng: Generator, mean: ArrayLike, factor: ArrayLike, size: Size = None) -> Draws:
     """With covariance `factor @ factor.T`. Only the lower triangle is read."""
-    return stacked(draw_normal_by_factor, size, rng.stream, mean, factor)
+    return batched(draw_normal_by_factor, size, rng.stream, mean, factor)
 
 
 MULTIVARIATE_NORMAL_CHOLESKY = Family(
@@ -103,13 +103,13 @@ def _draw_multivariate_normal(
     """
     if precision is None:
         if linear is None and mean is not None and cov is not None:
-            return stacked(draw_normal_by_covariance, size, rng.stream, mean, cov)
+            return batched(draw_normal_by_covariance, size, rng.stream, mean, cov)
     elif cov is None:
         if linear is None:
             if mean is not None:
-                return stacked(draw_normal_by_precision, size, rng.stream, mean, precision, False)
+                return batched(draw_normal_by_precision, size, rng.stream, mean, precision, False)
         elif mean is None:
-            return stacked(draw_normal_by_precision, size, rng.stream, linear, precision, True)
+            return batched(draw_normal_by_precision, size, rng.stream, linear, precision, True)
     raise ValueError("rng.multivariate_normal takes mean and cov, mean and precision, or precision and linear")
 
 

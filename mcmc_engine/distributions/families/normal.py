@@ -45,6 +45,7 @@ NORMAL = Family(
     REAL_LINE,
     log_tails=_log_tails,
     tails=_tails,
+    centre="mu",
     scipy=[ScipyName("norm", lambda loc, scale: {"mu": loc, "sigma": scale}, fill=fill_normal)],
 )
 

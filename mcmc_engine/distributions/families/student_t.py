@@ -76,6 +76,7 @@ STUDENT_T = Family(
     _draw_student_t,
     REAL_LINE,
     log_tails=_log_tails_of_t,
+    centre="mu",
     scipy=[
         ScipyName(
             "t",
@@ -113,6 +114,7 @@ CAUCHY = Family(
     _draw_cauchy,
     REAL_LINE,
     log_tails=_log_tails_of_cauchy,
+    centre="loc",
     scipy=[ScipyName("cauchy", lambda loc, scale: {"loc": loc, "scale": scale}, fill=fill_cauchy)],
 )
 
