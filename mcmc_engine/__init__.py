@@ -2,10 +2,13 @@
 
 import mcmc_kernels  # noqa: F401  First, since it checks that Numba is one that the rest can use.
 from mcmc_engine.analysis.benchmark import benchmark
+from mcmc_engine.analysis.calibration import calibrate
 from mcmc_engine.analysis.check_gibbs import check_gibbs
+from mcmc_engine.analysis.kfold import kfold
 from mcmc_engine.analysis.optimize import optimize
+from mcmc_engine.analysis.pointwise import log_likelihood
 from mcmc_engine.analysis.predict import predict
-from mcmc_engine.analysis.replay import log_likelihood
+from mcmc_engine.analysis.prior import sample_prior
 from mcmc_engine.api import sample
 from mcmc_engine.compiler.scan import scan
 from mcmc_engine.compiler.solvers.black_box import with_pullback
@@ -42,13 +45,16 @@ __all__ = [
     "StoreError",
     "Tempering",
     "benchmark",
+    "calibrate",
     "check_gibbs",
+    "kfold",
     "log_likelihood",
     "logpdf",
     "open_trace",
     "optimize",
     "predict",
     "sample",
+    "sample_prior",
     "scan",
     "with_pullback",
 ]

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 
-from mcmc_engine.analysis.replay import add_small_likelihood
+from mcmc_engine.analysis.pointwise import pointwise_groups
 from mcmc_engine.arguments import Seed
 from mcmc_engine.chains.init import Init
 from mcmc_engine.chains.options import DEFAULT_CHAINS, Options
 from mcmc_engine.chains.remote import Executor
-from mcmc_engine.chains.trace import Trace
+from mcmc_engine.chains.tables import POSTERIOR
+from mcmc_engine.chains.trace import Trace, to_arviz
 from mcmc_engine.errors import ConvergenceWarning, warn
 from mcmc_engine.methods.base import Method
 from mcmc_engine.model.model import Model
@@ -88,7 +89,7 @@ def sample(
         progress=progress,
     )
     finished = run_chains(model, method, options, store)
-    add_small_likelihood(finished, threads)
     for message in finished.warnings:
         warn(message, ConvergenceWarning)
-    return finished.sink.trace()
+    groups = finished.sink.result()
+    return to_arviz(groups | pointwise_groups(groups[POSTERIOR], model))

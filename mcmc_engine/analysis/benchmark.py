@@ -8,6 +8,7 @@ import numpy as np
 from mcmc_engine.arguments import Seed
 from mcmc_engine.chains.init import given_starts
 from mcmc_engine.chains.options import DEFAULT_CHAINS, Options
+from mcmc_engine.chains.tables import POSTERIOR
 from mcmc_engine.chains.trace import Dataset
 from mcmc_engine.chains.view import view_stride
 from mcmc_engine.methods.base import Method, require_method
@@ -81,7 +82,7 @@ def benchmark(
     for name, method in pairs:
         require_method(method)
         earlier = model.compile_time
-        posterior = run_chains(model, method, run_options, store).sink.trace().posterior
+        posterior = run_chains(model, method, run_options, store).sink.result()[POSTERIOR]
         attrs, sizes = posterior.attrs, posterior.sizes
         steps = sizes["chain"] * (attrs["warmup"] + sizes["draw"] * attrs["thin"]) if sizes["draw"] else np.nan
         ess = least_ess(posterior) if sizes["draw"] >= 8 else np.nan

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mcmc_engine.analysis.prior import JointDraws
 from mcmc_engine.arguments import Seed, resolve_seed, whole_number
 from mcmc_engine.distributions.rng import Rng
 from mcmc_engine.errors import ConvergenceWarning, ModelError, show, warn
@@ -44,8 +45,8 @@ class GibbsCheck:
             return f"Passed: all {len(self.z_scores)} steps keep the joint distribution."
         steps = " and ".join(f"`{name}` (off by {self.z_scores[name]:.0f} standard errors)" for name in self.wrong)
         return (
-            f"Failed: the step for {steps} is wrong, or disagrees with simulate. Look for a scale passed as its "
-            "inverse, a variance passed as an sd, or a missing term."
+            f"Failed: the step for {steps} is wrong, or disagrees with how the data were drawn. Look for a scale passed "
+            "as its inverse, a variance passed as an sd, or a missing term."
         )
 
 
@@ -56,7 +57,7 @@ class _Resimulated(Model):
         self._changing = set(changing)
         arguments = model.arguments()
         data = model.given_data(model.conformed(clean_data(changing)))
-        arguments.update(data=data, derived=None, dims=None, coords=None)
+        arguments.update(data=data, dims=None)
         super().__init__(**arguments)
         for name in changing:
             self.data[name].flags.writeable = True
@@ -69,28 +70,29 @@ class _Resimulated(Model):
 def check_gibbs(
     model: Model,
     method: Method,
-    simulate: Callable[[Rng], Mapping[str, ArrayLike]],
+    simulate: Callable[[Rng], Mapping[str, ArrayLike]] | None = None,
     *,
     replicates: int = 5000,
     seed: Seed = 0,
 ) -> GibbsCheck:
     """Test that each step of a sweep leaves the model's joint distribution unchanged, and name those that do not.
 
-    `simulate(rng)` returns a dict with a draw of every parameter from its prior, and of the observed data given them.
+    Parameters and data are drawn from the model's factors. If it shows none, pass `simulate(rng)`, which returns a
+    dict with a draw of every parameter from its prior, and of the observed data given them.
     The result has `.passed`, `.wrong` and `.z_scores`, and a failure also warns.
     """
     from scipy.special import ndtri
 
-    names, count = tuple(model.params), whole_number("replicates", replicates, least=100)
-    blocks = method.blocks(model, names) if isinstance(method, Gibbs) else {names: require_method(method)}
-    streams = np.random.SeedSequence(resolve_seed(seed)).spawn(2)
-    rng = Rng.seeded(streams[0])
+    names, count = tuple(model.declared), whole_number("replicates", replicates, least=100)
+    streams = np.random.SeedSequence(number := resolve_seed(seed)).spawn(2)
+    rng, simulate = Rng.seeded(streams[0]), simulate or _from_factors(model, count + 1, number)
     first = simulate(rng)
     if not isinstance(first, Mapping) or not first.keys() >= set(names):
         raise ModelError(
             f"simulate must return a dict with every parameter ({', '.join(names)}) and the observed data."
         )
     model = _Resimulated(model, {name: value for name, value in first.items() if name not in names})
+    blocks = method.blocks(model, names) if isinstance(method, Gibbs) else {names: require_method(method)}
     state = State(model, streams[1])
     steps, redraws = {}, set()
     for block, update in blocks.items():
@@ -133,6 +135,26 @@ def check_gibbs(
     if not result.passed:
         warn(repr(result), ConvergenceWarning)
     return result
+
+
+def _from_factors(model: Model, count: int, seed: int) -> Callable[[Rng], Mapping[str, ArrayLike]]:
+    try:
+        joint = JointDraws(model, count, seed, "mc.sample_prior(model, ")
+    except ModelError as error:
+        cause = str(error).partition(". ")[0]
+        raise ModelError(
+            f"{cause}. Mend that, or pass check_gibbs a function `simulate(rng)` that returns a dict with a draw of "
+            f"every parameter ({', '.join(model.declared)}) from its prior, and of the observed data given them."
+        ) from None
+    if joint.outcomes:
+        joint.require_generative()
+    tables, draws = {name: joint.parameters[name] for name in model.declared} | joint.outcomes, iter(range(count))
+
+    def simulate(_: Rng) -> dict[str, np.ndarray]:
+        draw = next(draws)
+        return {name: table[draw] for name, table in tables.items()}
+
+    return simulate
 
 
 def _move_to(state: State, values: np.ndarray) -> None:

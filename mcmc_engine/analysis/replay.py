@@ -1,28 +1,16 @@
 """Calls a function on every draw of a finished run."""
 
 import math
-import time
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from functools import cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mcmc_engine import blas
-from mcmc_engine.chains.run import Finished
-from mcmc_engine.chains.sinks import Memory
-from mcmc_engine.chains.stopping import StopReason
-from mcmc_engine.chains.tables import (
-    POSTERIOR,
-    Variable,
-    column,
-    fits_anywhere,
-    free_memory,
-    new_tables,
-    recorder,
-    row_bytes,
-)
-from mcmc_engine.chains.trace import Dataset, Trace, dataset, groups_of, to_arviz
+from mcmc_engine.chains.tables import Variable, column, fits_anywhere, free_memory, new_tables, recorder, row_bytes
+from mcmc_engine.chains.trace import Dataset, dataset
 from mcmc_engine.chains.view import AUDITED_ROWS, telling_draws, view_stride
 from mcmc_engine.compiler.audit import Allowance, Comparison, audited
 from mcmc_engine.compiler.compiled import Compiled
@@ -31,6 +19,7 @@ from mcmc_engine.errors import ModelError, show
 from mcmc_engine.methods.base import Attributes
 from mcmc_engine.model.data import stored_type
 from mcmc_engine.model.model import Model
+from mcmc_engine.model.parts import ModelParts
 from mcmc_engine.threads import run_jobs
 from mcmc_kernels.faults import Fault
 from mcmc_kernels.loop import Replay
@@ -38,91 +27,78 @@ from mcmc_kernels.struct import own
 
 _SMALL_BYTES = 2**21
 _REQUIRED_DRAWS = 6
-_SMALL_LIKELIHOOD = 2_000_000  # Values, up to which `sample` adds the pointwise log-likelihood unasked,
-_LIKELIHOOD_SECONDS = 2.0  # if that takes no longer than this, or than a tenth of the run.
 
 
-def log_likelihood(trace: Trace, model: Model) -> Trace:
-    """The trace with a `log_likelihood` group: each observation's term at each draw, for `az.loo` and `az.compare`."""
-    if not model.likelihoods:
-        raise ModelError("The model has no pointwise likelihood. Give it log_prior and log_likelihood.")
-    groups = groups_of(trace)
-    start_from_trace(model, groups[POSTERIOR])
-    return to_arviz(groups | {"log_likelihood": likelihood_group(groups[POSTERIOR], model)})
+class Draws(NamedTuple):
+    """Each variable has the axes (chain, draw) before its own. One of xarray's is read only as it is needed."""
+
+    variables: Mapping[str, Any]
+    chains: int
+    length: int
+
+    @classmethod
+    def of(cls, group: Dataset) -> "Draws":
+        if not group.sizes.get("draw"):
+            raise ValueError("The trace has no draws.")
+        variables = {str(name): group.variables[name] for name in group.data_vars}
+        for name, variable in variables.items():
+            if variable.dims[:2] != ("chain", "draw") and {"chain", "draw"} <= set(variable.dims):
+                variables[name] = variable.transpose("chain", "draw", ...)
+        return cls(variables, group.sizes["chain"], group.sizes["draw"])
+
+    def read(self, name: str, index: slice | tuple[int | slice, ...] = slice(None)) -> np.ndarray:
+        values = np.asarray(self.variables[name][index])
+        return np.asarray(values, float if values.dtype.kind == "f" else np.int64, order="C")
+
+    def updated(self, variables: Mapping[str, Any]) -> "Draws":
+        return self._replace(variables={**self.variables, **variables})
+
+    def require(self, name: str, shape: tuple[int, ...], user: str) -> None:
+        if name not in self.variables or self.variables[name].shape[2:] != shape:
+            raise ModelError(f"{user} needs `{name}` of shape {shape}, which the trace lacks. Add it to keep.")
 
 
-def add_small_likelihood(finished: Finished, threads: int | None) -> None:
-    """Give a run in memory its `log_likelihood` group, if that costs little."""
-    job, sink, model = finished.job, finished.sink, finished.job.model
-    if not isinstance(sink, Memory) or finished.reason is StopReason.INTERRUPTED:
-        return
-    needed = {name for term in model.likelihoods.values() for name in term.names if name in model.params}
-    values = sum(map(math.prod, model.observation_shapes().values())) * len(job.starts) * sink.count()
-    if 0 < values <= _SMALL_LIKELIHOOD and needed <= set(job.keep):
-        seconds = max(_LIKELIHOOD_SECONDS, finished.seconds / 10)
-        # An extra must not cost the draws. If it is asked for, whatever went wrong will be raised then.
-        with suppress(Exception, KeyboardInterrupt):
-            sink.groups["log_likelihood"] = likelihood_group(sink.groups[POSTERIOR], model, threads, seconds)
-
-
-def likelihood_group(
-    posterior: Dataset, model: Model, threads: int | None = None, seconds: float = math.inf
-) -> Dataset:
-    """Raises `TimeoutError` if a likelihood takes longer than `seconds`, not counting compilation."""
-    arrays = {
-        name: replay(posterior, model, model.pointwise(name), log_density=True, threads=threads, seconds=seconds)[0]
-        for name in model.likelihoods
-    }
-    return group_like(posterior, model, arrays, {})
-
-
-def start_from_trace(model: Model, posterior: Dataset) -> None:
-    if not posterior.sizes.get("draw"):
-        raise ValueError("The trace has no draws.")
+def start_from_trace(model: Model, draws: Draws) -> None:
     if any(function.undefined for function in model.functions):
-        model.start_from([{name: draws_of(posterior, name, (0, 0)) for name in model.params if name in posterior}])
+        model.start_from([{name: draws.read(name, (0, 0)) for name in model.params if name in draws.variables}])
 
 
-def group_like(posterior: Dataset, model: Model, arrays: Mapping[str, np.ndarray], attrs: Attributes) -> Dataset:
+def group_like(posterior: Dataset, model: ModelParts, arrays: Mapping[str, np.ndarray], attrs: Attributes) -> Dataset:
     return dataset(model.labels, arrays, {axis: posterior.get_index(axis) for axis in ("chain", "draw")}, attrs)
 
 
-def draws_of(posterior: Dataset, name: str, index: slice | tuple[int | slice, ...]) -> np.ndarray:
-    variable = posterior.variables[name]
-    ordered = variable if variable.dims[:2] == ("chain", "draw") else variable.transpose("chain", "draw", ...)
-    values = ordered[index].values
-    return np.asarray(values, float if values.dtype.kind == "f" else np.int64, order="C")
+def require_memory(size: int, what: str) -> None:
+    if not fits_anywhere(size) and size > free_memory():
+        raise MemoryError(
+            f"{what} at every draw would take {size / 1e9:,.1f} GB. Thin the trace first, with "
+            "`trace.isel(draw=slice(None, None, 100))`, say."
+        )
 
 
 def replay(
-    posterior: Dataset,
-    model: Model,
+    draws: Draws,
+    data: Mapping[str, np.ndarray],
     function: Compiled,
     *,
     seed: int = 0,
     log_density: bool = False,
     wanted: Collection[int] | None = None,
-    threads: int | None = None,
-    seconds: float = math.inf,
+    audit: bool = True,
 ) -> list[np.ndarray]:
     """The function's outputs at every draw, or those at the `wanted` positions. They are audited against Python."""
-    names = [name for name in function.names if name not in model.data and name != "rng"]
+    names = [name for name in function.names if name not in data and name != "rng"]
     for name in names:
-        shape = function.example[name].shape
-        if name not in posterior.variables or posterior.variables[name].shape[2:] != shape:
-            raise ModelError(
-                f"{function.label} needs `{name}` of shape {shape}, which the trace lacks. Add it to keep."
-            )
+        draws.require(name, function.example[name].shape, function.label)
     positions = range(len(function.outputs)) if wanted is None else wanted
 
     def attempt() -> list[np.ndarray]:
         allowance = Allowance(newly_compiled=not function.audited)
-        comparison = Comparison(function, model.data, log_density=log_density)
-        tables = _replay(posterior, model, function, names, positions, comparison, seed, threads, seconds)
-        if function.compiled:
+        comparison = Comparison(function, data, log_density=log_density)
+        tables = _replay(draws, data, function, names, positions, comparison, seed)
+        if function.compiled and audit:
             required = 1 if function.audited else _REQUIRED_DRAWS
             whole = len(tables) == len(function.outputs) and "rng" not in function.names
-            _audit(posterior, names, tables, whole, comparison, allowance, required)
+            _audit(draws, names, tables, whole, comparison, allowance, required)
             function.audited = True
         return tables
 
@@ -131,7 +107,7 @@ def replay(
 
 
 def _audit(
-    posterior: Dataset,
+    source: Draws,
     names: Sequence[str],
     tables: Sequence[np.ndarray],
     whole: bool,
@@ -146,7 +122,7 @@ def _audit(
 
     @cache
     def argument(name: str) -> np.ndarray:
-        return draws_of(posterior, name, (slice(None), rows))
+        return source.read(name, (slice(None), rows))
 
     def read(array: np.ndarray, elements: slice) -> np.ndarray:
         return array.reshape(chains, count, -1)[..., elements]
@@ -155,7 +131,7 @@ def _audit(
         return read(argument(name), elements)
 
     variables = [(result[0, 0].size, partial(read, result)) for result in results]
-    variables += [(math.prod(posterior.variables[name].shape[2:]), partial(read_argument, name)) for name in names]
+    variables += [(math.prod(source.variables[name].shape[2:]), partial(read_argument, name)) for name in names]
     places = telling_draws(variables, chains, count)
     while required > 0 or allowance.remains:
         with allowance.spending():
@@ -168,25 +144,19 @@ def _audit(
 
 
 def _replay(
-    posterior: Dataset,
-    model: Model,
+    source: Draws,
+    data: Mapping[str, np.ndarray],
     function: Compiled,
     names: Sequence[str],
     positions: Collection[int],
     comparison: Comparison,
     seed: int,
-    threads: int | None,
-    seconds: float,
 ) -> list[np.ndarray]:
-    chains, draws = posterior.sizes["chain"], posterior.sizes["draw"]
+    chains, draws = source.chains, source.length
     variables = {k: Variable(function.outputs[k].shape, stored_type(function.outputs[k].dtype)) for k in positions}
     size = chains * draws * row_bytes(variables)
-    if not fits_anywhere(size) and size > free_memory():
-        raise MemoryError(
-            f"{function.label} at every draw would take {size / 1e9:,.1f} GB. Thin the trace first, with "
-            "`trace.isel(draw=slice(None, None, 100))`, say."
-        )
-    tables, jobs, began = new_tables(variables, chains, draws), list[Replay](), list[float]()
+    require_memory(size, function.label)
+    tables, jobs = new_tables(variables, chains, draws), list[Replay]()
 
     # Chains that draw need a stream each. Otherwise a small job is done in one go, which saves setting it up for each.
     width = chains if size <= _SMALL_BYTES and "rng" not in function.names else 1
@@ -195,12 +165,12 @@ def _replay(
         def rows(array: np.ndarray) -> np.ndarray:
             return array.reshape(width * draws, *array.shape[2:])
 
-        inputs = {name: rows(draws_of(posterior, name, slice(chain, chain + width))) for name in names}
+        inputs = {name: rows(source.read(name, slice(chain, chain + width))) for name in names}
         cells = {name: own(np.zeros(array.shape[1:]), array.dtype) for name, array in inputs.items()}
         # The key differs from any chain's, so that the seed of the run may be used again.
         rng, outputs = Rng.seeded(np.random.SeedSequence(seed, spawn_key=(chain, 1))), function.new_outputs()
         job = Replay(
-            call=function.bind(cells | model.data | {"rng": rng}, outputs),
+            call=function.bind({**cells, **data, "rng": rng}, outputs),
             inputs=[column(cells[name], inputs[name]) for name in names],
             recorder=recorder(
                 {k: outputs[k] for k in positions},
@@ -209,7 +179,6 @@ def _replay(
             until=width * draws,
         )
         jobs.append(job)
-        began.append(time.monotonic())
         try:
             job()
         except Exception as error:
@@ -222,18 +191,9 @@ def _replay(
             error.add_note(f"Raised by {function.label} {place}")
             raise
 
-    def poll() -> None:
-        if began and time.monotonic() > began[0] + seconds:
-            raise TimeoutError
-
     def halt() -> None:
         for job in jobs:
             job.pause = True
 
-    run_jobs(
-        [partial(run, chain) for chain in range(0, chains, width)],
-        threads if function.compiled else 1,
-        poll=poll,
-        halt=halt,
-    )
+    run_jobs([partial(run, chain) for chain in range(0, chains, width)], None if function.compiled else 1, halt=halt)
     return list(tables.values())

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 _OPEN_SHARE = 0.6  # For a stretch after which the run may go on.
 _DELAY = 0.2  # Seconds before it shows.
@@ -23,6 +24,12 @@ def survey_counter(is_wanted: bool) -> Iterator[Callable[[int], object]]:
 
     with tqdm(desc="survey", unit=" evaluations", unit_scale=True, delay=_DELAY, miniters=0, leave=False) as counter:
         yield lambda evaluations: counter.update(evaluations - counter.n)
+
+
+def fit_counter(count: int, is_wanted: bool) -> Any:
+    from tqdm import tqdm  # Slow to import.
+
+    return tqdm(total=count, unit=" fits", delay=_DELAY, disable=not (is_wanted and has_display()))
 
 
 class Progress:

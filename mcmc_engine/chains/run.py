@@ -18,7 +18,7 @@ from mcmc_engine.chains.sinks import Memory, Sink
 from mcmc_engine.chains.stopping import StopReason
 from mcmc_engine.chains.survey import Surveyor, needs_survey
 from mcmc_engine.chains.tables import fits_anywhere, free_memory, row_bytes
-from mcmc_engine.chains.trace import converter, object_attrs
+from mcmc_engine.chains.trace import converter, object_attrs, to_arviz
 from mcmc_engine.compiler.audit import Mismatch, audited
 from mcmc_engine.errors import PerformanceWarning, warn
 from mcmc_engine.methods.base import Attributes, Method
@@ -81,7 +81,7 @@ class Run:
                 driver.run(cap, options.progress)
         except Exception as error:
             if isinstance(sink, Memory) and sink.count() and not isinstance(error, Mismatch):
-                error.trace = sink.trace()  # type: ignore[attr-defined]
+                error.trace = to_arviz(sink.result())  # type: ignore[attr-defined]
                 error.add_note(f"The {sink.count()} draws a chain from before this are in the exception's `trace`.")
             raise
         return Finished(job, sink, driver.reason, driver.seconds, driver.warnings)

@@ -8,7 +8,7 @@ import numpy as np
 
 from mcmc_engine.chains.chain import Chain
 from mcmc_engine.chains.tables import Key, Tables, Variable, new_tables
-from mcmc_engine.chains.trace import Groups, Trace, build_groups, to_arviz
+from mcmc_engine.chains.trace import Groups, build_groups
 from mcmc_engine.methods.base import Attributes
 
 
@@ -51,8 +51,8 @@ class Sink(Protocol):
     def finish(self, attrs: Attributes) -> None:
         """The run is over, for whatever reason."""
 
-    def trace(self) -> Trace:
-        """The result, for ArviZ."""
+    def result(self) -> Groups:
+        """The groups of the trace."""
 
 
 class Memory:
@@ -63,7 +63,7 @@ class Memory:
         self._chains, self.variables = chains, chains[0].variables
         self._tables = new_tables(self.variables, len(chains), 0)
         self._buffers: list[DrawBuffer] = []
-        self.groups: Groups = {}
+        self._groups: Groups = {}
 
     def reserve(self, draws: int, attrs: Attributes) -> None:
         held = max(chain.draws for chain in self._chains) - self.discarded
@@ -108,9 +108,9 @@ class Memory:
 
     def finish(self, attrs: Attributes) -> None:
         rows = slice(self.count())
-        self.groups = build_groups(
+        self._groups = build_groups(
             self._chains[0].job.model, {key: self._rows(key, rows) for key in self._tables}, attrs
         )
 
-    def trace(self) -> Trace:
-        return to_arviz(self.groups)
+    def result(self) -> Groups:
+        return self._groups

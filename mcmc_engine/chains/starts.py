@@ -44,7 +44,7 @@ def find_start(state: State, density: Density, given: Start, seed: np.random.See
         finite = density.log_density > -np.inf
         offer(point.obstructions, NO_GRADIENT if finite else ZERO_DENSITY, point.values)
         steep |= finite
-        hopeless = attempt == _ATTEMPTS_ON_BAD_DATA and blame_data(model.data | model.objects)
+        hopeless = attempt == _ATTEMPTS_ON_BAD_DATA and blame_data(model.suspect_data())
         if complete or hopeless or attempt == _ATTEMPTS or time.monotonic() > deadline:
             break
     cause = "the gradient is not finite"
@@ -57,5 +57,5 @@ def find_start(state: State, density: Density, given: Start, seed: np.random.See
         remedy = "Move init off that point, or use a method with no gradient."
     else:
         remedy = "Pass an init where the density is finite, or declare each parameter's range in params."
-    remedy = blame_data(model.data | model.objects) or remedy
+    remedy = blame_data(model.suspect_data()) or remedy
     raise ModelError(f"Chain {chain} {lead}: {cause} at {show(state.values)}. {remedy}")

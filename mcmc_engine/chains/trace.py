@@ -1,7 +1,7 @@
 """Packs arrays into what the installed ArviZ reads. xarray and ArviZ are slow to import, so that waits until here."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache, lru_cache
 from importlib import import_module, metadata
 from typing import TYPE_CHECKING, TypeAlias
@@ -12,6 +12,7 @@ from mcmc_engine.chains.tables import POSTERIOR, STATS, Tables
 from mcmc_engine.methods.base import Attributes
 from mcmc_engine.model.labels import Labels
 from mcmc_engine.model.model import Model
+from mcmc_engine.model.parts import ModelParts
 
 if TYPE_CHECKING:
     import arviz as az
@@ -24,6 +25,7 @@ Trace: TypeAlias = "xr.DataTree | az.InferenceData"  # With ArviZ 1 and 0.23.
 _Axis: TypeAlias = "range | np.ndarray | pd.Index"  # The labels along it.
 
 _OBJECTS = "data_objects"  # An attribute of the posterior.
+_LABELS = "labels"  # One of a variable in the data.
 
 
 def _as_tree(groups: Groups) -> Trace:
@@ -66,10 +68,21 @@ def dataset(labels: Labels, arrays: Mapping[str, np.ndarray], lead: Mapping[str,
 
     variables, coords = {}, dict(lead)
     for name, array in arrays.items():
-        shape = array.shape[len(lead) :]
-        axes = [f"{name}_dim_{i}" if axis in arrays else axis for i, axis in enumerate(labels.axes(name, shape))]
-        variables[name] = xr.Variable((*lead, *axes), array, fastpath=True)
-        coords |= {axis: labels.coords.get(axis, range(n)) for axis, n in zip(axes, shape, strict=True)}
+        own = axes_of(labels, name, array.shape[len(lead) :], arrays)
+        variables[name] = xr.Variable((*lead, *own), array, fastpath=True)
+        coords |= own
+    return assembled(variables, coords, attrs)
+
+
+def axes_of(labels: Labels, name: str, shape: tuple[int, ...], variables: Collection[str]) -> dict[str, _Axis]:
+    """The name of each of a variable's own axes, with the labels along it, in a group of these variables."""
+    axes = [f"{name}_dim_{i}" if axis in variables else axis for i, axis in enumerate(labels.axes(name, shape))]
+    return {axis: labels.coords.get(axis, range(length)) for axis, length in zip(axes, shape, strict=True)}
+
+
+def assembled(variables: Mapping[str, "xr.Variable"], coords: Mapping[str, _Axis], attrs: Attributes) -> Dataset:
+    import xarray as xr
+
     numbered = all(isinstance(along, range) for along in coords.values())
     coordinates: Callable[..., xr.Coordinates] = _remembered_coordinates if numbered else _coordinates
     return xr.Dataset(variables, coordinates(*coords.items()), {**attrs, **library_attrs()})
@@ -83,10 +96,43 @@ def build_groups(model: Model, tables: Tables, attrs: Attributes) -> Groups:
         groups[group] = dataset(
             labels, {name: table for (own, name), table in tables.items() if own == group}, lead, attrs
         )
-    for group, observed in (("observed_data", True), ("constant_data", False)):
-        if arrays := {name: array for name, array in model.data.items() if (name in model.likelihoods) == observed}:
-            groups[group] = dataset(model.labels, arrays, {}, {})
-    return groups
+    return groups | data_groups(model)
+
+
+def data_groups(model: Model) -> Groups:
+    observed = model.outcomes
+    groups = {
+        "observed_data": data_group(model, observed, as_codes=True),
+        "constant_data": data_group(model, [name for name in model.data if name not in observed]),
+    }
+    return {name: group for name, group in groups.items() if group is not None}
+
+
+def data_group(model: ModelParts, names: Sequence[str], *, as_codes: bool = False) -> "Dataset | None":
+    """A column of labels is left out unless a function takes it. Its attribute lists the labels in order of code."""
+    coded = model.labels.coding.axis_of
+    columns = {name: model.column(name) for name in names if name in coded and name in model.taken}
+    arrays = {
+        name: columns[name].values() if name in columns and not as_codes else model.data[name]
+        for name in names
+        if name in columns or name not in coded
+    }
+    if not arrays:
+        return None
+    group = dataset(model.labels, arrays, {}, {})
+    for name, column in columns.items():
+        group.variables[name].attrs[_LABELS] = json.dumps(list(map(str, column.labels)))
+    return group
+
+
+def fitted_data(groups: Groups) -> dict[str, "xr.Variable"]:
+    held = [groups[name] for name in ("observed_data", "constant_data") if name in groups]
+    return {str(name): group.variables[name] for group in held for name in group.data_vars}
+
+
+def labels_in(variable: "xr.Variable") -> list[str] | None:
+    """Those of a column of labels in the fitted data, as text and in order of code."""
+    return json.loads(variable.attrs[_LABELS]) if _LABELS in variable.attrs else None
 
 
 def object_attrs(model: Model) -> Attributes:
@@ -106,6 +152,6 @@ def groups_of(trace: Trace) -> Groups:
 
 
 def to_arviz(groups: Groups) -> Trace:
-    from mcmc_engine.chains.widening import widened  # It subclasses xarray's arrays.
+    from mcmc_engine.chains.lazy import widened  # It subclasses xarray's arrays.
 
     return converter()({name: widened(group) for name, group in groups.items()})

@@ -235,6 +235,9 @@ class Compiled:
         """What the examples call an argument of the function, which takes `lambda` as `lambda_`."""
         return next(name for name, spelt in self._spelling.items() if spelt == own)
 
+    def own_name(self, name: str) -> str:
+        return self._spelling[name]
+
     @property
     def has_hierarchy(self) -> bool:
         """Whether one parameter is seen to set the spread of another. Only a traced function can show it."""

@@ -15,7 +15,7 @@ from mcmc_engine.methods.learning import growing_pauses
 from mcmc_engine.methods.sweep import joint_step, plan_sweep
 from mcmc_engine.model.default import choose_steps
 from mcmc_engine.model.model import Model
-from mcmc_engine.model.propriety import improper_parameter
+from mcmc_engine.model.propriety import improper_prior
 from mcmc_engine.model.state import State, scratch
 from mcmc_kernels.point import LabelledCall, Term
 from mcmc_kernels.samplers.ladder import Ladder, Reference, Rung
@@ -80,7 +80,7 @@ class Tempering(Method):
                 f"Tempering cannot use the conditional for {', '.join(inner.exact)}, which does not know the "
                 "temperature. Leave it out, or use Slice() or Metropolis() in its place."
             )
-        proper = bool(model.likelihoods) and _has_proper_prior(model)
+        proper = bool(model.likelihoods) and improper_prior(model) is None
         if proper and model.given_gradient and inner.uses_gradient:
             raise ModelError(
                 "Tempering needs the prior's and the likelihood's gradients apart, but the model's own gradient is of "
@@ -104,17 +104,6 @@ class Tempering(Method):
             notices=inner.notices,
             summarise=partial(stepping_stones, proper),
         )
-
-
-def _has_proper_prior(model: Model) -> bool:
-    state = State(model, np.random.SeedSequence(0))
-    for name, value in model.terms[0].example.items():
-        if name in state.values:
-            state.values[name][...] = value
-    unused = [name for name in model.params if name not in model.terms[0].names]
-    for name in unused:
-        state.values[name][...] = next(model.examples())[name]
-    return improper_parameter(state, [0], list(model.params)) is None
 
 
 def _attach_reference(state: State, centre: np.ndarray, precision: np.ndarray) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mcmc_engine.errors import ModelError
-from mcmc_engine.inputs import has_masked, in_different_orders
+from mcmc_engine.inputs import in_different_orders, nan_where_masked
 from mcmc_engine.model import objects
 from mcmc_kernels.struct import fixed
 
@@ -36,10 +36,8 @@ def unknown_name(name: object, known: Collection[str], noun: str) -> str:
 
 
 def _numbers(value: ArrayLike) -> np.ndarray:
-    if has_masked(value):
-        raise ValueError("it has masked entries, which would count as data. Drop or fill them")
     try:
-        array = np.asarray(value)
+        array = nan_where_masked(value)
     except ValueError as error:
         remedy = "To pass arrays of different lengths as they are, put them in a tuple"
         raise ValueError(f"{str(error).rstrip('.')}. {remedy}") from None
@@ -51,15 +49,29 @@ def _numbers(value: ArrayLike) -> np.ndarray:
         array = np.reshape([np.nan if gap else item for item, gap in zip(items, missing, strict=True)], array.shape)
         array = array.astype(float) if array.dtype == object else array
     if array.dtype.kind not in _DTYPES:
-        remedy = (
-            "Turn labels into codes from 0, as `pd.factorize` does, or put them in a tuple to pass them as they are"
-        )
-        raise ValueError(f"it holds {array.dtype}. {remedy}")
+        masked = " with masked entries" if array.dtype.kind == "c" else ""
+        raise ValueError(f"it holds {array.dtype}{masked}. To pass it as it is, put it in a tuple")
     return array.astype(float) if array.dtype == np.uint64 and np.any(array >= 2**63) else array
 
 
+def is_frame(data: object) -> bool:
+    return hasattr(data, "columns")
+
+
+def _is_usable(name: object, column: Any) -> bool:
+    """Whether a column of a frame has a name that a trace can hold, and a number or a label in each row."""
+    if not isinstance(name, str) or not name or "/" in name or name in _RESERVED:
+        return False
+    first = next((item for item in column[:100] if item is not None), None) if len(column) else None
+    return isinstance(first, str | bytes) or not np.iterable(first)
+
+
 def by_name(data: Any) -> dict[str, Any]:
-    """Data that have names. A data frame gives an item for each column."""
+    """Data that have names. A data frame, of pandas or polars, gives an item for each column that can be one."""
+    if is_frame(data):
+        if len(set(data.columns)) < len(data.columns):
+            raise ModelError("The data frame has two columns of one name. Drop or rename one.")
+        return {name: data[name] for name in data.columns if _is_usable(name, data[name].to_numpy())}
     if data is not None and not hasattr(data, "items"):
         raise ModelError(
             f'data must be a dict, such as {{"y": y}}, or a tuple of arguments, such as (x, y) or (y,); got '

@@ -1,24 +1,76 @@
 """The names of variables' axes and the labels along them, as ArviZ calls them: dims and coords."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import copy
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mcmc_engine.errors import ModelError
+from mcmc_engine.model.columns import Coding, Column, as_column, first_coding, plain
 from mcmc_engine.model.data import check_names
-
-
-def _plain(labels: ArrayLike) -> np.ndarray:
-    array = np.array(labels)
-    return np.array([str(item) for item in array.ravel()]).reshape(array.shape) if array.dtype == object else array
+from mcmc_engine.model.supports import Support
 
 
 class Labels:
+    """No dict is changed in place, so a shallow copy is a new one."""
+
     def __init__(self, dims: Mapping[str, Sequence[str]] | None, coords: Mapping[str, ArrayLike] | None) -> None:
         self.dims = {name: [axes] if isinstance(axes, str) else list(axes) for name, axes in (dims or {}).items()}
-        self.coords = {axis: _plain(labels) for axis, labels in (coords or {}).items()}
+        self.coords = {axis: plain(labels) for axis, labels in (coords or {}).items()}
+        self.coding = Coding()
         check_names([axis for axes in self.dims.values() for axis in axes], "dims")
+
+    def first_columns(
+        self, data: Mapping[str, Any], params: Mapping[str, Support], used: Collection[str]
+    ) -> dict[str, Column]:
+        """Take up the axes that supports name, and code the columns of labels. Those are returned."""
+        for name, support in params.items():
+            if support.dims:
+                own = [axis or f"{name}_dim_{i}" for i, axis in enumerate(support.dims)]
+                if self.dims.get(name, own) != own[: len(self.dims.get(name, own))]:
+                    raise ModelError(f"`{name}` has the dims {own} in params, and {self.dims[name]} in dims. Drop one.")
+                check_names(own, "dims")
+                self.dims = self.dims | {name: own}
+        numbered = {axis for axis in data if self._has_numbers_as_labels(axis, params.values())}
+        found = {name: as_column(value, numbers_too=name in numbered) for name, value in data.items()}
+        columns = {name: column for name, column in found.items() if column}
+        named = {*self.coords, *(axis for axes in self.dims.values() for axis in axes)}
+        self._adopt(first_coding(columns, self.coords, named, used))
+        for support in params.values():  # The columns of a square matrix are labelled as its rows are.
+            if support.dims[1:] == (f"{support.dims[:1] and support.dims[0]}_2",) and support.dims[0] in self.coords:
+                self.coords = {str(support.dims[1]): self.coords[support.dims[0]]} | self.coords
+        return columns
+
+    def _has_numbers_as_labels(self, axis: str, supports: Iterable[Support]) -> bool:
+        """Whether a column of numbers by this name holds labels. If the axis is known without it, it holds codes."""
+        if axis in self.coords:
+            return self.coords[axis].dtype.kind in "iuf" and any(axis in support.dims for support in supports)
+        return any((axis, None) in zip(support.dims, support.lengths, strict=False) for support in supports)
+
+    def for_new_data(self, data: Mapping[str, Any]) -> tuple[Self, dict[str, Column]]:
+        """A copy that has any new labels too, and the columns of labels."""
+        found = {name: as_column(value, numbers_too=name in self.coding.axis_of) for name, value in data.items()}
+        columns, other = {name: column for name, column in found.items() if column}, copy.copy(self)
+        other._adopt(self.coding.extended(columns))
+        return other, columns
+
+    def _adopt(self, coding: Coding) -> None:
+        named = {*self.coords, *(axis for axes in self.dims.values() for axis in axes)}
+        self.coding = coding
+        self.coords = self.coords | {axis: plain(labels) for axis, labels in coding.labels.items() if axis in named}
+
+    def sized(self, params: Mapping[str, Support]) -> dict[str, Support]:
+        """The supports, with an element for each label."""
+        lengths = {axis: len(labels) for axis, labels in self.coords.items() if labels.ndim == 1}
+        sized = {}
+        for name, support in params.items():
+            axes = self.dims.get(name, [])
+            if not support.dims and not self.coding.labels.keys().isdisjoint(axes):
+                support = support.with_dims(axes)
+            sized[name] = support.sized(lengths) if support.dims else support
+        return sized
 
     def axes(self, name: str, shape: tuple[int, ...]) -> list[str]:
         """A variable's own dims where they fit this shape, and ArviZ's default names where they do not."""
@@ -30,8 +82,18 @@ class Labels:
 
     def drop_coords(self, resized: Iterable[str]) -> None:
         """Forget the labels along the axes of these variables."""
-        outdated = {axis for name in resized for axis in self.dims.get(name, [])}
+        outdated = {axis for name in resized for axis in self.dims.get(name, [])} - self.coding.labels.keys()
         self.coords = {axis: labels for axis, labels in self.coords.items() if axis not in outdated}
+
+    def check_given_lengths(self, params: Mapping[str, Support]) -> None:
+        """A shape that the user gave must agree with the labels."""
+        for name, support in params.items():
+            for axis, length in zip(self.dims.get(name, []), support.lengths, strict=False):
+                if length is not None and axis in self.coords and self.coords[axis].shape[:1] != (length,):
+                    raise ModelError(
+                        f"`{name}` has length {length} along `{axis}`, but elsewhere that axis has "
+                        f"{self.coords[axis].size}."
+                    )
 
     def check(self, shapes: Mapping[str, tuple[int, ...]], data: Mapping[str, np.ndarray]) -> None:
         """Refuse now what would otherwise fail only after the run, when the trace is built."""

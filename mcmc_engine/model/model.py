@@ -1,8 +1,7 @@
 """A model: functions, the parameters that they take, and data."""
 
-import copy
 import threading
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import compress
 from typing import Any, Self, TypedDict
 
@@ -16,24 +15,30 @@ from mcmc_engine.compiler.backend.lookout import cycles_go_on
 from mcmc_engine.compiler.compiled import Compiled, warn_if_slow
 from mcmc_engine.compiler.functions.bound import unbound
 from mcmc_engine.compiler.functions.probing import Select
-from mcmc_engine.compiler.functions.request import Arguments
 from mcmc_engine.compiler.policy import ROUTES
-from mcmc_engine.distributions.rng import Rng
-from mcmc_engine.errors import ModelError
+from mcmc_engine.errors import ModelError, warn
 from mcmc_engine.model import results
-from mcmc_engine.model.data import Data, check_names, stored_type
+from mcmc_engine.model.code_checks import check_labelled_outcomes
+from mcmc_engine.model.composition import composed
+from mcmc_engine.model.data import Data, check_names, is_frame, stored_type
 from mcmc_engine.model.default import DefaultChoice, choose_default
+from mcmc_engine.model.division import Division
 from mcmc_engine.model.explanation import explain
+from mcmc_engine.model.gaps import Gaps, with_stand_ins
 from mcmc_engine.model.gradient_check import check_gradient
 from mcmc_engine.model.jumps import staircases
 from mcmc_engine.model.labels import Labels
+from mcmc_engine.model.missing import find_gaps
+from mcmc_engine.model.omission import omitting
 from mcmc_engine.model.parts import STARTS_AS_EXAMPLES, ModelParts
 from mcmc_engine.model.state import State
+from mcmc_engine.model.structure import Structure
 from mcmc_engine.model.supports import Support
 
 Function = Callable[..., Any]
 
-_UNNAMED_OBSERVATIONS = "observations"
+UNNAMED_OBSERVATIONS = "observations"
+_BASES = ("log_density", "log_prior")
 
 
 class Verdicts(TypedDict):
@@ -55,14 +60,15 @@ class Model(ModelParts):
     params
         The support of each parameter, such as `{"mu": Real(), "sigma": Positive()}`.
     data
-        A dict of numbers, arrays and other objects, which are copied. Or a tuple of them, like emcee's `args`, for the
-        arguments that follow the parameters.
+        A pandas or polars frame, or a dict of numbers, arrays and other objects, which are copied. Or a tuple of them,
+        like emcee's `args`, for the arguments that follow the parameters. A column of labels reaches functions as codes
+        from 0. NaN marks a missing value of anything that has a density.
     log_prior
         Returns one number.
     log_likelihood
         Returns a term for each observation. A dict of such functions is keyed by the names of the observed data.
     derived
-        Returns a dict of further quantities to record with each draw.
+        Returns a dict of further quantities to record with each draw. The density's functions may take them by name.
     gradient
         Returns a dict with the whole log-density's gradient in each continuous parameter. Only a function that cannot
         be traced needs one. It is checked against finite differences.
@@ -89,6 +95,24 @@ class Model(ModelParts):
         coords: Mapping[str, ArrayLike] | None = None,
         jit: bool | None = None,
     ) -> None:
+        self._build(log_density, params, data, log_prior, log_likelihood, derived, gradient, dims, coords, jit)
+        self._warn_if_slow(self.functions)
+        self._report_gaps()
+
+    def _build(
+        self,
+        log_density: Function | None = None,
+        params: Any = None,
+        data: Data = None,
+        log_prior: Function | None = None,
+        log_likelihood: Function | Mapping[str, Function] | None = None,
+        derived: Function | None = None,
+        gradient: Function | None = None,
+        dims: Mapping[str, Sequence[str]] | None = None,
+        coords: Mapping[str, ArrayLike] | None = None,
+        jit: bool | None = None,
+        held_out: Mapping[str, np.ndarray] | None = None,
+    ) -> None:
         if log_density is not None and (log_prior is not None or log_likelihood is not None):
             raise ModelError("Give either log_density, or log_prior with log_likelihood, but not both.")
         if log_likelihood is not None and log_prior is None:
@@ -98,16 +122,14 @@ class Model(ModelParts):
             self._likelihood_labels = {name: f"log_likelihood[{name!r}]" for name in log_likelihood or ()}
             functions = {self._likelihood_labels[name]: item for name, item in (log_likelihood or {}).items()}
         else:
-            self._likelihood_labels = {_UNNAMED_OBSERVATIONS: "log_likelihood"}
+            self._likelihood_labels = {UNNAMED_OBSERVATIONS: "log_likelihood"}
             functions = {"log_likelihood": log_likelihood}
         others = {"log_density": log_density, "log_prior": log_prior, "derived": derived, "gradient": gradient}
         functions |= {label: function for label, function in others.items() if function is not None}
-        super().__init__(params, data, functions)
-        self.jit, self.has_prior = jit, log_prior is not None
-        self.labels = Labels(dims, coords)
+        super().__init__(params, data, functions, Labels(dims, coords))
+        self.jit, self.has_prior, self.held_out = jit, log_prior is not None, held_out or {}
         self._forget()
         self._compile_all(functions)
-        self._warn_if_slow(self.functions)
 
     @property
     def constant(self) -> Collection[str]:
@@ -144,26 +166,50 @@ class Model(ModelParts):
     def with_data(self, /, *items: Any, **named: Any) -> Self:
         """A new model with some of the data replaced, by arrays of any length or objects. It reuses the compiled code.
 
-        The density must still fit together, so replace every array that shares a length, the observed ones too. If
-        `data` was a tuple, its items have the names of the function's arguments, or can all be given in order.
+        Give them by name, or as one dict or data frame. The density must still fit together, so replace every array
+        that shares a length, the observed ones too. Labels keep their codes, and a new one adds an element to each
+        parameter along its axis. If `data` was a tuple, its items have the names of the function's arguments, or can
+        all be given in order.
         """
+        table = items[0] if len(items) == 1 and not self.is_positional else None
+        if is_frame(table) or isinstance(table, Mapping):
+            items, named = (), self.named_changes(table) | named
         if items and (named or not self.is_positional or len(items) != len(self.data_names)):
-            in_order = ", or all of them in order" if self.is_positional else ""
-            raise ModelError(f"with_data takes any of {', '.join(self.data_names)} by name{in_order}.")
-        given = dict(zip(self.data_names, items, strict=True)) if items else named
-        other = object.__new__(type(self))
-        vars(other).update(vars(self))
-        other._replace_data(given)
-        other.labels = copy.copy(self.labels)
-        other.labels.drop_coords(name for name in given if _shape(other, name) != _shape(self, name))
-        other._forget()
-        if given.keys() <= self.data.keys() & other.data.keys():
-            other._compile_again(self.functions)
-        else:  # An object is a part of each function that takes it.
-            other._compile_all({item.label: unbound(item.python_function) for item in self.functions})
-            pairs = zip(self.functions, other.functions, strict=True)
-            other._warn_if_slow([new for old, new in pairs if old.compiled])
+            other_way = ", or all of them in order" if self.is_positional else ", or a data frame"
+            raise ModelError(f"with_data takes any of {', '.join(self.data_names)} by name{other_way}.")
+        other = self.changed(dict(zip(self.data_names, items, strict=True)) if items else named)
+        other._warn_if_slow([new for old, new in zip(self.functions, other.functions, strict=True) if old.compiled])
+        other._report_gaps()
         return other
+
+    def changed(self, given: Mapping[str, Any], held_out: Mapping[str, np.ndarray] | None = None) -> Self:
+        """`with_data`, in silence.
+
+        `held_out` has masks for what the density is to leave out: the rows of a likelihood, by its name, or else the
+        elements of data whose factors are in a single log-density.
+        """
+        other = self.with_other_data(given)
+        other.held_out = held_out or {}
+        other._forget()
+        if given.keys() <= self.data.keys() & other.data.keys() and not other._has_other_shapes(self):
+            other._compile_again(self.written.values())
+        else:  # An object is a part of each function that takes it.
+            other._compile_all(self.users_functions())
+        return other
+
+    def users_functions(self) -> dict[str, Function]:
+        """By label, as they were when the model was built."""
+        return {label: unbound(item.python_function) for label, item in self.written.items()}
+
+    def term_for(self, label: str) -> Function:
+        """One of the terms as the user wrote it, bound to this model's objects."""
+        functions = self.users_functions()
+        return self.with_derived(functions[label], label, functions.get("derived"), self.derived_names())
+
+    @property
+    def division(self) -> Division:
+        """That of the terms as the user wrote them, with no row left out."""
+        return (self._written_structure or self.structure).division
 
     def start_from(self, starts: Sequence[Mapping[str, np.ndarray]]) -> None:
         """Take these values of some parameters as the first examples, and compile what had none that worked."""
@@ -177,17 +223,12 @@ class Model(ModelParts):
                     raise ModelError(f"{item.undefined}\n{advice}") from item.undefined.__cause__
             self._warn_if_slow(compress(self.functions, were_undefined))
 
-    def examples(self, *, rng: bool = False) -> Iterator[Arguments]:
-        """Arguments on which to try a function before it is compiled."""
-        for values in self.points():
-            yield self.space.views(values) | self.data | ({"rng": Rng.seeded(0)} if rng else {})
-
     def compile_step(self, function: Function, label: str, select: Select) -> Compiled:
         """Compile a function that draws new values. The code is kept for as long as nothing that it reads changes."""
 
         def build() -> Compiled:
             examples, allowed = self.examples(rng=True), policy.for_jit(self.jit)
-            bound = self.bound(function, label, ["rng"])
+            bound = self._with_imputations(self.bound(function, label, ["rng"]), label)
             compiled = Compiled(bound, label, examples, select, constant=self.constant, dtype=float, policy=allowed)
             warn_if_slow([compiled])
             return compiled
@@ -206,6 +247,11 @@ class Model(ModelParts):
             route, reason = verdicts["routes"].get(item.label, (item.route, ""))
             while ROUTES.index(item.route) < ROUTES.index(route):
                 item.demote(reason)
+
+    @property
+    def outcomes(self) -> list[str]:
+        """The data that name a likelihood or have a factor."""
+        return [name for name in self.data if name in self.likelihoods or self.division.of(name)]
 
     def pointwise(self, name: str) -> Compiled:
         """A likelihood without its sum."""
@@ -248,7 +294,7 @@ class Model(ModelParts):
             "log_likelihood": {name: function(item) for name, item in self.likelihoods.items()} or None,
             "derived": function(self.derived),
             "gradient": function(self.given_gradient),
-            "params": self.params,
+            "params": self.declared,
             "data": self.given_data({}),
             "jit": self.jit,
             "dims": self.labels.dims,
@@ -263,7 +309,11 @@ class Model(ModelParts):
 
     def __reduce__(self) -> tuple[Callable[[bytes], "Model"], tuple[bytes], dict[str, object]]:
         # The copy of a copy has another digest, though it stands for the same object.
-        return _rebuild, (cloudpickle.dumps(self.arguments()),), {"object_digests": self.object_digests}
+        return (
+            _rebuild,
+            (cloudpickle.dumps(self.arguments() | {"held_out": self.held_out}),),
+            {"object_digests": self.object_digests},
+        )
 
     def _all_compiled(self) -> list[Compiled]:
         return [*self.functions, *self._steps, *self._pointwise.values()]
@@ -273,43 +323,97 @@ class Model(ModelParts):
         self._pointwise: dict[str, Compiled] = {}
         self._structure = self._staircases = self._has_hierarchy = self.withdrawn_gradient = None
         self._local = threading.local()
+        self.gaps = Gaps()
+        self._written_structure: Structure | None = None
+        self.kept_for_analysis: dict[str, Any] = {}
+
+    def derived_names(self) -> list[str]:
+        derived = self.written.get("derived")
+        return [str(output.path[0]) for output in derived.outputs] if derived and not derived.undefined else []
 
     def _compile_all(self, functions: Mapping[str, Function]) -> None:
-        """From the user's functions, by label."""
-        for label in functions.keys() & {"log_density", "log_prior"}:
-            self.base = self._compile(functions[label], label, results.scalar, float)
-        self.likelihoods = {
-            name: self._compile(functions[label], label, results.pointwise, float, total=True)
-            for name, label in self._likelihood_labels.items()
-        }
-        if "derived" in functions:
-            self.derived = self._compile(functions["derived"], "derived", results.named)
-        if "gradient" in functions:
-            select = results.block_values(self.space, self.space.continuous)
-            self.given_gradient = self._compile(functions["gradient"], "gradient", select, float)
-        self._check()
+        """From the user's functions, by label. `derived` comes first, since a term may take what it returns."""
+        self.written: dict[str, Compiled] = {}
+        for label in sorted(functions, key=lambda label: (label != "derived", label not in _BASES)):
+            if label in ("derived", "gradient"):
+                function = self.bound(functions[label], label)
+            else:
+                function = self.with_derived(functions[label], label, functions.get("derived"), self.derived_names())
+            self.check_codes(function, label, next(self.examples()))
+            self.written[label] = self._compile(function, label)
+        self._complete()
 
-    def _compile(
-        self, function: Function, label: str, select: Select, dtype: type | None = None, total: bool = False
-    ) -> Compiled:
+    def _compile(self, function: Function, label: str) -> Compiled:
+        select: Select = results.scalar if label in _BASES else results.pointwise
+        if label in ("derived", "gradient"):
+            select = results.named if label == "derived" else results.block_values(self.space, self.space.continuous)
         allowed = policy.for_model(self.jit, is_density=select in (results.scalar, results.pointwise))
-        bound = self.bound(function, label)
+        total, dtype = select is results.pointwise, None if label == "derived" else float
         return Compiled(
-            bound, label, self.examples(), select, constant=self.constant, total=total, dtype=dtype, policy=allowed
+            function, label, self.examples(), select, constant=self.constant, total=total, dtype=dtype, policy=allowed
         )
 
     def _compile_again(self, functions: Collection[Compiled]) -> None:
-        def again(item: Compiled) -> Compiled:
-            return item.variant(self.examples()) if item in functions else item
+        self._lay_out({})
+        for label, item in self.written.items():
+            self.check_codes(item.python_function, label, next(self.examples()))
+        self.written = {
+            label: item.variant(self.examples()) if item in functions else item for label, item in self.written.items()
+        }
+        self._complete()
 
-        if self.base:
-            self.base = again(self.base)
-        if self.derived:
-            self.derived = again(self.derived)
-        if self.given_gradient:
-            self.given_gradient = again(self.given_gradient)
-        self.likelihoods = {name: again(item) for name, item in self.likelihoods.items()}
+    def _install(self, functions: Mapping[str, Compiled]) -> None:
+        self.base = functions.get("log_density") or functions.get("log_prior")
+        self.likelihoods = {name: functions[label] for name, label in self._likelihood_labels.items()}
+        self.derived, self.given_gradient = functions.get("derived"), functions.get("gradient")
+
+    def _complete(self) -> None:
+        """From the functions as they were written, make those that deal with missing and held-out data."""
+        self._install(self.written)
+        if not self.taken.isdisjoint(self.labels.coding.axis_of):
+            check_labelled_outcomes(self.structure.factors, self.labels.coding)
+        self.gaps = find_gaps(self)
+        if unusable := (self.masked & self.taken) - self.gaps.elements.keys():
+            raise ModelError(
+                f"data[{unusable.pop()!r}] has masked entries, but no factor to say how they are distributed. Drop or "
+                "fill them, or give it a density."
+            )
+        if self.gaps.elements or self.held_out:
+            self._written_structure = self.structure
+            self._lay_out(self.gaps.supports)
+            self._install({label: self._adapted(item) for label, item in self.written.items()})
         self._check()
+
+    def _with_imputations(self, function: Function, label: str, left_out: np.ndarray | None = None) -> Function:
+        if left_out is None and not self.gaps.imputations:
+            return function
+        bound = self.as_bound(function, label, ["rng"])
+        if left_out is None and self.gaps.imputations.keys().isdisjoint(bound.spelling):
+            return function
+        return composed(bound, imputations=self.gaps.imputations, left_out=left_out)
+
+    def _adapted(self, written: Compiled) -> Compiled:
+        label, imputed = written.label, self.gaps.imputations.keys()
+        key = next((key for key, own in self._likelihood_labels.items() if own == label), "")
+        masks = [mask for mask in (self.gaps.unobserved_rows(key, imputed), self.held_out.get(key)) if mask is not None]
+        function = self._with_imputations(
+            written.python_function, label, np.logical_or.reduce(masks) if masks else None
+        )
+        term = written if function is written.python_function else self._compile(function, label)
+        if label not in _BASES or not term.traced:
+            return term
+        gaps = {name: mask for name, mask in self.gaps.elements.items() if name not in imputed and name in term.names}
+        held_out = {} if self.likelihoods else self.held_out
+        if not (elements := gaps | {name: mask | gaps.get(name, False) for name, mask in held_out.items()}):
+            return term
+        stand_ins = {name: with_stand_ins(self.data[name]) for name in gaps}
+        complete = term.variant(example | stand_ins for example in self.examples()) if gaps else term
+        factors = Structure(self.space, [term], self.data).factors
+        return self._compile(omitting(term, complete, factors, elements), label)
+
+    def _report_gaps(self) -> None:
+        if self.gaps.elements:
+            warn(self.gaps.notice())
 
     def _warn_if_slow(self, functions: Iterable[Compiled]) -> None:
         continuous = set() if self.given_gradient else set(self.space.continuous)
@@ -360,9 +464,12 @@ class Model(ModelParts):
             return self._local.state.evaluate(gradient)
 
 
-def _shape(model: Model, name: str) -> tuple[int, ...] | None:
-    return model.data[name].shape if name in model.data else None
+def rebuilt(arguments: Mapping[str, Any], kind: type[Model] = Model) -> Model:
+    """From what `Model.arguments` gives, with no second notice of anything."""
+    model = object.__new__(kind)
+    model._build(**arguments)
+    return model
 
 
 def _rebuild(arguments: bytes) -> Model:
-    return Model(**cloudpickle.loads(arguments))
+    return rebuilt(cloudpickle.loads(arguments))

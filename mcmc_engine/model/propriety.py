@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from mcmc_engine.model.parts import ModelParts
 from mcmc_engine.model.state import State
 from mcmc_engine.model.supports import LARGEST_INTEGER
 from mcmc_kernels import transforms
@@ -18,6 +19,15 @@ def _directions(size: int) -> Iterator[np.ndarray]:
     """Some axes, and all of them at once, which a prior on differences alone leaves flat."""
     for direction in [*np.eye(min(size, _MOST_AXES), size), *([np.ones(size)] if size > 1 else [])]:
         yield from (direction, -direction)
+
+
+def improper_prior(model: ModelParts, drop: float = 1.0) -> str | None:
+    """`improper_parameter`, for the model's first term."""
+    state = State(model, np.random.SeedSequence(0))
+    example = next(model.examples()) | model.terms[0].example
+    for name, value in state.values.items():
+        value[...] = example[name]
+    return improper_parameter(state, [0], list(model.params), drop)
 
 
 def improper_parameter(state: State, terms: Sequence[int], names: Sequence[str], drop: float = 1.0) -> str | None:

@@ -37,17 +37,21 @@ def _can_extend(segment: Segment, support: Support, place: slice, free: slice) -
     return support.is_elementwise and segment.kind == support.kind and is_next
 
 
+def check_params(params: Mapping[str, Support]) -> None:
+    if not isinstance(params, Mapping) or not params:
+        raise ModelError('params must be a dict of supports, such as {"mu": mc.Real(), "sigma": mc.Positive()}.')
+    check_names(params, "params")
+    for name, support in params.items():
+        if not isinstance(support, Support):
+            raise ModelError(f"params[{name!r}] must be a support, such as mc.Real(3); got {support!r}.")
+
+
 class Space:
     """The values are floats, except that an integer parameter's hold the bits of int64s."""
 
     def __init__(self, params: Mapping[str, Support]) -> None:
-        if not isinstance(params, Mapping) or not params:
-            raise ModelError('params must be a dict of supports, such as {"mu": mc.Real(), "sigma": mc.Positive()}.')
-        check_names(params, "params")
         self.params, self.places, self.size = dict(params), dict[str, slice](), 0
         for name, support in params.items():
-            if not isinstance(support, Support):
-                raise ModelError(f"params[{name!r}] must be a support, such as mc.Real(3); got {support!r}.")
             self.places[name] = slice(self.size, self.size + support.size)
             self.size += support.size
         self.low = fixed(np.concatenate([support.low.ravel() for support in params.values()]))

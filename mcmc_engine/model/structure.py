@@ -1,18 +1,20 @@
 """What the graphs of a model's traced terms show, taken together. Each part is worked out when it is first needed."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
 
 from mcmc_engine.compiler.compiled import Compiled
+from mcmc_engine.compiler.graph.densities import FamilyDensity, parts_of
 from mcmc_engine.compiler.graph.elementwise import add_up, cast
 from mcmc_engine.compiler.graph.leaves import INPUT
 from mcmc_engine.compiler.graph.node import Node, make, ordered
-from mcmc_engine.compiler.graph.rewriting import substitute
+from mcmc_engine.compiler.graph.rewriting import rewrite
 from mcmc_engine.compiler.passes.factors import Factor, find_factors
 from mcmc_engine.compiler.passes.work import work
+from mcmc_engine.model.division import Division
 from mcmc_engine.model.effects import Effect, find_effects
 from mcmc_engine.model.priors import PriorQuantiles, prior_quantiles
 from mcmc_engine.model.rescaling import Rescaling
@@ -24,15 +26,24 @@ _CALL, _NUMBA_ELEMENT, _PYTHON_CALL = 20.0, 5.0, 20_000.0
 _GRADIENT = 2.5  # Its work, over that of the value alone.
 
 
-def _with_outer_names(term: Compiled) -> Node:
+def with_outer_names(term: Compiled, roots: Sequence[Node]) -> list[Node]:
+    """Nodes of its trace, with the model's names for its inputs and for the data that are variates."""
+    if all(term.own_name(name) == name for name in term.names):
+        return list(roots)
+
+    def rule(node: Node, args: list[Node]) -> Node | None:
+        if node.primitive is INPUT:
+            return make(INPUT, (), node.shape, node.kind, term.outer_name(node.attr))
+        if isinstance(node.primitive, FamilyDensity) and node.attr.data:
+            return node.primitive(parts_of(node, args), term.outer_name(node.attr.data))
+        return None
+
+    return rewrite(roots, rule)
+
+
+def total_with_outer_names(term: Compiled) -> Node:
     assert term.traced
-    renamed = {
-        node: make(INPUT, (), node.shape, node.kind, term.outer_name(own))
-        for own, node in term.traced.inputs.items()
-        if term.outer_name(own) != own
-    }
-    total = term.traced.with_densities[0]
-    return cast(substitute([total], renamed)[0] if renamed else total, "f")
+    return cast(with_outer_names(term, term.traced.with_densities[:1])[0], "f")
 
 
 def _term_work(term: Compiled) -> float:
@@ -43,8 +54,8 @@ def _term_work(term: Compiled) -> float:
 
 
 class Structure:
-    def __init__(self, space: Space, terms: Sequence[Compiled]) -> None:
-        self._space, self._terms = space, terms
+    def __init__(self, space: Space, terms: Sequence[Compiled], data: Mapping[str, np.ndarray]) -> None:
+        self._space, self._terms, self._data = space, terms, data
         self.routes = [(term, term.route) for term in terms]
         self.seconds = 0.0  # Spent on compiling.
         self._effects: dict[tuple[str, ...], list[Effect]] = {}
@@ -62,13 +73,13 @@ class Structure:
 
     @cached_property
     def prior_quantiles(self) -> PriorQuantiles:
-        return prior_quantiles(self._space, self._factors)
+        return prior_quantiles(self._space, self.factors)
 
     def effects(self, names: Sequence[str]) -> list[Effect]:
         """Those among a block of continuous parameters that can be rescaled."""
         if (key := tuple(names)) not in self._effects:
             block = {name: self._space.params[name] for name in names}
-            self._effects[key] = find_effects(self._total, self._factors, self._inputs, block)
+            self._effects[key] = find_effects(self._total, self.factors, self._inputs, block)
         return self._effects[key]
 
     def rescaling(self, names: Sequence[str]) -> Rescaling | None:
@@ -86,13 +97,22 @@ class Structure:
         return self._sparsities[key]
 
     @cached_property
+    def division(self) -> Division:
+        base = self._terms[0].label if self._terms else ""
+        return Division(self._totals, base, self.factors, self._space.params, self._data)
+
+    @cached_property
+    def _totals(self) -> dict[str, Node]:
+        return {term.label: total_with_outer_names(term) for term in self._terms if term.traced}
+
+    @cached_property
     def _total(self) -> Node:
-        return add_up(_with_outer_names(term) for term in self._terms if term.traced)
+        return add_up(self._totals.values())
 
     @cached_property
     def _inputs(self) -> dict[str, Node]:
         return {node.attr: node for node in ordered([self._total]) if node.primitive is INPUT}
 
     @cached_property
-    def _factors(self) -> list[Factor]:
-        return find_factors(self._total)
+    def factors(self) -> list[Factor]:
+        return find_factors(self._total, self._data)

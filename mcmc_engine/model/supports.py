@@ -108,6 +108,10 @@ class Support:
         return named
 
     @property
+    def lengths(self) -> Lengths:
+        return self._lengths
+
+    @property
     def shape(self) -> tuple[int, ...]:
         known = tuple(length for length in self._lengths if length is not None)
         if len(known) < len(self._lengths):

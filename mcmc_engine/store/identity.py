@@ -8,7 +8,7 @@ from mcmc_engine.chains.job import Job
 from mcmc_engine.compiler.compiled import Compiled
 from mcmc_engine.compiler.functions.fingerprint import bytecode, digest, syntax
 from mcmc_engine.errors import StoreError
-from mcmc_engine.model.model import Function
+from mcmc_engine.model.model import Function, Model
 from mcmc_engine.model.objects import same_content
 from mcmc_engine.store import version_1
 from mcmc_engine.store.files import Folder, Json
@@ -76,11 +76,16 @@ def _model_identity(job: Job) -> Json:
         "labels": digest(
             [model.labels.dims, {axis: list(map(str, along)) for axis, along in model.labels.coords.items()}]
         ),
-        "data": {name: digest(array) for name, array in model.data.items()},
+        "data": {name: _data_digest(model, name) for name in model.data},
         "objects": model.object_digests,
         "code": {label: _code(function) for label, function in functions.items()},
         "witnesses": {term.label: _witness(job, term) for term in model.terms},
     }
+
+
+def _data_digest(model: Model, name: str) -> str:
+    is_labelled = name in model.labels.coding.axis_of
+    return digest([model.data[name], list(map(str, model.column(name).labels))] if is_labelled else model.data[name])
 
 
 def _data_digests(identity: Json) -> dict[str, list[str]]:

@@ -40,8 +40,8 @@ def lay_out(
     arrays: dict[str, dict[str, str]] = {}
     for name, group in groups.items():
         group = group.drop_vars("draw", errors="ignore")  # It would have to grow too, and xarray would load it.
-        group = group.assign_coords(
-            {axis: labels.astype(object) for axis, labels in group.coords.items() if labels.dtype.kind == "U"}
+        group = group.assign(
+            {own: item.astype(object) for own, item in group.variables.items() if item.dtype.kind == "U"}
         )
         names = array_names(group.variables)
         groups[name] = group = group.rename({old: new for old, new in names.items() if old != new})

@@ -13,7 +13,7 @@ from mcmc_engine.chains.chain import Chain
 from mcmc_engine.chains.sinks import DrawBuffer
 from mcmc_engine.chains.stopping import StopReason
 from mcmc_engine.chains.tables import POSTERIOR, STATS, WARMUP, Key, Variable, new_tables, row_bytes
-from mcmc_engine.chains.trace import Trace, library_attrs, to_arviz
+from mcmc_engine.chains.trace import Groups, library_attrs
 from mcmc_engine.errors import StoreError
 from mcmc_engine.methods.base import Attributes
 from mcmc_engine.store import checkpoint
@@ -143,10 +143,10 @@ class Store:
         replace(path / METADATA, json.dumps(self._root).encode())
         sync([path])
 
-    def trace(self) -> Trace:
+    def result(self) -> Groups:
         groups = open_groups(self._folder.path)
         small = sum(group.nbytes for group in groups.values()) <= _LOADED_BYTES
-        return to_arviz({name: group.load() if small else group for name, group in groups.items()})
+        return {name: group.load() if small else group for name, group in groups.items()}
 
     def _open(self, path: Path, root: Json) -> None:
         self._root, self._nodes = root, root["consolidated_metadata"]["metadata"]

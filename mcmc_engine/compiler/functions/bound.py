@@ -17,12 +17,15 @@ class Bound:
         Its other arguments, under its own names for them.
     positional
         Its own names for the arguments that are passed by position, in order. Those in `*args` have made-up names.
+    original
+        The user's own function, if `function` is one that the engine has made from it.
     """
 
     function: Callable[..., Any]
     spelling: Mapping[str, str]
     objects: Mapping[str, object]
     positional: tuple[str, ...] = ()
+    original: Callable[..., Any] | None = None
 
     def __call__(self, /, **arrays: object) -> Any:
         arguments = {**arrays, **self.objects}
@@ -31,4 +34,5 @@ class Bound:
 
 
 def unbound(function: Callable[..., Any]) -> Callable[..., Any]:
-    return function.function if isinstance(function, Bound) else function
+    """The function as the user gave it."""
+    return (function.original or function.function) if isinstance(function, Bound) else function

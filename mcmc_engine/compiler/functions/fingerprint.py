@@ -105,7 +105,7 @@ def _parts(
     if isinstance(value, functools.partial):
         inner = (value.func, value.args, value.keywords)
     elif isinstance(value, Bound):  # Its objects are data, with digests of their own.
-        inner = (value.function, dict(value.spelling), value.positional)
+        inner = (value.function, dict(value.spelling), value.positional, *filter(None, [value.original]))
     elif isinstance(value, MethodType):
         inner = (value.__func__, value.__self__)
     elif isinstance(value, staticmethod | classmethod | property):

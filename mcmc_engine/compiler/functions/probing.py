@@ -195,6 +195,12 @@ def _may_depend_on_values(errors: list[Exception]) -> bool:
     return _is_check(first) or len({str(error) for error in errors}) > 1
 
 
+def _passes_on_nan(item: Probe) -> bool:
+    """Whether NaN went in and came out, as it will at any other example."""
+    groups = (item.arguments.values(), item.parts.values())
+    return all(any(isinstance(array, np.ndarray) and np.isnan(array).any() for array in group) for group in groups)
+
+
 def probe(function: Callable[..., object], label: str, examples: Iterable[Arguments], select: Select) -> Probing:
     """Call the function on examples until a few have worked.
 
@@ -225,6 +231,8 @@ def probe(function: Callable[..., object], label: str, examples: Iterable[Argume
         if len(finite) == _ENOUGH_PROBES or (finite and time.monotonic() > deadline):
             break
         if time.monotonic() > deadline + 10 * _ENOUGH_SECONDS:
+            break
+        if len(others) == _ENOUGH_PROBES and not finite and all(map(_passes_on_nan, others)):
             break
     worked = finite + others[:_ENOUGH_PROBES]
     if state != _global_random_state() and any(_draws_globally(function, item, select) for item in worked):

@@ -207,7 +207,8 @@ class Rebuilder:
             return self._constant(np.vectorize(self(value.pyfunc), *settings))
         if isinstance(value, Bound):
             objects = {name: self(item) for name, item in value.objects.items()}
-            return dataclasses.replace(value, function=self(value.function), objects=objects)
+            original = value.original and self(value.original)
+            return dataclasses.replace(value, function=self(value.function), objects=objects, original=original)
         if isinstance(value, FunctionType | Dispatcher) and (plain := python_function(value)):
             return self._done.get(plain) or self._function(plain)
         if isinstance(value, ModuleType) and not is_library(value):

@@ -12,6 +12,7 @@ import numba
 import numpy as np
 
 import mcmc_kernels
+from mcmc_engine.compiler.functions.bound import unbound
 from mcmc_engine.compiler.functions.references import python_function
 from mcmc_kernels.struct import Routine
 
@@ -104,6 +105,7 @@ def users_line(places: Iterable[tuple[str, int]], otherwise: str = _UNKNOWN_LINE
 
 
 def first_line(function: object) -> str:
+    function = unbound(function) if callable(function) else function
     plain = python_function(function) or python_function(type(function).__call__)
     return users_line([(plain.__code__.co_filename, plain.__code__.co_firstlineno)] if plain else [])
 

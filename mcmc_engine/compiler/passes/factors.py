@@ -6,7 +6,7 @@ weight one. If only some of its rows do, those rows are the factor. A guard that
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -43,17 +43,21 @@ class Factorisation(NamedTuple):
     remainder: Node
 
 
+def _past_guard(node: Node, args: list[Node]) -> Node | None:
+    guard = split_guard(node)
+    return args[node.args.index(guard[1])] if guard else None
+
+
+def unguarded(total: Node) -> Node:
+    """Its value where no guard returns -inf."""
+    return rewrite([total], _past_guard)[0]
+
+
 def _weights(total: Node) -> dict[Node, np.ndarray]:
     """For each density in which the total is linear, the weight of each row. That is a constant gradient."""
     slots = {node: placeholder(node.shape) for node in ordered([total]) if is_density(node)}
-
-    def rule(node: Node, args: list[Node]) -> Node | None:
-        if guard := split_guard(node):
-            return args[node.args.index(guard[1])]
-        return slots.get(node)
-
-    (unguarded,) = rewrite([total], rule)
-    adjoints = pull_back(unguarded, as_node(1.0), list(slots.values()), Use(Exposure.FINITE))
+    (linear,) = rewrite([total], lambda node, args: _past_guard(node, args) or slots.get(node))
+    adjoints = pull_back(linear, as_node(1.0), list(slots.values()), Use(Exposure.FINITE))
     weights = dict(zip(slots, map(known, adjoints), strict=True))
     return {node: weight for node, weight in weights.items() if weight is not None}
 
@@ -91,7 +95,7 @@ def _sources_of_variate(node: Node) -> Sources:
     return {} if index is None else {node.attr.data: index}
 
 
-def _factors_in(node: Node, weights: np.ndarray) -> Iterator[Factor]:
+def _factors_in(node: Node, weights: np.ndarray, data: Collection[str]) -> Iterator[Factor]:
     density = node.primitive
     assert isinstance(density, FamilyDensity)
     for name, index in _sources_of_variate(node).items():
@@ -102,12 +106,15 @@ def _factors_in(node: Node, weights: np.ndarray) -> Iterator[Factor]:
         rows = np.flatnonzero((weights.ravel() == 1) & (by_row != _ELSEWHERE).all(axis=1))
         elements = by_row[rows].reshape(len(rows), *variate_shape)
         if elements.size and len(np.unique(elements)) == elements.size:
-            yield Factor(density, name, node.attr.data is not None, node, rows, elements, parts_of(node).parameters)
+            is_observed = node.attr.data is not None or name in data
+            yield Factor(density, name, is_observed, node, rows, elements, parts_of(node).parameters)
 
 
-def _remainder(total: Node, factors: list[Factor]) -> Node:
+def remainder(total: Node, factors: Sequence[Factor]) -> Node:
     """The total with zeros for the factors' rows, where they are added to it. Any other use of them stays."""
-    is_taken = {factor.node: np.zeros(factor.node.shape, bool) for factor in factors}
+    weights = _weights(total)  # A row that is never selected must not make the remainder seem to read its parameters.
+    factors = [factor for factor in factors if factor.node in weights]
+    is_taken = {factor.node: np.array(weights[factor.node] == 0) for factor in factors}
     for factor in factors:
         np.put(is_taken[factor.node], factor.rows, True)
 
@@ -120,11 +127,11 @@ def _remainder(total: Node, factors: list[Factor]) -> Node:
     return rewrite([total], rule)[0]
 
 
-def find_factors(total: Node) -> list[Factor]:
-    """`total` is a scalar, in a graph that still holds its densities."""
-    return [factor for node, weights in _weights(total).items() for factor in _factors_in(node, weights)]
+def find_factors(total: Node, data: Collection[str] = ()) -> list[Factor]:
+    """`total` is a scalar, in a graph that still holds its densities. `data` names any inputs that are observed."""
+    return [factor for node, weights in _weights(total).items() for factor in _factors_in(node, weights, data)]
 
 
 def factorise(total: Node) -> Factorisation:
     factors = find_factors(total)
-    return Factorisation(factors, _remainder(total, factors))
+    return Factorisation(factors, remainder(total, factors))

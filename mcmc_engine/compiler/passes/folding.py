@@ -8,7 +8,7 @@ import numpy as np
 
 from mcmc_engine.compiler.graph.elementwise import add, add_up, divide, multiply, negative, subtract, where
 from mcmc_engine.compiler.graph.indexing import TAKE, reshape, take
-from mcmc_engine.compiler.graph.leaves import CONSTANT, INPUT, as_node, core, is_finite_constant
+from mcmc_engine.compiler.graph.leaves import CONSTANT, INPUT, as_node, core, is_finite_constant, is_number
 from mcmc_engine.compiler.graph.maths import exp, log
 from mcmc_engine.compiler.graph.node import Node
 from mcmc_engine.compiler.graph.reductions import is_total, sum_along, total
@@ -91,6 +91,18 @@ def _shortened_sum(term: Node) -> tuple[Node, Fold] | None:
     return None
 
 
+def _over_kept_rows(node: Node, args: list[Node]) -> Node | None:
+    """A sum in which data put zeros for some rows, as the sum of the others alone."""
+    if not is_total(node) or args[0].primitive is not where or args[0].ndim != 1:
+        return None
+    test, chosen, otherwise = args[0].args
+    if test.is_constant and test.shape == args[0].shape:
+        for zero, kept, is_kept in ((chosen, otherwise, ~test.value), (otherwise, chosen, test.value)):
+            if is_number(zero, 0) and kept.shape == test.shape:
+                return total(rows.pick(kept, np.flatnonzero(is_kept)))
+    return None
+
+
 def _is_positive_constant(node: Node) -> bool:
     return is_finite_constant(node) and bool((node.value > 0).all())
 
@@ -123,7 +135,7 @@ def _by_reciprocal(node: Node, dividend: Node, divisor: Node) -> Node | None:
 
 def fold(roots: Sequence[Node]) -> tuple[list[Node], list[Fold]]:
     """The same values with less work, and the sums that were shortened. The densities must be formulas by now."""
-    roots = rare.split_sums(without_needless_transposes(roots))
+    roots = rare.split_sums(rewrite(without_needless_transposes(roots), _over_kept_rows))
     exact, folds = compared(roots), []
 
     def sum_of(term: Node) -> Node:

@@ -1,0 +1,127 @@
+"""Catches a function that takes the codes of a column for its labels, which NumPy would let pass in silence."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NoReturn
+
+import numpy as np
+
+from mcmc_engine.compiler.functions.request import Arguments, as_passed, line_that_raised
+from mcmc_engine.compiler.passes.factors import Factor
+from mcmc_engine.distributions.family import Distribution
+from mcmc_engine.errors import ModelError
+from mcmc_engine.model.columns import Coding, listed, plain
+
+_NUMBER = re.compile(r"\s*[-+]?[\d.,]+(e[-+]?\d+)?\s*", re.IGNORECASE)
+_NUMBERS_REMEDY = "Index with it as it is. For its values, pass a column of plain numbers, as `pd.to_numeric` makes."
+
+
+class _Misuse(BaseException):
+    """It is no `Exception`, so that the user's code does not swallow it."""
+
+
+class _Codes(np.ndarray):
+    name: str
+    labels: np.ndarray
+
+    def __array_finalize__(self, source: Any) -> None:
+        self.name, self.labels = getattr(source, "name", ""), getattr(source, "labels", np.arange(0))
+
+    def _refuse(self, action: str, remedy: str) -> NoReturn:
+        raise _Misuse(f"{action} `{self.name}`, which it gets as codes from 0 for {listed(self.labels)}. {remedy}")
+
+    def _check(self, operands: tuple[object, ...]) -> None:
+        if any(np.asarray(item).dtype.kind in "US" for item in operands if isinstance(item, str | list | tuple)):
+            self._refuse("compares text with", "Put the comparison in the data, as a column of True and False.")
+
+    def __eq__(self, other: object) -> Any:
+        self._check((other,))
+        return super().__eq__(other)
+
+    def __ne__(self, other: object) -> Any:
+        self._check((other,))
+        return super().__ne__(other)
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
+        if function is np.isin:
+            self._check(arguments)
+        return super().__array_function__(function, types, arguments, keywords)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **keywords: Any) -> Any:
+        others = [np.asarray(item) for item in operands if not isinstance(item, _Codes)]
+        if method == "__call__" and others and not _may_compute(self.labels, others):
+            self._refuse("computes with", _NUMBERS_REMEDY)
+        return getattr(ufunc, method)(*(np.asarray(item) for item in operands), **keywords)
+
+
+def _are_their_own_codes(labels: np.ndarray) -> bool:
+    return labels.dtype.kind != "U" and np.array_equal(labels, np.arange(len(labels)))
+
+
+def _may_compute(labels: np.ndarray, others: Sequence[np.ndarray]) -> bool:
+    """Words may be an indicator, if there are two, or go into an index. Codes for numbers or dates would mislead."""
+    if labels.dtype.kind != "U":
+        return _are_their_own_codes(labels)
+    if any(_NUMBER.fullmatch(label) for label in labels):
+        return False
+    return len(labels) <= 2 or all(item.dtype.kind in "bi" for item in others)
+
+
+def check_labelled_outcomes(factors: Sequence[Factor], coding: Coding) -> None:
+    """Only a family of categories, or of counts with a limit, can be that of a column of labels."""
+    for factor in factors:
+        if factor.variable in coding.axis_of and isinstance(factor.density, Distribution):
+            labels, support = plain(coding.labels[coding.axis_of[factor.variable]]), factor.density.support
+            if (support.kind != "integer" or support.high == np.inf) and not _are_their_own_codes(labels):
+                raise ModelError(
+                    f"data[{factor.variable!r}] has the density {factor.density.family}, but holds the labels "
+                    f"{listed(labels)}. If they are meant as numbers, convert them, as `pd.to_numeric` does."
+                )
+
+
+class _Table(np.ndarray):
+    """Data that a column may index."""
+
+    name: str
+
+    def __getitem__(self, key: Any) -> Any:
+        first = key[0] if isinstance(key, tuple) and key else key
+        if isinstance(first, _Codes) and first.dtype.kind == "i" and len(first.labels) != len(self):
+            raise _Misuse(
+                f"indexes `{self.name}`, of length {len(self)}, by `{first.name}`, which has {len(first.labels)} "
+                "labels. Give it a row for each, best as a pandas Series that has the labels as its index."
+            )
+        return np.asarray(self)[key]
+
+    def __array_finalize__(self, source: Any) -> None:
+        self.name = getattr(source, "name", "")
+
+    def __array_wrap__(self, array: np.ndarray, context: Any = None, return_scalar: bool = False) -> Any:
+        return np.asarray(array)[()]
+
+
+def check_use_of_codes(
+    function: Callable[..., object], label: str, arguments: Arguments, data: Mapping[str, np.ndarray], coding: Coding
+) -> None:
+    """Call the function once, with `arguments` by its own names. `data` has those of them that are data."""
+
+    def watched(name: str, array: np.ndarray) -> Any:
+        if not array.ndim:
+            return as_passed(array)
+        view: Any = as_passed(array).view(_Codes if name in coding.axis_of else _Table)
+        view.name = name
+        if name in coding.axis_of:
+            view.labels = plain(coding.labels[coding.axis_of[name]])
+        return view
+
+    by_identity = {id(array): name for name, array in data.items()}
+    passed = {
+        own: watched(by_identity[id(value)], value) if id(value) in by_identity else as_passed(value)
+        for own, value in arguments.items()
+    }
+    try:
+        with np.errstate(all="ignore"), suppress(Exception):  # Probing reports any other error.
+            function(**passed)
+    except _Misuse as misuse:
+        raise ModelError(f"{label} {misuse}\nat {line_that_raised(misuse)}") from None
