@@ -45,8 +45,8 @@ class GibbsCheck:
             return f"Passed: all {len(self.z_scores)} steps keep the joint distribution."
         steps = " and ".join(f"`{name}` (off by {self.z_scores[name]:.0f} standard errors)" for name in self.wrong)
         return (
-            f"Failed: the step for {steps} is wrong, or disagrees with how the data were drawn. Look for a scale passed "
-            "as its inverse, a variance passed as an sd, or a missing term."
+            f"Failed: the step for {steps} is wrong, or disagrees with how the data were drawn. Look for a scale "
+            "passed as its inverse, a variance passed as an sd, or a missing term."
         )
 
 

@@ -1,24 +1,18 @@
 """The density as a graph in which the outcomes are inputs too, so that it shows which of them read which."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
-from itertools import islice
 
 import numpy as np
 
 from mcmc_engine.compiler.compiled import Compiled
 from mcmc_engine.compiler.passes.factors import Factor
-from mcmc_engine.compiler.policy import NUMBA, for_model
 from mcmc_engine.distributions.family import Distribution
 from mcmc_engine.errors import ModelError
-from mcmc_engine.model import results
 from mcmc_engine.model.division import Division
 from mcmc_engine.model.gaps import with_stand_ins
 from mcmc_engine.model.model import Model
+from mcmc_engine.model.retracing import retraced
 from mcmc_engine.model.structure import Structure
-
-_POLICY = replace(for_model(None, is_density=True).without(NUMBA), may_wait=False)
-_EXAMPLES = 30
 
 
 def family_of(factor: Factor) -> Distribution:
@@ -65,14 +59,10 @@ def traced_terms(
 ) -> list[Compiled]:
     """These terms of a model that need not be compiled, with these arrays in place of its own."""
 
-    def trace(label: str) -> Compiled:
-        examples = (example | dict(data) for example in islice(model.examples(), _EXAMPLES))
-        constant = model.data.keys() - varying
-        function = model.term_for(label)
+    functions = {label: model.term_for(label) for label in labels}
+    for label, function in functions.items():
         model.check_codes(function, label, next(model.examples()))
-        return Compiled(function, label, examples, results.pointwise, constant=constant, total=True, policy=_POLICY)
-
-    return [trace(label) for label in labels]
+    return [retraced(model, function, label, data, varying) for label, function in functions.items()]
 
 
 def stand_ins(fitted: Model, model: Model, outcomes: Sequence[str]) -> dict[str, np.ndarray]:
@@ -93,9 +83,7 @@ def joint_division(
     labels = [label for label in labels if fitted.written[label].traced]
 
     def division_of(terms: list[Compiled]) -> Division:
-        structure = Structure(model.space, terms, model.data)
-        base = fitted.division.base
-        return Division(structure.division.terms, base, structure.factors, model.params, model.data)
+        return Structure(model.space, terms, model.data, fitted.division.base).division
 
     terms = traced_terms(model, labels, outcomes, outcomes)
     if all(term.traced for term in terms):

@@ -65,7 +65,7 @@ def _may_compute(labels: np.ndarray, others: Sequence[np.ndarray]) -> bool:
         return _are_their_own_codes(labels)
     if any(_NUMBER.fullmatch(label) for label in labels):
         return False
-    return len(labels) <= 2 or all(item.dtype.kind in "bi" for item in others)
+    return len(labels) == 2 or all(item.dtype.kind in "bi" for item in others)
 
 
 def check_labelled_outcomes(factors: Sequence[Factor], coding: Coding) -> None:
@@ -81,17 +81,19 @@ def check_labelled_outcomes(factors: Sequence[Factor], coding: Coding) -> None:
 
 
 class _Table(np.ndarray):
-    """Data that a column may index."""
+    """An array that a column may index."""
 
-    name: str
+    name: str  # Or nothing for a parameter, which may have elements to spare.
 
     def __getitem__(self, key: Any) -> Any:
-        first = key[0] if isinstance(key, tuple) and key else key
-        if isinstance(first, _Codes) and first.dtype.kind == "i" and len(first.labels) != len(self):
-            raise _Misuse(
-                f"indexes `{self.name}`, of length {len(self)}, by `{first.name}`, which has {len(first.labels)} "
-                "labels. Give it a row for each, best as a pandas Series that has the labels as its index."
-            )
+        for axis, index in enumerate(key if isinstance(key, tuple) else [key]):
+            if isinstance(index, _Codes) and index.dtype == float:
+                raise _Misuse(f"indexes by `{index.name}`, in which a row has no label. Drop it, or give it one.")
+            if isinstance(index, _Codes) and self.name and axis == 0 and len(index.labels) != len(self):
+                raise _Misuse(
+                    f"indexes `{self.name}`, of length {len(self)}, by `{index.name}`, which has {len(index.labels)} "
+                    "labels. Give it a row for each, best as a pandas Series that has the labels as its index."
+                )
         return np.asarray(self)[key]
 
     def __array_finalize__(self, source: Any) -> None:
@@ -106,8 +108,8 @@ def check_use_of_codes(
 ) -> None:
     """Call the function once, with `arguments` by its own names. `data` has those of them that are data."""
 
-    def watched(name: str, array: np.ndarray) -> Any:
-        if not array.ndim:
+    def watched(name: str, array: Any) -> Any:
+        if not isinstance(array, np.ndarray) or not array.ndim:
             return as_passed(array)
         view: Any = as_passed(array).view(_Codes if name in coding.axis_of else _Table)
         view.name = name
@@ -116,10 +118,7 @@ def check_use_of_codes(
         return view
 
     by_identity = {id(array): name for name, array in data.items()}
-    passed = {
-        own: watched(by_identity[id(value)], value) if id(value) in by_identity else as_passed(value)
-        for own, value in arguments.items()
-    }
+    passed = {own: watched(by_identity.get(id(value), ""), value) for own, value in arguments.items()}
     try:
         with np.errstate(all="ignore"), suppress(Exception):  # Probing reports any other error.
             function(**passed)

@@ -92,8 +92,10 @@ class _Factors:
             yield line
 
     def lines(self) -> Iterator[str]:
-        for name, support in self._model.params.items():
+        for name, support in self._model.declared.items():
             yield from self._variable(name, support.shape, is_observed=False)
+        for name, (parameter, places) in self._model.gaps.imputations.items():
+            yield f"{parameter}[{len(places)}]: the missing values of {name}"
         for name, values in self._model.data.items():
             if name in self._laws:
                 yield from self._variable(name, values.shape, is_observed=True)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from mcmc_engine.model.composition import Imputation
+from mcmc_engine.model.division import Division
 from mcmc_engine.model.supports import Support
 
 
@@ -15,6 +16,7 @@ class Gaps:
     rows: Mapping[str, Mapping[str, np.ndarray]] = field(default_factory=dict)  # By likelihood, and then by array.
     imputations: Mapping[str, Imputation] = field(default_factory=dict)
     supports: Mapping[str, Support] = field(default_factory=dict)  # Of the parameters that those add.
+    division: Division | None = None  # Of the terms as they were written.
 
     def unobserved_rows(self, likelihood: str, but: Collection[str] = ()) -> np.ndarray | None:
         masks = [mask for name, mask in self.rows.get(likelihood, {}).items() if name not in but]

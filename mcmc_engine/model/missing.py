@@ -18,9 +18,11 @@ from mcmc_engine.distributions.family import Distribution
 from mcmc_engine.errors import ModelError
 from mcmc_engine.model import results
 from mcmc_engine.model.composition import Imputation
+from mcmc_engine.model.division import Division
 from mcmc_engine.model.gaps import Gaps, with_stand_ins
 from mcmc_engine.model.omission import without_elements
 from mcmc_engine.model.parts import ModelParts
+from mcmc_engine.model.retracing import retraced
 from mcmc_engine.model.structure import Structure, total_with_outer_names
 from mcmc_engine.model.supports import Integer, Interval, Periodic, Support
 
@@ -31,8 +33,9 @@ def find_gaps(model: ModelParts) -> Gaps:
     names = [name for name, array in model.data.items() if name in taken and np.isnan(array).any()]
     if not names or any(term.undefined for term in model.terms):
         return Gaps()
-    search = _Search(model, names)
-    division = model.structure.division
+    complete = {name: with_stand_ins(model.data[name]) for name in names}
+    division = _fullest_division(model, complete)
+    search = _Search(model, division, complete)
     shown = [name for name in names if not division.doubt(name)]
     imputed = [name for name in shown if search.is_read(name)] if search.is_nan(names) else []
     handled = {*imputed, *(name for rows in search.rows.values() for name in rows)}
@@ -42,8 +45,21 @@ def find_gaps(model: ModelParts) -> Gaps:
         {name: np.isnan(model.data[name]) for name in names if name in handled},
         search.rows,
         imputations,
-        {item.parameter: _support(model, name, item) for name, item in imputations.items()},
+        {item.parameter: _support(model, division, name, item) for name, item in imputations.items()},
+        division,
     )
+
+
+def _fullest_division(model: ModelParts, complete: Mapping[str, np.ndarray]) -> Division:
+    """A density that reads no parameter is a constant in the graph. It shows once the incomplete arrays vary."""
+    terms = [
+        retraced(model, term.frozen, term.label, complete, complete) if complete.keys() & term.names else term
+        for term in model.terms
+        if term.traced
+    ]
+    fixed = model.structure.division
+    varying = Structure(model.space, terms, model.data, fixed.base).division
+    return varying if varying.terms.keys() == fixed.terms.keys() and {*varying.outcomes} > {*fixed.outcomes} else fixed
 
 
 def _meets_a_gap(factor: Factor, array: np.ndarray) -> bool:
@@ -51,12 +67,11 @@ def _meets_a_gap(factor: Factor, array: np.ndarray) -> bool:
 
 
 class _Search:
-    def __init__(self, model: ModelParts, names: Sequence[str]) -> None:
-        self._model, self._division = model, model.structure.division
-        self._complete = model.data | {name: with_stand_ins(model.data[name]) for name in names}
+    def __init__(self, model: ModelParts, division: Division, complete: Mapping[str, np.ndarray]) -> None:
+        self._model, self._division, self._complete = model, division, {**model.data, **complete}
         self._points = {term: self._point_for(term) for term in model.terms}
         self.rows = {
-            key: {name: rows for name in names if (rows := self._rows_of(name, key, term)).any()}
+            key: {name: rows for name in complete if (rows := self._rows_of(name, key, term)).any()}
             for key, term in model.likelihoods.items()
         }
 
@@ -114,13 +129,13 @@ class _Search:
         return bool(np.isnan(evaluate(with_formulas([kept]), self._points[self._model.terms[0]])[0]))
 
 
-def _support(model: ModelParts, name: str, imputation: Imputation) -> Support:
+def _support(model: ModelParts, division: Division, name: str, imputation: Imputation) -> Support:
     """As much of the family's support as no parameter moves."""
     if imputation.parameter in (*model.params, *model.data_names):
         raise ModelError(f"The missing values of `{name}` are sampled as `{imputation.parameter}`. Rename yours.")
     array = model.data[name]
     low, high, kinds = np.full(array.size, np.nan), np.full(array.size, np.nan), set()
-    for factor in model.structure.division.of(name):
+    for factor in division.of(name):
         if _meets_a_gap(factor, array):
             assert isinstance(factor.density, Distribution)
             kinds.add(factor.density.support.kind)
@@ -146,7 +161,7 @@ def _fixed_bounds(model: ModelParts, factor: Factor) -> tuple[np.ndarray, np.nda
     assert isinstance(factor.density, Distribution)
     own, nodes, found = factor.elements.shape[1:], with_formulas(list(factor.parameters.values())), []
     for values, _ in zip(model.space.scatter(np.random.default_rng(0)), range(2), strict=False):
-        parameters = dict(zip(factor.parameters, evaluate(nodes, model.space.views(values)), strict=True))
+        parameters = dict(zip(factor.parameters, evaluate(nodes, model.data | model.space.views(values)), strict=True))
         bounds = factor.density.variate_bounds(parameters)
         found.append([np.broadcast_to(end, factor.node.shape + own).reshape(-1, *own)[factor.rows] for end in bounds])
     (low, high), (other_low, other_high) = found

@@ -209,7 +209,7 @@ class Model(ModelParts):
     @property
     def division(self) -> Division:
         """That of the terms as the user wrote them, with no row left out."""
-        return (self._written_structure or self.structure).division
+        return self._written_division or self.structure.division
 
     def start_from(self, starts: Sequence[Mapping[str, np.ndarray]]) -> None:
         """Take these values of some parameters as the first examples, and compile what had none that worked."""
@@ -324,7 +324,7 @@ class Model(ModelParts):
         self._structure = self._staircases = self._has_hierarchy = self.withdrawn_gradient = None
         self._local = threading.local()
         self.gaps = Gaps()
-        self._written_structure: Structure | None = None
+        self._written_division: Division | None = None
         self.kept_for_analysis: dict[str, Any] = {}
 
     def derived_names(self) -> list[str]:
@@ -379,7 +379,7 @@ class Model(ModelParts):
                 "fill them, or give it a density."
             )
         if self.gaps.elements or self.held_out:
-            self._written_structure = self.structure
+            self._written_division = self.gaps.division or self.structure.division
             self._lay_out(self.gaps.supports)
             self._install({label: self._adapted(item) for label, item in self.written.items()})
         self._check()

@@ -54,8 +54,12 @@ def _term_work(term: Compiled) -> float:
 
 
 class Structure:
-    def __init__(self, space: Space, terms: Sequence[Compiled], data: Mapping[str, np.ndarray]) -> None:
+    def __init__(
+        self, space: Space, terms: Sequence[Compiled], data: Mapping[str, np.ndarray], base: str | None = None
+    ) -> None:
+        """`base` is the label of the log-density or the prior, if that may not be the first of these terms."""
         self._space, self._terms, self._data = space, terms, data
+        self._base = base or (terms[0].label if terms else "")
         self.routes = [(term, term.route) for term in terms]
         self.seconds = 0.0  # Spent on compiling.
         self._effects: dict[tuple[str, ...], list[Effect]] = {}
@@ -98,8 +102,7 @@ class Structure:
 
     @cached_property
     def division(self) -> Division:
-        base = self._terms[0].label if self._terms else ""
-        return Division(self._totals, base, self.factors, self._space.params, self._data)
+        return Division(self._totals, self._base, self.factors, self._space.params, self._data)
 
     @cached_property
     def _totals(self) -> dict[str, Node]:

@@ -1,6 +1,10 @@
+import copy
+import pickle
+
 import arviz as az
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -9,6 +13,7 @@ from tests.exact import assert_mean
 
 pytestmark = pytest.mark.arviz
 
+IS_OLD = az.__version__.startswith("0.")
 Y, SCHOOLS = np.array([2.0, 0.5, 1.5, 1.0]), ["Ash", "[b]Birch", "Cedar/2", "Dög"]
 
 
@@ -28,7 +33,7 @@ def model():
 @pytest.fixture(scope="module", params=["memory", "store"])
 def trace(request, model, tmp_path_factory):
     store = tmp_path_factory.mktemp("run") if request.param == "store" else None
-    return mc.log_likelihood(mc.sample(model, seed=1, store=store), model)
+    return mc.sample(model, seed=1, store=store)
 
 
 def test_groups_labels_and_attributes(trace):
@@ -78,10 +83,75 @@ def test_predictions_are_seeded_and_follow_the_draws(trace, model):
     np.testing.assert_array_equal(again.posterior_predictive["y"], predicted.posterior_predictive["y"][:, :10])
 
 
-def test_a_large_likelihood_waits_to_be_asked_for(model):
-    assert "log_likelihood" not in list(mc.sample(model, mc.Metropolis(), draws=200_000, seed=1))
-    with pytest.raises(mc.ModelError, match=r"`theta`.*keep"):
-        mc.log_likelihood(mc.sample(model, keep=["mu"], seed=1), model)
+@pytest.fixture(scope="module")
+def workflow(tmp_path_factory):
+    """From one log-density and a frame, through a store."""
+    generator = np.random.default_rng(0)
+    frame = pd.DataFrame({"site": np.repeat(SCHOOLS, 10), "y": generator.normal(np.repeat(Y, 10), 1)})
+
+    def log_density(mu, theta, site, y):
+        prior = mc.logpdf.normal(mu, 0, 2) + mc.logpdf.normal(theta, mu, 1).sum()
+        return prior + mc.logpdf.normal(y, theta[site], 1).sum()
+
+    model = mc.Model(log_density, params={"mu": mc.Real(), "theta": mc.Real(dims="site")}, data=frame)
+    trace = mc.sample(model, draws=500, seed=1, store=tmp_path_factory.mktemp("run"))
+    return model, mc.predict(mc.sample_prior(model, trace, seed=1), model, seed=1)
+
+
+def test_checks_of_the_workflow_need_no_conversion(workflow):
+    _, trace = workflow
+    pit = az.loo_pit(trace, y="y") if IS_OLD else az.loo_pit(trace)["y"]
+    assert pit.shape == (40,) and stats.kstest(np.asarray(pit), "uniform").pvalue > 0.01
+    sensitivity = az.psens(trace, component="prior") if IS_OLD else az.psense(trace, group="prior")
+    assert 0 < sensitivity["mu"] < 0.2
+    factor = az.bayes_factor(trace, "mu", ref_val=1.0)["BF01"] if IS_OLD else _bayes_factor(trace)
+    exact = stats.norm(*_posterior_of_mu(trace)).pdf(1) / stats.norm(0, 2).pdf(1)
+    assert factor == pytest.approx(exact, rel=0.2)
+
+
+def _bayes_factor(trace):
+    return float(az.bayes_factor(trace, "mu", ref_vals=1.0)["mu"].sel(bf_type="BF01"))
+
+
+def _posterior_of_mu(trace):
+    precision = 1 / 4 + 4 / 1.1
+    return float(trace.observed_data["y"].mean()) * 4 / 1.1 / precision, precision**-0.5
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("plot_ppc", {"num_pp_samples": 20}),
+        ("plot_dist_comparison", {"var_names": ["mu"]}),
+        ("plot_loo_pit", {"y": "y"}),
+    ]
+    if IS_OLD
+    else [("plot_ppc_dist", {}), ("plot_prior_posterior", {}), ("plot_loo_pit", {}), ("plot_psense_dist", {})],
+)
+def test_plots_of_the_workflow_draw_something(workflow, name, options):
+    getattr(az, name)(workflow[1], **options)
+    assert any(axis.has_data() for axis in plt.gcf().axes)
+    plt.close("all")
+
+
+def test_kfold_can_be_compared(workflow):
+    model, trace = workflow
+    by_rows, by_sites = (mc.kfold(model, 4, groups, seed=1) for groups in (None, "site"))
+    assert az.compare({"sites": by_sites, "rows": by_rows}).index[0] == "rows"
+    assert az.compare({"sites": by_sites, "loo": az.loo(trace, pointwise=True)}).index[0] == "loo"
+    assert "elpd" in str(by_rows)
+
+
+def test_files_and_pickles_hold_the_whole_workflow(workflow, tmp_path):
+    model, trace = workflow
+    trace = mc.predict(mc.log_likelihood(trace, model), model, data={"site": ["Elm"]}, seed=1)
+    trace.to_netcdf(str(tmp_path / "trace.nc"))
+    for back in (az.from_netcdf(str(tmp_path / "trace.nc")), pickle.loads(pickle.dumps(trace)), copy.deepcopy(trace)):
+        for group in ("log_likelihood", "log_prior", "constant_data", "predictions_constant_data"):
+            for name, values in trace[group].data_vars.items():
+                np.testing.assert_array_equal(back[group][name], values)
+        again = mc.predict(back, model, data={"site": ["Elm"]}, seed=1)
+        np.testing.assert_array_equal(again.predictions["y"], trace.predictions["y"])
 
 
 @pytest.mark.parametrize("stored", [False, True])

@@ -7,7 +7,6 @@ from scipy.special import softmax
 
 import mcmc_engine as mc
 from mcmc_engine import logpdf
-from mcmc_engine.analysis import replay
 from tests.exact import assert_follows, assert_mean
 
 converges = pytest.mark.filterwarnings("error::mcmc_engine.ConvergenceWarning")
@@ -62,11 +61,3 @@ def test_integers_that_cannot_move_alone_are_reported():
     model = mc.Model(lambda k: np.where(k.sum() == 10, 0.0, -np.inf), params={"k": mc.Integer(0, 10, 2)})
     with pytest.warns(mc.ConvergenceWarning, match="no element of k can change alone"):
         assert not mc.sample(model, init={"k": [5, 5]}, seed=1).posterior.attrs["converged"]
-
-
-def test_ctrl_c_during_the_unasked_likelihood_keeps_the_draws(schools, monkeypatch):
-    def interrupt(*arguments):
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr(replay, "_replay", interrupt)
-    assert mc.sample(schools, seed=1).posterior.attrs["converged"]

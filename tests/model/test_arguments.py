@@ -122,7 +122,7 @@ def test_each_function_takes_all_the_items_or_some_by_name():
         ({"log_density": line, "data": DATA, "params": {"a": mc.Real(), "b": mc.Real()}}, "as one vector"),
         ({"log_density": line, "data": DATA, "derived": lambda theta, yer: {}}, "some by name: x, y, yerr"),
         ({"log_density": line, "data": DATA, "derived": lambda theta, y, t, e: {}}, "`y` in the place of `x`"),
-        ({"log_density": line, "data": (X, ["a"] * 9, ERROR)}, r"data\['y'\].*pd.factorize"),
+        ({"log_density": line, "data": (X, ["a"] * 9, ERROR)}, "computes with `y`.*codes"),
     ],
 )
 def test_a_mistake_is_named(options, message):

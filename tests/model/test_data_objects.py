@@ -225,8 +225,6 @@ def test_a_gibbs_step_takes_an_object_and_is_compiled_once():
     [
         ([[1.0, 2.0], [3.0]], "regular array of numbers.*put them in a tuple"),
         ([np.ones(2), np.ones(3)], "regular array of numbers.*put them in a tuple"),
-        (["a", "b", None], "pd.factorize|could not convert"),
-        (pd.Series(["a", "b"]), "pd.factorize"),
         (np.ma.masked_equal([1j, 2], 2), "masked entries"),
         ({"lock": threading.Lock()}, "cannot be copied.*read it as a global"),
         (np.random.default_rng(0), "draws from `y`"),

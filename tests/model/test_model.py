@@ -97,8 +97,11 @@ def test_labels_that_count_from_one_are_caught(density):
         ({"log_density": lambda x, y: np.sum(y + np.ones(3)), "data": {"y": [1, 2]}}, "shapes"),
         ({"log_density": lambda x: None}, "return"),
         ({"log_density": lambda x: x + np.random.normal()}, "rng"),
-        ({"log_density": located, "data": {"y": np.ma.array([1, 2], mask=[0, 1])}}, "'y'.*masked"),
-        ({"log_density": located, "data": {"y": ["a", "b"]}}, "'y'.*codes"),
+        (
+            {"log_density": lambda x, y: -np.sum((y - x) ** 2), "data": {"y": np.ma.array([1, 2], mask=[0, 1])}},
+            "'y'.*masked",
+        ),
+        ({"log_density": located, "data": {"y": ["a", "b"]}}, "'y'.*labels"),
         ({"log_density": located, "data": {"y": [[1], [2, 3]]}}, "'y'"),
         ({"log_density": located, "data": {"x": 1, "y": 1}}, "both params and data"),
         ({"log_density": located, "log_prior": located}, "not both"),
