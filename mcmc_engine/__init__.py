@@ -12,7 +12,7 @@ from mcmc_engine.analysis.prior import sample_prior
 from mcmc_engine.api import sample
 from mcmc_engine.compiler.scan import scan
 from mcmc_engine.compiler.solvers.black_box import with_pullback
-from mcmc_engine.distributions import logpdf
+from mcmc_engine.distributions import logcdf, logpdf, logsf
 from mcmc_engine.errors import ConvergenceWarning, ModelError, PerformanceWarning, StoreError
 from mcmc_engine.methods.evolution import DifferentialEvolution
 from mcmc_engine.methods.gibbs import Gibbs
@@ -49,7 +49,9 @@ __all__ = [
     "check_gibbs",
     "kfold",
     "log_likelihood",
+    "logcdf",
     "logpdf",
+    "logsf",
     "open_trace",
     "optimize",
     "predict",

@@ -1,4 +1,4 @@
-"""One record for each family of distributions, and the `logpdf`, `rng` and SciPy rules that come from them."""
+"""One record for each family of distributions, and the `logpdf`, `logcdf`, `logsf`, `rng` and SciPy rules from them."""
 
 from mcmc_engine.distributions import scipy_rules
 

@@ -4,9 +4,14 @@ A guard returns a harmless stand-in for a bad value, and a penalty of 0 or -inf 
 makes a NaN of its own, a NaN argument passes through, and a test on a scalar stays outside the loop over the rows.
 """
 
-import numpy as np
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
-from mcmc_engine.compiler.backend.overloads import shared
+import numpy as np
+from numba.extending import overload
+
+from mcmc_engine.compiler.backend.overloads import OPTIONS, shared
 from mcmc_engine.distributions.operations import where
 from mcmc_engine.distributions.values import Numbers, Truths
 
@@ -14,10 +19,27 @@ FAR = 1e150  # Stands for infinity where that would make a NaN. Its square is fi
 LARGEST_COUNT = 1e300
 TOLERANCE = 1e-5  # How far a sum may be from 1, or a matrix from symmetry. Data in single precision must pass.
 
+_NOTED: ContextVar[list[Truths] | None] = ContextVar("noted", default=None)
 
-@shared
+
+@contextmanager
+def noting_guards() -> Iterator[list[Truths]]:
+    """Gives the test of each penalty that a formula adds meanwhile, in Python or in a trace."""
+    tests: list[Truths] = []
+    token = _NOTED.set(tests)
+    try:
+        yield tests
+    finally:
+        _NOTED.reset(token)
+
+
 def penalty(bad: Truths) -> Numbers:
+    if (tests := _NOTED.get()) is not None:
+        tests.append(bad)
     return where(bad, -np.inf, 0.0)
+
+
+overload(penalty, jit_options=OPTIONS, strict=False)(lambda bad: lambda bad: where(bad, -np.inf, 0.0))
 
 
 @shared

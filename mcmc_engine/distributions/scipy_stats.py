@@ -12,6 +12,7 @@ from mcmc_engine.compiler.frontend.densities import as_density
 from mcmc_engine.compiler.functions.generator import Generator
 from mcmc_engine.compiler.graph.kinds import Shape
 from mcmc_engine.distributions import families  # noqa: F401 (the families register their names)
+from mcmc_engine.distributions.distribution_functions import tails_of
 from mcmc_engine.distributions.family import SCIPY_NAMES, Distribution, Family, ScipyName, ScipyRule
 from mcmc_engine.distributions.forms import traced_floats
 from mcmc_engine.distributions.values import Draws, Numbers, Parameters
@@ -31,6 +32,7 @@ class Univariate(Distribution):
         self.base, self.declared, self.support = base, declared, base.support
         self.is_discrete = base.support.kind == "integer"
         self._converted = tuple(inspect.signature(declared.convert).parameters)
+        self._own_tails, self._tails_of_base = tails_of(self), tails_of(base)
 
     @cached_property
     def shape_names(self) -> list[str]:
@@ -99,7 +101,12 @@ class Univariate(Distribution):
         score = shifted if self.is_discrete else shifted / parameters["scale"]
         tails = self.base.log_tails if in_logs else self.base.tails
         value = tails(score, self.standard_parameters(parameters))[side]
-        return value + np.where(self.is_valid(parameters), 0.0, np.nan)
+        value = value + np.where(self.is_valid(parameters), 0.0, np.nan)
+        if not in_logs:
+            return value
+        if self._is_in_base(parameters):
+            return as_density(self._tails_of_base[side], value, variate, self._convert(parameters))
+        return as_density(self._own_tails[side], value, variate, parameters)
 
     def _is_in_base(self, parameters: Parameters) -> bool:
         """Whether it is a member of a family of `logpdf`: it is shifted and scaled only as that family can be."""

@@ -35,6 +35,8 @@ class FamilyDensity(Primitive):
     that is not a single number. The axes before those broadcast.
     """
 
+    is_tail = False  # Whether it is the probability of one side of the variate, as a censored value has.
+
     def __init__(
         self, name: str, family: str, variate_axes: int = 0, parameter_axes: Mapping[str, int] | None = None
     ) -> None:

@@ -2,6 +2,8 @@
 
 A density is a factor if its variate is an input or data, or distinct elements of one, and if it enters the total with
 weight one. If only some of its rows do, those rows are the factor. A guard that returns -inf is a plain term.
+
+A tail, such as `logsf`, is a factor only for the censored elements of data whose other elements have a density.
 """
 
 import math
@@ -127,9 +129,16 @@ def remainder(total: Node, factors: Sequence[Factor]) -> Node:
     return rewrite([total], rule)[0]
 
 
+def _is_censoring(tail: Factor, factors: list[Factor]) -> bool:
+    same_data = (other for other in factors if other.is_observed and other.variable == tail.variable)
+    exact = [other.elements.ravel() for other in same_data if not other.density.is_tail]
+    return tail.is_observed and bool(exact) and not np.isin(tail.elements, np.concatenate(exact)).any()
+
+
 def find_factors(total: Node, data: Collection[str] = ()) -> list[Factor]:
     """`total` is a scalar, in a graph that still holds its densities. `data` names any inputs that are observed."""
-    return [factor for node, weights in _weights(total).items() for factor in _factors_in(node, weights, data)]
+    found = [factor for node, weights in _weights(total).items() for factor in _factors_in(node, weights, data)]
+    return [factor for factor in found if not factor.density.is_tail or _is_censoring(factor, found)]
 
 
 def factorise(total: Node) -> Factorisation:
