@@ -9,8 +9,7 @@ import numpy as np
 from mcmc_engine.compiler.frontend.densities import as_density
 from mcmc_engine.distributions.family import Distribution, Family
 from mcmc_engine.distributions.forms import as_floats, as_operand
-from mcmc_engine.distributions.graph_forms import NamedFormula
-from mcmc_engine.distributions.values import Numbers
+from mcmc_engine.distributions.values import NamedFormula, Numbers
 
 
 @cache

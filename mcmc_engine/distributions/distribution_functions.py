@@ -53,7 +53,7 @@ def _log_tail(family: Family, side: int, x: Numbers, parameters: Parameters) -> 
     if family.support.kind == "circle":  # Beyond the turn around its centre, a tail has left the range from 0 to 1.
         probability = family.tails(where(np.isinf(x), np.sign(x) * 1e300, x), parameters)[side]
         value = where(value <= 0, value, where(probability > 0, 0.0, -np.inf))
-    return guarded(value, family, x, parameters)
+    return guarded(value, family, parameters, x)
 
 
 def _public_function(family: Family, side: int) -> Callable[..., Any]:

@@ -8,17 +8,15 @@ import numpy as np
 from numba import types
 
 from mcmc_engine.compiler.backend.broadcast import define, elementwise
-from mcmc_engine.compiler.backend.numba_route.graph_function import graph_function
+from mcmc_engine.compiler.backend.numba_route.graph_calls import callable_in_numba
 from mcmc_engine.compiler.frontend import dispatch, paths
 from mcmc_engine.compiler.frontend.array import node_of, wrap
 from mcmc_engine.compiler.graph.leaves import INPUT
 from mcmc_engine.compiler.graph.node import Node, make
 from mcmc_engine.distributions.family import Family
 from mcmc_engine.distributions.forms import as_floats
-from mcmc_engine.distributions.values import Numbers, Parameters
+from mcmc_engine.distributions.values import NamedFormula
 from mcmc_kernels.native.codegen import Type
-
-NamedFormula = Callable[[Numbers, Parameters], Numbers]  # Of the variate, and of the parameters by name.
 
 
 @cache
@@ -31,7 +29,7 @@ def _compiled(formula: NamedFormula, names: tuple[str, ...]) -> Callable[..., fl
 
     with np.errstate(all="ignore"):
         (result,), _ = paths.explore(run, paths.Recording(dispatch.call, keeps_densities=False))
-    return graph_function(result, names)
+    return callable_in_numba(result, names)
 
 
 class NumbaCall:

@@ -24,7 +24,10 @@ _NOTED: ContextVar[list[Truths] | None] = ContextVar("noted", default=None)
 
 @contextmanager
 def noting_guards() -> Iterator[list[Truths]]:
-    """Gives the test of each penalty that a formula adds meanwhile, in Python or in a trace."""
+    """Gives the test of each penalty that a formula adds meanwhile, in Python or in a trace.
+
+    No such test may hold of a NaN. So with NaN as the variate, those that hold show which parameters are invalid.
+    """
     tests: list[Truths] = []
     token = _NOTED.set(tests)
     try:

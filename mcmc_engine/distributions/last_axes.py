@@ -58,6 +58,25 @@ def max_last(x: Array) -> Array:
     return np.max(x, axis=-1)
 
 
+def _log_sum_exp_rows(x: np.ndarray) -> np.ndarray:
+    out = np.full(x.shape[:-1], -np.inf)
+    for index in np.ndindex(x.shape):
+        out[index[:-1]] = np.logaddexp(out[index[:-1]], x[index])
+    return out
+
+
+def _log_sum_exp(x: np.ndarray) -> float:
+    total = -np.inf
+    for item in x:
+        total = np.logaddexp(total, item)
+    return total
+
+
+@_compiled_as(lambda x: _log_sum_exp if x.ndim == 1 else _log_sum_exp_rows)
+def log_sum_exp_last(x: Array) -> Array:
+    return np.logaddexp.reduce(x, axis=-1)
+
+
 @_compiled_as(lambda x: (lambda x: np.expand_dims(x, -1)) if isinstance(x, types.Array) else (lambda x: x))
 def column(x: Array) -> Array:
     """`x`, to be broadcast along a new last axis."""

@@ -5,23 +5,17 @@ from functools import reduce
 
 import numpy as np
 
-from mcmc_engine.distributions.family import Family
+from mcmc_engine.distributions.family import Distribution, Family
 from mcmc_engine.distributions.guards import noting_guards
 from mcmc_engine.distributions.operations import where
+from mcmc_engine.distributions.rows import shape_of_rows
 from mcmc_engine.distributions.values import Numbers, Parameters, Truths
-
-
-def _rows_of(family: Family, parameters: Parameters) -> tuple[int, ...]:
-    """The shape that the parameters broadcast to, without the axes that one value of each takes up."""
-    axes = family.parameter_axes
-    shapes = (np.shape(value)[: max(np.ndim(value) - axes.get(name, 0), 0)] for name, value in parameters.items())
-    return np.broadcast_shapes(*shapes)
 
 
 def is_invalid(family: Family, parameters: Parameters) -> Truths:
     """Where the guards in the family's formula reject the parameters. None of them rejects a variate that is NaN."""
     if family.parameter_axes:  # With every axis of the rows in place, any further axis of a test is a parameter's own.
-        rows = _rows_of(family, parameters)
+        rows = shape_of_rows(family, parameters)
         parameters = {
             name: value + np.zeros(rows + (1,) * family.parameter_axes.get(name, 0))
             for name, value in parameters.items()
@@ -33,7 +27,7 @@ def is_invalid(family: Family, parameters: Parameters) -> Truths:
     return reduce(operator.or_, tests, False)
 
 
-def missing(family: Family, parameters: Parameters) -> Numbers:
+def missing(family: Distribution, parameters: Parameters) -> Numbers:
     """NaN where any of the parameters is, and otherwise 0."""
     total: Numbers = 0.0
     for name, value in parameters.items():
@@ -44,7 +38,7 @@ def missing(family: Family, parameters: Parameters) -> Numbers:
     return total
 
 
-def guarded(value: Numbers, family: Family, x: Numbers, parameters: Parameters) -> Numbers:
+def guarded(value: Numbers, family: Family, parameters: Parameters, x: Numbers = 0.0) -> Numbers:
     """A value that was computed as if the family's parameters were valid, and no argument NaN."""
     ruled = where(is_invalid(family, parameters), -np.inf, value)
     return ruled + where(np.isnan(x), np.nan, 0.0) + missing(family, parameters)

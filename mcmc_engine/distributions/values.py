@@ -13,6 +13,7 @@ Truths: TypeAlias = bool | Array  # The result of comparing those.
 Formula: TypeAlias = Callable[..., Numbers]
 Tails: TypeAlias = tuple[Numbers, Numbers]  # The probabilities at or below a point and above it, or their logs.
 Parameters: TypeAlias = Mapping[str, Numbers]  # By name.
+NamedFormula: TypeAlias = Callable[[Numbers, Parameters], Numbers]  # Of the variate and those.
 
 Size: TypeAlias = int | tuple[int, ...] | None
 Draws: TypeAlias = Any  # A number, an array or a traced array. Which it is depends on the arguments' values.

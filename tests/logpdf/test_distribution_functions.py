@@ -16,17 +16,12 @@ from mcmc_engine.compiler.functions.fingerprint import digest
 from mcmc_engine.compiler.passes.factors import find_factors
 from mcmc_engine.distributions.families import FAMILIES
 from mcmc_engine.distributions.rng import Rng
+from tests.logpdf.derived import points_of
 from tests.logpdf.test_families import EXAMPLES
 from tests.logpdf.test_logpdf import CASES, grid
 from tests.tracing.conftest import Subject
 
 INF = np.inf
-
-
-def points_of(name):
-    """Values in the bulk of the family's example."""
-    draws = FAMILIES[name].draw_variate(Rng.seeded(1), (200,), EXAMPLES[name])
-    return np.quantile(draws, [0.3, 0.6, 0.9], method="lower").astype(float)
 
 
 def test_names_and_arguments_are_those_of_logpdf():

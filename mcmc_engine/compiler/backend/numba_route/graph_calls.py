@@ -35,7 +35,7 @@ def _on_stack(builder: Builder, kind: llvm.Type, count: int) -> Value:
         return builder.alloca(kind, count)
 
 
-def graph_function(result: Node, names: Sequence[str]) -> Callable[..., float]:
+def callable_in_numba(result: Node, names: Sequence[str]) -> Callable[..., float]:
     """For compiled code: the result, as a function of the inputs with these names. All are single floats.
 
     The graph must be arithmetic alone, with no loop, draw or solver, so that its code cannot fail.
