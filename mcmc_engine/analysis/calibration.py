@@ -16,7 +16,8 @@ from mcmc_engine.arguments import Seed, resolve_seed, whole_number
 from mcmc_engine.chains.tables import POSTERIOR, STATS
 from mcmc_engine.errors import ConvergenceWarning, warn
 from mcmc_engine.methods.base import Method
-from mcmc_engine.model.model import Function, Model
+from mcmc_engine.model.binding import Function
+from mcmc_engine.model.model import Model
 
 DRAWS = 99  # Of each fit, evenly spaced.
 LOG_DENSITY = "log density"

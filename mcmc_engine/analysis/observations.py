@@ -17,7 +17,8 @@ from mcmc_engine.compiler.passes.factors import Factor, unguarded
 from mcmc_engine.compiler.policy import IN_PYTHON, WITHOUT_NUMBA, Policy
 from mcmc_engine.model import results
 from mcmc_engine.model.binding import Function
-from mcmc_engine.model.model import UNNAMED_OBSERVATIONS, Model
+from mcmc_engine.model.compilation import UNNAMED_OBSERVATIONS
+from mcmc_engine.model.model import Model
 
 OTHER_TERMS = "other_terms"
 

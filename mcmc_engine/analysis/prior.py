@@ -18,9 +18,10 @@ from mcmc_engine.compiler.graph.rewriting import substitute
 from mcmc_engine.compiler.graph_function import inputs_of
 from mcmc_engine.compiler.passes.factors import Factor
 from mcmc_engine.errors import ModelError, show
+from mcmc_engine.model.binding import Function
 from mcmc_engine.model.data import blame_data
 from mcmc_engine.model.division import coverage
-from mcmc_engine.model.model import Function, Model
+from mcmc_engine.model.model import Model
 from mcmc_engine.model.supports import LARGEST_INTEGER, Support
 from mcmc_kernels import transforms
 

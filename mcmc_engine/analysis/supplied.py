@@ -10,7 +10,8 @@ from mcmc_engine.compiler.functions.request import Arguments
 from mcmc_engine.compiler.policy import for_jit
 from mcmc_engine.distributions.rng import Rng
 from mcmc_engine.model import results
-from mcmc_engine.model.model import Function, Model
+from mcmc_engine.model.binding import Function
+from mcmc_engine.model.model import Model
 
 _EXAMPLES = 10
 

@@ -8,9 +8,10 @@ from mcmc_engine.methods.base import Method, Names, Plan, require_density, requi
 from mcmc_engine.methods.choice import chosen_methods
 from mcmc_engine.methods.supplied import plan_conditional
 from mcmc_engine.methods.sweep import plan_sweep
+from mcmc_engine.model.binding import Function
 from mcmc_engine.model.data import unknown_name
 from mcmc_engine.model.default import choose_steps
-from mcmc_engine.model.model import Function, Model
+from mcmc_engine.model.model import Model
 
 Update = Method | Function
 

@@ -19,7 +19,8 @@ from mcmc_engine.methods.learning import (
 )
 from mcmc_engine.methods.supplied import plan_proposal
 from mcmc_engine.methods.sweep import plan_sweep
-from mcmc_engine.model.model import Function, Model
+from mcmc_engine.model.binding import Function
+from mcmc_engine.model.model import Model
 from mcmc_engine.model.state import State, read_only
 from mcmc_kernels.samplers.metropolis import ProposalScale, RandomWalk
 from mcmc_kernels.struct import own, zeros

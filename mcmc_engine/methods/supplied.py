@@ -5,7 +5,8 @@ import numpy as np
 from mcmc_engine.compiler.compiled import Compiled
 from mcmc_engine.methods.base import Names, Plan, Step, acceptance
 from mcmc_engine.model import results
-from mcmc_engine.model.model import Function, Model
+from mcmc_engine.model.binding import Function
+from mcmc_engine.model.model import Model
 from mcmc_engine.model.state import State, read_only
 from mcmc_kernels.samplers.supplied import Conditional, Hastings, Supplier
 from mcmc_kernels.struct import fixed, zeros

@@ -175,13 +175,15 @@ def _require_among(name: str, column: Column, axis: str, labels: pd.Index) -> No
         raise ModelError(f"data[{name!r}] holds {listed(unknown)}, which coords[{axis!r}] lacks. Add them there.")
 
 
-def aligned(name: str, value: Any, coding: Coding, columns: Mapping[str, np.ndarray]) -> Any:
+def aligned(
+    name: str, value: Any, coding: Coding, columns: Mapping[str, np.ndarray], of_rows: Collection[pd.Index]
+) -> Any:
     """A pandas object with a row for each group, put in the order of the codes. Anything else is left as it is.
 
-    `columns` holds the codes of each column. An index that is one of those columns is that of the rows.
+    `columns` holds the codes of each column, and `of_rows` their indexes. An index that is either is that of the rows.
     """
     index = value.index if hasattr(type(value), "iloc") else None
-    if index is None or index.nlevels > 1 or not index.is_unique:
+    if index is None or index.nlevels > 1 or not index.is_unique or any(map(index.equals, of_rows)):
         return value
     for axis, labels in coding.labels.items():
         names = [column for column, own in coding.axis_of.items() if own == axis and column in columns]

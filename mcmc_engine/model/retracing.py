@@ -1,4 +1,4 @@
-"""Traces a term again with some of its data as inputs. A graph holds any other data by value, and cannot follow them."""
+"""Traces a term again with some of its data as inputs. A graph holds other data by value, and cannot follow them."""
 
 from collections.abc import Collection, Mapping
 from itertools import islice

@@ -8,7 +8,8 @@ from mcmc_engine.chains.job import Job
 from mcmc_engine.compiler.compiled import Compiled
 from mcmc_engine.compiler.functions.fingerprint import bytecode, digest, syntax
 from mcmc_engine.errors import StoreError
-from mcmc_engine.model.model import Function, Model
+from mcmc_engine.model.binding import Function
+from mcmc_engine.model.model import Model
 from mcmc_engine.model.objects import same_content
 from mcmc_engine.store import version_1
 from mcmc_engine.store.files import Folder, Json

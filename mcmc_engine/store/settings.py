@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mcmc_engine.methods.base import Method
-from mcmc_engine.model.model import Function
+from mcmc_engine.model.binding import Function
 
 Defaults = Mapping[str, Mapping[str, object]]  # By the name of a method's class, and then of a setting.
 

@@ -1,0 +1,42 @@
+"""Which arrays have new rows, and what shapes the outcomes that were left out may then have."""
+
+from collections.abc import Collection, Iterator, Sequence
+from itertools import product
+
+import numpy as np
+
+from mcmc_engine.model.model import Model
+
+
+def _new_lengths(fitted: Model, new: Model) -> dict[int, list[int]]:
+    """For each length that has changed, the lengths that arrays have in its place."""
+    changes: dict[int, list[int]] = {}
+    for name, array in new.data.items():
+        old = fitted.data.get(name)
+        if old is not None and old.ndim == array.ndim:
+            counts = [(int(old), int(array))] if array.ndim == 0 and array.dtype.kind == old.dtype.kind == "i" else []
+            is_count = name not in new.labels.coding.axis_of
+            for before, after in [*zip(old.shape, array.shape, strict=True), *(counts if is_count else [])]:
+                if before != after and after > 0 and after not in changes.setdefault(before, []):
+                    changes[before].append(after)
+    return changes
+
+
+def stale_arrays(fitted: Model, new: Model, given: Collection[str]) -> set[str]:
+    """The arrays that still have the rows that were fitted, where others have new ones."""
+    changes = _new_lengths(fitted, new)
+    return {name for name, array in new.data.items() if name not in given and array.ndim and len(array) in changes}
+
+
+def absent_outcomes(
+    fitted: Model, new: Model, names: Sequence[str], *, replaces_rows: bool
+) -> Iterator[dict[str, np.ndarray]]:
+    """Arrays of NaN for these outcomes, the likeliest shapes first.
+
+    One that keeps its shape keeps its values too, unless the new data replace all the rows, as a frame does.
+    """
+    changes = _new_lengths(fitted, new)
+    options = [product(*([*changes.get(length, []), length] for length in new.data[name].shape)) for name in names]
+    for shapes in product(*options):
+        pairs = zip(names, shapes, strict=True)
+        yield {name: np.full(shape, np.nan) for name, shape in pairs if replaces_rows or shape != new.data[name].shape}
