@@ -21,13 +21,25 @@ from mcmc_engine.methods.nuts import NUTS
 from mcmc_engine.methods.slice import Slice
 from mcmc_engine.methods.tempering import Tempering
 from mcmc_engine.model.model import Model
-from mcmc_engine.model.supports import CholeskyCorr, Integer, Interval, Ordered, Periodic, Positive, Real, Simplex
+from mcmc_engine.model.supports import (
+    CholeskyCorr,
+    Covariance,
+    Integer,
+    Interval,
+    Ordered,
+    Periodic,
+    Positive,
+    Real,
+    Simplex,
+    ZeroSum,
+)
 from mcmc_engine.store.reader import open_trace
 
 __all__ = [
     "NUTS",
     "CholeskyCorr",
     "ConvergenceWarning",
+    "Covariance",
     "DifferentialEvolution",
     "Gibbs",
     "Integer",
@@ -44,6 +56,7 @@ __all__ = [
     "Slice",
     "StoreError",
     "Tempering",
+    "ZeroSum",
     "benchmark",
     "calibrate",
     "check_gibbs",

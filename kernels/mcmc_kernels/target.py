@@ -68,9 +68,9 @@ def add_gradients(target: Target) -> None:
 
 @inline
 def _needs_sum(target: Target) -> bool:
-    """Add up the terms' gradients, unless a lone term's is the total already."""
+    """Add up the terms' gradients, unless a lone term's is the total already, and no links would change it."""
     terms = target.density.terms
-    if len(terms) == 1 and target.point.weights[terms[0].index] == 1:
+    if len(terms) == 1 and target.point.weights[terms[0].index] == 1 and not target.transform.domain.has_links:
         return False
     add_gradients(target)
     return True
@@ -123,7 +123,7 @@ def reject(target: Target) -> None:
 
 @kernel
 def _catch_up(target: Target) -> None:
-    moved = target.version_seen < 0
+    moved = target.version_seen < 0 or target.transform.domain.follows_others
     for i in range(target.accepted_values.size):
         moved |= target.accepted_values[i] != target.point.values[target.slots[i]]
     if moved:  # Only then, since the way back from values to a position loses digits near a bound.

@@ -176,6 +176,8 @@ def _load(state: State, drawn: Mapping[str, ArrayLike], variables: Mapping[str, 
             if value.shape != array.shape:
                 raise ModelError(f"simulate must give `{name}` one shape; it gave {array.shape}, then {value.shape}.")
         array[...] = value
+    if cramped := space.without_room(state.values):
+        raise ModelError(f"simulate gave {show(state.values)}, with `{cramped}` outside {space.params[cramped]}.")
     _move_to(state, state.point.values)
 
 

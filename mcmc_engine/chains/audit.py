@@ -281,8 +281,9 @@ class Auditor:
                     raise self._withdrawal(f"The gradient is not finite at {where}, from {self._blame(names)}.")
 
     def _transform(self, values: np.ndarray) -> Transform:
-        block = self._model.space.block(self._model.space.continuous)
-        return Transform(domain=block.domain, values=values.copy(), position=np.zeros(block.size))()
+        space = self._model.space
+        block = space.block(space.continuous)
+        return Transform(domain=space.domain(block), values=values.copy(), position=np.zeros(block.size))()
 
     def _log_density(self, values: np.ndarray) -> float:
         """On the unconstrained scale, with hierarchies non-centred: the neck of a funnel is high, but holds no mass."""

@@ -110,6 +110,13 @@ def _must_move(view: View, name: str, run: range) -> np.ndarray:
     return job.model.params[name].varies.ravel()[:: view.elements(name).step][run.start : run.stop]
 
 
+def _repeats(view: View, name: str, run: range) -> np.ndarray:
+    params = view.job.model.params
+    if name not in params:
+        return np.zeros(len(run), bool)
+    return params[name].repeats.ravel()[:: view.elements(name).step][run.start : run.stop]
+
+
 def _suspects(standard: _Standard) -> Iterator[_Suspect]:
     view, goal = standard.view, standard.ess
     for block in _blocks(standard, max(_BLOCK_VALUES // (len(view.chains) * len(view.draws)), 1)):
@@ -119,6 +126,7 @@ def _suspects(standard: _Standard) -> Iterator[_Suspect]:
         (ess, rhat), stuck = _screen(draws), _stuck_chains(draws, must_move)
         highest = 1 + min(_RHAT_MARGIN * standard.leniency, 15 / goal)
         doubtful = (ess < _ESS_MARGIN * goal) | (rhat > highest) | (stuck >= 0)
+        doubtful &= ~np.concatenate([_repeats(view, name, run) for name, run in block])
         elements = [(name, element) for name, run in block for element in run] if doubtful.any() else []
         for i in np.flatnonzero(doubtful).tolist():
             yield _Suspect(*elements[i], standard, np.fmin(ess[i], np.inf), np.fmax(rhat[i], 1.0), stuck[i])

@@ -28,6 +28,11 @@ def given_starts(model: Model, init: Init, chains: int) -> list[Start]:
                     f"`{name}`, {model.params[name]}."
                 )
             start[name] = inside
+        if cramped := model.space.without_room(start):
+            raise ModelError(
+                f"Chain {chain} cannot start at {show(start)}, since `{cramped}`, {model.params[cramped]}, would not "
+                "lie strictly between its bounds."
+            )
         starts.append(start)
     return starts
 
@@ -71,6 +76,8 @@ def _rows(model: Model, init: Any) -> np.ndarray:
 
 def _is_possible(model: Model, start: Start) -> bool:
     if any(model.space.admitted(name, value) is None for name, value in start.items()):
+        return False
+    if model.space.without_room(start):
         return False
     try:
         return not model.terms or model.log_density(**start) > -np.inf

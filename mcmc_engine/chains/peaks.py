@@ -242,7 +242,6 @@ class PeakSearch:
         rows = []
         for start in list(distinct.values())[:most]:
             self.state.point.values[:] = next(self.state.model.points())
-            for name, value in start.items():
-                self.state.values[name][...] = value
+            self.state.model.space.insert(self.state.point.values, start, np.random.default_rng(0))
             rows.append(self.target.transform().position.copy())
         return fixed(np.reshape(rows, (-1, self.target.trial.size)))

@@ -31,19 +31,19 @@ def _places(state: State, seed: np.random.SeedSequence, chain: int) -> Iterator[
 
 def find_start(state: State, density: Density, given: Start, seed: np.random.SeedSequence, chain: int) -> None:
     model, point, deadline = state.model, state.point, time.monotonic() + _SECONDS
-    complete, steep = len(given) == len(model.params), False
+    complete, steep, rng = len(given) == len(model.params), False, np.random.default_rng(seed)
     nans_before = point.nans, point.late_nans, point.nan_distance  # Those that the search meets do not count.
     for attempt, values in enumerate(_places(state, seed, chain), 1):
         point.values[:] = values
-        for name, value in given.items():
-            state.values[name][...] = value
-        nans = point.nans
-        if _usable(state, density):
+        model.space.insert(point.values, given, rng)
+        nans, is_inside = point.nans, model.space.contains(point.values)
+        if is_inside and _usable(state, density):
             point.nans, point.late_nans, point.nan_distance = nans_before
             return
-        finite = density.log_density > -np.inf
-        offer(point.obstructions, NO_GRADIENT if finite else ZERO_DENSITY, point.values)
-        steep |= finite
+        if is_inside:
+            finite = density.log_density > -np.inf
+            offer(point.obstructions, NO_GRADIENT if finite else ZERO_DENSITY, point.values)
+            steep |= finite
         hopeless = attempt == _ATTEMPTS_ON_BAD_DATA and blame_data(model.suspect_data())
         if complete or hopeless or attempt == _ATTEMPTS or time.monotonic() > deadline:
             break
@@ -52,6 +52,9 @@ def find_start(state: State, density: Density, given: Start, seed: np.random.See
         if log_density == -np.inf:
             cause = f"{term.label} is {'NaN' if point.nans > nans else '-inf'}"
             break
+    if not is_inside:
+        cramped = model.space.without_room(state.values)
+        cause = f"`{cramped}` is not between its bounds" if cramped else "a value is outside its support"
     lead = "cannot start from init" if complete else f"found no finite start in {attempt} tries"
     if steep:
         remedy = "Move init off that point, or use a method with no gradient."

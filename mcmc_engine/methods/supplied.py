@@ -23,7 +23,14 @@ def _supplier(state: State, names: Names, function: Compiled, *more_outputs: np.
     views = state.model.space.views(drawn, floats=True)
     outputs = {name: views[name] for name in names}
     call = state.call(function, [*outputs.values(), *more_outputs], shown=outputs)
-    return Supplier(point=state.point, call=call, domain=block.domain, slots=block.slots, drawn=read_only(drawn))
+    return Supplier(
+        point=state.point,
+        call=call,
+        domain=state.model.space.domain(block),
+        slots=block.slots,
+        neighbours=block.neighbours,
+        drawn=read_only(drawn),
+    )
 
 
 def compile_conditional(model: Model, names: Names, function: Function) -> Compiled:

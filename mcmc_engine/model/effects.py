@@ -19,7 +19,7 @@ from mcmc_engine.compiler.passes.factors import Factor
 from mcmc_engine.distributions.families.lognormal import LOGNORMAL
 from mcmc_engine.distributions.families.multivariate_normal import MULTIVARIATE_NORMAL, MULTIVARIATE_NORMAL_CHOLESKY
 from mcmc_engine.distributions.families.normal import NORMAL
-from mcmc_engine.model.supports import Support
+from mcmc_engine.model.supports import Support, descendants
 
 _MULTIVARIATE = (MULTIVARIATE_NORMAL, MULTIVARIATE_NORMAL_CHOLESKY)
 _MOST_EFFECTS = 100  # Variables, the largest first. Each adds to the code that is compiled.
@@ -210,10 +210,13 @@ def find_effects(
         candidate = _candidate(priors[name], [] if priors[name].is_logarithmic else uses.of(inputs[name]))
         if candidate and name not in candidate.parents and not candidate.parents.isdisjoint(block):
             waiting[name] = candidate
-    effects, waiting = [], _without_contested_offsets(waiting)
+    # What an effect bounds gets its value after all the effects, so none of them may need it.
+    needed = {parent for item in waiting.values() for parent in item.parents}
+    waiting = {name: item for name, item in waiting.items() if needed.isdisjoint(descendants(block, [name]))}
+    effects, bounded, waiting = [], descendants(block, waiting), _without_contested_offsets(waiting)
     while waiting:  # The largest come last, so that their offsets may read the others.
         ready = [name for name, item in waiting.items() if item.parents.isdisjoint(waiting)]
         if ready:
-            effects.append(_effect(ready[0], waiting[ready[0]], waiting))
+            effects.append(_effect(ready[0], waiting[ready[0]], {*waiting, *bounded}))
         del waiting[(ready or list(waiting))[0]]  # If each reads another, one stays as it is written.
     return effects

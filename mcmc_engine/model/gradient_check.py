@@ -28,6 +28,9 @@ class GradientCheck:
 
     def __init__(self, state: State, names: Sequence[str]) -> None:
         self._state, self._block = state, state.model.space.block(names)
+        # A move of a bound moves what it bounds too, so an error is blamed rightly only if that has been checked.
+        children = [name for name in reversed(state.model.space.named_bounds.children) if name in names]
+        self._coordinates = {name: self._block.coordinates[name] for name in [*children, *names]}
         self._target = state.target(names, gradient=True)
         self._stepper = state.target(names) if state.model.given_gradient else self._target
 
@@ -92,12 +95,12 @@ class GradientCheck:
                 )
 
     def each_coordinate(self, rng: np.random.Generator) -> Iterator[tuple[str, np.ndarray]]:
-        for name, free in self._block.coordinates.items():
+        for name, free in self._coordinates.items():
             for i in rng.permutation(np.arange(free.start, free.stop))[:_MOST_COORDINATES]:
                 yield name, (np.arange(self._block.size) == i).astype(float)
 
     def each_parameter(self, rng: np.random.Generator) -> Iterator[tuple[str, np.ndarray]]:
-        for name, free in self._block.coordinates.items():
+        for name, free in self._coordinates.items():
             signs = np.zeros(self._block.size)
             signs[free] = random_signs(rng, free.stop - free.start)
             yield name, signs

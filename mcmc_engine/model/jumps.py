@@ -33,7 +33,7 @@ def _unexplained(a: Sample, b: Sample) -> float:
 def staircases(model: ModelParts) -> tuple[str, ...]:
     """Those with two or more jumps on a line between starting points. NUTS copes with a single one."""
     state, space = State(model, np.random.SeedSequence(0)), model.space
-    points = np.array(list(islice(space.scatter(np.random.default_rng(0)), _EXAMPLES)))
+    points = np.array(list(filter(space.contains, islice(space.scatter(np.random.default_rng(0)), _EXAMPLES))))
     density = state.density(gradient=True)
     base = next((point for point in points if _log_density(state, density, point) > -np.inf), None)
     if base is None:
@@ -44,8 +44,10 @@ def staircases(model: ModelParts) -> tuple[str, ...]:
             other = State(model, np.random.SeedSequence(0))
             closer = other, other.density(gradient=True)
 
-    def is_staircase(place: slice) -> bool:
-        first, last = (points[k, place] for k in np.argsort(points[:, place.start])[[0, -1]])
+    def is_staircase(name: str) -> bool:
+        # Moved alone, a parameter could leave the support by passing one that it bounds or is bounded by.
+        place = space.block(sorted(space.named_bounds.relatives(name))).slots
+        first, last = (points[k, place] for k in np.argsort(points[:, space.places[name].start])[[0, -1]])
 
         def at(t: float, state: State = state, density: Density = density) -> Sample:
             values = base.copy()
@@ -75,4 +77,4 @@ def staircases(model: ModelParts) -> tuple[str, ...]:
 
     convex = (name for name in space.continuous if space.params[name].kind != transforms.CORRELATION)
     with np.errstate(all="ignore"):
-        return tuple(name for name in convex if is_staircase(space.places[name]))
+        return tuple(name for name in convex if is_staircase(name))

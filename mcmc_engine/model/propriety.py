@@ -24,9 +24,8 @@ def _directions(size: int) -> Iterator[np.ndarray]:
 def improper_prior(model: ModelParts, drop: float = 1.0) -> str | None:
     """`improper_parameter`, for the model's first term."""
     state = State(model, np.random.SeedSequence(0))
-    example = next(model.examples()) | model.terms[0].example
-    for name, value in state.values.items():
-        value[...] = example[name]
+    state.point.values[:] = next(model.points())
+    model.space.insert(state.point.values, model.terms[0].example, np.random.default_rng(0))
     return improper_parameter(state, [0], list(model.params), drop)
 
 

@@ -2,39 +2,21 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mcmc_engine.errors import ModelError
+from mcmc_engine.model.blocks import Block, new_domain, own_segment
 from mcmc_engine.model.data import check_names, unknown_name
+from mcmc_engine.model.named_bounds import NamedBounds, shaped_by_bounds
 from mcmc_engine.model.supports import LARGEST_INTEGER, Support
 from mcmc_kernels import transforms
 from mcmc_kernels.struct import fixed
-from mcmc_kernels.transforms import Domain, Segment, Transform, admit, set_values
+from mcmc_kernels.supports.segment import Domain
+from mcmc_kernels.transforms import Transform, admit, set_values
 
 _PLAIN_ATTEMPTS = 20
-
-
-class Block(NamedTuple):
-    """Some of the parameters, as kernels see them."""
-
-    names: tuple[str, ...]
-    domain: Domain
-    slots: np.ndarray  # Its places in the values.
-    coordinates: dict[str, slice]  # Each parameter's place in the unconstrained position.
-    periods: np.ndarray  # One for each coordinate of that position.
-
-    @property
-    def size(self) -> int:
-        return self.periods.size
-
-
-def _can_extend(segment: Segment, support: Support, place: slice, free: slice) -> bool:
-    """Neighbours of one kind share a segment, if their elements are transformed one by one."""
-    is_next = segment.value_stop == place.start and segment.position_stop == free.start
-    return support.is_elementwise and segment.kind == support.kind and is_next
 
 
 def check_params(params: Mapping[str, Support]) -> None:
@@ -50,51 +32,27 @@ class Space:
     """The values are floats, except that an integer parameter's hold the bits of int64s."""
 
     def __init__(self, params: Mapping[str, Support]) -> None:
-        self.params, self.places, self.size = dict(params), dict[str, slice](), 0
-        for name, support in params.items():
+        self.params, self.places, self.size = shaped_by_bounds(params), dict[str, slice](), 0
+        for name, support in self.params.items():
             self.places[name] = slice(self.size, self.size + support.size)
             self.size += support.size
-        self.low = fixed(np.concatenate([support.low.ravel() for support in params.values()]))
-        self.high = fixed(np.concatenate([support.high.ravel() for support in params.values()]))
+        self.low = fixed(np.concatenate([support.low.ravel() for support in self.params.values()]))
+        self.high = fixed(np.concatenate([support.high.ravel() for support in self.params.values()]))
+        self.named_bounds = NamedBounds(self.params, self.places, self.low, self.high)
         self.integers = tuple(name for name, support in params.items() if support.kind == transforms.INTEGER)
         self.continuous = tuple(name for name in params if name not in self.integers)
         self._blocks: dict[tuple[tuple[str, ...], tuple[str, ...]], Block] = {}
+        self._own_domains: dict[str, Domain] = {}
 
     def block(self, names: Sequence[str], rescaled: tuple[str, ...] = ()) -> Block:
-        """Those that are `rescaled` have their coordinates, but its domain leaves them alone."""
         key = tuple(names), rescaled
         if key not in self._blocks:
-            self._blocks[key] = self._lay_out(*key)
+            self._blocks[key] = Block(*key, self.params, self.places, self.named_bounds)
         return self._blocks[key]
 
-    def _lay_out(self, names: tuple[str, ...], rescaled: tuple[str, ...]) -> Block:
-        segments: list[Segment] = []
-        coordinates, periods, size = {}, [np.empty(0)], 0
-        for name in names:
-            support, place = self.params[name], self.places[name]
-            free = coordinates[name] = slice(size, size + support.unconstrained_size)
-            size = free.stop
-            if support.kind == transforms.PERIODIC:
-                periods.append(np.ravel(support.high - support.low))
-            else:
-                periods.append(np.full(support.unconstrained_size, np.inf))
-            if name in rescaled:
-                continue
-            if segments and _can_extend(segments[-1], support, place, free):
-                segments[-1].value_stop, segments[-1].position_stop = place.stop, free.stop
-            else:
-                segment = Segment(
-                    kind=support.kind,
-                    value_start=place.start,
-                    value_stop=place.stop,
-                    position_start=free.start,
-                    position_stop=free.stop,
-                    width=support.shape[-1] if support.shape else 1,
-                )
-                segments.append(segment)
-        domain = Domain(segments=segments, low=self.low, high=self.high)
-        slots = [np.arange(0), *(np.arange(self.size)[self.places[name]] for name in names)]
-        return Block(names, domain, fixed(np.concatenate(slots), np.int64), coordinates, fixed(np.concatenate(periods)))
+    def domain(self, block: Block) -> Domain:
+        """A new one, for one thread."""
+        return new_domain(block.early + block.late, self.low, self.high, block.follows_others)
 
     def views(self, values: np.ndarray, *, floats: bool = False) -> dict[str, np.ndarray]:
         """Each parameter's part of a vector, in its shape."""
@@ -117,15 +75,38 @@ class Space:
             raise ModelError(f"{role} needs numbers of shape {shape} for `{name}`; got {value!r}.") from None
 
     def admitted(self, name: str, value: np.ndarray) -> np.ndarray | None:
-        """The value, wrapped if it is periodic, or None if it lies outside the support."""
+        """The value, wrapped if it is periodic, or None if it lies outside the support. Named bounds do not count."""
+        domain = self._own_domains.get(name)
+        if domain is None or domain.work.size:  # Another thread may be using that.
+            segment = own_segment(self.params[name], self.places[name])
+            domain = self._own_domains[name] = new_domain([segment], self.low, self.high)
         values = np.zeros(self.size)
         values[self.places[name]] = value.ravel()
-        inside = admit(self.block([name]).domain, values)
+        inside = admit(domain, values)
         return values[self.places[name]].reshape(value.shape) if inside else None
+
+    def without_room(self, given: Mapping[str, np.ndarray]) -> str | None:
+        """A parameter for which these values of some leave no place between its named bounds."""
+        values = np.zeros(self.size)
+        for name, value in given.items():
+            values[self.places[name]] = np.ravel(value)
+        return self.named_bounds.without_room(values, given)
+
+    def contains(self, values: np.ndarray) -> bool:
+        """Whether the continuous parameters' values lie in their supports, named bounds included."""
+        return admit(self.domain(self.block(self.continuous)), values.copy())
+
+    def insert(self, values: np.ndarray, given: Mapping[str, np.ndarray], rng: np.random.Generator) -> None:
+        """Put the values of any parameters in place, and move the others if they would then break a named bound."""
+        views = self.views(values)
+        for name in given.keys() & views.keys():
+            views[name][...] = given[name]
+        self.named_bounds.make_room(values, given, rng)
 
     def scatter(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
         """Endless random values: first near the origin of the unconstrained scale, then at other scales and signs."""
         block = self.block(self.continuous)
+        domain = self.domain(block)
         for attempt in count():
             values, position = np.zeros(self.size), rng.uniform(-2, 2, block.size)
             spread = 1.0 if attempt < _PLAIN_ATTEMPTS else 10 ** rng.uniform(-2, 3)
@@ -136,8 +117,11 @@ class Space:
                 if support.kind == transforms.PERIODIC:
                     position[free] = rng.uniform(support.low.ravel(), support.high.ravel())
                 else:
-                    position[free] *= spread if support.kind == transforms.REAL else min(spread, 5.0)
-            set_values(Transform(domain=block.domain, values=values, position=position))
+                    position[free] *= (
+                        spread if support.kind in (transforms.REAL, transforms.ZERO_SUM) else min(spread, 5.0)
+                    )
+            set_values(Transform(domain=domain, values=values, position=position))
+            self.named_bounds.make_room(values, (), rng)
             for name in self.integers:
                 low, high = self.low[self.places[name]], self.high[self.places[name]]
                 centre = np.clip(0, low, high)

@@ -111,14 +111,15 @@ class State:
         block = self.model.space.block(names)
         if gradient:
             self.gradient_blocks[block.names] = None
-        position, segment = zeros(block.size), block.domain.segments[0]
-        plain = len(block.domain.segments) == 1 and segment.kind == REAL
+        position, domain = zeros(block.size), self.model.space.domain(block)
+        segment = domain.segments[0]
+        plain = len(domain.segments) == 1 and segment.kind == REAL
         target_class = PlainTarget if plain else Target
         return target_class(
             plain=plain,
             point=self.point,
             density=density or self.density(names, gradient=gradient),
-            transform=Transform(domain=block.domain, values=self.point.values, position=position),
+            transform=Transform(domain=domain, values=self.point.values, position=position),
             slots=block.slots,
             accepted_values=position if plain else zeros(block.slots.size),
             periods=block.periods,
@@ -138,6 +139,8 @@ class State:
     def evaluate(self, gradient: bool) -> tuple[float, np.ndarray]:
         """The density at the values as its functions give it, NaN and all, and its gradient if that is asked for."""
         total, total_gradient = 0.0, np.zeros(self.model.space.size)
+        if self.model.space.named_bounds.without_room(self.point.values, self.values):
+            return -np.inf, np.full_like(total_gradient, np.nan)
         for term in self.density(gradient=gradient).terms:
             term.call.routine()
             total += term.value[0]

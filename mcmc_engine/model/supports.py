@@ -1,7 +1,7 @@
 """The sets in which parameters live."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from copy import copy
 from typing import ClassVar, Self
 
@@ -55,7 +55,8 @@ def _known_lengths(shape: tuple[int, ...], axes: list[str | int], of_bounds: tup
 class Support:
     """A shape, bounds and a kind of constraint. `dims` has each axis's name or None, and is empty if none was given."""
 
-    kind: ClassVar[int]
+    kind: int
+    named_bounds: tuple[str | None, str | None] = (None, None)  # The parameters that stand in for `low` and `high`.
 
     def __init__(self, shape: Shape, low: ArrayLike = -np.inf, high: ArrayLike = np.inf, *, dims: Dims = None) -> None:
         given, axes = _shape(shape), _axes(dims)
@@ -63,7 +64,8 @@ class Support:
             self._low, self._high = np.array(low, float), np.array(high, float)
             of_bounds = np.broadcast_shapes(self._low.shape, self._high.shape)
         except (TypeError, ValueError):
-            raise ModelError(f"The bounds {low!r} and {high!r} must be numbers of one shape.") from None
+            advice = " Only an Interval takes the name of a parameter." if str in (type(low), type(high)) else ""
+            raise ModelError(f"The bounds {low!r} and {high!r} must be numbers of one shape.{advice}") from None
         if not np.all(self._low <= self._high if self.kind == transforms.INTEGER else self._low < self._high):
             raise ModelError(f"{type(self).__name__} needs low below high; got {low!r} and {high!r}.")
         self.dims: tuple[str | None, ...] = tuple(axis if isinstance(axis, str) else None for axis in axes)
@@ -131,6 +133,11 @@ class Support:
         return np.broadcast_to(self._high, self.shape)
 
     @property
+    def parents(self) -> tuple[str, ...]:
+        """The names in its bounds."""
+        return tuple(name for name in self.named_bounds if name is not None)
+
+    @property
     def size(self) -> int:
         return math.prod(self.shape)
 
@@ -147,12 +154,11 @@ class Support:
     @property
     def is_linear(self) -> NDArray[np.bool_]:
         """For each unconstrained coordinate, whether it is on the natural scale, and not on a logarithmic one."""
-        if self.kind == transforms.PERIODIC:
-            return np.ones(self.size, bool)
-        linear = np.asarray(np.isinf(self.low) & np.isinf(self.high) & (self.kind != transforms.CORRELATION))
-        if self.kind == transforms.ORDERED:
-            linear[..., 1:] = False
-        return linear.ravel()[: self.unconstrained_size]
+        if self.kind in (transforms.PERIODIC, transforms.ZERO_SUM):
+            return np.ones(self.unconstrained_size, bool)
+        if not self.is_elementwise:
+            return np.zeros(self.unconstrained_size, bool)
+        return np.ravel(np.isinf(self.low) & np.isinf(self.high))
 
     @property
     def dtype(self) -> np.dtype:
@@ -164,8 +170,18 @@ class Support:
         """False for the elements that the constraint itself holds constant."""
         return np.ones(self.shape, bool)
 
+    @property
+    def repeats(self) -> NDArray[np.bool_]:
+        """True for the elements that are always equal to another, which stands for them in warnings."""
+        return np.zeros(self.shape, bool)
+
     def _arguments(self) -> list[object]:
         return [self.shape] if self._lengths and None not in self._lengths else []
+
+    def _bounds(self) -> list[object]:
+        """As they might have been given."""
+        ends = [(end.flat[0] if np.all(end == end.flat[0]) else end).tolist() for end in (self._low, self._high)]
+        return [end if name is None else name for name, end in zip(self.named_bounds, ends, strict=True)]
 
     def __repr__(self) -> str:
         arguments = list(map(repr, self._arguments()))
@@ -180,8 +196,7 @@ class _Bounded(Support):
         super().__init__(shape, low, high, dims=dims)
 
     def _arguments(self) -> list[object]:
-        bounds = [(bound.flat[0] if np.all(bound == bound.flat[0]) else bound) for bound in (self._low, self._high)]
-        return [*(bound.tolist() for bound in bounds), *super()._arguments()]
+        return [*self._bounds(), *super()._arguments()]
 
 
 class _Square(Support):
@@ -232,9 +247,40 @@ class Positive(Support):
 
 
 class Interval(_Bounded):
-    """Numbers strictly between `low` and `high`, which may be arrays, and may be infinite."""
+    """Numbers strictly between `low` and `high`. Each may be an array, infinite, or the name of another parameter."""
 
-    kind = transforms.BOUNDED
+    def __init__(self, low: ArrayLike | str, high: ArrayLike | str, shape: Shape = (), *, dims: Dims = None) -> None:
+        self.named_bounds = (low if isinstance(low, str) else None, high if isinstance(high, str) else None)
+        self.kind = transforms.LINKED if self.parents else transforms.BOUNDED
+        self._has_own_shape = bool(_shape(shape) or _axes(dims))
+        fixed_low, fixed_high = -np.inf if isinstance(low, str) else low, np.inf if isinstance(high, str) else high
+        super().__init__(fixed_low, fixed_high, shape, dims=dims)
+
+    def with_axes_of(self, parents: Sequence[Support]) -> Self:
+        """If nothing else gives it a shape, a copy with the axes that those of its bounds that are arrays share."""
+        axes = {(parent.dims, parent.lengths) for parent in parents if parent.lengths}
+        if self.lengths or len(axes) != 1:
+            return self
+        named = copy(self)
+        named.dims, named._lengths = axes.pop()
+        return named
+
+    def fitted(self, name: str, parents: Mapping[str, tuple[int, ...]]) -> Self:
+        """A copy for bounds with these shapes. If it was given no shape, it takes theirs."""
+        fitted, shapes = copy(self), (self._low.shape, self._high.shape, *parents.values())
+        try:
+            if not self._has_own_shape:
+                fitted._lengths = np.broadcast_shapes(*shapes)
+            fits = np.broadcast_shapes(fitted.shape, *shapes) == fitted.shape
+        except ValueError:
+            fits = False
+        if not fits:
+            described = " and ".join(f"`{parent}` has shape {shape}" for parent, shape in parents.items())
+            raise ModelError(
+                f"The bounds of `{name}`, {self!r}, do not fit its shape: {described}. Each element needs one low "
+                "and one high bound, by NumPy's rules of broadcasting."
+            )
+        return fitted
 
 
 class Periodic(_Bounded):
@@ -270,7 +316,19 @@ class Integer(_Bounded):
         return np.min_scalar_type(-int(span) - 1)
 
 
-class Simplex(Support):
+class _WithFixedSum(Support):
+    def _check_shape(self) -> None:
+        if not self.shape or self.shape[-1] < 2:
+            raise ModelError(
+                f"A {type(self).__name__} needs at least 2 parts on its last axis; got shape {self.shape}."
+            )
+
+    @property
+    def unconstrained_size(self) -> int:
+        return self.size - self.size // self.shape[-1]
+
+
+class Simplex(_WithFixedSum):
     """Positive numbers that sum to 1 along the last axis."""
 
     kind = transforms.SIMPLEX
@@ -278,26 +336,47 @@ class Simplex(Support):
     def __init__(self, shape: Shape = (), *, dims: Dims = None) -> None:
         super().__init__(shape, low=0.0, dims=dims)
 
-    def _check_shape(self) -> None:
-        if not self.shape or self.shape[-1] < 2:
-            raise ModelError(f"A Simplex needs at least 2 parts on its last axis; got shape {self.shape}.")
 
-    @property
-    def unconstrained_size(self) -> int:
-        return self.size - self.size // self.shape[-1]
+class ZeroSum(_WithFixedSum):
+    """Real numbers that sum to 0 along the last axis. Their usual prior is `logpdf.zero_sum_normal`."""
 
-
-class Ordered(Support):
-    """Real numbers that increase along the last axis."""
-
-    kind = transforms.ORDERED
+    kind = transforms.ZERO_SUM
 
     def __init__(self, shape: Shape = (), *, dims: Dims = None) -> None:
         super().__init__(shape, dims=dims)
 
+
+class Ordered(Support):
+    """Numbers that increase along the last axis, all strictly between `low` and `high`."""
+
+    kind = transforms.ORDERED
+
+    def __init__(
+        self, shape: Shape = (), low: ArrayLike = -np.inf, high: ArrayLike = np.inf, *, dims: Dims = None
+    ) -> None:
+        super().__init__(shape, low, high, dims=dims)
+
+    @property
+    def is_bounded(self) -> bool:
+        return bool(np.isfinite(self._low).any() or np.isfinite(self._high).any())
+
+    @property
+    def is_linear(self) -> NDArray[np.bool_]:
+        return (np.arange(self.size) % self.shape[-1] == 0) & (not self.is_bounded)
+
     def _check_shape(self) -> None:
         if not self.shape:
             raise ModelError("Ordered needs a length, such as Ordered(3).")
+        super()._check_shape()
+        if any(np.any(end != end[..., :1]) for end in (self.low, self.high)):
+            raise ModelError(
+                "Ordered takes one low and one high for each row, so they cannot vary along its last axis."
+            )
+
+    def _arguments(self) -> list[object]:
+        if not self.is_bounded:
+            return super()._arguments()
+        return [*(super()._arguments() or [()]), *self._bounds()]
 
 
 class CholeskyCorr(_Square):
@@ -315,3 +394,24 @@ class CholeskyCorr(_Square):
         varies = np.tri(*self.shape, dtype=np.bool_)
         varies[0, 0] = False
         return varies
+
+
+class Covariance(_Square):
+    """A symmetric, positive definite n by n matrix. Its density is that of its lower triangle, as a Wishart's is."""
+
+    kind = transforms.COVARIANCE
+    smallest = 1
+
+    @property
+    def unconstrained_size(self) -> int:
+        return self.shape[0] * (self.shape[0] + 1) // 2
+
+    @property
+    def repeats(self) -> NDArray[np.bool_]:
+        return ~np.tri(*self.shape, dtype=np.bool_)
+
+
+def descendants(params: Mapping[str, Support], ancestors: Collection[str]) -> set[str]:
+    """Those of `params` that any of the ancestors bounds, directly or by way of others among them."""
+    children = {name for name, support in params.items() if any(parent in ancestors for parent in support.parents)}
+    return children | descendants(params, children) if children else children

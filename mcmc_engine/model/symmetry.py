@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mcmc_engine.model.space import Space
-from mcmc_kernels import transforms
+from mcmc_engine.model.supports import CholeskyCorr, Covariance, Ordered
 
 Terms = Callable[[np.ndarray], np.ndarray]  # Gives each term of the log-density at some values.
 
@@ -38,6 +38,11 @@ class Symmetry(NamedTuple):
         order[list(pair)] = pair[::-1]
         return self.permuted(space, values, order)
 
+    def keeps_named_bounds(self, space: Space) -> bool:
+        unreflected, slots = self._replace(reflected=np.arange(0)), np.arange(space.size)
+        pairs = pairwise(range(self.components))
+        return all(space.named_bounds.are_kept_by(unreflected.exchanged(space, slots, pair)) for pair in pairs)
+
     def aligned(self, space: Space, values: np.ndarray, model: np.ndarray) -> np.ndarray:
         """In the labelling that is most like the model's, as far as the order of their most different slot shows."""
         slots = np.hstack(self.axes)
@@ -64,10 +69,10 @@ def _axes(space: Space) -> dict[int, list[np.ndarray]]:
     alike: dict[object, list[np.ndarray]] = defaultdict(list)
     for name in space.continuous:
         support = space.params[name]
-        if support.kind not in (transforms.ORDERED, transforms.CORRELATION):
+        if not isinstance(support, Ordered | CholeskyCorr):
             slots = np.arange(space.size)[space.places[name]].reshape(support.shape)
             alike[type(support), support.shape, support.low.tobytes(), support.high.tobytes()].append(slots.ravel())
-            for axis, length in enumerate(support.shape):
+            for axis, length in enumerate(() if isinstance(support, Covariance) else support.shape):
                 found[length].append(np.moveaxis(slots, axis, 0).reshape(length, -1))
     sets = [np.array(members) for members in alike.values() if len(members) > 1]
     for slots in sets:
@@ -83,7 +88,8 @@ def _axes(space: Space) -> dict[int, list[np.ndarray]]:
 
 def _guesses(space: Space, components: int, axes: list[np.ndarray]) -> Iterator[Symmetry]:
     """Everything that could take part, and then ever less of it."""
-    scalars = [space.places[name].start for name in space.continuous if space.params[name].size == 1]
+    unlinked = [name for name in space.continuous if name not in space.named_bounds.names]
+    scalars = [space.places[name].start for name in unlinked if space.params[name].size == 1]
     shares = [slot for slot in scalars if components == 2 and space.high[slot] - space.low[slot] < np.inf]
     parts = range(len(axes) + len(shares))
     for count in range(len(parts), 0, -1):
@@ -97,7 +103,7 @@ def find_symmetry(space: Space, terms: Terms, peak: np.ndarray, points: np.ndarr
     expected = list(map(terms, points))
 
     def holds(symmetry: Symmetry) -> bool:
-        return all(
+        return symmetry.keeps_named_bounds(space) and all(
             np.allclose(terms(symmetry.exchanged(space, point, pair)), own, rtol=1e-10, atol=1e-8)
             for point, own in zip(points, expected, strict=True)
             for pair in pairwise(range(symmetry.components))

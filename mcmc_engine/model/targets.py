@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from mcmc_engine.model.blocks import new_domain
 from mcmc_engine.model.rescaling import OBSERVED_PARTS, Buffers
 from mcmc_engine.model.state import State, scratch
 from mcmc_kernels.mixed import MixedTarget, MixedTransform
@@ -32,12 +33,13 @@ def rescaled_target(state: State, names: Sequence[str]) -> Target:
         observation=scratch((OBSERVED_PARTS, count)),
     )
     routines = rescaling.bind(state.arguments, parabolas, buffers)
-    others = Transform(domain=block.domain, values=values, position=position)
+    others = Transform(domain=space.domain(block), values=values, position=position)
+    early = new_domain(block.early, space.low, space.high, block.follows_others)
     return RescaledTarget(
         point=state.point,
         density=plain.density,
         transform=RescaledTransform(
-            domain=block.domain, values=values, position=position, others=others, inverse=routines.inverse
+            domain=early, values=values, position=position, others=others, inverse=routines.inverse
         ),
         slots=block.slots,
         accepted_values=zeros(block.slots.size),
@@ -51,6 +53,7 @@ def rescaled_target(state: State, names: Sequence[str]) -> Target:
         forward=routines.forward,
         backward=routines.backward,
         effects_log_jacobian=buffers.log_jacobian,
+        late=block.late,
         parent_slots=space.block(rescaling.parents).slots,
         parent_gradient=buffers.parent_gradient,
         observation=buffers.observation,
@@ -61,12 +64,12 @@ def mixed_target(state: State, density: Density) -> Target:
     """One over every parameter, with no gradient: the continuous ones' coordinates, and then the integers."""
     space, values, nothing = state.model.space, state.point.values, fixed([])
     block, integer_slots = space.block(space.continuous), space.block(space.integers).slots
-    position = scratch(block.size + integer_slots.size)
+    position, domain = scratch(block.size + integer_slots.size), space.domain(block)
     transform = MixedTransform(
-        domain=block.domain,
+        domain=domain,
         values=values,
         position=position,
-        continuous=Transform(domain=block.domain, values=values, position=position),
+        continuous=Transform(domain=domain, values=values, position=position),
         point=state.point,
         integer_slots=integer_slots,
     )

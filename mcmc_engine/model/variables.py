@@ -16,6 +16,7 @@ from mcmc_engine.model.columns import Column, aligned
 from mcmc_engine.model.data import Data, by_name, clean_data, copy_data, is_frame, row_labels, unknown_name
 from mcmc_engine.model.gaps import Gaps
 from mcmc_engine.model.labels import Labels
+from mcmc_engine.model.named_bounds import with_axes_of_bounds
 from mcmc_engine.model.objects import digests
 from mcmc_engine.model.space import Space, check_params
 from mcmc_engine.model.supports import Support
@@ -39,6 +40,7 @@ class ModelVariables:
     ) -> None:
         """A tuple of data takes its names from the first of the labelled `functions` that takes every item."""
         check_params(params)
+        params = with_axes_of_bounds(params)
         self.is_positional = isinstance(data, tuple | list)
         if isinstance(data, tuple | list):
             given = dict(zip(name_items(len(data), functions, tuple(params)), data, strict=True))
@@ -109,10 +111,9 @@ class ModelVariables:
         """Values at which to try the functions: any that a run was started from, and then random ones."""
         for attempt, values in enumerate(islice(self.space.scatter(np.random.default_rng(0)), _EXAMPLES)):
             if self._starts and attempt < STARTS_AS_EXAMPLES:
-                views = self.space.views(values)
-                for name, value in self._starts[attempt % len(self._starts)].items():
-                    if name in self.declared:
-                        views[name][...] = value
+                start = self._starts[attempt % len(self._starts)]
+                declared = {name: value for name, value in start.items() if name in self.declared}
+                self.space.insert(values, declared, np.random.default_rng(attempt))
             yield values
 
     def examples(self, *, rng: bool = False) -> Iterator[dict[str, Any]]:

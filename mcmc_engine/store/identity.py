@@ -73,7 +73,10 @@ def _model_identity(job: Job) -> Json:
     model = job.model
     functions = {item.label: item.frozen for item in model.functions} | functions_in(job.method)
     return {
-        "params": [[name, type(item).__name__, digest([item.low, item.high])] for name, item in model.params.items()],
+        "params": [
+            [name, type(item).__name__, digest([item.low, item.high]), *(item.named_bounds if item.parents else ())]
+            for name, item in model.params.items()
+        ],
         "labels": digest(
             [model.labels.dims, {axis: list(map(str, along)) for axis, along in model.labels.coords.items()}]
         ),

@@ -8,7 +8,8 @@ from mcmc_kernels.native.routines import invoke
 from mcmc_kernels.point import Density, LabelledCall, Point, commit_terms, evaluate_terms, run
 from mcmc_kernels.random.stream import exponential
 from mcmc_kernels.struct import Indices, Routine, Struct, Vector
-from mcmc_kernels.transforms import INTEGER, Domain, admit, value_slice
+from mcmc_kernels.supports.segment import Domain, value_slice
+from mcmc_kernels.transforms import INTEGER, admit
 
 
 class Supplier(Struct):
@@ -16,6 +17,7 @@ class Supplier(Struct):
     call: LabelledCall
     domain: Domain
     slots: Indices
+    neighbours: Indices  # The slots outside the block that bound it, or that it bounds.
     drawn: Vector  # What the call writes: floats, even for integers, laid out like the point's values.
 
 
@@ -36,6 +38,8 @@ class Hastings(Routine):
 def _draw(supplier: Supplier) -> bool:
     """Call the function, and say whether its values lie in the support."""
     run(supplier.point, supplier.call)
+    for slot in supplier.neighbours:
+        supplier.drawn[slot] = supplier.point.values[slot]
     if admit(supplier.domain, supplier.drawn):
         return True
     for slot in supplier.slots:
@@ -65,6 +69,8 @@ def draw_exactly(conditional: Conditional) -> None:
     supplier, point = conditional.supplier, conditional.supplier.point
     if not _draw(supplier):
         point.running = supplier.call.label
+        if supplier.neighbours.size:
+            raise Fault("returned a value outside the support, or past a parameter that it bounds or is bounded by,")
         raise Fault("returned a value outside the support")
     _install(supplier)
     for index in conditional.affected:

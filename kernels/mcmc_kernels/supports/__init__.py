@@ -1,0 +1,1 @@
+"""The arithmetic of each kind of support, which `transforms.py` applies to a block. `u` is the position of `x`."""
