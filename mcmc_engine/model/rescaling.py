@@ -157,6 +157,8 @@ class Rescaling:
         forward = [add_up(log_jacobians), *values.values()]
         read = set(ordered(forward))
         self.parents = tuple(name for name in names if inputs.get(name) in read)
+        # If so, the same coordinates give other values once another block has moved.
+        self.follows_others = any(inputs.get(name) in read for name in space.params if name not in names)
         pulled = [total(adjoint * value) for adjoint, value in zip(each("adjoint"), values.values(), strict=True)]
         backward = gradient(add_up([forward[0], *pulled]), [*each("trial"), *(inputs[name] for name in self.parents)])
         observations = [item.observation(pull) for item, pull in zip(conditionals, each("pull"), strict=True)]

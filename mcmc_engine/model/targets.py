@@ -34,7 +34,7 @@ def rescaled_target(state: State, names: Sequence[str]) -> Target:
     )
     routines = rescaling.bind(state.arguments, parabolas, buffers)
     others = Transform(domain=space.domain(block), values=values, position=position)
-    early = new_domain(block.early, space.low, space.high, block.follows_others)
+    early = new_domain(block.early, space.low, space.high, block.follows_others or rescaling.follows_others)
     return RescaledTarget(
         point=state.point,
         density=plain.density,

@@ -218,6 +218,17 @@ def test_in_a_sweep_with_or_without_the_scale(method):
     assert_mean(tau, masses @ grid)
 
 
+def test_in_a_sweep_that_moves_the_mean_in_another_block():
+    """The effects must stay where they are as the mean moves, though their coordinates then change."""
+
+    def log_density(mu, tau, x):
+        return logpdf.normal(mu, 0, 1) + logpdf.lognormal(tau, 0, 0.3) + normal(x, mu, tau)
+
+    model = mc.Model(log_density, params={"mu": mc.Real(), "tau": mc.Positive(), "x": mc.Real(3)})
+    draws = mc.sample(model, mc.Gibbs({("x", "tau"): mc.NUTS()}), draws=10_000, thin=3, seed=1).posterior
+    assert_follows(draws["mu"], stats.norm())
+
+
 NOT_HIERARCHIES = {
     "a regression": lambda x, s: normal(x, 0, 5) + normal(SCORES, x[0] + x[1] * SCORES[::-1], s),
     "a random walk": lambda x, s: logpdf.normal(x[0], 0, 1) + normal(x[1:], x[:-1], s),
