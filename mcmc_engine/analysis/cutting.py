@@ -6,6 +6,7 @@ from mcmc_engine.analysis.joint import family_of
 from mcmc_engine.analysis.ordering import NoOrder, Step, parents_of
 from mcmc_engine.compiler.graph.leaves import known
 from mcmc_engine.compiler.passes.factors import Factor
+from mcmc_engine.distributions.censoring import Censored
 from mcmc_engine.distributions.rng import Rng
 from mcmc_engine.model.supports import Support
 from mcmc_kernels import transforms
@@ -39,7 +40,7 @@ def require_fit(factors: list[Factor], support: Support) -> None:
                 if support.kind == transforms.ORDERED
                 else _spans_last_axes(factor, support)
             )
-        if not fits:
+        if not fits or isinstance(factor.density, Censored):
             raise NoOrder(factor.variable, f"{factor.density.family} does not lie in {support}")
 
 

@@ -5,7 +5,9 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from mcmc_engine.compiler.compiled import Compiled
+from mcmc_engine.compiler.graph.leaves import known
 from mcmc_engine.compiler.passes.factors import Factor
+from mcmc_engine.distributions.censoring import Censored
 from mcmc_engine.distributions.family import Distribution
 from mcmc_engine.errors import ModelError
 from mcmc_engine.model.division import Division
@@ -24,14 +26,31 @@ def is_discrete(factors: Sequence[Factor]) -> bool:
     return all(family_of(factor).support.kind == "integer" for factor in factors)
 
 
+def exact_elements(factors: Sequence[Factor], shape: tuple[int, ...]) -> np.ndarray:
+    """False where other data, and not its own value, say that an element is censored."""
+    is_exact = np.ones(shape, bool)
+    for factor in factors:
+        event = (
+            known(factor.parameters["event"])
+            if isinstance(factor.density, Censored) and "event" in factor.parameters
+            else None
+        )
+        if factor.density.is_tail:
+            np.put(is_exact, factor.elements, False)
+        elif event is not None:
+            np.put(is_exact, factor.elements, np.broadcast_to(event, factor.node.shape).flat[factor.rows])
+    return is_exact
+
+
 def advice_to_draw(model: Model, outcome: str, reason: str, call: str) -> ModelError:
     """`call` shows how the function is passed."""
     terms = [term for term in model.written.values() if outcome in term.names and term.label != "derived"]
     names = dict.fromkeys(name for term in terms or model.terms for name in term.names if name != outcome)
     taken = ", ".join(["rng", *(name for name in names if name.isidentifier())])
     return ModelError(
-        f"`{outcome}` cannot be drawn from the density, since {reason}. Write its density as a call of `logpdf` with "
-        f"the data as its first argument, or pass a function that draws it:\n\n    def draw({taken}):\n"
+        f"`{outcome}` cannot be drawn from the density, since {reason}. Write its density as one call of `logpdf` on "
+        "the data, with `logpdf.censored` or `logpdf.truncated` for any limits, or pass a function that draws it:\n\n"
+        f"    def draw({taken}):\n"
         f"        return {{{outcome!r}: rng.normal(...)}}\n\n    {call}"
     )
 
@@ -98,6 +117,12 @@ def joint_division(
             "function that draws the outcomes."
         )
     return first
+
+
+def require_factors(fitted: Model, joint: Division, outcomes: Collection[str], call: str) -> None:
+    for name in outcomes:
+        if not joint.of(name):
+            raise advice_to_draw(fitted, name, "its own values decide which terms it has", call)
 
 
 def _laws(division: Division) -> list[object]:

@@ -1,10 +1,11 @@
 """Which arrays have new rows, and what shapes the outcomes that were left out may then have."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import product
 
 import numpy as np
 
+from mcmc_engine.analysis.joint import exact_elements
 from mcmc_engine.model.model import Model
 
 
@@ -40,3 +41,17 @@ def absent_outcomes(
     for shapes in product(*options):
         pairs = zip(names, shapes, strict=True)
         yield {name: np.full(shape, np.nan) for name, shape in pairs if replaces_rows or shape != new.data[name].shape}
+
+
+def absent_indicators(
+    fitted: Model, new: Model, absent: Mapping[str, np.ndarray], stale: Collection[str]
+) -> dict[str, np.ndarray]:
+    """For each stale array that says which values of an absent outcome are censored, one that says that none is."""
+    found = {}
+    for outcome, dummy in absent.items():
+        is_exact = exact_elements(fitted.division.of(outcome), fitted.data[outcome].shape)
+        for name in stale if not is_exact.all() else ():
+            for value in (True, False):
+                if np.array_equal(new.data[name], is_exact == value):
+                    found[name] = np.full(dummy.shape, value, new.data[name].dtype)
+    return found

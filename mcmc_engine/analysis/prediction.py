@@ -11,10 +11,11 @@ from mcmc_engine.analysis.joint import (
     drawable_outcomes,
     is_discrete,
     joint_division,
+    require_factors,
     stand_ins,
     why_no_factor,
 )
-from mcmc_engine.analysis.new_rows import absent_outcomes, stale_arrays
+from mcmc_engine.analysis.new_rows import absent_indicators, absent_outcomes, stale_arrays
 from mcmc_engine.analysis.ordering import NoOrder, Step, parents_of, rows_within
 from mcmc_engine.analysis.replay import Draws
 from mcmc_engine.analysis.simulation import Simulation, generator, repeated
@@ -100,8 +101,10 @@ class Prediction:
         first_error, start = None, self.model
         left_out = [name for name in outcomes if name not in self._given]
         options = absent_outcomes(self._fitted, start, left_out, replaces_rows=self._replaces_rows)
+        stale = sorted(stale_arrays(self._fitted, start, self._given).intersection(start.taken).difference(outcomes))
         for absent in islice(options, _MOST_SHAPES):
-            self.model = start.with_other_data(start.with_labels(absent))
+            indicators = absent_indicators(self._fitted, start, absent, stale)
+            self.model = start.with_other_data(start.with_labels(absent | indicators))
             arrays = stand_ins(self._fitted, self.model, outcomes)
             try:
                 division = joint_division(self._fitted, self.model, arrays, labels)
@@ -110,7 +113,8 @@ class Prediction:
                 continue
             if all(division.of(name) for name in outcomes):
                 return division, arrays
-        stale = sorted(stale_arrays(self._fitted, start, self._given).intersection(start.taken).difference(outcomes))
+            if not stale and not first_error:
+                require_factors(self._fitted, division, outcomes, _CALL)
         remedy = f"Give {', '.join(stale)} for the new rows too." if stale else "Give the outcomes too, as NaN."
         raise ModelError(
             f"The density does not fit the new data. {remedy}" + (f"\n{first_error}" if first_error else "")

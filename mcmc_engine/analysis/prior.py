@@ -5,7 +5,15 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from mcmc_engine.analysis.cutting import require_fit
-from mcmc_engine.analysis.joint import advice_to_draw, drawable_outcomes, is_discrete, joint_division, stand_ins
+from mcmc_engine.analysis.joint import (
+    advice_to_draw,
+    drawable_outcomes,
+    exact_elements,
+    is_discrete,
+    joint_division,
+    require_factors,
+    stand_ins,
+)
 from mcmc_engine.analysis.ordering import NoOrder, is_circular, parents_of
 from mcmc_engine.analysis.prior_density import by_chain, improper, require_prior_alone
 from mcmc_engine.analysis.replay import Draws
@@ -86,6 +94,10 @@ class JointDraws:
         outcomes = [] if function else drawable_outcomes(model, f"{call}function=draw)")
         self._stand_ins = stand_ins(model, self._model, model.division.outcomes)
         self._division = joint_division(model, self._model, self._stand_ins, model.division.terms)
+        require_factors(model, self._division, outcomes, f"{call}function=draw)")
+        self._censored = [
+            name for name in outcomes if not exact_elements(model.division.of(name), model.data[name].shape).all()
+        ]
         try:
             values = self._in_order(given, outcomes)
         except NoOrder as refusal:
@@ -118,6 +130,11 @@ class JointDraws:
         """Refuse a model whose posterior, given simulated data, is not that of the process that made them."""
         if not self.data(0):
             raise ModelError("The model has no outcome to simulate. Put the observations in `data`.")
+        if self._censored:
+            raise ModelError(
+                f"An indicator says which values of `{self._censored[0]}` are censored, so simulated ones cannot be. "
+                "Give the limits instead, as in `logpdf.censored(family, x, ..., upper=limit)`."
+            )
         if self._data_in_prior:
             raise ModelError(
                 f"The prior reads `{min(self._data_in_prior)}`, so it would change with each simulated data set. Put "

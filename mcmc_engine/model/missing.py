@@ -14,6 +14,7 @@ from mcmc_engine.compiler.functions.request import Arguments, as_passed
 from mcmc_engine.compiler.graph.densities import with_formulas
 from mcmc_engine.compiler.graph.evaluation import evaluate
 from mcmc_engine.compiler.passes.factors import Factor
+from mcmc_engine.distributions.censoring import Censored
 from mcmc_engine.distributions.family import Distribution
 from mcmc_engine.errors import ModelError
 from mcmc_engine.model import results
@@ -138,7 +139,11 @@ def _support(model: ModelParts, division: Division, name: str, imputation: Imput
     for factor in division.of(name):
         if _meets_a_gap(factor, array):
             assert isinstance(factor.density, Distribution)
-            kinds.add(factor.density.support.kind)
+            kinds.add(
+                "censored"
+                if isinstance(factor.density, Censored) or factor.density.is_tail
+                else factor.density.support.kind
+            )
             low[factor.elements], high[factor.elements] = _fixed_bounds(model, factor)
     low, high = low[imputation.places], high[imputation.places]
     if np.isnan(low).any():

@@ -8,7 +8,6 @@ from tests import gaussian
 from tests.exact import CASE_LIMIT
 from tests.gaussian import FRAME
 
-
 ESS = 8000
 
 

@@ -104,7 +104,7 @@ def test_a_new_group_is_not_drawn_from_part_of_its_prior():
         return gaussian.log_prior(mu, slope, level) - np.sum(np.diff(level) ** 2)
 
     model = mc.Model(log_prior=smoothed, log_likelihood=gaussian.log_likelihood, params=gaussian.PARAMS, data=FRAME)
-    with pytest.raises(mc.ModelError, match="`level` cannot be drawn for a new group.*no factor"):
+    with pytest.raises(mc.ModelError, match=r"`level` cannot be drawn for a new group.*no factor"):
         mc.predict(mc.sample(model, seed=1), model, data=NEW)
 
 
@@ -190,5 +190,40 @@ def test_an_outcome_with_no_whole_factor_is_named(name):
         mc.predict(trace, model)
     with pytest.raises(mc.ModelError, match="no pointwise likelihood"):
         mc.log_likelihood(trace, model)
-    with pytest.raises(mc.ModelError, match="`y`.*log_prior and log_likelihood"):
+    with pytest.raises(mc.ModelError, match=r"`y`.*log_prior and log_likelihood"):
         mc.sample_prior(model)
+
+
+CENSORING = {
+    "event": lambda scale, time, died: logpdf.censored(logpdf.exponential, time, scale, event=died),
+    "where": lambda scale, time, died: np.where(
+        died, logpdf.exponential(time, scale), mc.logsf.exponential(time, scale)
+    ),
+    "masks": lambda scale, time, died: (
+        logpdf.exponential(time[died], scale[died]).sum() + mc.logsf.exponential(time[~died], scale[~died]).sum()
+    ),
+}
+
+
+@pytest.mark.parametrize("form", CENSORING)
+def test_new_survival_times_need_no_indicator(form):
+    def log_density(rate, size, time, died):
+        return logpdf.gamma(rate, 3) + np.sum(CENSORING[form](size / rate, time, died))
+
+    data = {"size": [1.0, 1.0, 2.0], "time": [1.0, 2.0, 4.0], "died": [True, False, True]}
+    model = mc.Model(log_density, params={"rate": mc.Positive()}, data=data)
+    trace = mc.predict(mc.sample(model, draws=2000, seed=1), model, data={"size": [3.0]}, seed=1)
+    assert_follows(trace.predictions["time"][..., 0], stats.lomax(5, scale=18))
+    np.testing.assert_allclose(trace.log_likelihood["time"][..., 1], -2 * trace.posterior["rate"])
+    with pytest.raises(mc.ModelError, match="An indicator says"):
+        mc.calibrate(model)
+
+
+def test_terms_that_the_outcome_itself_chooses_are_refused():
+    def log_density(mu, y):
+        return logpdf.normal(mu, 0, 1) + np.where(y < 2, logpdf.normal(y, mu, 1), mc.logsf.normal(y, mu, 1)).sum()
+
+    model = mc.Model(log_density, params={"mu": mc.Real()}, data={"y": [1.0, 2.0, 0.0]})
+    for call in (lambda: mc.predict(mc.sample(model, seed=1), model), lambda: mc.sample_prior(model)):
+        with pytest.raises(mc.ModelError, match=r"its own values decide.*logpdf\.censored"):
+            call()

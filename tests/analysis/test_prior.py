@@ -193,5 +193,5 @@ def test_a_likelihood_is_never_taken_for_a_prior(likelihood):
 
 
 def test_a_prior_that_overflows_says_so():
-    with pytest.raises(mc.ModelError, match="`k` cannot be drawn.*narrow it"):
+    with pytest.raises(mc.ModelError, match=r"`k` cannot be drawn.*narrow it"):
         drawn(lambda a, k: logpdf.normal(a, 0, 100) + logpdf.poisson_log(k, a), {"a": mc.Real()}, data={"k": 1})

@@ -1,0 +1,1 @@
+"""One analysis of radon, with correlated intercepts and slopes for each county, as a user of each library writes it."""
