@@ -19,7 +19,7 @@ LAYERS = {
     ],
     "mcmc_engine.compiler": [
         *["spot_checks", "recorder", "positional", "audit", "cache", "compiled", "policy", "blame", "traced_route"],
-        *["solvers", "graph_code", "scan", "frontend", "backend", "passes", "graph", "functions"],
+        *["solvers", "graph_code", "graph_function", "scan", "frontend", "backend", "passes", "graph", "functions"],
     ],
 }
 WITH_INTERNALS = ("mcmc_kernels.native", "mcmc_engine.compiler.backend")

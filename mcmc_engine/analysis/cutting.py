@@ -21,13 +21,17 @@ _VARIATES = {
     transforms.ORDERED: "real",
     transforms.INTEGER: "integer",
     transforms.SIMPLEX: "simplex",
+    transforms.ZERO_SUM: "zero sum",
     transforms.CORRELATION: "correlation factor",
+    transforms.COVARIANCE: "covariance",
 }
 
 
 def require_fit(factors: list[Factor], support: Support) -> None:
     """Raise `NoOrder` unless draws of these factors of one parameter can be brought into its support."""
     for factor in factors:
+        if support.parents:
+            raise NoOrder(factor.variable, "a bound of it is a parameter")
         kind = family_of(factor).support.kind
         if kind == "circle":
             fits = support.kind == transforms.PERIODIC and np.allclose(support.high - support.low, 2 * np.pi)

@@ -171,6 +171,12 @@ class JointDraws:
                 if admitted is None:
                     raise ModelError(f"prior gave {show({name: row})}, outside {space.params[name]}.")
             drawn[name] = np.array(inside, np.int64 if name in space.integers else float)
+        for name in drawn:
+            if absent := set(space.params[name].parents) - drawn.keys():
+                raise ModelError(f"prior draws `{name}`, so it must draw its bound `{min(absent)}` too.")
+        for draw in range(self._count if any(space.params[name].parents for name in drawn) else 0):
+            if broken := space.without_room(values := {name: table[draw] for name, table in drawn.items()}):
+                raise ModelError(f"prior gave {show(values)}, which breaks a bound of `{broken}`.")
         return drawn
 
     def _in_order(self, given: Mapping[str, np.ndarray], outcomes: Sequence[str]) -> dict[str, np.ndarray]:
