@@ -18,8 +18,8 @@ from mcmc_kernels.random.stream import fill_normal
 
 # These have a family, but no kernel that fills a block. They stay with SciPy, so that a seed keeps its draws.
 _DRAWN_BY_SCIPY = {
-    *("halfcauchy", "chi2", "invgamma", "weibull_min", "truncnorm", "vonmises"),
-    *("bernoulli", "binom", "poisson", "nbinom"),
+    *("halfcauchy", "chi2", "invgamma", "weibull_min", "truncnorm", "vonmises", "skewnorm", "gumbel_r", "pareto"),
+    *("bernoulli", "binom", "poisson", "nbinom", "betabinom", "geom"),
 }
 
 ScipyObject: TypeAlias = Any  # SciPy's distributions share no class, and a user's own may have the same methods.
@@ -90,7 +90,7 @@ def _elliptical_kernel(distribution: ScipyObject) -> EllipticalKernel | None:
     frozen = read_frozen(distribution)
     if frozen and frozen.form.name == "multivariate_normal":
         mean, matrix, df = frozen.parameters["mean"], frozen.parameters["cov"], math.inf
-    elif type(distribution).__name__ == "multivariate_t_frozen":  # It has no family.
+    elif frozen and frozen.form.name == "multivariate_t":
         mean, matrix, df = distribution.loc, distribution.shape, float(distribution.df)
     else:
         return None

@@ -61,6 +61,7 @@ class ScipyRule(NamedTuple):
     name: str
     logpdf: Formula  # Takes what SciPy's method does, in a trace.
     frozen_attributes: tuple[str, ...]  # Those of a frozen one that are the method's arguments.
+    is_discrete: bool = False  # Whether that method is `logpmf`.
 
 
 class Distribution(FamilyDensity, ABC):
@@ -138,7 +139,8 @@ class Family(Distribution):
         self._log_tails, self._tails, self.has_tails = log_tails, tails, log_tails is not None
         self.formula = in_python(formula)  # It takes arrays, like `logpdf`, but records no factor.
         self.logpdf = self._public_function()
-        register_in_numba(self.logpdf, formula, broadcasts=not (variate_axes or parameter_axes))
+        has_axes = bool(variate_axes or parameter_axes)
+        register_in_numba(self.logpdf, formula, broadcasts=not has_axes, is_apart=has_axes)
         if is_public:
             FAMILIES[name] = self
         SCIPY_NAMES.update({item.name: (self, item) for item in scipy})

@@ -15,6 +15,8 @@ from mcmc_engine.compiler.frontend.array import StackedList, Traced, node_of, wr
 from mcmc_engine.distributions.values import Array, Formula
 from mcmc_kernels.jit import inline, user_code
 from mcmc_kernels.native.codegen import Type
+from mcmc_kernels.native.dispatchers import Dispatcher, specialise
+from mcmc_kernels.native.linkage import Callee, link
 
 F = TypeVar("F", bound=Callable[..., object])
 
@@ -65,19 +67,33 @@ def in_python(formula: F) -> F:
     return cast(F, function)
 
 
-def register_in_numba(function: Formula, formula: Formula, *, broadcasts: bool) -> None:
-    """Have Numba run `formula` for each call of `function`: on each element if it `broadcasts`, or else once."""
+def _by_address(function: Dispatcher, *arguments: object) -> Any:
+    """In compiled code, `function(*arguments)`. A call by name would optimise all of its code again in each caller."""
+
+
+@link(_by_address)
+def _link_by_address(function: Type, *arguments: Type) -> Callee:
+    return Callee(specialise(function.dispatcher, arguments), dropped=1)
+
+
+def register_in_numba(function: Formula, formula: Formula, *, broadcasts: bool, is_apart: bool) -> None:
+    """Have Numba run `formula` for each call of `function`: on each element if it `broadcasts`, or else once.
+
+    One that `is_apart` is compiled by itself, which saves time where formulas for arrays are built from many others.
+    """
 
     @functools.cache
     def forwarding() -> Callable[..., object]:
         """Numba wants the very signature of the function, keywords included, so this is generated."""
         names = list(inspect.signature(formula).parameters)
-        arguments = ", ".join(f"as_floats({name})" for name in names)
+        plain, floats = ", ".join(names), ", ".join(f"as_floats({name})" for name in names)
+        made = formula
         if broadcasts:  # Merged into the loop, so that work on a parameter that all rows share moves out of it.
-            compiled, line = inline(formula), f"return elementwise(formula, np.float64, None, {arguments})"
-        else:
-            compiled, line = user_code(formula), f"return formula({arguments})"
-        made = define(", ".join(names), [line], formula=compiled, elementwise=elementwise, as_floats=as_floats)
+            line = f"return elementwise(formula, np.float64, None, {floats})"
+            made = define(plain, [line], formula=inline(formula), elementwise=elementwise, as_floats=as_floats)
+        if is_apart:
+            line = f"return by_address(formula, {plain if broadcasts else floats})"
+            made = define(plain, [line], formula=user_code(made), by_address=_by_address, as_floats=as_floats)
         made.__defaults__ = formula.__defaults__
         return made
 
@@ -87,5 +103,5 @@ def register_in_numba(function: Formula, formula: Formula, *, broadcasts: bool) 
 def scalar_formula(formula: Formula) -> Callable[..., Array]:
     """Make a formula for single numbers broadcast, as a part of a formula for vectors."""
     function = in_python(formula)
-    register_in_numba(function, formula, broadcasts=True)
+    register_in_numba(function, formula, broadcasts=True, is_apart=True)
     return cast(Callable[..., Array], function)

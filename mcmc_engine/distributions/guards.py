@@ -17,6 +17,7 @@ from mcmc_engine.distributions.values import Numbers, Truths
 
 FAR = 1e150  # Stands for infinity where that would make a NaN. Its square is finite.
 LARGEST_COUNT = 1e300
+LOG_TINY = -600.0  # The log of a probability or rate that is negligible beside 1, but does not underflow.
 TOLERANCE = 1e-5  # How far a sum may be from 1, or a matrix from symmetry. Data in single precision must pass.
 
 _NOTED: ContextVar[list[Truths] | None] = ContextVar("noted", default=None)

@@ -102,6 +102,13 @@ def log_poisson_ratio(k: Numbers, excess: Numbers) -> Numbers:
 
 
 @shared
+def log_poisson_gain(k: Numbers, excess: Numbers, log_mean: Numbers) -> Numbers:
+    """The same at any distance, and for any `k`. `log_mean` is `log(k + excess)`, with its own digits."""
+    far = k * (log_mean - np.log(where(k == 0, 1.0, k))) - excess
+    return where(np.abs(excess) < NEAR_ZERO * k, log_poisson_ratio(k, excess), far)
+
+
+@shared
 def log_mean_ratio(k: Numbers, excess: Numbers) -> Numbers:
     """`log((k + excess) / k)`, nearby."""
     ratio = excess / k

@@ -7,13 +7,17 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 
+from mcmc_engine.compiler.backend.broadcast import elementwise
 from mcmc_engine.compiler.backend.overloads import OPTIONS, shared
-from mcmc_engine.compiler.frontend.array import Traced, apply
+from mcmc_engine.compiler.frontend.array import Traced, apply, call
 from mcmc_engine.compiler.graph import matrices
 from mcmc_engine.distributions.forms import scalar_formula
-from mcmc_engine.distributions.operations import where
+from mcmc_engine.distributions.operations import detached, where
 from mcmc_engine.distributions.values import Array, Numbers
-from mcmc_kernels.maths import linear
+from mcmc_kernels.jit import inline
+from mcmc_kernels.maths import last_axes as kernels
+from mcmc_kernels.native.dispatchers import Dispatcher, specialise
+from mcmc_kernels.native.linkage import Callee, link
 
 F = TypeVar("F", bound=Callable[..., object])
 
@@ -28,53 +32,36 @@ def _compiled_as(choose: Callable[..., object]) -> Callable[[F], F]:
     return register
 
 
+def _link(function: Callable[..., object], choose: Callable[..., Dispatcher]) -> None:
+    """The same for a kernel, which is called by its address so that none of it is compiled again."""
+    link(function)(lambda *kinds: Callee(specialise(choose(*kinds), kinds)))
+
+
 def _of_matrices(function: matrices.MatrixFunction, *arguments: Array) -> Array:
     if any(isinstance(argument, Traced) for argument in arguments):
         return apply(function, *arguments)
     return function.in_numpy(*arguments)
 
 
-def _sum_rows(x: np.ndarray) -> np.ndarray:
-    out = np.zeros(x.shape[:-1])
-    for index in np.ndindex(x.shape):
-        out[index[:-1]] += x[index]
-    return out
-
-
-@_compiled_as(lambda x: (lambda x: x.sum()) if x.ndim == 1 else _sum_rows)
 def sum_last(x: Array) -> Array:
     return np.sum(x, axis=-1)
 
 
-def _max_rows(x: np.ndarray) -> np.ndarray:
-    out = np.full(x.shape[:-1], -np.inf)
-    for index in np.ndindex(x.shape):
-        out[index[:-1]] = max(out[index[:-1]], x[index])
-    return out
+_link(sum_last, lambda x: kernels.sum_of_vector if x.ndim == 1 else kernels.sums_of_rows)
 
 
-@_compiled_as(lambda x: (lambda x: x.max()) if x.ndim == 1 else _max_rows)
 def max_last(x: Array) -> Array:
     return np.max(x, axis=-1)
 
 
-def _log_sum_exp_rows(x: np.ndarray) -> np.ndarray:
-    out = np.full(x.shape[:-1], -np.inf)
-    for index in np.ndindex(x.shape):
-        out[index[:-1]] = np.logaddexp(out[index[:-1]], x[index])
-    return out
+_link(max_last, lambda x: kernels.maximum_of_vector if x.ndim == 1 else kernels.maxima_of_rows)
 
 
-def _log_sum_exp(x: np.ndarray) -> float:
-    total = -np.inf
-    for item in x:
-        total = np.logaddexp(total, item)
-    return total
-
-
-@_compiled_as(lambda x: _log_sum_exp if x.ndim == 1 else _log_sum_exp_rows)
 def log_sum_exp_last(x: Array) -> Array:
     return np.logaddexp.reduce(x, axis=-1)
+
+
+_link(log_sum_exp_last, lambda x: kernels.log_sum_exp_of_vector if x.ndim == 1 else kernels.log_sum_exp_of_rows)
 
 
 @_compiled_as(lambda x: (lambda x: np.expand_dims(x, -1)) if isinstance(x, types.Array) else (lambda x: x))
@@ -83,65 +70,29 @@ def column(x: Array) -> Array:
     return x[..., None]
 
 
-def _diagonals(x: np.ndarray) -> np.ndarray:
-    out = np.empty(x.shape[:-1])
-    for index in np.ndindex(out.shape):
-        out[index] = x[index][index[-1]]
-    return out
-
-
-@_compiled_as(lambda x: _diagonals)
 def diagonal(x: Array) -> Array:
     return np.diagonal(x, axis1=-2, axis2=-1)
 
 
-def _transposes(x: np.ndarray) -> np.ndarray:
-    out = np.empty(x.shape)
-    for index in np.ndindex(x.shape):
-        out[index] = x[index[:-2]][index[-1], index[-2]]
-    return out
+_link(diagonal, lambda x: kernels.diagonals)
 
 
-@_compiled_as(lambda x: _transposes)
 def transpose(x: Array) -> Array:
     """The transpose of each square matrix."""
     return np.swapaxes(x, -1, -2)
 
 
-def _factorise(matrix: np.ndarray) -> np.ndarray:
-    factor, size = np.empty(matrix.size), matrix.shape[-1]
-    linear.cholesky(matrix.copy().reshape(-1), factor, matrix.size // (size * size), size)
-    return factor.reshape(matrix.shape)
+_link(transpose, lambda x: kernels.transposes)
 
 
-@_compiled_as(lambda matrix: _factorise)
 def cholesky(matrix: Array) -> Array:
     """The lower factor of each matrix, or NaNs where it is not positive definite."""
     return _of_matrices(matrices.cholesky, matrix)
 
 
-def _substitute(factor: np.ndarray, x: np.ndarray) -> np.ndarray:
-    out = x + np.zeros(factor.shape[:-1])
-    size = out.shape[-1]
-    factors = factor.copy().reshape((-1, size, size))
-    # The number of each factor, broadcast as the factors are, says which of them belongs to each row.
-    numbers = np.arange(len(factors)).reshape((*factor.shape[:-2], 1))
-    which = (np.zeros(out.shape) + numbers).reshape((-1, size))
-    rows = out.reshape((-1, size))
-    for row in range(len(rows)):
-        linear.solve_lower(factors[int(which[row, 0])].reshape(-1), rows[row], rows[row], 1, size, 1)
-    return out
+_link(cholesky, lambda matrix: kernels.factors)
 
 
-def _substitute_one(factor: np.ndarray, x: np.ndarray) -> np.ndarray:
-    out, size = x.copy(), len(factor)
-    entries, flat = factor.copy().reshape(-1), out.reshape(-1)
-    for start in range(0, out.size, size):
-        linear.solve_lower(entries, flat[start:], flat[start:], 1, size, 1)
-    return out
-
-
-@_compiled_as(lambda factor, x: _substitute_one if factor.ndim == 2 else _substitute)
 def whiten(factor: Array, x: Array) -> Array:
     """Solve `factor @ z = x` for each vector in `x`, reading the lower triangle alone."""
     if factor.ndim == 2 and x.ndim > 1:
@@ -150,13 +101,75 @@ def whiten(factor: Array, x: Array) -> Array:
     return _of_matrices(matrices.solve_lower, factor, x[..., None])[..., 0]
 
 
+_link(whiten, lambda factor, x: kernels.solve_with_one if factor.ndim == 2 else kernels.solve_with_each)
+
+
+def whiten_columns(factor: Array, x: Array) -> Array:
+    """Solve `factor @ z = x` for each square matrix in `x`, reading the lower triangle of `factor` alone."""
+    return _of_matrices(matrices.solve_lower, factor, x)
+
+
+_link(
+    whiten_columns,
+    lambda factor, x: kernels.solve_columns_with_one if factor.ndim == 2 else kernels.solve_columns_with_each,
+)
+
+
 @scalar_formula
 def select(test: Numbers, chosen: Numbers, otherwise: Numbers) -> Numbers:
     """`where`, for whole arrays."""
     return where(test != 0, chosen, otherwise)
 
 
+@scalar_formula
+def _index(k: Numbers, size: Numbers) -> Numbers:
+    return where((k >= 0) & (k < size), np.floor(k), 0.0)
+
+
+@scalar_formula
+def _if_at(x: Numbers, position: Numbers, index: Numbers) -> Numbers:
+    return where(position == index, x, 0.0)
+
+
+def _take_from_rows(x: Array, k: Array) -> Array:
+    return sum_last(_if_at(x, np.arange(x.shape[-1]), column(_index(k, x.shape[-1]))))
+
+
+@inline
+def _element(held: tuple[np.ndarray], k: float) -> float:
+    (vector,) = held
+    return vector[int(k) if 0 <= k < len(vector) else 0]
+
+
+def _take_from_vector(x: np.ndarray, k: np.ndarray) -> np.ndarray:
+    return elementwise(_element, np.float64, None, (x,), k)  # In a tuple, the vector is not broadcast.
+
+
+@_compiled_as(lambda x, k: _take_from_vector if x.ndim == 1 else _take_from_rows)
+def take_last(x: Array, k: Array) -> Array:
+    """Element `k` of each vector, where `k` is a float. If there is no such element, it is the first."""
+    if x.ndim > 1:
+        return _take_from_rows(x, k)
+    index = _index(k, x.shape[-1]).astype(int)
+    return (call(np.array, x) if isinstance(index, Traced) else x)[index]
+
+
+def previous_last(x: Array) -> Array:
+    """The element before each one. The first stands for itself."""
+    return x[..., np.maximum(np.arange(x.shape[-1]) - 1, 0)]
+
+
+_link(previous_last, lambda x: kernels.previous_elements)
+
+
 @shared
 def require_square(matrix: Array, size: int) -> None:
     if matrix.ndim < 2 or matrix.shape[-1] != size or matrix.shape[-2] != size:
         raise ValueError("the matrix must be square, with a row for each element of the vector")
+
+
+@shared
+def length_of_last(x: Array) -> int:
+    if len(np.shape(x)) == 0 or x.shape[-1] == 0:
+        raise ValueError("a vector of at least one element belongs here, along the last axis")
+    return x.shape[-1]

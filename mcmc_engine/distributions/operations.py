@@ -15,7 +15,7 @@ from mcmc_kernels.jit import inline
 from mcmc_kernels.maths import special as kernels
 
 
-def _on_arrays(primitive: Elementwise, in_numpy: Formula | None = None) -> Formula:
+def on_arrays(primitive: Elementwise, in_numpy: Formula | None = None) -> Formula:
     """An operation of the graph, as a function that also runs in NumPy."""
 
     def function(*arguments: Numbers) -> Numbers:
@@ -29,7 +29,7 @@ def _on_arrays(primitive: Elementwise, in_numpy: Formula | None = None) -> Formu
 
 def _in_formulas(primitive: Elementwise, compiled: Callable[..., object], in_numpy: Formula | None = None) -> Formula:
     """The same, and in Numba too."""
-    function = _on_arrays(primitive, in_numpy)
+    function = on_arrays(primitive, in_numpy)
     overload(function, jit_options=OPTIONS, strict=False)(lambda *arguments: compiled)
     return function
 
@@ -50,8 +50,8 @@ stirling = _in_formulas(special.stirling, lambda x: kernels.stirling(x))
 softplus = _in_formulas(maths.softplus, lambda x: np.logaddexp(0.0, x))
 
 # For the formulas of tails, which Numba does not compile.
-erf, erfc, expit = _on_arrays(special.erf), _on_arrays(special.erfc), _on_arrays(maths.expit)
-log_gamma_tail, log_betainc = _on_arrays(incomplete.log_gamma_tail), _on_arrays(incomplete.log_betainc)
+erf, erfc, expit = on_arrays(special.erf), on_arrays(special.erfc), on_arrays(maths.expit)
+log_gamma_tail, log_betainc = on_arrays(incomplete.log_gamma_tail), on_arrays(incomplete.log_betainc)
 
 
 @shared
@@ -74,3 +74,9 @@ def xlog1py(x: Numbers, y: Numbers) -> Numbers:
 def log_rising(a: Numbers, k: Numbers) -> Numbers:
     """`log(gamma(a + k) / gamma(a) / a**k)`, accurate however large `a` is."""
     return (a + k - 0.5) * np.log1p(k / a) - k + (stirling(a + k) - stirling(a))
+
+
+@shared
+def log1p_ratio(a: Numbers, b: Numbers) -> Numbers:
+    """`log1p(a / b)`, with no overflow."""
+    return where(a > 1e150 * b, np.log(a) - np.log(b), np.log1p(a / b))

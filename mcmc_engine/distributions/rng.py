@@ -10,13 +10,12 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from mcmc_engine.compiler.functions.generator import Generator
 from mcmc_engine.distributions.families import FAMILIES
-from mcmc_engine.distributions.rng_batches import batched
 from mcmc_engine.distributions.rng_calls import each, stacked
 from mcmc_engine.distributions.rng_items import length, pick, reorder
 from mcmc_engine.distributions.traced_rng import TracedRng
 from mcmc_engine.distributions.values import Draws, Size
 from mcmc_kernels.native.structs import StructType, register_struct_type
-from mcmc_kernels.random import continuous, counts, indices, matrices, polya_gamma, vectors
+from mcmc_kernels.random import continuous, counts, indices, polya_gamma
 
 F = TypeVar("F", bound=Callable[..., object])
 
@@ -35,7 +34,7 @@ def _compiled_too(method: F) -> F:
 class Rng(Generator, numba_class=RngType):
     """Draws from one stream, with the method names and parameters of NumPy's `Generator`.
 
-    It also has a method for each family of `logpdf`, with that family's parameters unless NumPy has taken the name.
+    It also has a method for each family of `logpdf`, which takes that family's parameters as keywords.
     Parameters broadcast against each other and against `size`. Invalid ones, NaN included, raise `ValueError`.
 
     Examples
@@ -72,16 +71,8 @@ class Rng(Generator, numba_class=RngType):
         return each(counts.draw_integer, size, self.stream, low, high, endpoint)
 
     @_compiled_too
-    def normal(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None) -> Draws:
-        return each(continuous.draw_normal, size, self.stream, loc, scale)
-
-    @_compiled_too
     def standard_normal(self, size: Size = None) -> Draws:
         return each(continuous.draw_normal, size, self.stream, 0.0, 1.0)
-
-    @_compiled_too
-    def lognormal(self, mean: ArrayLike = 0.0, sigma: ArrayLike = 1.0, size: Size = None) -> Draws:
-        return each(continuous.draw_lognormal, size, self.stream, mean, sigma)
 
     @_compiled_too
     def standard_exponential(self, size: Size = None) -> Draws:
@@ -108,19 +99,6 @@ class Rng(Generator, numba_class=RngType):
         return each(continuous.draw_cauchy, size, self.stream, 1.0)
 
     @_compiled_too
-    def gumbel(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None) -> Draws:
-        return each(continuous.draw_gumbel, size, self.stream, loc, scale)
-
-    @_compiled_too
-    def weibull(self, a: ArrayLike, size: Size = None) -> Draws:
-        return each(continuous.draw_weibull, size, self.stream, a)
-
-    @_compiled_too
-    def pareto(self, a: ArrayLike, size: Size = None) -> Draws:
-        """The Lomax distribution, as in NumPy: add 1 for the classical Pareto."""
-        return each(continuous.draw_pareto, size, self.stream, a)
-
-    @_compiled_too
     def rayleigh(self, scale: ArrayLike = 1.0, size: Size = None) -> Draws:
         return each(continuous.draw_rayleigh, size, self.stream, scale)
 
@@ -142,29 +120,6 @@ class Rng(Generator, numba_class=RngType):
     def polya_gamma(self, h: ArrayLike = 1.0, z: ArrayLike = 0.0, size: Size = None) -> Draws:
         """PG(h, z), exactly, for any real h >= 0, in time proportional to h."""
         return each(polya_gamma.draw_polya_gamma, size, self.stream, h, z)
-
-    @_compiled_too
-    def poisson(self, lam: ArrayLike = 1.0, size: Size = None) -> Draws:
-        return each(counts.draw_poisson, size, self.stream, lam)
-
-    @_compiled_too
-    def negative_binomial(self, n: ArrayLike, p: ArrayLike, size: Size = None) -> Draws:
-        """The failures before the n-th success."""
-        return each(counts.draw_negative_binomial, size, self.stream, n, p)
-
-    @_compiled_too
-    def geometric(self, p: ArrayLike, size: Size = None) -> Draws:
-        """The trials up to and including the first success."""
-        return each(counts.draw_geometric, size, self.stream, p)
-
-    @_compiled_too
-    def multinomial(self, n: int, pvals: ArrayLike, size: Size = None) -> Draws:
-        return batched(vectors.draw_multinomial, size, self.stream, n, pvals)
-
-    @_compiled_too
-    def wishart(self, df: float, scale: ArrayLike, size: Size = None) -> Draws:
-        """A matrix with mean df * scale."""
-        return batched(matrices.draw_wishart, size, self.stream, df, scale, False)
 
     @_compiled_too
     def choice(self, a: ArrayLike, size: Size = None, replace: bool = True, p: ArrayLike | None = None) -> Draws:

@@ -22,7 +22,7 @@ def _method(form: ScipyForm, name: str) -> Formula | None:
 
     if isinstance(form, Univariate) and form.base.has_tails and name in _TAILS:
         return partial(form.tail, *_TAILS[name])
-    own = "pmf" if isinstance(form, Univariate) and form.is_discrete else "pdf"
+    own = "pmf" if form.is_discrete else "pdf"
     return {own: density, f"log{own}": form.logpdf}.get(name)
 
 

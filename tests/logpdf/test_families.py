@@ -21,6 +21,7 @@ from tests.tracing.test_scipy_stats import CONTINUOUS, DISCRETE
 SIZE = 10**5
 COV = np.array([[2.0, 0.6, -0.3], [0.6, 1.0, 0.2], [-0.3, 0.2, 0.5]])
 MEAN = np.array([1.0, 0.0, -2.0])
+SHARES = np.array([0.2, 0.5, 0.3])
 REALS = {
     "normal": {"mu": 1, "sigma": 2},
     "truncated_normal": {"mu": 1, "sigma": 2, "low": -1, "high": 2},
@@ -36,6 +37,10 @@ REALS = {
     "weibull": {"shape": 1.5, "scale": 3},
     "beta": {"a": 2, "b": 3.5},
     "von_mises": {"mu": 2.5, "kappa": 1.5},
+    "skew_normal": {"loc": 1, "scale": 2, "alpha": -3},
+    "gumbel": {"loc": 1, "scale": 2},
+    "pareto": {"shape": 2.5, "scale": 3},
+    "normal_mixture": {"weights": SHARES, "mu": MEAN, "sigma": np.array([0.5, 1, 2])},
 }
 INTEGERS = {
     "bernoulli": {"p": 0.3},
@@ -46,12 +51,27 @@ INTEGERS = {
     "poisson_log": {"eta": 0.7},
     "negative_binomial": {"mu": 3, "phi": 1.5},
     "categorical_logit": {"eta": MEAN},
+    "categorical": {"p": SHARES},
+    "ordered_logistic": {"eta": 0.7, "cutpoints": np.sort(MEAN)},
+    "ordered_probit": {"eta": 0.7, "cutpoints": np.sort(MEAN)},
+    "geometric": {"p": 0.3},
+    "beta_binomial": {"n": 6, "a": 2.5, "b": 0.7},
+    "zero_inflated_poisson": {"rate": 2.5, "p_extra_zero": 0.3},
+    "zero_inflated_negative_binomial": {"mu": 3, "phi": 1.5, "p_extra_zero": 0.3},
+    "zero_inflated_binomial": {"n": 6, "p": 0.4, "p_extra_zero": 0.3},
+    "hurdle_poisson": {"rate": 2.5, "p_zero": 0.3},
+    "hurdle_negative_binomial": {"mu": 3, "phi": 0.6, "p_zero": 0.3},
 }
 ARRAYS = {
     "dirichlet": {"alpha": np.array([1.5, 3, 2])},
     "multivariate_normal": {"mean": MEAN, "cov": COV},
     "multivariate_normal_cholesky": {"mean": MEAN, "factor": np.linalg.cholesky(COV) + np.triu(COV, 1)},
     "lkj_cholesky": {"eta": 2.0},
+    "multivariate_t": {"nu": 4, "mu": MEAN, "scale": COV},
+    "wishart": {"df": 4.5, "scale": COV},
+    "inverse_wishart": {"df": 4.5, "scale": COV},
+    "zero_sum_normal": {"sigma": 2},
+    "multinomial": {"n": 6, "p": SHARES},
 }
 EXAMPLES = REALS | INTEGERS | ARRAYS
 
@@ -95,8 +115,9 @@ def test_arrays_follow_the_density(name):
     family, parameters, draws = FAMILIES[name], ARRAYS[name], draws_of(name)
     own = family.logpdf(draws, **parameters)
     assert np.isfinite(own).all()
-    for key, value in parameters.items():
-        assert_mean(np.exp(family.logpdf(draws, **parameters | {key: 0.85 * value}) - own), 1.0)
+    others = [{key: 0.85 * value} for key, value in parameters.items()]
+    for other in [{"p": SHARES[::-1]}] if name == "multinomial" else others:
+        assert_mean(np.exp(family.logpdf(draws, **parameters | other) - own), 1.0)
 
 
 def test_lkj_correlations_are_beta():

@@ -17,6 +17,27 @@ REAL = [-INF, -1e3, -2.5, -1, 0, 0.3, 1, 4, 1e3, INF]
 COUNT = [-1, 0, 0.5, 1, 2, 7, 300, INF]
 LOC, SCALE, SHAPE, CHANCE, ODDS = [-1.5, 0, 2], [0.1, 1, 30], [0.2, 1, 2, 45.5], [0, 0.3, 1], [-30, -1, 0, 2]
 
+
+def inflated(family):
+    def oracle(k, *parameters):
+        *own, extra = parameters
+        return np.logaddexp(np.log(extra * (k == 0)), np.log1p(-extra) + family(k, *own))
+
+    return oracle
+
+
+def hurdle(family):
+    def oracle(k, *parameters):
+        *own, zero = parameters
+        return np.where(k == 0, np.log(zero), np.log1p(-zero) + family(k, *own) - np.log1p(-np.exp(family(0, *own))))
+
+    return oracle
+
+
+def negative_binomial(k, mu, phi):
+    return stats.nbinom.logpmf(k, phi, phi / (phi + mu))
+
+
 # name: the oracle, the values of each argument, and invalid values by position
 CASES = {
     "normal": (stats.norm.logpdf, [REAL, LOC, SCALE], {2: [0, -1]}),
@@ -47,11 +68,29 @@ CASES = {
     ),
     "poisson": (stats.poisson.logpmf, [COUNT, [0, *SCALE]], {1: [-1, INF]}),
     "poisson_log": (lambda k, e: stats.poisson.logpmf(k, np.exp(e)), [COUNT, [-INF, *ODDS]], {1: [INF]}),
-    "negative_binomial": (
-        lambda k, m, f: stats.nbinom.logpmf(k, f, f / (f + m)),
-        [COUNT, [0, *SCALE], SHAPE],
-        {1: [-1], 2: [0, -1]},
+    "negative_binomial": (negative_binomial, [COUNT, [0, *SCALE], SHAPE], {1: [-1], 2: [0, -1]}),
+    "skew_normal": (
+        lambda x, m, s, a: stats.skewnorm.logpdf(x, a, m, s),
+        [REAL, LOC, SCALE, ODDS],
+        {2: [0, -1], 3: [INF]},
     ),
+    "gumbel": (stats.gumbel_r.logpdf, [REAL, LOC, SCALE], {2: [0, -1]}),
+    "pareto": (lambda x, a, s: stats.pareto.logpdf(x, a, 0, s), [REAL, SHAPE, SCALE], {1: [0, -1], 2: [0, -1]}),
+    "geometric": (stats.geom.logpmf, [COUNT, CHANCE[1:]], {1: [0, -0.1, 1.1]}),
+    "beta_binomial": (stats.betabinom.logpmf, [COUNT, [0, 1, 7, 500], SHAPE, SHAPE], {1: [-1, 2.5], 2: [0], 3: [INF]}),
+    "zero_inflated_poisson": (inflated(stats.poisson.logpmf), [COUNT, [0, *SCALE], CHANCE], {1: [-1, INF], 2: [1.1]}),
+    "zero_inflated_negative_binomial": (
+        inflated(negative_binomial),
+        [COUNT, [0, *SCALE], SHAPE, CHANCE],
+        {1: [-1], 2: [0], 3: [-0.1]},
+    ),
+    "zero_inflated_binomial": (
+        inflated(stats.binom.logpmf),
+        [COUNT, [0, 7, 500], CHANCE, CHANCE],
+        {1: [-1, 2.5], 2: [1.1], 3: [1.1]},
+    ),
+    "hurdle_poisson": (hurdle(stats.poisson.logpmf), [COUNT, SCALE, CHANCE], {1: [0, -1, INF], 2: [1.1]}),
+    "hurdle_negative_binomial": (hurdle(negative_binomial), [COUNT, SCALE, SHAPE, CHANCE], {1: [0], 2: [0], 3: [-0.1]}),
 }
 
 

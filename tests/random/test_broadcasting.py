@@ -43,8 +43,9 @@ MEANS, COVS = MEAN * np.arange(2.0)[:, None, None], COV * np.arange(1.0, 5.0)[:,
 @pytest.mark.parametrize("route", [TRACED, NUMBA])
 def test_compiled_code_broadcasts_alike(route):
     def function(rng):
-        vectors = rng.multivariate_normal(MEANS, COVS) + rng.multivariate_normal(1, COVS, size=(2, 4))
-        return vectors + rng.lkj_cholesky(COVS[:, 0, 0], 3)[:, 2]
+        first = rng.multivariate_normal(MEANS, COVS)
+        last = rng.multivariate_normal(1, COVS, size=(2, 4))
+        return first[1, 2, 0] + last[1, 3, 2] + rng.lkj_cholesky(COVS[:, 0, 0], 3)[3, 2, 1]
 
     assert_same_bits_as_python(function, route)
 

@@ -113,9 +113,9 @@ def test_our_answer_stands_where_scipy_extrapolates_a_jump_to_the_wrong_place():
 
 def test_an_integrand_that_cannot_be_traced_may_be_integrated_on_data_alone():
     assert_traced(
-        lambda p: p[0] * quad(stats.gumbel_r.pdf, 0, 1)[0],
+        lambda p: p[0] * quad(stats.gumbel_l.pdf, 0, 1)[0],
         [0.8],
-        lambda p: p[0] * np.diff(stats.gumbel_r.cdf([0, 1]))[0],
+        lambda p: p[0] * np.diff(stats.gumbel_l.cdf([0, 1]))[0],
     )
 
 

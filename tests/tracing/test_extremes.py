@@ -18,6 +18,7 @@ DIGITS = 700
 SIZES = [1e-250, 1e-15, 0.5, 30.0, 9e4, 3e5, 1e9, 4e15, 1e40, 1e250]
 COUNTS = [0.0, 3.0, 9e4, 3e5, 1e9, 4e15, 1e40, 1e250]
 SCALES = [2.0**-800, 1.0, 2.0**800]
+CHANCES = [1e-250, 1e-9, 0.3, 1 - 2.0**-40]
 
 
 def around(mean):
@@ -52,6 +53,22 @@ def truncated_normal(x, mu, sigma, low, high):
 
 def student_t(x, nu, mu, sigma):
     return -(nu + 1) / 2 * mp.log1p(((x - mu) / sigma) ** 2 / nu) - log(sigma * mp.sqrt(nu)) - log_beta(nu / 2, 0.5)
+
+
+def negative_binomial(k, mu, phi):
+    return k * log(mu / (mu + phi)) - phi * mp.log1p(mu / phi) - log_beta(k + 1, phi) - log(k + phi)
+
+
+def beta_binomial(k, n, a, b):
+    return log_beta(k + a, n - k + b) - log_beta(a, b) + binomial(k, n, 0, 0)
+
+
+def inflated(k, log_mass, extra):
+    return log(extra * (k == 0) + (1 - extra) * mp.exp(log_mass))
+
+
+def hurdle(k, family, zero):
+    return log(zero) if k == 0 else mp.log1p(-zero) + family(k) - log(-mp.expm1(family(0)))
 
 
 def trials():
@@ -112,8 +129,40 @@ FAMILIES = {
         2,
     ),
     "negative_binomial": (
-        lambda k, m, f: k * log(m / (m + f)) + f * log(f / (m + f)) - log_beta(k + 1, f) - log(k + f),
+        negative_binomial,
         [(k, m, f) for k in COUNTS for m in around(k)[1::2] for f in SIZES[::3]] + [(2, 1e200, 1e-200)],
+        1,
+    ),
+    "skew_normal": (
+        lambda x, m, s, a: normal(x, m, s) + log(2 * mp.ncdf(a * (x - m) / s)),
+        [(x, m, s, a) for x, m, s in LOCATED[:6] for a in (-1e9, 1e-9, 40)],
+        0,
+    ),
+    "gumbel": (
+        lambda x, m, s: -(x - m) / s - mp.exp((m - x) / s) - log(s),
+        [*LOCATED[:6], (-700, 0, 1), (900, 0, 1)],
+        0,
+    ),
+    "pareto": (
+        lambda x, a, s: log(a / x) - a * log(x / s),
+        [(s * u, a, s) for a in SIZES for u in (1 + min(1 / a, 5), 1e90) for s in (3e-200, 7.0)],
+        0,
+    ),
+    "geometric": (lambda k, p: (k - 1) * mp.log1p(-p) + log(p), [(k + 1, p) for k in COUNTS for p in CHANCES], 1),
+    "beta_binomial": (
+        beta_binomial,
+        [(k, n, a, 3 * a) for n in COUNTS[1::2] for k in (0, n // 4 + np.sqrt(n) // 1, n) for a in SIZES[::3]]
+        + [(k, 1e9, a, b) for k in (0, 2, 1e9) for a, b in [(1e-15, 1e9), (3e5, 4e15), (1e40, 0.5)]],
+        2,
+    ),
+    "zero_inflated_poisson": (
+        lambda k, rate, extra: inflated(k, poisson(k, rate), extra),
+        [(k, rate, extra) for k in (0, 1e9) for rate in (1e-250, 0.5, 500, 1e9) for extra in CHANCES],
+        1,
+    ),
+    "hurdle_negative_binomial": (
+        lambda k, m, f, zero: hurdle(k, lambda j: negative_binomial(j, m, f), zero),
+        [(k, m, f, 0.25) for k in (0, 1, 3e5) for m in (1e-100, 0.5, 3e5) for f in (1e-15, 2, 1e40, 1e250)],
         1,
     ),
 }

@@ -13,10 +13,14 @@ from tests.tracing.forms import check_graph, in_a_scan, weighted
 CONTINUOUS = {
     **dict.fromkeys(["norm", "cauchy", "laplace", "logistic", "halfnorm", "halfcauchy", "expon", "uniform"], ()),
     **dict.fromkeys(["t", "lognorm", "gamma", "chi2", "invgamma", "weibull_min", "vonmises"], (2.5,)),
+    "gumbel_r": (),
+    "skewnorm": (2.5,),
+    "pareto": (2.5,),
     "beta": (2.5, 1.5),
     "truncnorm": (-1.0, 2.0),
 }
 DISCRETE = {"bernoulli": (0.3,), "binom": (7, 0.3), "poisson": (2.5,), "nbinom": (2.5, 0.3)}
+DISCRETE |= {"geom": (0.3,), "betabinom": (7, 2.5, 0.3)}
 Y = np.random.default_rng(0).normal(size=(100, 2))
 PRIOR = stats.gamma(2, scale=3)
 JOINT = stats.multivariate_normal([1, 2], [[2, 0.5], [0.5, 1]])
@@ -49,6 +53,8 @@ def test_continuous_values_inside_outside_and_with_invalid_parameters(subject, n
     density = every_method(name, "pdf")
     shapes = {k: [value, 1, 0.5, 0, -1] for k, value in enumerate(CONTINUOUS[name])}
     columns = {"x": [-3.0, 0.5, 0.75, 2.5, 9], "loc": [0, 0.5, np.nan], "scale": [1, 2, 0, -1]} | shapes
+    if name == "skewnorm":  # Further out SciPy integrates, to eight digits. `test_tails.py` goes there.
+        columns["x"] = [-1.0, 0.5, 0.75, 2.5]
     agrees_on_a_grid(
         lambda grid: subject(lambda x, shapes, loc, scale: density(x, *shapes, loc, scale), grid, spread=0), columns
     )
@@ -66,8 +72,11 @@ def test_gradients_of_every_family(subject):
     def function(x, stretch, loc, scale):
         total = stats.binom.logpmf([0, 3], 7, x) + stats.bernoulli(x).logpmf([0, 1])
         total += stats.poisson.logpmf(k=[0, 3], mu=scale) + stats.nbinom(scale, x).logpmf([0, 3])
+        total += stats.geom.logpmf([1, 3], x) + stats.betabinom.logpmf([0, 3], 7, x, scale)
         for name, shapes in CONTINUOUS.items():
-            total += getattr(stats, name).logpdf(x, *(stretch * shape for shape in shapes), scale=scale, loc=loc)
+            total += getattr(stats, name).logpdf(
+                x + 2 * (name == "pareto"), *(stretch * shape for shape in shapes), scale=scale, loc=loc
+            )
         return total
 
     subject(function, {"x": 0.6, "stretch": 1.0, "loc": 0.1, "scale": 2.0}, total=True).check()
@@ -78,7 +87,8 @@ def test_gradients_of_every_method_in_a_scan(subject, name):
     def case(x, stretch, loc, scale):
         if name in DISCRETE:
             *fixed, last = DISCRETE[name]
-            return [every_method(name, "pmf")([1, 1], *fixed, stretch * last, loc=1)]
+            return [every_method(name, "pmf")([1, 1], *fixed, stretch * last, loc=int(name != "geom"))]
+        x = x + 2 * (name == "pareto")
         return [every_method(name, "pdf")(x, *(stretch * shape for shape in CONTINUOUS[name]), loc, scale=scale)]
 
     check_graph(subject(*in_a_scan(*weighted(case, {"x": 0.6, "stretch": 1.0, "loc": 0.1, "scale": 2.0}))))
@@ -116,7 +126,7 @@ SHIFTED = Shifted(name="norm")()
     "function",
     [
         lambda x: stats.vonmises_line.logpdf(x, 2),
-        lambda x: stats.skewnorm(3).logpdf(x),
+        lambda x: stats.exponnorm(3).logpdf(x),
         lambda x: stats.norm(x).entropy(),
         lambda x: stats.multivariate_normal.logpdf([x, 1], [0, 0], np.eye(2), allow_singular=True),
         lambda x: stats.multivariate_normal([0, 0], np.eye(2), allow_singular=True).logpdf([x, 1]),

@@ -45,6 +45,21 @@ def circular(x, kappa):
     return symmetric(x, tail)
 
 
+def skewed(x, a):
+    """The textbook's formula, with as many more digits as it cancels."""
+    with mp.extradps(int(x * x * (1 + a * a) / 4)):
+        square = mp.mpf(x) ** 2 / 2
+        twice_owens_t = mp.quad(lambda t: mp.exp(-square * (1 + t * t)) / (1 + t * t), [0, a]) / mp.pi
+        return mp.ncdf(x) - twice_owens_t, mp.ncdf(-x) + twice_owens_t
+
+
+def beta_binomial(k, n, a, b):
+    masses = [mp.beta(a, n + b) / mp.beta(a, b)]
+    for j in range(int(n)):
+        masses.append(masses[-1] * (n - j) / (j + 1) * (a + j) / (b + n - j - 1))
+    return mp.fsum(masses[: int(k) + 1]), mp.fsum(masses[int(k) + 1 :])
+
+
 LINE, HALF_LINE = [-1e6, -45, -3, 0, 1e-9, 0.7, 9, 1e3], [1e-100, 1e-6, 0.7, 3, 45, 1e4]
 # The two tails of the standard form, then values of the variate and of each shape.
 FAMILIES = {
@@ -65,12 +80,18 @@ FAMILIES = {
     "weibull_min": (lambda x, c: (-mp.expm1(-(x**c)), mp.exp(-(x**c))), HALF_LINE, [0.5, 6]),
     "beta": (beta, [1e-100, 0.01, 0.5, 1 - 1e-9], [1e-3, 2, 900], [0.5, 1, 800]),
     "vonmises": (circular, [-3.1, 0, 0.2], [1e-3, 18, 2000]),
+    "gumbel_r": (lambda x: (mp.exp(-mp.exp(-x)), -mp.expm1(-mp.exp(-x))), LINE[1:]),
+    "pareto": (lambda x, b: (-mp.expm1(-b * mp.log(x)), x**-b), [1 + 1e-12, 3, 1e200], [1e-9, 2.5]),
+    "skewnorm": (skewed, [-3, 0, 0.4], [-2, 0, 4]),
+    "geom": (lambda k, p: (-mp.expm1(k * mp.log1p(-p)), mp.exp(k * mp.log1p(-p))), [1, 2000], [1e-100, 0.3, 0.999]),
+    "betabinom": (beta_binomial, [0, 7, 59], [60], [1e-20, 2.5, 1e9], [0.3, 1e13]),
     "bernoulli": (lambda k, p: (1 - p, p), [0], [1e-100, 0.4]),
     "binom": (lambda k, n, p: beta(1 - p, n - k, k + 1, p), [0, 7, 1999], [2000], [1e-20, 0.004, 0.99]),
     "poisson": (lambda k, mu: gamma(mu, k + 1)[::-1], [0, 3, 2000], [1e-50, 2.5, 1990, 1e5]),
     "nbinom": (lambda k, n, p: beta(p, n, k + 1), [0, 3, 2000], [0.2, 700], [1e-9, 0.3, 0.999]),
 }
-COUNTS = {"bernoulli": 1, "binom": 2, "poisson": 1, "nbinom": 1}  # How many leading arguments are whole numbers.
+# How many leading arguments are whole numbers.
+COUNTS = {"bernoulli": 1, "binom": 2, "poisson": 1, "nbinom": 1, "geom": 1, "betabinom": 2}
 
 
 def exact_logs(tails, point):

@@ -1,7 +1,6 @@
 """Successes in one trial or in many, each by a probability or by log-odds."""
 
 import math
-from operator import itemgetter
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,19 +8,28 @@ from numpy.typing import ArrayLike
 from mcmc_engine.compiler.backend.overloads import shared
 from mcmc_engine.compiler.functions.generator import Generator
 from mcmc_engine.distributions.family import Family, ScipyName
-from mcmc_engine.distributions.guards import LARGEST_COUNT, count, probability
+from mcmc_engine.distributions.guards import LARGEST_COUNT, LOG_TINY, count, probability
 from mcmc_engine.distributions.large import has_many_rows, may_exceed, refined_binomial
-from mcmc_engine.distributions.operations import betaln, detached, gammaln, softplus, times, where, xlog1py, xlogy
+from mcmc_engine.distributions.operations import (
+    betaln,
+    detached,
+    expit,
+    gammaln,
+    softplus,
+    times,
+    where,
+    xlog1py,
+    xlogy,
+)
 from mcmc_engine.distributions.rng_calls import each
-from mcmc_engine.distributions.support import VariateSupport
-from mcmc_engine.distributions.tails import beta_tails
+from mcmc_engine.distributions.support import UP_TO_N, VariateSupport
+from mcmc_engine.distributions.tails import beta_tails, from_the_smaller
 from mcmc_engine.distributions.values import Draws, Numbers, Size, Tails, Truths
 from mcmc_kernels.jit import kernel
 from mcmc_kernels.random.counts import draw_binomial, is_count
 from mcmc_kernels.random.stream import Stream, uniform
 
 _ZERO_OR_ONE = VariateSupport("integer", 0.0, 1.0)
-_UP_TO_N = VariateSupport("integer", 0.0, itemgetter("n"))
 
 
 def bernoulli(k: Numbers, p: Numbers) -> Numbers:
@@ -79,7 +87,11 @@ def _draw_bernoulli_logit(rng: Generator, eta: ArrayLike, size: Size = None) -> 
     return each(_bernoulli_logit_variate, size, rng.stream, eta)
 
 
-BERNOULLI_LOGIT = Family(bernoulli_logit, _draw_bernoulli_logit, _ZERO_OR_ONE)
+def _log_tails_of_bernoulli_logit(k: Numbers, eta: Numbers) -> Tails:
+    return 0 * k - softplus(eta), 0 * k - softplus(-eta)  # A NaN passes through.
+
+
+BERNOULLI_LOGIT = Family(bernoulli_logit, _draw_bernoulli_logit, _ZERO_OR_ONE, log_tails=_log_tails_of_bernoulli_logit)
 
 
 @shared
@@ -94,6 +106,7 @@ def _trials(k: Numbers, n: Numbers) -> tuple[Numbers, Numbers, Numbers]:
     return k, n - k, ways + invalid + outside
 
 
+@shared
 def binomial(k: Numbers, n: Numbers, p: Numbers) -> Numbers:
     """The successes in `n` trials, each with probability `p`."""
     successes, failures, ways = _trials(k, n)
@@ -112,15 +125,15 @@ def _is_valid_binom(n: Numbers, p: Numbers) -> Truths:
     return (n >= 0) & ((n == np.floor(n)) & _is_probability(p))
 
 
-def _log_tails_of_binomial(k: Numbers, n: Numbers, p: Numbers) -> Tails:
+def log_tails_of_binomial(k: Numbers, n: Numbers, p: Numbers) -> Tails:
     return beta_tails(n - k, k + 1, 1 - p, p)
 
 
 BINOMIAL = Family(
     binomial,
     _draw_binomial,
-    _UP_TO_N,
-    log_tails=_log_tails_of_binomial,
+    UP_TO_N,
+    log_tails=log_tails_of_binomial,
     scipy=[ScipyName("binom", lambda n, p: {"n": n, "p": p}, valid=_is_valid_binom)],
 )
 
@@ -150,4 +163,12 @@ def _draw_binomial_logit(rng: Generator, n: ArrayLike, eta: ArrayLike, size: Siz
     return each(_binomial_logit_variate, size, rng.stream, n, eta)
 
 
-BINOMIAL_LOGIT = Family(binomial_logit, _draw_binomial_logit, _UP_TO_N)
+def _log_tails_of_binomial_logit(k: Numbers, n: Numbers, eta: Numbers) -> Tails:
+    """Where the probability of an outcome would underflow, the far tail is a power of it."""
+    held = where(eta < LOG_TINY, LOG_TINY, where(eta > -LOG_TINY, -LOG_TINY, eta))
+    lower, upper = beta_tails(n - k, k + 1, expit(-held), expit(held))
+    lower = lower - where(eta > held, (n - k) * (eta - held), 0.0)
+    return from_the_smaller(lower, upper + where(eta < held, (k + 1) * (eta - held), 0.0))
+
+
+BINOMIAL_LOGIT = Family(binomial_logit, _draw_binomial_logit, UP_TO_N, log_tails=_log_tails_of_binomial_logit)

@@ -69,6 +69,7 @@ EXPONENTIAL = Family(
 )
 
 
+@shared
 def gamma(x: Numbers, shape: Numbers, scale: Numbers | None = None, rate: Numbers | None = None) -> Numbers:
     """Gamma with mean `shape * scale`. Give `scale` (by default 1), or `rate=` its reciprocal."""
     x, outside = nonnegative(x)

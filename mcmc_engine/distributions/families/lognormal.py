@@ -22,7 +22,18 @@ def lognormal(x: Numbers, mu: Numbers, sigma: Numbers) -> Numbers:
     return -0.5 * (z * z) + (outside - np.log(x)) + (log_jacobian - LOG_SQRT_2PI)
 
 
-def _draw_lognormal(rng: Generator, mu: ArrayLike, sigma: ArrayLike, size: Size = None) -> Draws:
+def _draw_lognormal(
+    rng: Generator,
+    mean: ArrayLike | None = None,
+    sigma: ArrayLike = 1.0,
+    size: Size = None,
+    mu: ArrayLike | None = None,
+) -> Draws:
+    """`mean` is NumPy's name for `mu`, the mean of the log, which is 0 by default."""
+    if mu is None:
+        return each(draw_lognormal, size, rng.stream, 0.0 if mean is None else mean, sigma)
+    if mean is not None:
+        raise ValueError("rng.lognormal takes either NumPy's (mean, sigma) or logpdf's keywords mu= and sigma=")
     return each(draw_lognormal, size, rng.stream, mu, sigma)
 
 

@@ -5,10 +5,11 @@ from numpy.typing import ArrayLike
 
 from mcmc_engine.compiler.frontend.paths import refuse
 from mcmc_engine.compiler.functions.generator import Generator
+from mcmc_engine.distributions.covariances import finite_part, squared_distance, unless_failed, vector_and_matrix
 from mcmc_engine.distributions.family import Family, ScipyRule
-from mcmc_engine.distributions.forms import scalar_formula, traced_floats
-from mcmc_engine.distributions.guards import TOLERANCE, finite, penalty, positive
-from mcmc_engine.distributions.last_axes import cholesky, column, diagonal, require_square, sum_last, transpose, whiten
+from mcmc_engine.distributions.forms import scalar_formula
+from mcmc_engine.distributions.guards import finite, positive
+from mcmc_engine.distributions.last_axes import column, diagonal, require_square, sum_last, whiten
 from mcmc_engine.distributions.operations import where
 from mcmc_engine.distributions.rng_batches import batched
 from mcmc_engine.distributions.support import REAL_LINE
@@ -21,11 +22,6 @@ from mcmc_kernels.random.elliptical import draw_normal_by_covariance, draw_norma
 def _log_pivot(pivot: Numbers) -> Numbers:
     pivot, invalid = positive(pivot)
     return invalid - np.log(pivot) - LOG_SQRT_2PI
-
-
-@scalar_formula
-def _finite_part(x: Numbers) -> Numbers:
-    return finite(x)[0]
 
 
 @scalar_formula
@@ -42,7 +38,7 @@ def multivariate_normal_cholesky(x: Array, mean: Array, factor: Array) -> Number
     """Normal with covariance `factor @ factor.T`. Only the lower triangle is read; its diagonal must be positive."""
     pivots, residual = diagonal(factor), x - mean
     require_square(factor, residual.shape[-1])
-    z = whiten(_solvable(factor, column(pivots)), _finite_part(residual))
+    z = whiten(_solvable(factor, column(pivots)), finite_part(residual))
     return -0.5 * sum_last(z * z) + sum_last(_finite_penalty(residual)) + sum_last(_log_pivot(pivots))
 
 
@@ -60,33 +56,10 @@ MULTIVARIATE_NORMAL_CHOLESKY = Family(
 )
 
 
-@scalar_formula
-def _asymmetry(entry: Numbers, transposed: Numbers, variance: Numbers) -> Numbers:
-    apart = np.abs(entry - transposed) > TOLERANCE * (np.abs(entry) + variance)
-    return where(np.isnan(entry), np.nan, penalty(apart))
-
-
-@scalar_formula
-def _nan_or_finite_penalty(x: Numbers) -> Numbers:
-    return where(np.isnan(x), np.nan, finite(x)[1])
-
-
-@scalar_formula
-def _unless_failed(value: Numbers, log_root: Numbers) -> Numbers:
-    return where(np.abs(log_root) < np.inf, value, -np.inf)
-
-
 def multivariate_normal(x: Array, mean: Array, cov: Array) -> Numbers:
     """Normal with covariance `cov`, which must be symmetric and positive definite."""
-    residual = x - mean
-    require_square(cov, residual.shape[-1])
-    transposed = transpose(cov)
-    invalid = sum_last(sum_last(_asymmetry(cov, transposed, column(diagonal(cov)))))
-    # The factor is used unguarded, so that the compiler sees a log-determinant and a quadratic form.
-    factor = cholesky(0.5 * (cov + transposed))
-    z, log_root = whiten(factor, _finite_part(residual)), sum_last(np.log(diagonal(factor)))
-    value = -0.5 * sum_last(z * z) - log_root - cov.shape[-1] * LOG_SQRT_2PI
-    return _unless_failed(value, log_root) + sum_last(_nan_or_finite_penalty(residual)) + invalid
+    squares, log_root, invalid = squared_distance(x - mean, cov)
+    return unless_failed(-0.5 * squares - log_root - cov.shape[-1] * LOG_SQRT_2PI, log_root) + invalid
 
 
 def _draw_multivariate_normal(
@@ -116,20 +89,10 @@ def _draw_multivariate_normal(
 def _as_in_scipy(
     x: ArrayLike, mean: ArrayLike | None = None, cov: ArrayLike = 1, allow_singular: bool = False
 ) -> Numbers:
-    """Only the shapes that SciPy does not reinterpret. It reads the lower triangle alone, and squeezes its result."""
+    """SciPy squeezes its result."""
     if allow_singular:
         refuse("`multivariate_normal` with `allow_singular` cannot be traced")
-    matrix = traced_floats(cov)
-    vector = np.zeros(matrix.shape[:1]) if mean is None else traced_floats(mean)
-    length = vector.size
-    if length < 2 or (traced_floats(x).shape[-1:], vector.shape, matrix.shape) != (
-        (length,),
-        (length,),
-        (length, length),
-    ):
-        refuse("`multivariate_normal` is traced only with a vector for its mean and a matrix for its covariance")
-    found = MULTIVARIATE_NORMAL.logpdf(x, vector, np.where(np.tri(length, dtype=bool), matrix, matrix.T))
-    return found.reshape([extent for extent in found.shape if extent != 1])
+    return np.squeeze(MULTIVARIATE_NORMAL.logpdf(x, *vector_and_matrix("multivariate_normal", x, mean, cov)))
 
 
 MULTIVARIATE_NORMAL = Family(

@@ -5,6 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mcmc_engine.compiler.backend.overloads import shared
 from mcmc_engine.compiler.functions.generator import Generator
 from mcmc_engine.distributions.family import Family, ScipyName
 from mcmc_engine.distributions.guards import standardise
@@ -19,14 +20,27 @@ from mcmc_kernels.random.continuous import draw_normal
 from mcmc_kernels.random.stream import fill_normal
 
 
+@shared
 def normal(x: Numbers, mu: Numbers, sigma: Numbers) -> Numbers:
     """Normal with mean `mu` and standard deviation `sigma`."""
     z, log_jacobian = standardise(x, mu, sigma)
     return -0.5 * (z * z) + (log_jacobian - LOG_SQRT_2PI)
 
 
-def _draw_normal(rng: Generator, mu: ArrayLike, sigma: ArrayLike, size: Size = None) -> Draws:
-    return each(draw_normal, size, rng.stream, mu, sigma)
+def _draw_normal(
+    rng: Generator,
+    loc: ArrayLike | None = None,
+    scale: ArrayLike | None = None,
+    size: Size = None,
+    mu: ArrayLike | None = None,
+    sigma: ArrayLike | None = None,
+) -> Draws:
+    """`loc` and `scale` are NumPy's names for `mu` and `sigma`, which are 0 and 1 by default."""
+    if mu is None and sigma is None:
+        return each(draw_normal, size, rng.stream, 0.0 if loc is None else loc, 1.0 if scale is None else scale)
+    if loc is not None or scale is not None:
+        raise ValueError("rng.normal takes either NumPy's (loc, scale) or logpdf's keywords mu= and sigma=")
+    return each(draw_normal, size, rng.stream, 0.0 if mu is None else mu, 1.0 if sigma is None else sigma)
 
 
 def _log_tails(x: Numbers, mu: Numbers, sigma: Numbers) -> Tails:

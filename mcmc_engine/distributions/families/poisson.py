@@ -8,12 +8,12 @@ from numpy.typing import ArrayLike
 from mcmc_engine.compiler.backend.overloads import shared
 from mcmc_engine.compiler.functions.generator import Generator
 from mcmc_engine.distributions.family import Family, ScipyName
-from mcmc_engine.distributions.guards import LARGEST_COUNT, count, nonnegative
+from mcmc_engine.distributions.guards import LARGEST_COUNT, LOG_TINY, count, nonnegative
 from mcmc_engine.distributions.large import is_near, log_poisson_at_mean, log_poisson_ratio, may_exceed
 from mcmc_engine.distributions.operations import gammaln, times, where, xlogy
 from mcmc_engine.distributions.rng_calls import each
 from mcmc_engine.distributions.support import COUNTS
-from mcmc_engine.distributions.tails import gamma_tails
+from mcmc_engine.distributions.tails import from_the_smaller, gamma_tails
 from mcmc_engine.distributions.values import Draws, Numbers, Size, Tails
 from mcmc_kernels.jit import kernel
 from mcmc_kernels.random.counts import LARGEST, draw_poisson
@@ -26,6 +26,7 @@ def _refined_poisson(usual: Numbers, k: Numbers, excess: Numbers) -> Numbers:
     return where(is_near(k, excess), log_poisson_ratio(k, excess) + log_poisson_at_mean(k), usual)
 
 
+@shared
 def poisson(k: Numbers, rate: Numbers) -> Numbers:
     """Poisson with mean `rate`."""
     k, outside = count(k, LARGEST_COUNT)
@@ -34,11 +35,18 @@ def poisson(k: Numbers, rate: Numbers) -> Numbers:
     return _refined_poisson(usual, k, rate - k) if may_exceed(k) else usual
 
 
-def _draw_poisson(rng: Generator, rate: ArrayLike, size: Size = None) -> Draws:
+def _draw_poisson(
+    rng: Generator, lam: ArrayLike | None = None, size: Size = None, rate: ArrayLike | None = None
+) -> Draws:
+    """`lam` is NumPy's name for `rate`, which is 1 by default."""
+    if rate is None:
+        return each(draw_poisson, size, rng.stream, 1.0 if lam is None else lam)
+    if lam is not None:
+        raise ValueError("rng.poisson takes either NumPy's lam or logpdf's keyword rate=")
     return each(draw_poisson, size, rng.stream, rate)
 
 
-def _log_tails(k: Numbers, rate: Numbers) -> Tails:
+def log_tails_of_poisson(k: Numbers, rate: Numbers) -> Tails:
     upper, lower = gamma_tails(k + 1, rate)
     return lower, upper
 
@@ -47,7 +55,7 @@ POISSON = Family(
     poisson,
     _draw_poisson,
     COUNTS,
-    log_tails=_log_tails,
+    log_tails=log_tails_of_poisson,
     scipy=[ScipyName("poisson", lambda mu: {"rate": mu}, valid=lambda mu: mu >= 0)],
 )
 
@@ -71,4 +79,10 @@ def _draw_poisson_log(rng: Generator, eta: ArrayLike, size: Size = None) -> Draw
     return each(_poisson_log_variate, size, rng.stream, eta)
 
 
-POISSON_LOG = Family(poisson_log, _draw_poisson_log, COUNTS)
+def _log_tails_of_poisson_log(k: Numbers, eta: Numbers) -> Tails:
+    """Where the rate would underflow, the upper tail is a power of it."""
+    lower, upper = log_tails_of_poisson(k, np.exp(where(eta < LOG_TINY, LOG_TINY, eta)))
+    return from_the_smaller(lower, upper + where(eta < LOG_TINY, (k + 1) * (eta - LOG_TINY), 0.0))
+
+
+POISSON_LOG = Family(poisson_log, _draw_poisson_log, COUNTS, log_tails=_log_tails_of_poisson_log)

@@ -46,6 +46,15 @@ def _log_mean_density(near: Numbers, width: Numbers) -> Numbers:
 
 
 @shared
+def log_normal_mass(a: Numbers, b: Numbers, width: Numbers) -> Numbers:
+    """The log of the normal's mass between two finite scores. `width` is `b - a`, with its own digits."""
+    near, far = where(b < 0, -b, a), where(b < 0, -a, b)
+    narrow = width * (np.abs(near) + 1) < _NARROW
+    log_mass = where(narrow, _log_mean_density(near, width) + np.log(width), _log_mass(near, far, width))
+    return log_mass - 0.5 * np.square(where(near > 0, near, 0.0))
+
+
+@shared
 def _distance(gap: Numbers) -> Numbers:
     """The distance from a bound, or 0 for a point outside it or an open end."""
     return where((gap >= 0) & (gap < np.inf), gap, 0.0)

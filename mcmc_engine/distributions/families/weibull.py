@@ -39,8 +39,20 @@ def _weibull_variate(stream: Stream, shape: float, scale: float) -> float:
     return clip_positive(scale * draw_weibull(stream, shape))
 
 
-def _draw_weibull(rng: Generator, shape: ArrayLike, scale: ArrayLike, size: Size = None) -> Draws:
-    return each(_weibull_variate, size, rng.stream, shape, scale)
+def _draw_weibull(
+    rng: Generator,
+    a: ArrayLike | None = None,
+    size: Size = None,
+    shape: ArrayLike | None = None,
+    scale: ArrayLike | None = None,
+) -> Draws:
+    """Give `shape=` and `scale=`, or NumPy's `a`, which is the shape for a scale of 1."""
+    if shape is None and scale is None:
+        if a is not None:
+            return each(draw_weibull, size, rng.stream, a)
+    elif a is None and shape is not None and scale is not None:
+        return each(_weibull_variate, size, rng.stream, shape, scale)
+    raise ValueError("rng.weibull takes either NumPy's a or logpdf's keywords shape= and scale=")
 
 
 def _log_tails(x: Numbers, shape: Numbers, scale: Numbers) -> Tails:
