@@ -12,7 +12,7 @@ from mcmc_engine.compiler.backend.overloads import OPTIONS, shared
 from mcmc_engine.compiler.frontend.array import Traced, apply, call
 from mcmc_engine.compiler.graph import matrices
 from mcmc_engine.distributions.forms import scalar_formula
-from mcmc_engine.distributions.operations import detached, where
+from mcmc_engine.distributions.operations import where
 from mcmc_engine.distributions.values import Array, Numbers
 from mcmc_kernels.jit import inline
 from mcmc_kernels.maths import last_axes as kernels

@@ -15,7 +15,7 @@ from mcmc_engine.compiler.frontend.array import unwrap
 from mcmc_engine.compiler.graph.kinds import Shape
 from mcmc_engine.distributions.forms import as_floats
 from mcmc_engine.distributions.rng_calls import (
-    NO_SIZE,
+    ABSENT,
     RecordingStream,
     array_lines,
     as_array_type,
@@ -115,7 +115,7 @@ def _batched(kernel: Type, size: Type, stream: Type, *parameters: Type) -> Calla
         leading.append(max(rank_of(kind) - own, 0))
     shape, table = "size", "no_table"
     if any(leading):
-        is_sized = not isinstance(size, NO_SIZE)
+        is_sized = not isinstance(size, ABSENT)
         asked = [f"size[{axis}]" for axis in range(len(size))] if isinstance(size, types.BaseTuple) else ["size"]
         rank = len(asked) if is_sized else max(leading)
         if rank < max(leading):

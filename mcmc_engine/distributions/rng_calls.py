@@ -28,7 +28,7 @@ SEQUENCES = types.BaseTuple | types.List
 
 _DTYPES: dict[Type, type] = {types.float64: np.float64, types.int64: np.int64, types.boolean: np.bool_}
 _SCALARS = (float, int, np.floating, np.integer)
-NO_SIZE = types.NoneType | types.Omitted
+ABSENT = types.NoneType | types.Omitted
 
 
 class RecordingStream(Protocol):
@@ -68,6 +68,17 @@ def shape_of(size: Any) -> Shape:
     return shape
 
 
+def first_given(*values: ArrayLike | None) -> Any:
+    """The first that is not None. Numba would give a conditional expression the types of both its sides."""
+    return next(value for value in values if value is not None)
+
+
+@overload(first_given, strict=False)
+def _first_given(*values: Type) -> Callable[..., object]:
+    position = next(i for i, kind in enumerate(values) if not isinstance(kind, ABSENT))
+    return lambda *values: values[position]
+
+
 def _run(kernel: Dispatcher, *arguments: object) -> Draws:
     """In compiled code, `kernel(*arguments)` by its address."""
 
@@ -86,7 +97,7 @@ def _loop_over(kernel: Dispatcher, size: Type, parameters: Sequence[Type]) -> Ca
     scalar = as_annotated(kernel)
     stream, takes = scalar.signature.args[:2]
     kinds = [_vector(kind.dtype) if isinstance(kind, types.Array) else takes for kind in parameters]
-    size = types.none if isinstance(size, NO_SIZE) else types.int64
+    size = types.none if isinstance(size, ABSENT) else types.int64
     loop = specialise(draw_vector, (types.int64, takes, result_type(kernel), size, stream, types.StarArgTuple(kinds)))
     return Callee(loop, dropped=1, constants=(address_of(scalar), 0, 0))
 
@@ -140,9 +151,9 @@ def array_lines(names: Sequence[str], kinds: Sequence[Type]) -> list[str]:
 @cache
 def _link_each(kernel: Type, size: Type, stream: Type, *parameters: Type) -> Callee:
     arrays = [kind for kind in parameters if not isinstance(kind, types.Number | types.Boolean)]
-    if isinstance(size, NO_SIZE) and not arrays:
+    if isinstance(size, ABSENT) and not arrays:
         return Callee(as_annotated(kernel.dispatcher), dropped=2)
-    if isinstance(size, NO_SIZE | types.Integer) and all(rank_of(kind) == 1 for kind in arrays):
+    if isinstance(size, ABSENT | types.Integer) and all(rank_of(kind) == 1 for kind in arrays):
         return _loop_over(kernel.dispatcher, size, parameters)
     names = [f"a{i}" for i in range(len(parameters))]
     call = f"return elementwise(run, dtype, size, kernel, stream, {', '.join(names)})"

@@ -17,7 +17,7 @@ from mcmc_engine.compiler.passes.factors import find_factors
 from mcmc_engine.distributions.families import FAMILIES
 from mcmc_engine.distributions.rng import Rng
 from tests.logpdf.derived import points_of
-from tests.logpdf.test_families import EXAMPLES
+from tests.logpdf.test_families import EXAMPLES, SHARES
 from tests.logpdf.test_logpdf import CASES, grid
 from tests.tracing.conftest import Subject
 
@@ -113,9 +113,13 @@ def test_gradients_in_the_value_and_every_parameter(name):
     if is_count:
         points = np.minimum(points, FAMILIES[name].variate_bounds(EXAMPLES[name])[1] - 1)
     fixed = {key: value for key, value in EXAMPLES[name].items() if key == "n"}
+    shares = [key for key, value in EXAMPLES[name].items() if value is SHARES]
 
     def function(x, factors):
         parameters = {key: EXAMPLES[name][key] * factors[k] for k, key in enumerate(names)} | fixed
+        for key in shares:
+            powers = SHARES ** factors[names.index(key)]
+            parameters[key] = powers / powers.sum()
         return np.sum(lower(x, **parameters) + 2 * upper(x, **parameters))
 
     factors = {"factors": np.ones(len(names))}

@@ -22,8 +22,9 @@ def test_keywords_draw_from_the_family(name):
 @pytest.mark.parametrize("route", [TRACED, NUMBA])
 def test_both_sets_of_names_compile(route):
     def function(rng):
-        total = rng.normal(mu=1, sigma=2) + rng.lognormal(mu=1, sigma=2) + rng.weibull(shape=2, scale=3)
-        total += rng.pareto(shape=2, scale=3) + rng.poisson(rate=30) + rng.negative_binomial(mu=30, phi=2)
+        total = rng.normal(mu=MEAN)[1] + rng.lognormal(mu=MEAN, sigma=2)[1] + rng.weibull(shape=2, scale=SHARES)[1]
+        total += rng.pareto(shape=2, scale=SHARES)[1] + rng.poisson(rate=SHARES)[1] + rng.gamma(2, rate=SHARES)[1]
+        total += rng.negative_binomial(mu=30, phi=SHARES)[1] + rng.exponential(scale=SHARES)[1]
         total += rng.multinomial(n=90, p=SHARES)[0] + rng.normal_mixture(weights=SHARES, mu=MEAN, sigma=2)
         total += rng.ordered_probit(eta=0.5, cutpoints=(0.0, 1.0)) + rng.hurdle_poisson(rate=30, p_zero=0.1)
         return total + rng.inverse_wishart(df=4, scale=COV)[1, 0] + rng.zero_sum_normal(sigma=2, dimension=3)[1]

@@ -38,7 +38,7 @@ def test_tails_of_counts_are_sums(name, parameters):
     np.testing.assert_array_equal(found, [[-np.inf, 0], [-np.inf, 0], [0, -np.inf], [np.nan, np.nan]])
 
 
-def test_gradients_in_every_parameter(subject):
+def test_gradients_at_the_ends_of_the_support(subject):
     names = [name for name in INTEGERS if name not in ("bernoulli", "binomial", "poisson", "geometric")]
     examples = {name: (REALS | INTEGERS)[name] for name in [*names, "normal_mixture"]}
     slots = [(name, key) for name, example in examples.items() for key in example if key != "n"]

@@ -17,7 +17,7 @@ from mcmc_engine.distributions.large import (
     may_exceed,
 )
 from mcmc_engine.distributions.operations import gammaln, where, xlogy
-from mcmc_engine.distributions.rng_calls import each
+from mcmc_engine.distributions.rng_calls import each, first_given
 from mcmc_engine.distributions.support import POSITIVE
 from mcmc_engine.distributions.tails import gamma_tails, log_complement
 from mcmc_engine.distributions.values import Draws, Numbers, Size, Tails
@@ -48,11 +48,9 @@ def _draw_exponential(
     rng: Generator, scale: ArrayLike | None = None, size: Size = None, rate: ArrayLike | None = None
 ) -> Draws:
     """Give a `scale` (the mean, by default 1) or a `rate`."""
-    if rate is None:
-        return each(draw_exponential, size, rng.stream, 1.0 if scale is None else scale, 1.0)
-    if scale is not None:
+    if scale is not None and rate is not None:
         raise ValueError("rng.exponential takes a scale or a rate, not both")
-    return each(draw_exponential, size, rng.stream, 1.0, rate)
+    return each(draw_exponential, size, rng.stream, first_given(scale, 1.0), first_given(rate, 1.0))
 
 
 def _log_tails_of_exponential(x: Numbers, scale: Numbers | None = None, rate: Numbers | None = None) -> Tails:
@@ -86,11 +84,9 @@ def _draw_gamma(
     rng: Generator, shape: ArrayLike, scale: ArrayLike | None = None, size: Size = None, rate: ArrayLike | None = None
 ) -> Draws:
     """Give a `scale` (by default 1) or a `rate`. The mean is shape * scale, or shape / rate."""
-    if rate is None:
-        return each(draw_gamma, size, rng.stream, shape, 1.0 if scale is None else scale, 1.0)
-    if scale is not None:
+    if scale is not None and rate is not None:
         raise ValueError("rng.gamma takes a scale or a rate, not both")
-    return each(draw_gamma, size, rng.stream, shape, 1.0, rate)
+    return each(draw_gamma, size, rng.stream, shape, first_given(scale, 1.0), first_given(rate, 1.0))
 
 
 def _log_tails_of_gamma(x: Numbers, shape: Numbers, scale: Numbers | None = None, rate: Numbers | None = None) -> Tails:

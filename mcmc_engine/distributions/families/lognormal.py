@@ -7,7 +7,7 @@ from mcmc_engine.compiler.functions.generator import Generator
 from mcmc_engine.distributions.family import Family, ScipyName
 from mcmc_engine.distributions.guards import positive, standardise
 from mcmc_engine.distributions.operations import log_ndtr
-from mcmc_engine.distributions.rng_calls import each
+from mcmc_engine.distributions.rng_calls import each, first_given
 from mcmc_engine.distributions.support import POSITIVE
 from mcmc_engine.distributions.values import Draws, Numbers, Size, Tails
 from mcmc_kernels.maths.special import LOG_SQRT_2PI
@@ -30,11 +30,9 @@ def _draw_lognormal(
     mu: ArrayLike | None = None,
 ) -> Draws:
     """`mean` is NumPy's name for `mu`, the mean of the log, which is 0 by default."""
-    if mu is None:
-        return each(draw_lognormal, size, rng.stream, 0.0 if mean is None else mean, sigma)
-    if mean is not None:
+    if mean is not None and mu is not None:
         raise ValueError("rng.lognormal takes either NumPy's (mean, sigma) or logpdf's keywords mu= and sigma=")
-    return each(draw_lognormal, size, rng.stream, mu, sigma)
+    return each(draw_lognormal, size, rng.stream, first_given(mean, mu, 0.0), sigma)
 
 
 def _log_tails(x: Numbers, mu: Numbers, sigma: Numbers) -> Tails:

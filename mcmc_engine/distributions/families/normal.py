@@ -10,7 +10,7 @@ from mcmc_engine.compiler.functions.generator import Generator
 from mcmc_engine.distributions.family import Family, ScipyName
 from mcmc_engine.distributions.guards import standardise
 from mcmc_engine.distributions.operations import erf, erfc, log_ndtr, where
-from mcmc_engine.distributions.rng_calls import each
+from mcmc_engine.distributions.rng_calls import each, first_given
 from mcmc_engine.distributions.support import POSITIVE, REAL_LINE
 from mcmc_engine.distributions.tails import LOG_HALF, from_one_tail
 from mcmc_engine.distributions.values import Draws, Numbers, Size, Tails
@@ -36,11 +36,9 @@ def _draw_normal(
     sigma: ArrayLike | None = None,
 ) -> Draws:
     """`loc` and `scale` are NumPy's names for `mu` and `sigma`, which are 0 and 1 by default."""
-    if mu is None and sigma is None:
-        return each(draw_normal, size, rng.stream, 0.0 if loc is None else loc, 1.0 if scale is None else scale)
-    if loc is not None or scale is not None:
+    if (loc is not None or scale is not None) and (mu is not None or sigma is not None):
         raise ValueError("rng.normal takes either NumPy's (loc, scale) or logpdf's keywords mu= and sigma=")
-    return each(draw_normal, size, rng.stream, 0.0 if mu is None else mu, 1.0 if sigma is None else sigma)
+    return each(draw_normal, size, rng.stream, first_given(loc, mu, 0.0), first_given(scale, sigma, 1.0))
 
 
 def _log_tails(x: Numbers, mu: Numbers, sigma: Numbers) -> Tails:

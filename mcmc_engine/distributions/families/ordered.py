@@ -91,7 +91,7 @@ def _normal_mass(k: Numbers, eta: Numbers, last: Numbers, lower: Numbers, upper:
     k, outside = count(k, last)
     a, b = where(k == 0, -FAR, lower - eta), where(k == last, FAR, upper - eta)
     mass = log_normal_mass(a, b, where((k == 0) | (k == last), FAR, upper - lower))
-    limit = penalty(k != where(eta > 0, last, 0.0))
+    limit = where(k == where(eta > 0, last, 0.0), 0.0, -np.inf)
     return where(invalid < 0, 0.0, where(np.abs(eta) == np.inf, limit, mass)) + (outside + 0 * k) + invalid
 
 

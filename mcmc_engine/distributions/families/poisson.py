@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 from mcmc_engine.compiler.backend.overloads import shared
 from mcmc_engine.compiler.functions.generator import Generator
 from mcmc_engine.distributions.family import Family, ScipyName
-from mcmc_engine.distributions.guards import LARGEST_COUNT, LOG_TINY, count, nonnegative
+from mcmc_engine.distributions.guards import LARGEST_COUNT, LOG_TINY, count, guard, nonnegative
 from mcmc_engine.distributions.large import is_near, log_poisson_at_mean, log_poisson_ratio, may_exceed
 from mcmc_engine.distributions.operations import gammaln, times, where, xlogy
-from mcmc_engine.distributions.rng_calls import each
+from mcmc_engine.distributions.rng_calls import each, first_given
 from mcmc_engine.distributions.support import COUNTS
 from mcmc_engine.distributions.tails import from_the_smaller, gamma_tails
 from mcmc_engine.distributions.values import Draws, Numbers, Size, Tails
@@ -39,11 +39,9 @@ def _draw_poisson(
     rng: Generator, lam: ArrayLike | None = None, size: Size = None, rate: ArrayLike | None = None
 ) -> Draws:
     """`lam` is NumPy's name for `rate`, which is 1 by default."""
-    if rate is None:
-        return each(draw_poisson, size, rng.stream, 1.0 if lam is None else lam)
-    if lam is not None:
+    if lam is not None and rate is not None:
         raise ValueError("rng.poisson takes either NumPy's lam or logpdf's keyword rate=")
-    return each(draw_poisson, size, rng.stream, rate)
+    return each(draw_poisson, size, rng.stream, first_given(lam, rate, 1.0))
 
 
 def log_tails_of_poisson(k: Numbers, rate: Numbers) -> Tails:
@@ -63,7 +61,8 @@ POISSON = Family(
 def poisson_log(k: Numbers, eta: Numbers) -> Numbers:
     """Poisson with mean `exp(eta)`."""
     k, outside = count(k, LARGEST_COUNT)
-    usual = times(k, where(eta > 1e3, 1e3, eta)) - np.exp(eta) + (outside - gammaln(k + 1))
+    held, _ = guard(eta, eta > 1e3, 1e3)  # The rate overflows there, which gives -inf by itself.
+    usual = times(k, held) - np.exp(eta) + (outside - gammaln(k + 1))
     return _refined_poisson(usual, k, np.exp(eta) - k) if may_exceed(k) else usual
 
 
