@@ -8,6 +8,7 @@ from scipy import optimize, special, stats
 import mcmc_engine as mc
 from mcmc_engine import logpdf
 from tests.exact import assert_mean
+from tests.tracing.conftest import Subject
 
 ROWS = 400
 X = np.random.default_rng(0).normal(size=ROWS)
@@ -65,3 +66,16 @@ def test_zero_inflated_regression():
 
     trace = mc.sample(mc.Model(log_density, params={"b": mc.Real(3)}, data={"x": X, "y": y}), seed=1)
     assert_recovers(trace, np.moveaxis(trace.posterior["b"].values, -1, 0), log_posterior, truth)
+
+
+def test_many_rows_of_counts_with_extra_zeros_keep_their_values_and_gradients():
+    """Their sums fold, and take cheaper forms than a few rows do."""
+    y = np.random.default_rng(2).binomial(4, 0.3, ROWS)
+
+    def function(b, x, y):
+        mean, phi, p = np.exp(b[0] * x), np.exp(b[1]), special.expit(b[2] * x)
+        rows = logpdf.zero_inflated_negative_binomial(y, mean, phi, p) + logpdf.zero_inflated_binomial(y, 4, p, p)
+        rows += logpdf.hurdle_negative_binomial(y, mean, phi, p) + logpdf.hurdle_poisson(y, mean, p)
+        return np.sum(rows + logpdf.beta_binomial(y, 4, mean, phi))
+
+    Subject(function, {"b": [0.3, 0.5, -0.4]}, {"x": X, "y": y}).check()

@@ -8,7 +8,7 @@ from mcmc_kernels.jit import allocating_kernel, inline
 from mcmc_kernels.native.linkage import AnyMatrix, AnyVector
 from mcmc_kernels.random.batches import AnyMatrices, Shapes, element, fits, place
 from mcmc_kernels.random.continuous import HUGE, TINY, gamma, is_positive
-from mcmc_kernels.random.roots import NO_ROOT, TRIANGULAR, cholesky, covariance_root
+from mcmc_kernels.random.roots import TRIANGULAR, cholesky, covariance_roots
 from mcmc_kernels.random.stream import Stream, normal
 from mcmc_kernels.struct import Vector
 
@@ -31,10 +31,8 @@ def draw_normal_by_covariance(
 ) -> np.ndarray:
     size = cov.shape[2]
     roots, forms = np.empty((len(cov), size, size)), np.empty(len(cov), np.int64)
-    for which in range(len(cov)):
-        forms[which] = covariance_root(cov[which], roots[which])
-        if forms[which] == NO_ROOT or not fits(mean, size):
-            raise ValueError("rng.multivariate_normal needs a symmetric, positive semidefinite cov that fits the mean")
+    if not (fits(mean, size) and covariance_roots(cov, roots, forms)):
+        raise ValueError("rng.multivariate_normal needs a symmetric, positive semidefinite cov that fits the mean")
     normals, out = np.empty(size), np.empty((count, size))
     for draw in range(count):
         of_mean, of_cov = place(mean, shapes, 1, draw), place(cov, shapes, 2, draw)
@@ -101,10 +99,8 @@ def draw_multivariate_t(
     """A normal vector over one chi variate."""
     size = scale.shape[2]
     roots, forms = np.empty((len(scale), size, size)), np.empty(len(scale), np.int64)
-    for which in range(len(scale)):
-        forms[which] = covariance_root(scale[which], roots[which])
-        if forms[which] == NO_ROOT or not fits(mu, size):
-            raise ValueError("rng.multivariate_t needs a symmetric, positive semidefinite scale that fits mu")
+    if not (fits(mu, size) and covariance_roots(scale, roots, forms)):
+        raise ValueError("rng.multivariate_t needs a symmetric, positive semidefinite scale that fits mu")
     normals, out = np.empty(size), np.empty((count, size))
     for draw in range(count):
         half = 0.5 * nu[place(nu, shapes, 1, draw)]

@@ -8,7 +8,7 @@ from mcmc_kernels.jit import allocating_kernel, inline
 from mcmc_kernels.native.linkage import AnyVector
 from mcmc_kernels.random.batches import AnyMatrices, Shapes, place
 from mcmc_kernels.random.continuous import TINY, gamma, is_positive
-from mcmc_kernels.random.roots import NO_ROOT, TRIANGULAR, covariance_root
+from mcmc_kernels.random.roots import TRIANGULAR, covariance_roots
 from mcmc_kernels.random.stream import Stream, normal
 from mcmc_kernels.struct import Matrix
 
@@ -41,10 +41,7 @@ def draw_wishart(
     roots, forms = np.empty((len(scale), size, size)), np.empty(len(scale), np.int64)
     for which in range(len(df)):
         is_valid &= is_positive(0.5 * (df[which] - size + 1))
-    for which in range(len(scale)):
-        forms[which] = covariance_root(scale[which], roots[which])
-        is_valid &= forms[which] != NO_ROOT
-    if not is_valid:
+    if not (is_valid and covariance_roots(scale, roots, forms)):
         raise ValueError(
             "a Wishart or inverse Wishart draw needs a symmetric, positive semidefinite scale, and df above its "
             "dimension minus 1"

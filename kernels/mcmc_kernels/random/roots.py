@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
-from mcmc_kernels.jit import allocating_kernel, vector_kernel
+from mcmc_kernels.jit import allocating_kernel, inline, vector_kernel
 from mcmc_kernels.native.linkage import AnyMatrix
+from mcmc_kernels.random.batches import AnyMatrices
 from mcmc_kernels.random.continuous import TINY
 from mcmc_kernels.struct import Matrix
 
@@ -107,10 +108,20 @@ def _root_of_symmetric(matrix: AnyMatrix, root: Matrix) -> int:
 
 
 @allocating_kernel
-def covariance_root(matrix: AnyMatrix, root: Matrix) -> int:
-    """Write a square root, and give its form. Nothing is written above the diagonal of a triangular one."""
+def _root_of_any(matrix: AnyMatrix, root: Matrix) -> int:
     form = _root_of_symmetric(matrix, root)
     if form != NO_ROOT:
         return form
     symmetric = np.empty(root.shape)
     return _root_of_symmetric(symmetric, root) if symmetrise(matrix, symmetric) else NO_ROOT
+
+
+@inline
+def covariance_roots(matrices: AnyMatrices, roots: np.ndarray, forms: np.ndarray) -> bool:
+    """Write a square root of each and its form, and say whether all have one. A triangle's zeros are not written."""
+    for which in range(len(matrices)):
+        matrix, root = matrices[which], roots[which]
+        forms[which] = TRIANGULAR if cholesky(matrix, root) else _root_of_any(matrix, root)
+        if forms[which] == NO_ROOT:
+            return False
+    return True

@@ -14,13 +14,14 @@ from mcmc_engine.distributions.guards import (
     count,
     guard,
     nonnegative,
-    penalty,
     positive,
     probability,
 )
+from mcmc_engine.distributions.large import has_many_rows
 from mcmc_engine.distributions.operations import (
     log1p_ratio,
     where,
+    xlog1py,
 )
 from mcmc_engine.distributions.rng_calls import each
 from mcmc_engine.distributions.support import COUNTS, UP_TO_N
@@ -30,26 +31,42 @@ from mcmc_kernels.random import compound_counts
 
 
 @shared
-def _log_one_or(p: Numbers, log_other: Numbers) -> Numbers:
-    """`log(p + (1 - p) * exp(log_other))`, with its digits near 0 too."""
-    total, shortfall = p + (1 - p) * np.exp(log_other), (1 - p) * np.expm1(log_other)
-    return where(total > 0.5, np.log1p(shortfall), where((p == 0) & (total < 1e-300), log_other, np.log(total)))
+def _unless_zero(k: Numbers, mean: Numbers) -> Numbers:
+    """With this mean a family's log-probability is 0 where `k` is. So it is added unmasked, and its sum can fold."""
+    return where(k == 0, 0.0, mean)
 
 
 @shared
-def _inflated(k: Numbers, log_mass: Numbers, p_extra_zero: Numbers) -> Numbers:
+def _log_negative_binomial_at_zero(mu: Numbers, phi: Numbers) -> Numbers:
+    return where(mu < 1e-100 * phi, -mu, -phi * log1p_ratio(mu, phi))  # The ratio must not underflow.
+
+
+@shared
+def _log_one_or(p: Numbers, log_other: Numbers, is_rough: bool) -> Numbers:
+    """`log(p + (1 - p) * exp(log_other))`. Unless it `is_rough`, it keeps its digits near 0 too."""
+    total = p + (1 - p) * np.exp(log_other)
+    rough = where((p == 0) & (total < 1e-300), log_other, np.log(total))
+    return rough if is_rough else where(total > 0.5, np.log1p((1 - p) * np.expm1(log_other)), rough)
+
+
+@shared
+def _inflation(k: Numbers, log_mass_of_zero: Numbers, p_extra_zero: Numbers) -> Numbers:
+    """The log-probability of a zero, and for any other count what is added to the family's."""
     p, invalid = probability(p_extra_zero)
-    return where(k == 0, _log_one_or(p, log_mass), np.log1p(-p) + log_mass) + invalid
+    # The rough form is off by at most 1e-16, which no sum of many rows would show.
+    of_zero = _log_one_or(p, log_mass_of_zero, has_many_rows(k + log_mass_of_zero))
+    return where(k == 0, of_zero, np.log1p(-p)) + invalid
 
 
 def _inflated_tails(tails: Tails, p_extra_zero: Numbers) -> Tails:
     lower, upper = tails
-    return _log_one_or(p_extra_zero, lower), np.log1p(-p_extra_zero) + upper
+    return _log_one_or(p_extra_zero, lower, is_rough=False), np.log1p(-p_extra_zero) + upper
 
 
 def zero_inflated_poisson(k: Numbers, rate: Numbers, p_extra_zero: Numbers) -> Numbers:
     """0 with probability `p_extra_zero`, or else Poisson with mean `rate`, which may give 0 too."""
-    return _inflated(k, poisson(k, rate), p_extra_zero) + nonnegative(rate)[1]
+    rate, invalid = nonnegative(rate)
+    return poisson(k, _unless_zero(k, rate)) + _inflation(k, -rate, p_extra_zero) + invalid
 
 
 def _draw_inflated_poisson(rng: Generator, rate: ArrayLike, p_extra_zero: ArrayLike, size: Size = None) -> Draws:
@@ -67,7 +84,10 @@ ZERO_INFLATED_POISSON = Family(
 
 def zero_inflated_negative_binomial(k: Numbers, mu: Numbers, phi: Numbers, p_extra_zero: Numbers) -> Numbers:
     """0 with probability `p_extra_zero`, or else negative binomial(`mu`, `phi`), which may give 0 too."""
-    return _inflated(k, negative_binomial(k, mu, phi), p_extra_zero) + nonnegative(mu)[1] + penalty(phi <= 0)
+    mu, invalid_mu = nonnegative(mu)
+    phi, invalid_phi = guard(phi, phi <= 0, 1.0)
+    inflation = _inflation(k, _log_negative_binomial_at_zero(mu, phi), p_extra_zero)
+    return negative_binomial(k, _unless_zero(k, mu), phi) + inflation + invalid_mu + invalid_phi
 
 
 def _draw_inflated_negative_binomial(
@@ -90,7 +110,9 @@ ZERO_INFLATED_NEGATIVE_BINOMIAL = Family(
 
 def zero_inflated_binomial(k: Numbers, n: Numbers, p: Numbers, p_extra_zero: Numbers) -> Numbers:
     """0 with probability `p_extra_zero`, or else binomial(`n`, `p`), which may give 0 too."""
-    return _inflated(k, binomial(k, n, p), p_extra_zero) + count(n, LARGEST_COUNT)[1] + probability(p)[1]
+    n, invalid_n = count(n, LARGEST_COUNT)
+    p, invalid_p = probability(p)
+    return binomial(k, n, _unless_zero(k, p)) + _inflation(k, xlog1py(n, -p), p_extra_zero) + invalid_n + invalid_p
 
 
 def _draw_inflated_binomial(
@@ -109,9 +131,10 @@ ZERO_INFLATED_BINOMIAL = Family(
 
 
 @shared
-def _hurdle(k: Numbers, log_mass: Numbers, log_mass_of_zero: Numbers, p_zero: Numbers) -> Numbers:
+def _hurdle(k: Numbers, log_mass_of_zero: Numbers, p_zero: Numbers) -> Numbers:
+    """The log-probability of a zero, and for any other count what is added to the family's."""
     p, invalid = probability(p_zero)
-    if_positive = np.log1p(-p) + (log_mass - np.log(-np.expm1(log_mass_of_zero)))
+    if_positive = np.log1p(-p) - np.log(-np.expm1(log_mass_of_zero))
     return where(k == 0, np.log(p), if_positive) + where(np.isnan(log_mass_of_zero), np.nan, invalid)
 
 
@@ -127,7 +150,7 @@ def _hurdle_tails(k: Numbers, tails: Tails, log_mass_of_zero: Numbers, p_zero: N
 def hurdle_poisson(k: Numbers, rate: Numbers, p_zero: Numbers) -> Numbers:
     """0 with probability `p_zero`, or else Poisson(`rate`) given that it is positive."""
     rate, invalid = positive(rate)
-    return _hurdle(k, poisson(k, rate), -rate, p_zero) + invalid
+    return poisson(k, _unless_zero(k, rate)) + _hurdle(k, -rate, p_zero) + invalid
 
 
 def _draw_hurdle_poisson(rng: Generator, rate: ArrayLike, p_zero: ArrayLike, size: Size = None) -> Draws:
@@ -141,17 +164,12 @@ def _log_tails_of_hurdle_poisson(k: Numbers, rate: Numbers, p_zero: Numbers) -> 
 HURDLE_POISSON = Family(hurdle_poisson, _draw_hurdle_poisson, COUNTS, log_tails=_log_tails_of_hurdle_poisson)
 
 
-@shared
-def _log_negative_binomial_at_zero(mu: Numbers, phi: Numbers) -> Numbers:
-    return where(mu < 1e-100 * phi, -mu, -phi * log1p_ratio(mu, phi))  # The ratio must not underflow.
-
-
 def hurdle_negative_binomial(k: Numbers, mu: Numbers, phi: Numbers, p_zero: Numbers) -> Numbers:
     """0 with probability `p_zero`, or else negative binomial(`mu`, `phi`) given that it is positive."""
     mu, invalid_mu = positive(mu)
     phi, invalid_phi = guard(phi, phi <= 0, 1.0)
-    value = _hurdle(k, negative_binomial(k, mu, phi), _log_negative_binomial_at_zero(mu, phi), p_zero)
-    return value + invalid_mu + invalid_phi
+    hurdle = _hurdle(k, _log_negative_binomial_at_zero(mu, phi), p_zero)
+    return negative_binomial(k, _unless_zero(k, mu), phi) + hurdle + invalid_mu + invalid_phi
 
 
 def _draw_hurdle_negative_binomial(

@@ -51,21 +51,27 @@ def _interval(k: Array, cutpoints: Array) -> tuple[int, Array, Array, Array]:
 
 
 @scalar_formula
+def _log_width(previous: Numbers, cutpoint: Numbers) -> Numbers:
+    return where(previous < cutpoint, np.log(-np.expm1(previous - cutpoint)), -np.inf)
+
+
+@scalar_formula
 def _logistic_mass(
-    k: Numbers, eta: Numbers, last: Numbers, lower: Numbers, upper: Numbers, invalid: Numbers
+    k: Numbers, eta: Numbers, last: Numbers, lower: Numbers, upper: Numbers, log_width: Numbers, invalid: Numbers
 ) -> Numbers:
-    """The difference of two logistic functions is a product of three factors, none of which cancels."""
+    """The difference of two logistic functions is a product of three factors, of which one is free of `eta`."""
     k, outside = count(k, last)
     above = where(k == 0, 0.0, softplus(lower - eta))
     below = where(k == last, 0.0, softplus(eta - upper))
-    between = where((k == 0) | (k == last), 0.0, np.log(-np.expm1(lower - upper)))
+    between = where((k == 0) | (k == last), 0.0, log_width)
     return where(invalid < 0, 0.0, between - above - below) + (outside + 0 * k) + invalid
 
 
 def ordered_logistic(k: Array, eta: Array, cutpoints: Array) -> Numbers:
     """Category `k`, counted from 0, where `P(category <= k) = expit(cutpoints[k] - eta)`. The cutpoints rise."""
     last, lower, upper, invalid = _interval(k, cutpoints)
-    return _logistic_mass(k, eta, last, lower, upper, invalid)
+    log_width = take_last(_log_width(previous_last(cutpoints), cutpoints), k)
+    return _logistic_mass(k, eta, last, lower, upper, log_width, invalid)
 
 
 def _draw_ordered_logistic(rng: Generator, eta: ArrayLike, cutpoints: ArrayLike, size: Size = None) -> Draws:
