@@ -60,13 +60,18 @@ def drawable_outcomes(model: Model, call: str) -> list[str]:
     division = model.division
     for key, term in model.likelihoods.items():
         if key not in model.data and not any(item.is_observed for item in division.in_term(term.label)):
-            name = next((name for name in reversed(term.names) if name in model.data), key)
-            raise advice_to_draw(model, name, why_no_factor(term), call)
+            raise advice_to_draw(model, likely_outcome(model, term), why_no_factor(term), call)
     for name in model.outcomes:
         if doubt := division.doubt(name):
             own = model.likelihoods.get(name)
             raise advice_to_draw(model, name, why_no_factor(own) if own and not own.traced else doubt, call)
     return model.outcomes
+
+
+def likely_outcome(model: Model, term: Compiled | None) -> str:
+    """For a message, where no factor shows it: `y`, or else the last of the longest arrays that the term takes."""
+    names = [name for name in reversed(term.names if term else []) if name in model.data]
+    return max(names, key=lambda name: (name == "y", model.data[name].shape[:1], -model.data[name].ndim), default="y")
 
 
 def why_no_factor(term: Compiled) -> str:

@@ -5,7 +5,9 @@ from itertools import product
 
 import numpy as np
 
+from mcmc_engine.analysis.conditioning import can_condition
 from mcmc_engine.analysis.joint import exact_elements
+from mcmc_engine.errors import ModelError
 from mcmc_engine.model.model import Model
 
 
@@ -24,8 +26,12 @@ def _new_lengths(fitted: Model, new: Model) -> dict[int, list[int]]:
 
 
 def stale_arrays(fitted: Model, new: Model, given: Collection[str]) -> set[str]:
-    """The arrays that still have the rows that were fitted, where others have new ones."""
-    changes = _new_lengths(fitted, new)
+    """The arrays that still have the rows or the groups that were fitted, where others have new ones."""
+    labels = new.labels.coding.labels
+    changes = {
+        *_new_lengths(fitted, new),
+        *(len(old) for axis, old in fitted.labels.coding.labels.items() if len(old) < len(labels[axis])),
+    }
     return {name for name, array in new.data.items() if name not in given and array.ndim and len(array) in changes}
 
 
@@ -55,3 +61,32 @@ def absent_indicators(
                 if np.array_equal(new.data[name], is_exact == value):
                     found[name] = np.full(dummy.shape, value, new.data[name].dtype)
     return found
+
+
+def after_the_fitted_rows(
+    fitted: Model, new: Model, given: Collection[str]
+) -> tuple[dict[str, np.ndarray], int] | None:
+    """If an outcome that was left out is one normal vector, as under a Gaussian process, its new rows extend it.
+
+    This gives the arrays with the new rows after the fitted ones, and how many those are.
+    """
+    vectors = [
+        name
+        for name in fitted.division.outcomes
+        if name not in given and any(can_condition(item) and not item.node.shape for item in fitted.division.of(name))
+    ]
+    length = len(fitted.data[vectors[0]]) if vectors else None
+    names = [name for name in fitted.taken & fitted.data.keys() if fitted.data[name].shape[:1] == (length,)]
+    if not (changed := [name for name in names if name in given]):
+        return None
+    added, arrays = new.data[changed[0]].shape[:1], {}
+    for name in names:
+        old = fitted.data[name]
+        rows = new.data[name] if name in given else np.full((*added, *old.shape[1:]), np.nan)
+        if not added or rows.shape != (*added, *old.shape[1:]) or (name not in given and name not in fitted.outcomes):
+            raise ModelError(
+                f"`{vectors[0]}` is one vector, so new rows are predicted together with the fitted ones. Give `{name}` "
+                f"for just the new rows. Or give every array for old and new together, with NaN in `{vectors[0]}`."
+            )
+        arrays[name] = np.concatenate([old, rows])
+    return arrays, length or 0

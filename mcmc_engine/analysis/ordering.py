@@ -32,9 +32,9 @@ def parents_of(factor: Factor) -> set[str]:
     return set(inputs_of(list(factor.parameters.values())))
 
 
-def rows_within(factor: Factor, mask: np.ndarray) -> np.ndarray:
-    """Those whose whole variate is in this mask of the variable."""
-    return np.flatnonzero(mask.ravel()[factor.elements].reshape(len(factor.rows), -1).all(axis=1))
+def rows_meeting(factor: Factor, mask: np.ndarray) -> np.ndarray:
+    """Those of which any element is in this mask of the variable."""
+    return np.flatnonzero(mask.ravel()[factor.elements].reshape(len(factor.rows), -1).any(axis=1))
 
 
 def is_circular(factor: Factor, factors: Sequence[Factor], through: Collection[str]) -> bool:
@@ -48,7 +48,7 @@ def is_circular(factor: Factor, factors: Sequence[Factor], through: Collection[s
 
 def in_order(factors: Sequence[Factor], unknown: Mapping[str, np.ndarray]) -> Iterator[Step]:
     """Steps that draw the elements in these masks, which the factors cover once."""
-    steps = (Step(item, rows_within(item, unknown[item.variable])) for item in factors if item.variable in unknown)
+    steps = (Step(item, rows_meeting(item, unknown[item.variable])) for item in factors if item.variable in unknown)
     pending = [(step, parents_of(step.factor)) for step in steps if step.rows.size]
     while pending:
         undrawn = {step.factor.variable for step, _ in pending}

@@ -3,7 +3,7 @@
 from typing import Any
 
 from mcmc_engine.analysis.alignment import has_new_data, imputed_data, with_room_for_new_groups
-from mcmc_engine.analysis.new_rows import stale_arrays
+from mcmc_engine.analysis.new_rows import after_the_fitted_rows, stale_arrays
 from mcmc_engine.analysis.prediction import LABEL, Prediction
 from mcmc_engine.analysis.replay import Draws, group_like, start_from_trace
 from mcmc_engine.analysis.supplied import Supplied
@@ -43,17 +43,26 @@ def predict(trace: Trace, model: Model, function: Function | None = None, data: 
     if is_frame(data) and not given:
         raise ModelError(f"The data frame has none of the model's columns, which are {', '.join(model.data_names)}.")
     new = model.with_other_data(given)
+    sizes = [array.size for name, array in new.data.items() if name in given and array.ndim]
+    if sizes and not any(sizes):
+        raise ModelError("The new data have no rows.")
     variables = [*draws.variables, *model.shapes()]
     supplied = Supplied(new, function, LABEL, variables) if function else None
     is_new = has_new_data(groups, new, supplied.taken if supplied else new.taken)
     draws, unknown = with_room_for_new_groups(groups, new, draws)
     imputed = imputed_data(groups, new, draws)
-    prediction = Prediction(model, new, given, draws.updated(imputed), number, replaces_rows=is_new and is_frame(data))
+    draws = draws.updated(imputed)
     if supplied:
-        arrays = prediction.by_function(supplied, unknown, imputed, is_new)
+        arrays = Prediction(model, new, given, draws, number).by_function(supplied, unknown, imputed, is_new)
+    elif is_new and (extended := after_the_fitted_rows(model, new, given)):
+        whole, count = extended
+        longer = new.with_other_data(new.with_labels(whole))
+        arrays = Prediction(model, longer, {*given, *whole}, draws, number).by_factors(unknown, ())
+        arrays = {name: table[:, :, count:].copy() if name in whole else table for name, table in arrays.items()}
     else:
+        prediction = Prediction(model, new, given, draws, number, replaces_rows=is_new and is_frame(data))
         arrays = prediction.by_factors(unknown, imputed)
-    predicted = group_like(posterior, prediction.model, arrays, {"seed": number})
+    predicted = group_like(posterior, new, arrays, {"seed": number})
     if not is_new:
         return to_arviz(groups | {"posterior_predictive": predicted})
     stale = stale_arrays(model, new, given)

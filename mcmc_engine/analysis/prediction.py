@@ -5,18 +5,20 @@ from itertools import islice
 
 import numpy as np
 
+from mcmc_engine.analysis.conditioning import can_condition
 from mcmc_engine.analysis.cutting import require_fit
 from mcmc_engine.analysis.joint import (
     advice_to_draw,
     drawable_outcomes,
     is_discrete,
     joint_division,
+    likely_outcome,
     require_factors,
     stand_ins,
     why_no_factor,
 )
 from mcmc_engine.analysis.new_rows import absent_indicators, absent_outcomes, stale_arrays
-from mcmc_engine.analysis.ordering import NoOrder, Step, parents_of, rows_within
+from mcmc_engine.analysis.ordering import NoOrder, Step, parents_of, rows_meeting
 from mcmc_engine.analysis.replay import Draws
 from mcmc_engine.analysis.simulation import Simulation, generator, repeated
 from mcmc_engine.analysis.supplied import Supplied, derived_function
@@ -26,6 +28,7 @@ from mcmc_engine.errors import ModelError
 from mcmc_engine.model.data import blame_data
 from mcmc_engine.model.division import Division, coverage
 from mcmc_engine.model.model import Model
+from mcmc_engine.model.supports import Real
 
 LABEL = "The prediction"
 _CALL = "mc.predict(trace, model, draw)"
@@ -36,7 +39,14 @@ class Prediction:
     """`model` is `fitted` with the data that are `given` replaced. It is not compiled for them."""
 
     def __init__(
-        self, fitted: Model, model: Model, given: Collection[str], draws: Draws, seed: int, *, replaces_rows: bool
+        self,
+        fitted: Model,
+        model: Model,
+        given: Collection[str],
+        draws: Draws,
+        seed: int,
+        *,
+        replaces_rows: bool = False,
     ) -> None:
         self._fitted, self.model, self._given, self._draws, self._seed = fitted, model, given, draws, seed
         self._count, self._replaces_rows = draws.chains * draws.length, replaces_rows
@@ -77,9 +87,8 @@ class Prediction:
         outcomes = drawable_outcomes(self._fitted, _CALL)
         if not outcomes:
             base = self._fitted.base
-            name = next((name for name in reversed(base.names) if name in self.model.data), "y") if base else "y"
             reason = why_no_factor(base) if base else "the model has no density"
-            raise advice_to_draw(self._fitted, name, reason, _CALL)
+            raise advice_to_draw(self._fitted, likely_outcome(self._fitted, base), reason, _CALL)
         division, arrays = self._joint(outcomes, self._fitted.division.terms)
         gaps = {name: np.isnan(self.model.data[name]) for name in outcomes}
         unknown = {**unknown, **{name: mask for name, mask in gaps.items() if mask.any() and name not in imputed}}
@@ -89,8 +98,9 @@ class Prediction:
                 table = values[name]
             else:  # Each value that is known is drawn again, given the others as they are.
                 table = np.array(values[name])
-                steps = [Step(factor, rows_within(factor, ~gaps[name])) for factor in division.of(name)]
-                self._simulation.run([step for step in steps if step.rows.size], values, {name: table})
+                steps = [Step(factor, rows_meeting(factor, ~gaps[name])) for factor in division.of(name)]
+                self._simulation.run([step for step in steps if step.rows.size], values, {name: table}, {})
+                table[:, gaps[name]] = values[name][:, gaps[name]]
             predicted[name] = self._by_chain(
                 table.astype(np.int64, copy=False) if is_discrete(division.of(name)) else table
             )
@@ -154,14 +164,16 @@ class Prediction:
 
     def _require_factors(self, division: Division, name: str, unknown: np.ndarray) -> None:
         factors = division.of(name)
-        whole_rows = [item._replace(elements=item.elements[rows_within(item, unknown)]) for item in factors]
         if (counts := coverage(factors, unknown.size)[unknown.ravel()]).max() > 1:
             raise self._cannot_draw(name, "it has two factors")
         if counts.min() == 0:
             place = list(map(int, np.argwhere(unknown)[counts.argmin()]))
             raise self._cannot_draw(name, f"its element {place} has no value and no factor")
-        if not coverage(whole_rows, unknown.size)[unknown.ravel()].all():
-            raise self._cannot_draw(name, "one variate of its factor holds known and unknown elements together")
+        support = self.model.params.get(name)
+        for factor in factors:
+            is_split = np.intersect1d(rows_meeting(factor, unknown), rows_meeting(factor, ~unknown)).size
+            if is_split and not (can_condition(factor) and (support is None or isinstance(support, Real))):
+                raise self._cannot_draw(name, "one variate of its factor holds known and unknown elements together")
         base = division.base
         if base in division.terms and name in division.parameters_in(unguarded(division.remainder(base))):
             raise self._cannot_draw(name, f"{base} has terms in it that are no factor")

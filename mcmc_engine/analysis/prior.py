@@ -25,7 +25,7 @@ from mcmc_engine.compiler.graph.leaves import as_node
 from mcmc_engine.compiler.graph.rewriting import substitute
 from mcmc_engine.compiler.graph_function import inputs_of
 from mcmc_engine.compiler.passes.factors import Factor
-from mcmc_engine.errors import ModelError, show
+from mcmc_engine.errors import ModelError, show, warn
 from mcmc_engine.model.binding import Function
 from mcmc_engine.model.data import blame_data
 from mcmc_engine.model.division import coverage
@@ -61,6 +61,8 @@ def sample_prior(
         raise TypeError(f"sample_prior takes a Model first; got {type(model).__name__}.")
     count, number = whole_number("draws", draws, least=1), resolve_seed(seed)
     joint = JointDraws(model, count, number, "mc.sample_prior(model, ", prior, function)
+    if joint.failures:
+        warn(f"{joint.failures} Their outcomes are NaN.")
     groups, lead = {} if trace is None else groups_of(trace), {"chain": range(1), "draw": range(count)}
     for name, arrays in (("prior", joint.parameters | joint.derived), ("prior_predictive", joint.outcomes)):
         if arrays:
@@ -115,7 +117,18 @@ class JointDraws:
             name: values[name].astype(np.int64) if is_discrete(self._division.of(name)) else values[name]
             for name in outcomes
         }
+        if self._is_failed.any():
+            self.outcomes = {
+                name: np.where(self._is_failed, np.nan, table.T).T for name, table in self.outcomes.items()
+            }
         self._finish(function)
+
+    @property
+    def failures(self) -> str | None:
+        """A sentence on the draws whose outcomes are NaN, if there are any."""
+        return (
+            f"In {self._is_failed.sum():,} of {self._count:,} draws, {self._failure}" if self._is_failed.any() else None
+        )
 
     def data(self, draw: int) -> dict[str, np.ndarray]:
         """The outcomes of one draw, to replace the model's. They have its missing values."""
@@ -128,6 +141,8 @@ class JointDraws:
 
     def require_generative(self) -> None:
         """Refuse a model whose posterior, given simulated data, is not that of the process that made them."""
+        if self.failures:
+            raise ModelError(self.failures)
         if not self.data(0):
             raise ModelError("The model has no outcome to simulate. Put the observations in `data`.")
         if self._censored:
@@ -197,7 +212,9 @@ class JointDraws:
         factors = [factor for factor in division.factors if factor.variable in unknown]
         factors = [self._given_the_data(factor, factors) for factor in factors]
         hint = blame_data(self._fitted.suspect_data()) or _TOO_WIDE
-        Simulation(wanted, generator(self._seed), self._count, hint, is_prior=True).fill(factors, values, unknown)
+        simulation = Simulation(wanted, generator(self._seed), self._count, hint, is_prior=True)
+        simulation.fill(factors, values, unknown)
+        self._is_failed, self._failure = simulation.is_failed, simulation.failure
         return values
 
     def _require_no_plain_terms(self, wanted: Collection[str]) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
+from mcmc_engine.analysis.conditioning import conditioned
 from mcmc_engine.analysis.cutting import draw_within
 from mcmc_engine.analysis.joint import family_of
 from mcmc_engine.analysis.ordering import NoOrder, Step, in_order
@@ -15,6 +16,7 @@ from mcmc_engine.errors import ModelError
 from mcmc_engine.model.supports import Support
 
 _BLOCK_VALUES = 2**22
+_MOST_FAILURES = 0.5
 
 
 def generator(seed: int) -> Rng:
@@ -31,18 +33,25 @@ def repeated(name: str, array: np.ndarray, count: int, *, writeable: bool) -> np
 
 
 class Simulation:
-    """`supports` has those of the parameters. `hint` says what may be wrong if a family refuses its parameters."""
+    """`supports` has those of the parameters. `hint` says what may be wrong if a family refuses its parameters.
+
+    The tails of a wide prior may give an outcome parameters that overflow. Such draws are marked in `is_failed`.
+    """
 
     def __init__(self, supports: Mapping[str, Support], rng: Rng, count: int, hint: str, *, is_prior: bool) -> None:
         self._supports, self._rng, self._count, self._hint, self._is_prior = supports, rng, count, hint, is_prior
         self._parameters: dict[int, tuple[Factor, RowParameters]] = {}
+        self.is_failed, self.failure = np.zeros(count, bool), ""
 
     def fill(self, factors: Sequence[Factor], values: Values, unknown: Mapping[str, np.ndarray]) -> None:
         """Draw the elements in these masks, in place, each given all that it reads. Raises `NoOrder`."""
-        self.run(in_order(factors, unknown), values, values)
+        self.run(in_order(factors, unknown), values, values, unknown)
 
-    def run(self, steps: Iterable[Step], values: Values, out: Values) -> None:
-        """A few draws at a time, so that their parameters take little memory."""
+    def run(self, steps: Iterable[Step], values: Values, out: Values, unknown: Mapping[str, np.ndarray]) -> None:
+        """A few draws at a time, so that their parameters take little memory.
+
+        If a variable has a mask in `unknown`, the rest of a vector keeps its values, and the draw is given those.
+        """
         steps = list(steps)
         widest = max((self._parameters_of(step.factor).size_for(len(step.rows)) for step in steps), default=1)
         length = max(_BLOCK_VALUES // widest, 1)
@@ -53,7 +62,13 @@ class Simulation:
             for step in steps:
                 parameters = self._parameters_of(step.factor).at(step.rows, given, count)
                 table = out[step.factor.variable][block].reshape(count, -1)
-                table[:, _places(step)] = self._draw(step, parameters, count).reshape(count, -1)
+                drawn, elements = (
+                    self._draw(step, parameters, range(start, block.stop)),
+                    step.factor.elements[step.rows],
+                )
+                if (mask := unknown.get(step.factor.variable)) is not None and not mask.ravel()[elements].all():
+                    drawn = conditioned(drawn, table[:, elements], mask.ravel()[elements], parameters)
+                table[:, _places(elements)] = drawn.reshape(count, -1)
                 if step.is_assumed:
                     assumed.append((step, parameters))
             self._confirm(assumed, given, count)
@@ -63,16 +78,26 @@ class Simulation:
             self._parameters[id(factor)] = factor, RowParameters(factor)
         return self._parameters[id(factor)][1]
 
-    def _draw(self, step: Step, parameters: dict[str, np.ndarray], count: int) -> np.ndarray:
-        factor = step.factor
+    def _draw(self, step: Step, parameters: dict[str, np.ndarray], draws: range) -> np.ndarray:
+        factor, count = step.factor, len(draws)
+        shape = (count, len(step.rows), *factor.elements.shape[1:])
         try:
             if support := self._supports.get(factor.variable):
                 return draw_within(self._rng, step, support, parameters, count, is_prior=self._is_prior)
-            shape = (count, len(step.rows), *factor.elements.shape[1:])
             return np.asarray(family_of(factor).draw_variate(self._rng, shape, parameters))
         except ValueError as error:
             cause = f"{factor.density.family}: {str(error).rstrip('.')}"
-            raise ModelError(f"`{factor.variable}` cannot be drawn from {cause}. {self._hint}") from None
+            self.failure = f"`{factor.variable}` cannot be drawn from {cause}. {self._hint}".rstrip()
+        if not self._is_prior or factor.variable in self._supports or self.is_failed.mean() > _MOST_FAILURES:
+            raise ModelError(self.failure)
+        if count == 1:
+            self.is_failed[draws.start] = True
+            return np.zeros(shape)
+        halves = []
+        for half in (slice(count // 2), slice(count // 2, count)):
+            own = {name: table[half] if len(table) > 1 else table for name, table in parameters.items()}
+            halves.append(self._draw(step, own, draws[half]))
+        return np.concatenate(halves)
 
     def _confirm(self, assumed: Sequence[tuple[Step, dict[str, np.ndarray]]], values: Values, count: int) -> None:
         """Rows that were drawn in the order of their index must have the same parameters now that all are known."""
@@ -85,7 +110,7 @@ class Simulation:
                     raise NoOrder(factor.variable, "a row of its factor reads itself or a later row")
 
 
-def _places(step: Step) -> slice | np.ndarray:
+def _places(elements: np.ndarray) -> slice | np.ndarray:
     """A slice if that will do, since it is far quicker to write to."""
-    places = step.factor.elements[step.rows].ravel()
+    places = elements.ravel()
     return slice(places[0], places[-1] + 1) if (np.diff(places) == 1).all() else places

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mcmc_engine.errors import ModelError
+from mcmc_engine.model.objects import is_object
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -55,7 +56,8 @@ def listed(labels: Collection[object]) -> str:
 def _holds_labels(array: np.ndarray) -> bool:
     if array.dtype != object:
         return array.dtype.kind in "USTMm"
-    return any(issubclass(kind, str) or hasattr(kind, "isoformat") for kind in set(map(type, array.flat)))
+    kinds = set(map(type, array.flat))
+    return any(issubclass(kind, str) or hasattr(kind, "strftime") or kind.__name__ == "Interval" for kind in kinds)
 
 
 def _by_value(array: np.ndarray) -> Column:
@@ -84,6 +86,8 @@ def as_column(value: Any, *, numbers_too: bool = False) -> Column | None:
         codes = labels.get_indexer(pd.Index(np.asarray(value, object))).astype(np.int64)
         return Column(codes, labels, is_ordered=getattr(value.dtype, "ordered", True))
     if not (numbers_too or isinstance(value, list) or hasattr(value, "__array__")) or hasattr(value, "columns"):
+        return None
+    if isinstance(value, list) and not numbers_too and is_object(value, positional=False):
         return None
     try:
         array = np.asarray(value, object if isinstance(value, list) else None)

@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from numbers import Number
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 Data = Mapping[str, Any] | Sequence[Any] | None  # By name, or by position.
 
 _RESERVED = {"rng": "a function's random numbers", "chain": "an axis of the trace", "draw": "an axis of the trace"}
+_CELLS = (str, Number, np.generic, type(None))
 _DTYPES = {"b": bool, "i": np.int64, "u": np.int64, "f": np.float64}
 
 
@@ -58,12 +60,12 @@ def is_frame(data: object) -> bool:
     return hasattr(data, "columns")
 
 
-def _is_usable(name: object, column: Any) -> bool:
+def _is_usable(name: object, column: np.ndarray) -> bool:
     """Whether a column of a frame has a name that a trace can hold, and a number or a label in each row."""
     if not isinstance(name, str) or not name or "/" in name or name in _RESERVED:
         return False
-    first = next((item for item in column[:100] if item is not None), None) if len(column) else None
-    return isinstance(first, str | bytes) or not np.iterable(first)
+    kinds = set(map(type, column)) if column.dtype == object else set()
+    return all(issubclass(kind, _CELLS) or kind.__module__.startswith(("pandas", "datetime")) for kind in kinds)
 
 
 def by_name(data: Any) -> dict[str, Any]:

@@ -148,11 +148,8 @@ class ModelVariables:
         coding = self.labels.coding
         codes = clean_data({name: coding.coded(name, column) for name, column in columns.items()})
         all_codes = {name: array for name, array in self.data.items() if name in coding.axis_of} | codes
-        of_rows = [
-            index
-            for name, index in row_labels({name: given[name] for name in codes}, self._row_labels).items()
-            if name in all_codes
-        ]
+        indexes = self._row_labels | row_labels({name: given[name] for name in codes}, {})
+        of_rows = [index for name, index in indexes.items() if name in all_codes]
         others = {name: item for name, item in given.items() if name not in codes}
         others = {name: aligned(name, item, coding, all_codes, of_rows) for name, item in others.items()}
         arrays, objects = copy_data(others, positional=self.is_positional)

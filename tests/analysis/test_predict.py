@@ -83,6 +83,7 @@ def test_a_model_that_codes_otherwise_is_refused(single):
         ({"x": [0.0, 1.0]}, "Give site for the new rows too"),
         ({"site": [0, 1], "x": [0.0, 1.0]}, "not their codes"),
         ({"site": ["hill"], "x": [np.nan]}, r"data\['x'\] holds nan"),
+        (FRAME[:0], "no rows"),
         ({"z": [1.0]}, "no place for `z`"),
         (pd.DataFrame({"z": [1.0]}), "none of the model's columns"),
     ],
@@ -227,3 +228,49 @@ def test_terms_that_the_outcome_itself_chooses_are_refused():
     for call in (lambda: mc.predict(mc.sample(model, seed=1), model), lambda: mc.sample_prior(model)):
         with pytest.raises(mc.ModelError, match=r"its own values decide.*logpdf\.censored"):
             call()
+
+
+def test_new_rows_of_a_gaussian_process_are_given_the_fitted_ones():
+    """The hierarchy, with all its parameters but one summed out."""
+
+    def log_density(mu, site, x, y):
+        covariance = (site[:, None] == site) + np.outer(x, x) + 0.25 * np.eye(len(x))
+        return logpdf.normal(mu, 0, 2) + logpdf.multivariate_normal(y, mu, covariance)
+
+    model = mc.Model(
+        log_density, params={"mu": mc.Real()}, data=FRAME.assign(site=FRAME["site"].map(gaussian.SITES.index))
+    )
+    trace = mc.sample(model, draws=1000, seed=1)
+    y = mc.predict(trace, model, data={"site": [7, 1, 7, 8], "x": NEW["x"]}, seed=1).predictions["y"].values
+    mean, covariance = gaussian.predictive(NEW)
+    for row, law in enumerate(gaussian.marginals(NEW)):
+        assert_follows(y[..., row], law)
+    assert_mean((y[..., 0] - mean[0]) * (y[..., 2] - mean[2]), covariance[0, 2])
+    with pytest.raises(mc.ModelError, match="Give `site` for just the new rows"):
+        mc.predict(trace, model, data={"x": FRAME["x"] + 1})
+
+
+def test_a_new_group_in_a_normal_vector_is_given_the_others():
+    def log_density(slope, level, site, x, y):
+        levels = logpdf.multivariate_normal_cholesky(level, 0.0, np.linalg.cholesky(4 + np.eye(len(level))))
+        return logpdf.normal(slope, 0, 1) + levels + gaussian.log_likelihood(slope, level, site, x, y).sum()
+
+    model = mc.Model(log_density, params={"slope": mc.Real(), "level": mc.Real(dims="site")}, data=FRAME)
+    y = mc.predict(mc.sample(model, draws=1000, seed=1), model, data=NEW, seed=1).predictions["y"].values
+    for row, law in enumerate(gaussian.marginals(NEW)):
+        assert_follows(y[..., row], law)
+
+
+def test_a_new_group_needs_its_own_covariate():
+    def log_density(gain, level, size, site, y):
+        return logpdf.normal(level, gain * size, 1).sum() + logpdf.normal(y, level[site], 1).sum()
+
+    size = pd.Series([1.0, 2.0, 3.0, 4.0], gaussian.SITES)
+    params = {"gain": mc.Real(), "level": mc.Real(dims="site")}
+    model = mc.Model(log_density, params=params, data={**FRAME, "size": size})
+    trace = mc.sample(model, seed=1)
+    with pytest.raises(mc.ModelError, match="Give size for the new rows too"):
+        mc.predict(trace, model, data={"site": ["bay"]})
+    new = {"site": ["bay"], "size": pd.concat([pd.Series({"bay": 50.0}), size])}
+    y = mc.predict(trace, model, data=new, seed=1).predictions["y"][..., 0]
+    assert_follows(y - 50 * trace.posterior["gain"], stats.norm(0, np.sqrt(2)))

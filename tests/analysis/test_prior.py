@@ -192,6 +192,15 @@ def test_a_likelihood_is_never_taken_for_a_prior(likelihood):
         drawn(log_density, {"mu": mc.Real()}, data={"y": [1, 2], "n": 4})
 
 
-def test_a_prior_that_overflows_says_so():
-    with pytest.raises(mc.ModelError, match=r"`k` cannot be drawn.*narrow it"):
-        drawn(lambda a, k: logpdf.normal(a, 0, 100) + logpdf.poisson_log(k, a), {"a": mc.Real()}, data={"k": 1})
+def test_draws_that_overflow_lose_no_others():
+    def log_density(a, k):
+        return logpdf.normal(a, 0, 30) + logpdf.poisson_log(k, a).sum()
+
+    model = mc.Model(log_density, params={"a": mc.Real()}, data={"k": [1, 2]})
+    with pytest.warns(UserWarning, match=r"of 1,000 draws, `k` cannot be drawn.*narrow it"):
+        trace = mc.sample_prior(model, seed=1)
+    a, k = trace.prior["a"].values, trace.prior_predictive["k"].values[..., 1]
+    assert np.isnan(k[a > 45]).all() and np.isfinite(k[a < 35]).all()
+    np.testing.assert_allclose(np.log(k[(a > 15) & (a < 35)]), a[(a > 15) & (a < 35)], atol=0.01)
+    with pytest.raises(mc.ModelError, match="`k` cannot be drawn"):
+        mc.calibrate(model, seed=1)

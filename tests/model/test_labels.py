@@ -19,7 +19,9 @@ HELD = {
     "pandas": FRAME,
     "objects": FRAME.astype({"site": object}),
     "categories": FRAME.astype({"site": "category"}),
-    "spare columns": FRAME.assign(**SPARE, day=pd.date_range("2020", periods=36), gaps=np.nan),
+    "spare columns": FRAME.assign(
+        **SPARE, day=pd.date_range("2020", periods=36), month=pd.period_range("2020", periods=36), gaps=np.nan
+    ),
     "polars": pl.DataFrame(COLUMNS | SPARE),
     "polars categories": pl.DataFrame(COLUMNS).cast({"site": pl.Categorical}),
     "polars enum": pl.DataFrame(COLUMNS).cast({"site": pl.Enum(SITES)}),
