@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy import stats
 
 from mcmc_engine.compiler.policy import NUMBA, TRACED
@@ -9,6 +11,7 @@ from mcmc_engine.distributions.families import FAMILIES
 from mcmc_engine.distributions.rng import Rng
 from tests.logpdf.test_families import COV, EXAMPLES, MEAN, SHARES, assert_same_bits_as_python, draws_of
 from tests.random.fit import assert_counts, assert_follows
+from tests.random.test_scalar_draws import EXTREMES
 
 
 @pytest.mark.parametrize("name", FAMILIES)
@@ -76,3 +79,21 @@ def test_a_hurdle_is_cleared_however_unlikely_that_was():
     assert_follows(rng.hurdle_negative_binomial(3e-12, 1e-12, 0, size), stats.logser(0.75))
     counts = np.bincount(np.minimum(rng.hurdle_negative_binomial(0.5, np.inf, 0, size), 4))
     assert_counts(counts, [0, *stats.poisson(0.5).pmf([1, 2, 3]), stats.poisson(0.5).sf(3)])
+
+
+@given(
+    name=st.sampled_from(
+        [name for name, family in FAMILIES.items() if not (family.variate_axes or family.parameter_axes)]
+    ),
+    values=st.lists(EXTREMES, min_size=4, max_size=4),
+)
+@settings(max_examples=500)
+def test_any_parameters_give_an_error_or_a_draw_within_bounds(name, values):
+    parameters = dict(zip(EXAMPLES[name], values, strict=False))
+    try:
+        draws = getattr(Rng.seeded(1), name)(**parameters, size=20)
+    except ValueError as error:
+        assert "needs" in str(error) or "above 2**" in str(error)
+    else:
+        low, high = FAMILIES[name].variate_bounds(parameters)
+        assert np.all((low <= draws) & (draws <= high))
