@@ -67,7 +67,7 @@ _link(log_sum_exp_last, lambda x: kernels.log_sum_exp_of_vector if x.ndim == 1 e
 @_compiled_as(lambda x: (lambda x: np.expand_dims(x, -1)) if isinstance(x, types.Array) else (lambda x: x))
 def column(x: Array) -> Array:
     """`x`, to be broadcast along a new last axis."""
-    return x[..., None]
+    return x[(*[slice(None)] * x.ndim, None)]  # A traced array whose length varies takes no ellipsis.
 
 
 def diagonal(x: Array) -> Array:

@@ -82,6 +82,12 @@ def test_invalid_parameters_give_minus_infinity_and_nan_gives_nan(name):
             assert np.isnan(function(*with_column(position, [np.nan]))).all()
 
 
+def test_a_vector_parameter_is_judged_row_by_row():
+    cutpoints = np.array([[0, 1, 2], [0, 2, 1], [0, np.nan, 2]])
+    found = logsf.ordered_probit([[1], [-1]], 0.5, cutpoints)
+    np.testing.assert_allclose(found, [[stats.norm.logsf(0.5), -INF, np.nan], [0, -INF, np.nan]], rtol=1e-14)
+
+
 def test_far_tails():
     with mp.workdps(40):
         pairs = [

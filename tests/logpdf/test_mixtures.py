@@ -6,6 +6,7 @@ import pytest
 from scipy import special, stats
 
 from mcmc_engine import logpdf
+from mcmc_engine.compiler.graph.node import ordered
 from mcmc_engine.distributions.families import FAMILIES
 from mcmc_engine.distributions.mixtures import MIXTURES, Mixture
 from mcmc_engine.distributions.rng import Rng
@@ -63,6 +64,8 @@ def test_misuse_is_named():
         logpdf.mixture(logpdf.normal, DATA["y"], WEIGHTS, DATA["y"], 1)
     with pytest.raises(TypeError, match="is multivariate"):
         logpdf.mixture(logpdf.dirichlet, [0.5, 0.5], [0.5, 0.5], [1, 2])
+    with pytest.raises(TypeError, match="`weights` of its own"):
+        logpdf.mixture(logpdf.normal_mixture, 1, WEIGHTS, WEIGHTS, MEANS, 1)
     with pytest.raises(ValueError, match="sum to 1"):
         MIXTURES.of(logpdf.poisson).draw_variate(Rng.seeded(1), (3,), {"weights": [1, 1], "rate": [1, 2]})
 
@@ -84,6 +87,19 @@ def test_it_is_one_factor_with_a_gradient(name):
     assert factor.density.family.startswith("mixture of ")
     for key, value in parameters.items():
         assert value.shape[-factor.density.parameter_axes[key]] == len(parameters["weights"])
+
+
+def test_slices_of_varying_length_keep_a_loop_from_being_unrolled():
+    def function(a, p, y):
+        total = 0.0
+        for end in range(1, len(y)):
+            rows = logpdf.mixture(logpdf.normal, y[:end], [p, 1 - p], [a, -a], 1)
+            total += rows.sum() + np.logaddexp.reduce(rows)
+        return total
+
+    subject = Subject(function, {"a": 2.5, "p": 0.4}, {"y": np.linspace(-3, 3, 30)})
+    assert len(ordered(subject.compiled.traced.results)) < 300
+    subject.check()
 
 
 def test_numba_gives_what_python_does():

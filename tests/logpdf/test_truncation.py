@@ -124,6 +124,7 @@ FUNCTIONS = {
         logpdf.student_t, y, a, b, a * b, lower=lower - a, upper=upper + b
     ),
     "counts": lambda a, b, k: logpdf.truncated(logpdf.negative_binomial, k, a, b, lower=1, upper=k + 1),
+    "categories": lambda a, b, k: logpdf.truncated(logpdf.ordered_probit, k, a * k, b * np.arange(9), lower=1, upper=8),
     "a prior": lambda a, b: logpdf.truncated(logpdf.normal, a, b, 1, upper=5),
 }
 

@@ -133,6 +133,7 @@ _OF_RAGGED: dict[object, Rule] = {
     np.min: partial(_reduction, np.min, np.minimum, 0),
     np.any: partial(_reduction, np.any, np.logical_or, False),
     np.all: partial(_reduction, np.all, np.logical_and, True),
+    np.logaddexp.reduce: lambda a, axis=0: _reduction(np.logaddexp.reduce, np.logaddexp, -np.inf, a, axis),
     np.mean: _mean,
     **{function: partial(_product, function) for function in (np.dot, np.matmul, np.inner)},
     np.flip: lambda a: a[::-1] if a.ndim == 1 else _refuse(np.flip),
