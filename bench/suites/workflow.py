@@ -11,10 +11,16 @@ import pandas as pd
 
 from bench import datasets
 from bench.harness import Row, best_seconds
-from bench.suites.start_up import python
+from bench.suites.start_up import PEER, python
 
 NEW = pd.DataFrame({"county": "unseen", "floor": [0, 1]})
 SCRIPT = "import sys; from bench.suites.workflow import analyse; analyse(*sys.argv[1:])"
+LIBRARIES = ("ours", "in_pymc")
+ANOTHER_MODEL = (
+    "import mcmc_engine as mc; from bench import datasets, models; "
+    "model = models.eight_schools(datasets.EIGHT_SCHOOLS); mc.predict(mc.sample_prior(model, mc.sample(model)), model)",
+    PEER.format("pymc_nutpie", "diag"),
+)
 WORKFLOWS = Path(__file__).parents[1] / "workflows"
 
 
@@ -32,10 +38,11 @@ def analyse(library: str, file: str, out: str) -> None:
     np.savez(out, prior=prior.values[..., :2], new=new.values, **scalars)
 
 
-def timed(library: str, file: Path, folder: Path) -> float:
-    """The caches in `folder` are empty the first time. Our kernels, which installing leaves to a first run, are not."""
-    caches = {"MCMC_ENGINE_CACHE": str(folder / "ours"), "PYTENSOR_FLAGS": f"base_compiledir={folder / 'pytensor'}"}
-    return python(SCRIPT, library, str(file), str(file.with_name(f"{library}.npz")), **caches)[0]
+def timed(source: str, *arguments: str, **caches: Path) -> float:
+    """With these folders for the caches of our models, our kernels and PyMC's compiler."""
+    variables = {"MCMC_ENGINE_CACHE": caches["models"], "NUMBA_CACHE_DIR": caches["kernels"]}
+    variables["PYTENSOR_FLAGS"] = f"base_compiledir={caches['kernels'] / 'pytensor'}"
+    return python(source, *arguments, **{name: str(value) for name, value in variables.items()})[0]
 
 
 def lines_of(library: str) -> int:
@@ -61,10 +68,17 @@ def against_pymc(data: Path | None) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name:
         folder, peer = Path(name), "PyMC with nutpie"
         radon(data).to_csv(file := folder / "radon.csv", index=False)
-        timed("ours", file, folder / "kernels")
-        for case, target in (("a cold start", 10), ("run again", None)):
-            ours, theirs = (timed(library, file, folder) for library in ("ours", "in_pymc"))
-            yield Row(f"radon, {case}", "s", ours, theirs, peer, target, lower_is_better=True)
+
+        def both(case: str, caches: str, target: float | None = None) -> Row:
+            folders = {"models": folder / caches / "models", "kernels": folder / caches / "kernels"}
+            ours, theirs = (timed(SCRIPT, own, str(file), str(folder / f"{own}.npz"), **folders) for own in LIBRARIES)
+            return Row(f"radon, {case}", "s", ours, theirs, peer, target, lower_is_better=True)
+
+        yield both("the first run after installing", "empty")
+        yield both("run again", "empty")
+        for source in ANOTHER_MODEL:
+            timed(source, models=folder / "used" / "models", kernels=folder / "used" / "kernels")
+        yield both("a cold start, once another model has run", "used", target=10)
         worst = worst_difference(np.load(folder / "ours.npz"), np.load(folder / "in_pymc.npz"))
         yield Row("radon, the worst difference from PyMC", "standard errors", worst, target=4, lower_is_better=True)
 

@@ -133,6 +133,21 @@ def test_the_map_has_the_jacobian_the_gradient_and_the_inverse_that_it_claims(fo
     np.testing.assert_allclose(target.transform().position, position, atol=1e-9)
 
 
+@pytest.mark.parametrize("form", [form for form in FORMS if form.startswith("pairs")])
+def test_long_groups_are_rescaled_by_matrices_as_short_ones_are_by_members(form, monkeypatch):
+    def outputs():
+        model, rng = mc.Model(**build(form).arguments()), np.random.default_rng(0)
+        target = rescaled_target(State(model, np.random.SeedSequence(0)), tuple(model.params))
+        for array in (target.parabolas.information, target.parabolas.slope, target.parabolas.centre, target.trial):
+            array[:] = rng.uniform(0, 1, array.size)
+        found = [target().trial_log_density, *target.trial_gradient, *target.point.values]
+        return [*found, *target.transform().position, *target.observation.ravel()]
+
+    by_members = outputs()
+    monkeypatch.setattr("mcmc_engine.model.conditionals._SHORT_GROUP", 1)
+    np.testing.assert_allclose(outputs(), by_members, rtol=1e-9)
+
+
 def test_levels_come_after_their_parents():
     assert mc.sample(nested(), seed=1).posterior.attrs["rescaled"] == ["spread", "middle", "low", "z"]
 
