@@ -2,6 +2,8 @@
 
 import importlib
 import json
+import math
+import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -38,11 +40,10 @@ def analyse(library: str, file: str, out: str) -> None:
     np.savez(out, prior=prior.values[..., :2], new=new.values, **scalars)
 
 
-def timed(source: str, *arguments: str, **caches: Path) -> float:
-    """With these folders for the caches of our models, our kernels and PyMC's compiler."""
-    variables = {"MCMC_ENGINE_CACHE": caches["models"], "NUMBA_CACHE_DIR": caches["kernels"]}
-    variables["PYTENSOR_FLAGS"] = f"base_compiledir={caches['kernels'] / 'pytensor'}"
-    return python(source, *arguments, **{name: str(value) for name, value in variables.items()})[0]
+def timed(caches: Path, source: str, *arguments: str) -> float:
+    """With this folder for what either library compiles."""
+    variables = {"MCMC_ENGINE_CACHE": str(caches / "models"), "NUMBA_CACHE_DIR": str(caches / "kernels")}
+    return python(source, *arguments, **variables, PYTENSOR_FLAGS=f"base_compiledir={caches / 'pytensor'}")[0]
 
 
 def lines_of(library: str) -> int:
@@ -69,16 +70,23 @@ def against_pymc(data: Path | None) -> Iterator[Row]:
         folder, peer = Path(name), "PyMC with nutpie"
         radon(data).to_csv(file := folder / "radon.csv", index=False)
 
-        def both(case: str, caches: str, target: float | None = None) -> Row:
-            folders = {"models": folder / caches / "models", "kernels": folder / caches / "kernels"}
-            ours, theirs = (timed(SCRIPT, own, str(file), str(folder / f"{own}.npz"), **folders) for own in LIBRARIES)
-            return Row(f"radon, {case}", "s", ours, theirs, peer, target, lower_is_better=True)
+        def both(case: str, caches: Path, target: float | None = None) -> Row:
+            """The better of two runs of each, from copies of these caches. The last is left in `latest`."""
+            seconds = dict.fromkeys(LIBRARIES, math.inf)
+            for _ in range(2):
+                shutil.rmtree(latest, ignore_errors=True)
+                shutil.copytree(caches, latest)
+                for own in LIBRARIES:
+                    seconds[own] = min(seconds[own], timed(latest, SCRIPT, own, str(file), str(folder / f"{own}.npz")))
+            return Row(f"radon, {case}", "s", *seconds.values(), peer, target, lower_is_better=True)
 
-        yield both("the first run after installing", "empty")
-        yield both("run again", "empty")
+        (latest := folder / "latest").mkdir()
+        yield both("the first run after installing", shutil.copytree(latest, folder / "empty"))
+        yield both("run again", shutil.copytree(latest, folder / "full"))
+        shutil.rmtree(latest)
         for source in ANOTHER_MODEL:
-            timed(source, models=folder / "used" / "models", kernels=folder / "used" / "kernels")
-        yield both("a cold start, once another model has run", "used", target=10)
+            timed(latest, source)
+        yield both("a cold start, once eight schools has run", shutil.copytree(latest, folder / "used"), target=10)
         worst = worst_difference(np.load(folder / "ours.npz"), np.load(folder / "in_pymc.npz"))
         yield Row("radon, the worst difference from PyMC", "standard errors", worst, target=4, lower_is_better=True)
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mcmc_engine.compiler.graph.assembly import combine
-from mcmc_engine.compiler.graph.elementwise import absolute, add_up, where
+from mcmc_engine.compiler.graph.elementwise import absolute, add, add_up, multiply, where
 from mcmc_engine.compiler.graph.indexing import rearrange, reshape, take, transpose
 from mcmc_engine.compiler.graph.leaves import INPUT, as_node, broadcast, is_number, positions
 from mcmc_engine.compiler.graph.maths import exp, log, sqrt
@@ -95,25 +95,47 @@ def _transposed(matrix: Matrix) -> Matrix:
     return [list(row) for row in zip(*matrix, strict=True)]
 
 
+class _Root:
+    """The lower Cholesky factor of `ridge * I + matrix.T @ diag(weights) @ matrix`."""
+
+    def __init__(self, matrix: Matrix, weights: Sequence[Node], ridge: float) -> None:
+        self.rows: Matrix = []  # Each ends at the diagonal.
+        self.reciprocals: Vector = []  # Of that diagonal.
+        columns = _transposed(matrix)
+        for i, own in enumerate(columns):
+            *before, square = (_dot(list(map(multiply, own, other)), weights) for other in columns[: i + 1])
+            row = self.solve(before)
+            self.rows.append([*row, sqrt(ridge + square - _dot(row, row))])
+            self.reciprocals.append(1 / self.rows[i][i])
+
+    def below(self, member: int) -> Vector:
+        """A column, from the diagonal down."""
+        return [row[member] for row in self.rows[member:]]
+
+    def solve(self, vector: Sequence[Node]) -> Vector:
+        solution = Vector()
+        for entry, row, reciprocal in zip(vector, self.rows, self.reciprocals, strict=True):
+            solution.append((entry - _dot(row, solution)) * reciprocal)
+        return solution
+
+    def solve_transposed(self, vector: Sequence[Node]) -> Vector:
+        solution = Vector()
+        for i in reversed(range(len(vector))):
+            solution.insert(0, (vector[i] - _dot(self.below(i)[1:], solution)) * self.reciprocals[i])
+        return solution
+
+
 class _ByMembers(Conditional):
     """For single numbers and short groups. All is arithmetic on arrays over the groups, which fuses and vectorises."""
 
     def __init__(self, effect: Effect, variable: Node) -> None:
         super().__init__(effect, variable)
-        self._mean, self._loading = self._members(effect.prior.mean), self._entries(effect.loading)
+        self._mean, self._prior_root = self._members(effect.prior.mean), self._entries(effect.prior.root)
         by_member = zip(*map(self._members, [*self._fitted, effect.offset, effect.weight]), strict=True)
         information, pull = zip(*(_parabola(*parts) for parts in by_member), strict=True)
-        columns = _transposed(self._loading)
-        self._root: Matrix = []  # Each row ends at the diagonal.
-        self._reciprocals: Vector = []  # Of that diagonal.
-        for i, own in enumerate(columns):
-            row = self._solve(
-                [_dot([a * b for a, b in zip(own, other, strict=True)], information) for other in columns[:i]]
-            )
-            pivot = sqrt(1 + _dot([entry * entry for entry in own], information) - _dot(row, row))
-            self._root.append([*row, pivot])
-            self._reciprocals.append(1 / pivot)
-        self._shift = self._solve([_dot(own, pull) for own in columns])
+        self._loading = self._entries(effect.loading)
+        self._root = _Root(self._loading, information, ridge=1.0)
+        self._shift = self._root.solve([_dot(own, pull) for own in _transposed(self._loading)])
 
     def _members(self, node: Node) -> Vector:
         if len(self._shape) == 1:
@@ -133,51 +155,36 @@ class _ByMembers(Conditional):
         members = [broadcast(member, self._shape[:1]) for member in vector]
         return members[0] if len(self._shape) == 1 else combine(members, lambda codes: np.stack(codes, axis=-1))
 
-    def _solve(self, vector: Vector) -> Vector:
-        """By `root`, or by as many of its rows as the vector has."""
-        solution: Vector = []
-        for entry, row, reciprocal in zip(vector, self._root, self._reciprocals, strict=False):
-            solution.append((entry - _dot(row, solution)) * reciprocal)
-        return solution
-
-    def _below(self, member: int) -> Vector:
-        """A column of `root`, from the diagonal down."""
-        return [row[member] for row in self._root[member:]]
-
     def _from_scores(self, scores: Node) -> tuple[Node, Node]:
-        prior_root, noise = self._entries(self.effect.prior.root), Vector()
-        for i, score in reversed(list(enumerate(self._members(scores)))):
-            noise.insert(0, (score + self._shift[i] - _dot(self._below(i)[1:], noise)) * self._reciprocals[i])
-        value = [mean + _dot(prior_root[i][: i + 1], noise) for i, mean in enumerate(self._mean)]
-        logs = [total(log(absolute(prior_root[i][i]))) - total(log(row[i])) for i, row in enumerate(self._root)]
+        noise = self._root.solve_transposed(list(map(add, self._members(scores), self._shift)))
+        value = [self._mean[i] + _dot(row[: i + 1], noise) for i, row in enumerate(self._prior_root)]
+        logs = [
+            total(log(absolute(row[i]))) - total(log(self._root.rows[i][i])) for i, row in enumerate(self._prior_root)
+        ]
         return self._joined(value), add_up(logs)
 
     def _noise(self, value: Node) -> Vector:
         noise = Vector()
-        for i, (member, row) in enumerate(
-            zip(self._members(value), self._entries(self.effect.prior.root), strict=True)
-        ):
-            noise.append((member - self._mean[i] - _dot(row, noise)) / row[i])
+        for i, member in enumerate(self._members(value)):
+            noise.append((member - self._mean[i] - _dot(self._prior_root[i], noise)) / self._prior_root[i][i])
         return noise
 
     def _to_scores(self, value: Node) -> Node:
         noise = self._noise(value)
-        return self._joined([_dot(self._below(i), noise[i:]) - shift for i, shift in enumerate(self._shift)])
+        return self._joined([_dot(self._root.below(i), noise[i:]) - shift for i, shift in enumerate(self._shift)])
 
     def _observe(self, value: Node, of_scores: Node) -> list[Node]:
         noise, loading, slopes = self._noise(value), self._loading, self._members(of_scores)
-        of_noise = [_dot(row, slopes) + member for row, member in zip(self._root, noise, strict=True)]
+        of_noise = [_dot(row, slopes) + member for row, member in zip(self._root.rows, noise, strict=True)]
         place = self.effect.offset + self._joined([_dot(row, noise) for row in loading])
         if len(self._shape) == 1:
-            return [loading[0][0], place, loading[0][0] * self._reciprocals[0], of_noise[0] * self._reciprocals[0]]
+            ((scale,),), (reciprocal,) = loading, self._root.reciprocals
+            return [scale, place, scale * reciprocal, of_noise[0] * reciprocal]
         prior_sd = self._joined([sqrt(_dot(row, row)) for row in loading])
-        spread = self._joined([sqrt(_dot(half, half)) for half in map(self._solve, loading)])
-        return [
-            prior_sd,
-            place,
-            spread,
-            spread * _divided(self._joined(of_noise), transpose(self.effect.loading), solve),
-        ]
+        spread = self._joined([sqrt(_dot(half, half)) for half in map(self._root.solve, loading)])
+        gram = _Root(loading, [as_node(1.0)] * len(loading), ridge=0.0)  # To solve by the loading's transpose.
+        solution = gram.solve_transposed(gram.solve(of_noise))
+        return [prior_sd, place, spread, spread * self._joined([_dot(row, solution) for row in loading])]
 
 
 def _divided(vector: Node, factor: Node, by: MatrixFunction = solve_lower) -> Node:
