@@ -1,6 +1,9 @@
 """Compiles a model's functions: first as they were written, and then without the rows that are missing or held out."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
@@ -8,8 +11,9 @@ from numpy.typing import ArrayLike
 
 from mcmc_engine.compiler import policy
 from mcmc_engine.compiler.compiled import Compiled
-from mcmc_engine.compiler.functions.bound import unbound
+from mcmc_engine.compiler.functions.bound import Bound, unbound
 from mcmc_engine.compiler.functions.probing import Select
+from mcmc_engine.compiler.functions.request import as_passed
 from mcmc_engine.errors import ModelError
 from mcmc_engine.model import results
 from mcmc_engine.model.binding import Function
@@ -17,16 +21,17 @@ from mcmc_engine.model.code_checks import check_labelled_outcomes
 from mcmc_engine.model.composition import composed
 from mcmc_engine.model.data import Data, check_names, stored_type
 from mcmc_engine.model.division import Division
-from mcmc_engine.model.gaps import Gaps, with_stand_ins
+from mcmc_engine.model.gaps import Gaps, with_whole_stand_ins
 from mcmc_engine.model.gradient_check import check_gradient
 from mcmc_engine.model.labels import Labels
 from mcmc_engine.model.missing import find_gaps
 from mcmc_engine.model.omission import omitting
 from mcmc_engine.model.parts import ModelParts
-from mcmc_engine.model.structure import Structure
 from mcmc_engine.model.variables import BASES
 
 UNNAMED_OBSERVATIONS = "observations"
+
+_COMPARISONS = 30  # The most points that are tried, for one at which a function is finite.
 
 
 class CompiledParts(ModelParts):
@@ -175,32 +180,49 @@ class CompiledParts(ModelParts):
             self._install({label: self._adapted(item) for label, item in self.written.items()})
         self._check()
 
-    def _with_imputations(self, function: Function, label: str, left_out: np.ndarray | None = None) -> Function:
-        if left_out is None and not self.gaps.imputations:
+    def _with_imputations(self, function: Function, label: str) -> Function:
+        if not self.gaps.imputations:
             return function
         bound = self.as_bound(function, label, ["rng"])
-        if left_out is None and self.gaps.imputations.keys().isdisjoint(bound.spelling):
-            return function
-        return composed(bound, imputations=self.gaps.imputations, left_out=left_out)
+        is_needed = not self.gaps.imputations.keys().isdisjoint(bound.spelling)
+        return composed(bound, imputations=self.gaps.imputations) if is_needed else function
 
     def _adapted(self, written: Compiled) -> Compiled:
         label, imputed = written.label, self.gaps.imputations.keys()
+        function = self._with_imputations(written.python_function, label)
+        gaps = {
+            name: mask for name, mask in self.gaps.elements.items() if name not in imputed and name in written.names
+        }
+        stand_ins = {name: with_whole_stand_ins(self.data[name]) for name in gaps}
         key = next((key for key, own in self._likelihood_labels.items() if own == label), "")
-        masks = [mask for mask in (self.gaps.unobserved_rows(key, imputed), self.held_out.get(key)) if mask is not None]
-        function = self._with_imputations(
-            written.python_function, label, np.logical_or.reduce(masks) if masks else None
-        )
+        if masks := [
+            mask for mask in (self.gaps.unobserved_rows(key, imputed), self.held_out.get(key)) if mask is not None
+        ]:
+            without_rows = partial(composed, self.as_bound(function, label), left_out=np.logical_or.reduce(masks))
+            function = self._without_nan_if_alike(without_rows(), without_rows(stand_ins=stand_ins))
         term = written if function is written.python_function else self._compile(function, label)
-        if label not in BASES or not term.traced:
-            return term
-        gaps = {name: mask for name, mask in self.gaps.elements.items() if name not in imputed and name in term.names}
         held_out = {} if self.likelihoods else self.held_out
-        if not (elements := gaps | {name: mask | gaps.get(name, False) for name, mask in held_out.items()}):
+        elements = gaps | {name: mask | gaps.get(name, False) for name, mask in held_out.items()}
+        if label not in BASES or not term.traced or not elements:
             return term
-        stand_ins = {name: with_stand_ins(self.data[name]) for name in gaps}
         complete = term.variant(example | stand_ins for example in self.examples()) if gaps else term
-        factors = Structure(self.space, [term], self.data).factors
-        return self._compile(omitting(term, complete, factors, elements), label)
+        forms = (omitting(own, complete, self, elements) for own in (term, complete if complete.traced else term))
+        return self._compile(self._without_nan_if_alike(*forms), label)
+
+    def _without_nan_if_alike(self, with_nan: Bound, with_stand_ins: Bound) -> Bound:
+        """A NaN in a row that is left out can still reach the gradient, through a matrix that the rows share.
+
+        Stand-ins prevent that. But a function that skips NaN, as `np.nanmean` does, would count them.
+        """
+        for example in islice(self.examples(), _COMPARISONS):
+            with np.errstate(all="ignore"), suppress(Exception):  # It may not be defined there.
+                first, second = (
+                    form(**{own: as_passed(example[name]) for name, own in form.spelling.items()})
+                    for form in (with_nan, with_stand_ins)
+                )
+                if np.isfinite(first).all():
+                    return with_stand_ins if np.allclose(first, second, rtol=1e-12, atol=0) else with_nan
+        return with_nan
 
     def _check(self) -> None:
         if any(item.undefined for item in self.functions):

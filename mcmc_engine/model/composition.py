@@ -84,13 +84,17 @@ def composed(
     derived: Bound | None = None,
     derived_names: Collection[str] = (),
     imputations: Mapping[str, Imputation] | None = None,
+    stand_ins: Mapping[str, np.ndarray] | None = None,
     left_out: np.ndarray | None = None,
 ) -> Bound:
-    """The function with 0 for the rows of its result that are `left_out`."""
+    """The function with 0 for the rows of its result that are `left_out`. `stand_ins` replace whole arrays."""
     source, computed = _Source(), dict[str, str]()
     for name, (parameter, places) in (imputations or {}).items():
         if name in function.spelling:
             computed[name] = f"filled({source.array(name)}, {source.constant(places)}, {source.array(parameter)})"
+    for name, values in (stand_ins or {}).items():
+        everywhere, flat = source.constant(np.arange(values.size)), source.constant(values.ravel())
+        computed[name] = f"filled({source.array(name)}, {everywhere}, {flat})"
     if derived:
         source.lines.append(f"derived = {source.call(derived, {})}")
         computed |= {name: f"derived[{source.constant(name)}]" for name in derived_names}

@@ -33,7 +33,15 @@ class Gaps:
 
 
 def with_stand_ins(array: np.ndarray, quantile: float = 0.5) -> np.ndarray:
-    """A copy with an observed value in each gap, so that a density is finite on it."""
+    """A copy with observed values in the gaps, so that a density is finite on it."""
     gaps = np.isnan(array)
     stand_in = np.quantile(array[~gaps], quantile, method="lower") if not gaps.all() else 1.0
     return np.where(gaps, stand_in, array)
+
+
+def with_whole_stand_ins(array: np.ndarray) -> np.ndarray:
+    """The same, but a row that is missing whole is a copy of another. It may have to be a covariance, say."""
+    result, gaps = with_stand_ins(array), np.isnan(array).reshape(*array.shape[:1], -1)
+    if array.ndim > 1 and (is_whole := ~gaps.any(axis=1)).any():
+        result[gaps.all(axis=1)] = array[is_whole.argmax()]
+    return result

@@ -13,7 +13,8 @@ from mcmc_engine.compiler.graph.node import Node
 from mcmc_engine.compiler.graph.rewriting import rebuild, rewrite
 from mcmc_engine.compiler.graph_function import results_of
 from mcmc_engine.compiler.passes.factors import Factor
-from mcmc_engine.model.structure import total_with_outer_names, with_outer_names
+from mcmc_engine.model.parts import ModelParts
+from mcmc_engine.model.structure import Structure, total_with_outer_names, with_outer_names
 
 
 def without_elements(total: Node, factors: Sequence[Factor], elements: Mapping[str, np.ndarray]) -> Node:
@@ -30,15 +31,14 @@ def without_elements(total: Node, factors: Sequence[Factor], elements: Mapping[s
     return rewrite([total], rule)[0]
 
 
-def omitting(
-    term: Compiled, complete: Compiled, factors: Sequence[Factor], elements: Mapping[str, np.ndarray]
-) -> Bound:
+def omitting(term: Compiled, complete: Compiled, model: ModelParts, elements: Mapping[str, np.ndarray]) -> Bound:
     """A traced term without the rows of these elements. `complete` is the same function, on data with no NaN.
 
     In Python the result also has whatever the function and its graph differ by on the complete data. That is nothing,
     unless the trace is wrong, and so the audit still compares compiled code with the user's own function.
     """
     assert term.traced
+    factors = Structure(model.space, [term], model.data).factors
     kept = without_elements(total_with_outer_names(term), factors, elements)
     (fault,) = with_outer_names(term, [term.traced.fault])
     results = results_of([kept], fault)

@@ -101,6 +101,28 @@ def test_a_function_that_deals_with_its_own_gaps_is_left_alone(log_likelihood):
         assert model.log_density(mu=0.7) == pytest.approx(log_likelihood(0.7, y).sum())
 
 
+@pytest.mark.parametrize("is_split", [False, True])
+def test_a_missing_vector_leaves_the_gradient_finite(is_split):
+    def terms(mu, y):
+        return logpdf.multivariate_normal(y, mu, np.exp(mu) * np.eye(2) + 1)
+
+    split = {"log_prior": lambda: 0.0, "log_likelihood": {"y": terms}}
+    arguments = split if is_split else {"log_density": lambda mu, y: terms(mu, y).sum()}
+    rows = [[1.0, 2.0], [0.0, -1.0], [np.nan, np.nan]]
+    model, complete = (mc.Model(**arguments, params=MU, data={"y": y}) for y in (rows, rows[:2]))
+    assert model.gradient(mu=0.3)["mu"] == pytest.approx(complete.gradient(mu=0.3)["mu"])
+
+
+def test_a_summary_that_skips_the_gaps_sees_only_what_was_observed():
+    def terms(mu, y):
+        return logpdf.normal(y, mu + np.nanmean(y), 1)
+
+    split = {"log_prior": lambda: 0.0, "log_likelihood": {"y": terms}}
+    for arguments in (split, {"log_density": lambda mu, y: terms(mu, y).sum()}):
+        model = mc.Model(**arguments, params=MU, data={"y": [1.0, np.nan, 5.0]})
+        assert model.log_density(mu=0.3) == pytest.approx(terms(0.3, np.array([1.0, 5.0])).sum())
+
+
 X, Y = np.array([0.5, np.nan, -1.0, np.nan, 2.0]), np.array([1.0, 3.0, -2.0, np.nan, 4.5])
 
 

@@ -25,7 +25,9 @@ def test_keywords_draw_from_the_family(name):
 @pytest.mark.parametrize("route", [TRACED, NUMBA])
 def test_both_sets_of_names_compile(route):
     def function(rng):
-        total = rng.normal(mu=MEAN)[1] + rng.lognormal(mu=MEAN, sigma=2)[1] + rng.weibull(shape=2, scale=SHARES)[1]
+        total = (
+            rng.normal(MEAN, sigma=2)[1] + rng.lognormal(mu=MEAN, sigma=2)[1] + rng.weibull(shape=2, scale=SHARES)[1]
+        )
         total += rng.pareto(shape=2, scale=SHARES)[1] + rng.poisson(rate=SHARES)[1] + rng.gamma(2, rate=SHARES)[1]
         total += rng.negative_binomial(mu=30, phi=SHARES)[1] + rng.exponential(scale=SHARES)[1]
         total += rng.multinomial(n=90, p=SHARES)[0] + rng.normal_mixture(weights=SHARES, mu=MEAN, sigma=2)
@@ -38,8 +40,8 @@ def test_both_sets_of_names_compile(route):
 @pytest.mark.parametrize(
     ("name", "keywords"),
     [
-        ("normal", {"loc": 0, "sigma": 1}),
-        ("normal", {"mu": 0, "scale": 1}),
+        ("normal", {"loc": 0, "mu": 1}),
+        ("normal", {"sigma": 1, "scale": 1}),
         ("lognormal", {"mean": 0, "mu": 0}),
         ("poisson", {"lam": 1, "rate": 1}),
         ("negative_binomial", {"n": 3, "phi": 0.5}),

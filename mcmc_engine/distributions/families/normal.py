@@ -36,7 +36,7 @@ def _draw_normal(
     sigma: ArrayLike | None = None,
 ) -> Draws:
     """`loc` and `scale` are NumPy's names for `mu` and `sigma`, which are 0 and 1 by default."""
-    if (loc is not None or scale is not None) and (mu is not None or sigma is not None):
+    if (loc is not None and mu is not None) or (scale is not None and sigma is not None):
         raise ValueError("rng.normal takes either NumPy's (loc, scale) or logpdf's keywords mu= and sigma=")
     return each(draw_normal, size, rng.stream, first_given(loc, mu, 0.0), first_given(scale, sigma, 1.0))
 
