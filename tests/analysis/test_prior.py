@@ -91,11 +91,11 @@ def test_a_random_walk_is_drawn_step_by_step(no_chain):
 
 
 def test_a_cut_that_depends_on_a_parent_tilts_it():
-    """In order, `mu` would be standard normal. The density as written makes it skew normal."""
+    """In order, `mu` would be normal. The density as written makes it skew normal."""
     found = drawn(
-        lambda mu, x: logpdf.normal(mu, 0, 1) + logpdf.normal(x, mu, 1), {"mu": mc.Real(), "x": mc.Positive()}
+        lambda mu, x: logpdf.normal(mu, 0, 0.5) + logpdf.normal(x, mu, 1), {"mu": mc.Real(), "x": mc.Positive()}
     )
-    assert_follows(found["mu"], stats.skewnorm(1))
+    assert_follows(found["mu"], stats.skewnorm(0.5, scale=0.5))
 
 
 def guarded(x):

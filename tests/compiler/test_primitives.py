@@ -1,5 +1,7 @@
 """One record is a whole operation, and a rule that it lacks raises."""
 
+import sys
+import weakref
 from unittest.mock import patch
 
 import numpy as np
@@ -11,7 +13,7 @@ from mcmc_engine.compiler.frontend import registry
 from mcmc_engine.compiler.graph.elementwise import Elementwise
 from mcmc_engine.compiler.graph.evaluation import evaluate
 from mcmc_engine.compiler.graph.expressions import CFunction
-from mcmc_engine.compiler.graph.leaves import INPUT, as_node
+from mcmc_engine.compiler.graph.leaves import INPUT, as_node, placeholder
 from mcmc_engine.compiler.graph.matrices import MatrixFunction
 from mcmc_engine.compiler.graph.node import PRIMITIVES, MissingRule, Primitive, make
 from mcmc_engine.compiler.graph.reductions import total
@@ -77,3 +79,12 @@ def test_one_record_gives_a_value_and_a_gradient_inside_and_outside_a_scan(monke
     model = mc.Model(density, params={"x": mc.Real()}, data={"y": [1.0, -2.0, 3.0, 4.0]})
     assert model.log_density(x=3.0) == 2 * 3 + 2 * 9 - 3
     assert model.gradient(x=3.0)["x"] == 2 + 4 * 3 - 1
+
+
+def test_a_node_is_freed_with_no_python_code_in_which_ctrl_c_would_be_dropped():
+    calls, nodes = [], [placeholder(()) + 1]
+    reference = weakref.ref(nodes[0])
+    sys.setprofile(lambda frame, event, _: calls.append(frame) if event == "call" else None)
+    nodes.clear()
+    sys.setprofile(None)
+    assert reference() is None and not calls

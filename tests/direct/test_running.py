@@ -1,6 +1,7 @@
 """What all the direct samplers and the resampling methods share: seeds, threads, Ctrl-C and users' functions."""
 
 import _thread
+import gc
 import threading
 import time
 
@@ -89,6 +90,7 @@ def everything_compiled():
     ],
 )
 def test_ctrl_c_stops_the_work(endless):
+    gc.collect()  # Python drops an interrupt that lands in a finaliser of some earlier test's garbage.
     before, timer = set(threading.enumerate()), threading.Timer(0.7, _thread.interrupt_main)
     timer.start()
     with pytest.raises(KeyboardInterrupt):

@@ -10,6 +10,7 @@ import weakref
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -22,7 +23,8 @@ Operand: TypeAlias = "Node | np.ndarray | np.generic | float"
 
 PRIMITIVES: dict[str, Primitive] = {}  # Every operation, by name.
 
-_INTERNED: weakref.WeakValueDictionary[Hashable, Node] = weakref.WeakValueDictionary()
+# No `WeakValueDictionary`, since that runs Python code as each node dies, in which a Ctrl-C would be dropped.
+_INTERNED: dict[Hashable, weakref.ref[Node]] = {}
 _OBSERVER: ContextVar[Callable[[Node], None] | None] = ContextVar("observer", default=None)
 
 
@@ -173,9 +175,12 @@ def make(
 ) -> Node:
     # A live node keeps its arguments alive, so their ids cannot be reused while its entry exists.
     key = (primitive, tuple(map(id, args)), shape, kind, attr)
-    node = _INTERNED.get(key)
-    if node is None:
-        node = _INTERNED[key] = Node(primitive, tuple(args), shape, kind, attr, value)
+    node = None
+    while node is None:  # Again only if another thread is just removing a dead entry.
+        if (reference := _INTERNED.get(key)) is None:
+            made = Node(primitive, tuple(args), shape, kind, attr, value)
+            reference = _INTERNED.setdefault(key, weakref.ref(made, partial(_INTERNED.pop, key)))
+        node = reference()
     if observer := _OBSERVER.get():
         observer(node)
     return node
