@@ -92,4 +92,8 @@ def sample(
     for message in finished.warnings:
         warn(message, ConvergenceWarning)
     groups = finished.sink.result()
-    return to_arviz(groups | pointwise_groups(groups[POSTERIOR], model))
+    try:
+        groups |= pointwise_groups(groups[POSTERIOR], model)
+    except (Exception, KeyboardInterrupt) as error:  # They must not cost the draws.
+        warn(f"The trace has no log_likelihood or log_prior, because of {error!r}. Try mc.log_likelihood for them.")
+    return to_arviz(groups)

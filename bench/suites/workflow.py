@@ -6,6 +6,7 @@ import math
 import shutil
 import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -86,7 +87,10 @@ def against_pymc(data: Path | None) -> Iterator[Row]:
         shutil.rmtree(latest)
         for source in ANOTHER_MODEL:
             timed(latest, source)
-        yield both("a cold start, once eight schools has run", shutil.copytree(latest, folder / "used"), target=10)
+        yield (cold := both("a cold start, once eight schools has run", shutil.copytree(latest, folder / "used"), 10))
+        shutil.rmtree(latest / "models")  # PyMC's cache has no part that is the same for all models.
+        seconds = timed(latest, SCRIPT, "ours", str(file), str(folder / "ours.npz"))
+        yield replace(cold, name="radon, a cold start, with all our kernels cached", ours=seconds)
         worst = worst_difference(np.load(folder / "ours.npz"), np.load(folder / "in_pymc.npz"))
         yield Row("radon, the worst difference from PyMC", "standard errors", worst, target=4, lower_is_better=True)
 

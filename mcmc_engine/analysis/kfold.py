@@ -49,13 +49,13 @@ def kfold(
     folds = _folds(_units(model, groups, terms.shape)[present], whole_number("k", k, least=2), number)
     held_out, count = np.empty(len(folds)), int(folds.max()) + 1
     with Refits(count + 1, number, method, options) as refits:
-        whole = pointwise_group(refits.run(model)[POSTERIOR], model, {name: terms})[name]
+        whole = pointwise_group(refits.run(model)[POSTERIOR], model, "log_likelihood")[name]
         within = _log_mean_density(whole, np.ones(len(folds), bool))
         for fold in range(count):
             mask = np.zeros(terms.shape, bool)
             mask[present] = folds == fold
             posterior = refits.run(model.changed({}, terms.holding_out(name, mask)))[POSTERIOR]
-            table = pointwise_group(posterior, model, {name: terms})[name]
+            table = pointwise_group(posterior, model, "log_likelihood")[name]
             held_out[folds == fold] = _log_mean_density(table, folds == fold)
     pointwise = whole.isel(chain=0, draw=0, drop=True).copy(data=held_out.reshape(whole.shape[2:]))
     samples = whole.sizes["chain"] * whole.sizes["draw"]

@@ -1,6 +1,7 @@
 """The groups `log_likelihood` and `log_prior`. Their values are computed when they are first used."""
 
 import math
+import pickle
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from mcmc_engine.analysis.alignment import require_same_labels
-from mcmc_engine.analysis.observations import Source, Terms, all_terms, why_no_likelihood
+from mcmc_engine.analysis.observations import Terms, all_terms, why_no_likelihood
 from mcmc_engine.analysis.replay import Draws, replay, require_memory, start_from_trace
 from mcmc_engine.chains.tables import POSTERIOR
 from mcmc_engine.chains.trace import Dataset, Groups, Trace, assembled, axes_of, groups_of, to_arviz
@@ -40,23 +41,22 @@ def pointwise_groups(posterior: Dataset, model: Model) -> Groups:
     if not model.terms or not posterior.sizes["draw"]:
         return {}
     return {
-        name: pointwise_group(posterior, model, terms)
-        for name, terms in all_terms(model).items()
+        group: pointwise_group(posterior, model, group)
+        for group, terms in all_terms(model).items()
         if terms and all(item.source.parameters <= posterior.variables.keys() for item in terms.values())
     }
 
 
-def pointwise_group(posterior: Dataset, model: Model, terms: Mapping[str, Terms]) -> Dataset:
+def pointwise_group(posterior: Dataset, model: Model, group: str) -> Dataset:
     from mcmc_engine.chains.lazy import on_demand  # It subclasses xarray's arrays.
 
-    draws, tables, variables = Draws.of(posterior), dict[Source, _Tables](), {}
+    draws, variables = Draws.of(posterior), {}
+    tables = _Tables(draws, model, group)
     coords: dict[str, Any] = {axis: _index(posterior, axis) for axis in ("chain", "draw")}
-    for name, item in terms.items():
-        if item.source not in tables:
-            tables[item.source] = _Tables(draws, model, [own for own in terms.values() if own.source is item.source])
-        axes = _axes(model, name, item, terms)
+    for name, item in tables.terms.items():
+        axes = _axes(model, name, item, tables.terms)
         shape = (draws.chains, draws.length, *map(len, axes.values()))
-        variables[name] = on_demand(("chain", "draw", *axes), partial(tables[item.source].read, item), shape, float)
+        variables[name] = on_demand(("chain", "draw", *axes), partial(_read, tables, name), shape, float)
         coords |= axes
     return assembled(variables, coords, {})
 
@@ -80,36 +80,72 @@ def _axes(model: Model, name: str, item: Terms, terms: Mapping[str, Terms]) -> d
 
 
 class _Tables:
-    """All the outputs of one source."""
+    """The values of one group."""
 
-    def __init__(self, draws: Draws, model: Model, terms: Sequence[Terms]) -> None:
-        self._draws, self._model, self._terms = draws, model, terms
-        self._row_bytes = 8 * sum(math.prod(item.shape) for item in terms)
+    def __init__(self, draws: Draws, model: Model, group: str) -> None:
+        self._draws, self._model, self._group, self.terms = draws, model, group, all_terms(model)[group]
+        self._row_bytes = 8 * sum(math.prod(item.shape) for item in self.terms.values())
+        self._whole: dict[str, np.ndarray] = {}
 
-    def read(self, item: Terms, key: tuple[int | slice | np.ndarray, ...]) -> np.ndarray:
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The draws must open even where the model does not, or if it reads something that cannot be pickled."""
+        try:
+            model = pickle.dumps(self._model)
+        except Exception:  # An object may refuse in any way.
+            model = b""
+        return _Unpickled, (self._draws, model, self._group)
+
+    def read(self, name: str, key: tuple[int | slice | np.ndarray, ...]) -> np.ndarray:
+        item = self.terms[name]
         if self._row_bytes * self._draws.chains * self._draws.length <= _KEPT_BYTES:
-            return _outer(self._whole[item.position], key)
+            if name not in self._whole:  # With all else that the same function gives.
+                self._whole |= self._compute(
+                    self._draws, [own for own, other in self.terms.items() if other.source is item.source]
+                )
+            return _outer(self._whole[name], key)
         chains, rows = np.arange(self._draws.chains)[key[0]], np.arange(self._draws.length)[key[1]]
         own = item.shape if item.present is None else (int(item.present.sum()),)
         shape = _outer(np.broadcast_to(0.0, own), key[2:]).shape
-        require_memory(8 * chains.size * rows.size * math.prod(shape), self._terms[0].source.compiled().label)
-        result, step = np.empty((chains.size, rows.size, *shape)), max(_BLOCK_BYTES // self._row_bytes // 4, 1)
-        for start in range(0, rows.size, step):
+        advice = f"To save the trace without it, `del trace[{self._group!r}]` first."
+        require_memory(8 * chains.size * rows.size * math.prod(shape), f"The group {self._group}", advice)
+        result = np.empty((chains.size, rows.size, *shape))
+        step = max(_BLOCK_BYTES // (self._row_bytes * max(chains.size, 1)), 1)
+        for start in range(0, rows.size if chains.size else 0, step):
             block = np.ravel(rows)[start : start + step]
-            variables = {name: self._draws.variables[name][np.ravel(chains), block] for name in item.source.parameters}
-            (table,) = self._compute(Draws(variables, chains.size, len(block)), [item])
+            variables = {own: self._draws.variables[own][np.ravel(chains), block] for own in item.source.parameters}
+            table = self._compute(Draws(variables, chains.size, len(block)), [name])[name]
             result[:, start : start + step] = _outer(table, (slice(None), slice(None), *key[2:]))
         return result.reshape((*chains.shape, *rows.shape, *shape))
 
-    @cached_property
-    def _whole(self) -> list[np.ndarray]:
-        return self._compute(self._draws, self._terms)
-
-    def _compute(self, draws: Draws, terms: Sequence[Terms]) -> list[np.ndarray]:
+    def _compute(self, draws: Draws, names: Sequence[str]) -> dict[str, np.ndarray]:
+        """For variables with one source."""
+        terms = [self.terms[name] for name in names]
         wanted, function = [item.position for item in terms], terms[0].source.compiled()
         tables = replay(draws, self._model.data, function, log_density=True, wanted=wanted)
-        pairs = zip(terms, tables, strict=True)
-        return [table if item.present is None else table[:, :, item.present] for item, table in pairs]
+        return {
+            name: table if item.present is None else table[:, :, item.present]
+            for name, item, table in zip(names, terms, tables, strict=True)
+        }
+
+
+class _Unpickled:
+    def __init__(self, draws: Draws, model: bytes, group: str) -> None:
+        self._draws, self._model, self._group = draws, model, group
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Unpickled, (self._draws, self._model, self._group)
+
+    @cached_property
+    def tables(self) -> _Tables:
+        if not self._model:
+            raise ModelError(
+                f"The model could not be pickled, so {self._group} needs `mc.log_likelihood(trace, model)`."
+            )
+        return _Tables(self._draws, pickle.loads(self._model), self._group)
+
+
+def _read(tables: _Tables | _Unpickled, name: str, key: tuple[int | slice | np.ndarray, ...]) -> np.ndarray:
+    return (tables.tables if isinstance(tables, _Unpickled) else tables).read(name, key)
 
 
 def _outer(array: np.ndarray, key: tuple[int | slice | np.ndarray, ...]) -> np.ndarray:

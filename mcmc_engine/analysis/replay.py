@@ -67,11 +67,11 @@ def group_like(posterior: Dataset, model: ModelParts, arrays: Mapping[str, np.nd
     return dataset(model.labels, arrays, {axis: posterior.get_index(axis) for axis in ("chain", "draw")}, attrs)
 
 
-def require_memory(size: int, what: str) -> None:
+def require_memory(size: int, what: str, advice: str = "") -> None:
     if not fits_anywhere(size) and size > free_memory():
         raise MemoryError(
             f"{what} at every draw would take {size / 1e9:,.1f} GB. Thin the trace first, with "
-            "`trace.isel(draw=slice(None, None, 100))`, say."
+            f"`trace.isel(draw=slice(None, None, 100))`, say. {advice}".rstrip()
         )
 
 

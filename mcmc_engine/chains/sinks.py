@@ -8,7 +8,7 @@ import numpy as np
 
 from mcmc_engine.chains.chain import Chain
 from mcmc_engine.chains.tables import Key, Tables, Variable, new_tables
-from mcmc_engine.chains.trace import Groups, build_groups
+from mcmc_engine.chains.trace import Groups, build_groups, data_groups
 from mcmc_engine.methods.base import Attributes
 
 
@@ -62,6 +62,7 @@ class Memory:
     def __init__(self, chains: Sequence[Chain]) -> None:
         self._chains, self.variables = chains, chains[0].variables
         self._tables = new_tables(self.variables, len(chains), 0)
+        self._data = data_groups(chains[0].job.model)  # Now, while a failure would cost no draws.
         self._buffers: list[DrawBuffer] = []
         self._groups: Groups = {}
 
@@ -108,9 +109,8 @@ class Memory:
 
     def finish(self, attrs: Attributes) -> None:
         rows = slice(self.count())
-        self._groups = build_groups(
-            self._chains[0].job.model, {key: self._rows(key, rows) for key in self._tables}, attrs
-        )
+        tables = {key: self._rows(key, rows) for key in self._tables}
+        self._groups = build_groups(self._chains[0].job.model, tables, attrs) | self._data
 
     def result(self) -> Groups:
         return self._groups

@@ -96,7 +96,7 @@ def build_groups(model: Model, tables: Tables, attrs: Attributes) -> Groups:
         groups[group] = dataset(
             labels, {name: table for (own, name), table in tables.items() if own == group}, lead, attrs
         )
-    return groups | data_groups(model)
+    return groups
 
 
 def data_groups(model: Model) -> Groups:

@@ -81,7 +81,7 @@ class BayesianLogisticRegression(ClassifierMixin, BaseEstimator):
     trace_
         For ArviZ, the draws of `intercept` and `coef`, and of the same for standardized columns, `level` and `slopes`.
     model_ : Model
-        What was sampled. `mcmc_engine.log_likelihood(trace_, model_)` prepares a trace for `arviz.loo`.
+        What was sampled. `arviz.loo` reads the trace.
     coef_ : ndarray of shape (1, n_columns)
     intercept_ : ndarray of shape (1,)
         Posterior means.

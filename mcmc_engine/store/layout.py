@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from mcmc_engine.chains.tables import Key, Variable, new_tables
-from mcmc_engine.chains.trace import build_groups
+from mcmc_engine.chains.trace import build_groups, data_groups
 from mcmc_engine.methods.base import Attributes
 from mcmc_engine.model.model import Model
 from mcmc_engine.store.chunks import Chunks
@@ -36,7 +36,7 @@ def lay_out(
     from zarr.abc.buffer import Buffer
     from zarr.storage import MemoryStore
 
-    groups = build_groups(model, new_tables(variables, chains, 0), attrs)
+    groups = build_groups(model, new_tables(variables, chains, 0), attrs) | data_groups(model)
     arrays: dict[str, dict[str, str]] = {}
     for name, group in groups.items():
         group = group.drop_vars("draw", errors="ignore")  # It would have to grow too, and xarray would load it.

@@ -1,3 +1,6 @@
+import pickle
+import threading
+
 import arviz as az
 import numpy as np
 import pytest
@@ -60,8 +63,34 @@ def test_a_likelihood_too_large_for_memory_still_gives_its_parts():
     trace = mc.sample(model, mc.Metropolis(), draws=250_000, seed=1)
     last = trace.posterior["mu"].values[0, -1]
     np.testing.assert_allclose(trace.log_likelihood["y"][0, -1], stats.norm(last).logpdf(y))
-    with pytest.raises(MemoryError, match="Thin the trace"):
+    with pytest.raises(MemoryError, match=r"Thin the trace.*del trace\['log_likelihood'\]"):
         np.asarray(trace.log_likelihood["y"])
+    back = pickle.loads(pickle.dumps(trace))
+    np.testing.assert_allclose(back.log_likelihood["y"][0, -1], stats.norm(last).logpdf(y))
+
+
+def test_a_large_trace_pickles_though_its_model_cannot():
+    lock = threading.Lock()
+
+    def log_density(mu, y):
+        return logpdf.normal(y, mu, 1).sum() if len(y) else lock.locked()
+
+    model = mc.Model(log_density, params={"mu": mc.Real()}, data={"y": np.zeros(1000)})
+    trace = mc.sample(model, draws=1000, seed=1)
+    back = pickle.loads(pickle.dumps(trace))
+    np.testing.assert_array_equal(back.posterior["mu"], trace.posterior["mu"])
+    with pytest.raises(mc.ModelError, match=r"mc\.log_likelihood\(trace, model\)"):
+        back.log_likelihood["y"].load()
+    np.testing.assert_array_equal(mc.log_likelihood(back, model).log_likelihood["y"], trace.log_likelihood["y"])
+
+
+def test_a_failure_in_the_groups_does_not_cost_the_draws(monkeypatch):
+    def interrupt(model):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(pointwise, "all_terms", interrupt)
+    with pytest.warns(UserWarning, match="no log_likelihood.*KeyboardInterrupt"):
+        assert mc.sample(gaussian.build(), seed=1).posterior.attrs["converged"]
 
 
 def test_draws_that_were_not_kept_are_asked_for():
