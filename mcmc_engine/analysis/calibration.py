@@ -12,6 +12,7 @@ import numpy as np
 
 from mcmc_engine.analysis.prior import JointDraws
 from mcmc_engine.analysis.refits import Refits
+from mcmc_engine.analysis.verdict import Verdict
 from mcmc_engine.arguments import Seed, resolve_seed, whole_number
 from mcmc_engine.chains.tables import POSTERIOR, STATS
 from mcmc_engine.errors import ConvergenceWarning, warn
@@ -28,19 +29,12 @@ _MOST_PANELS, _BINS = 12, 10
 
 
 @dataclass(frozen=True)
-class Calibration:
+class Calibration(Verdict):
     """The outcome of `calibrate`. It is true if every variable passed."""
 
     ranks: dict[str, np.ndarray]  # As (replicate, ...): how many of 99 draws lie below the value that made the data.
     z_scores: dict[str, np.ndarray]  # For each element, how far its ranks' mean or spread is off, in standard errors.
     wrong: list[str]
-
-    @property
-    def passed(self) -> bool:
-        return not self.wrong
-
-    def __bool__(self) -> bool:
-        return self.passed
 
     def __repr__(self) -> str:
         if self.passed:

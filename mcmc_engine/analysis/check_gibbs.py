@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mcmc_engine.analysis.prior import JointDraws
+from mcmc_engine.analysis.verdict import Verdict
 from mcmc_engine.arguments import Seed, resolve_seed, whole_number
 from mcmc_engine.distributions.rng import Rng
 from mcmc_engine.errors import ConvergenceWarning, ModelError, show, warn
@@ -27,18 +28,11 @@ _MOST_ELEMENTS = 12  # Of each variable, besides its mean.
 
 
 @dataclass(frozen=True)
-class GibbsCheck:
+class GibbsCheck(Verdict):
     """The outcome of `check_gibbs`. It is true if every step passed."""
 
     z_scores: dict[str, float]  # For each step, the largest of its test statistics, in standard errors.
     wrong: list[str]
-
-    @property
-    def passed(self) -> bool:
-        return not self.wrong
-
-    def __bool__(self) -> bool:
-        return self.passed
 
     def __repr__(self) -> str:
         if self.passed:
