@@ -8,6 +8,7 @@ from mcmc_engine.analysis.replay import Draws
 from mcmc_engine.chains.trace import Groups, fitted_data, labels_in, object_digests
 from mcmc_engine.errors import ModelError
 from mcmc_engine.model.columns import listed
+from mcmc_engine.model.gaps import imputed_name
 from mcmc_engine.model.objects import same_content
 from mcmc_engine.model.parts import ModelParts
 
@@ -17,7 +18,7 @@ def new_labels(groups: Groups, model: ModelParts) -> dict[str, list[str]]:
     found = {}
     for name, variable in fitted_data(groups).items():
         if (fitted := labels_in(variable)) is not None and name in model.labels.coding.axis_of:
-            labels = list(map(str, model.column(name).labels))
+            labels = model.labels.coding.labels_as_text(name)
             if labels[: len(fitted)] != fitted:
                 raise ModelError(
                     f"The model codes the labels of `{name}` otherwise than the one that was fitted, so rows would "
@@ -85,7 +86,7 @@ def imputed_data(groups: Groups, model: ModelParts, draws: Draws) -> dict[str, n
     """Each array that is still as fitted and whose missing values were sampled, made whole at every draw."""
     whole = {}
     for name, array in model.data.items():
-        parameter = f"{name}_missing"
+        parameter = imputed_name(name)
         if parameter in draws.variables and parameter not in model.declared and is_as_fitted(groups, model, name):
             whole[name] = np.array(np.broadcast_to(array, (draws.chains, draws.length, *array.shape)))
             whole[name][:, :, np.isnan(array)] = draws.read(parameter)

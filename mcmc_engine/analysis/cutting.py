@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from mcmc_engine.analysis.joint import family_of
 from mcmc_engine.analysis.ordering import NoOrder, Step, parents_of
 from mcmc_engine.compiler.graph.leaves import known
 from mcmc_engine.compiler.passes.factors import Factor
 from mcmc_engine.distributions.censoring import Censored
 from mcmc_engine.distributions.rng import Rng
+from mcmc_engine.model.division import family_of
 from mcmc_engine.model.supports import Support
 from mcmc_kernels import transforms
 

@@ -8,18 +8,12 @@ from mcmc_engine.compiler.compiled import Compiled
 from mcmc_engine.compiler.graph.leaves import known
 from mcmc_engine.compiler.passes.factors import Factor
 from mcmc_engine.distributions.censoring import Censored
-from mcmc_engine.distributions.family import Distribution
 from mcmc_engine.errors import ModelError
-from mcmc_engine.model.division import Division
+from mcmc_engine.model.division import Division, family_of
 from mcmc_engine.model.gaps import with_stand_ins
 from mcmc_engine.model.model import Model
 from mcmc_engine.model.retracing import retraced
 from mcmc_engine.model.structure import Structure
-
-
-def family_of(factor: Factor) -> Distribution:
-    assert isinstance(factor.density, Distribution)
-    return factor.density
 
 
 def is_discrete(factors: Sequence[Factor]) -> bool:
@@ -30,15 +24,12 @@ def exact_elements(factors: Sequence[Factor], shape: tuple[int, ...]) -> np.ndar
     """False where other data, and not its own value, say that an element is censored."""
     is_exact = np.ones(shape, bool)
     for factor in factors:
-        event = (
-            known(factor.parameters["event"])
-            if isinstance(factor.density, Censored) and "event" in factor.parameters
-            else None
-        )
         if factor.density.is_tail:
             np.put(is_exact, factor.elements, False)
-        elif event is not None:
-            np.put(is_exact, factor.elements, np.broadcast_to(event, factor.node.shape).flat[factor.rows])
+        elif isinstance(factor.density, Censored) and "event" in factor.parameters:
+            event = known(factor.parameters["event"])
+            if event is not None:
+                np.put(is_exact, factor.elements, np.broadcast_to(event, factor.node.shape).flat[factor.rows])
     return is_exact
 
 

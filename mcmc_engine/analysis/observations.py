@@ -11,8 +11,9 @@ from mcmc_engine.compiler.compiled import Compiled, freeze
 from mcmc_engine.compiler.functions.probing import Select
 from mcmc_engine.compiler.graph.assembly import scatter
 from mcmc_engine.compiler.graph.indexing import take
+from mcmc_engine.compiler.graph.leaves import inputs_of
 from mcmc_engine.compiler.graph.node import Node
-from mcmc_engine.compiler.graph_function import as_function, every_item, inputs_of
+from mcmc_engine.compiler.graph_function import as_function, every_item
 from mcmc_engine.compiler.passes.factors import Factor, unguarded
 from mcmc_engine.compiler.policy import IN_PYTHON, WITHOUT_NUMBA, Policy
 from mcmc_engine.model import results

@@ -7,10 +7,9 @@ import numpy as np
 
 from mcmc_engine.compiler.graph.elementwise import add_up, cast
 from mcmc_engine.compiler.graph.indexing import reshape
-from mcmc_engine.compiler.graph.leaves import broadcast
+from mcmc_engine.compiler.graph.leaves import broadcast, inputs_of
 from mcmc_engine.compiler.graph.node import Node
 from mcmc_engine.compiler.graph.reductions import sum_along
-from mcmc_engine.compiler.graph_function import inputs_of
 from mcmc_engine.compiler.passes.dependence import dependence
 from mcmc_engine.compiler.passes.factors import Factor
 
@@ -32,11 +31,6 @@ def parents_of(factor: Factor) -> set[str]:
     return set(inputs_of(list(factor.parameters.values())))
 
 
-def rows_meeting(factor: Factor, mask: np.ndarray) -> np.ndarray:
-    """Those of which any element is in this mask of the variable."""
-    return np.flatnonzero(mask.ravel()[factor.elements].reshape(len(factor.rows), -1).any(axis=1))
-
-
 def is_circular(factor: Factor, factors: Sequence[Factor], through: Collection[str]) -> bool:
     """Whether it reads one of the variables in `through` that descends from its own."""
     descendants, count = {factor.variable}, 0
@@ -48,7 +42,7 @@ def is_circular(factor: Factor, factors: Sequence[Factor], through: Collection[s
 
 def in_order(factors: Sequence[Factor], unknown: Mapping[str, np.ndarray]) -> Iterator[Step]:
     """Steps that draw the elements in these masks, which the factors cover once."""
-    steps = (Step(item, rows_meeting(item, unknown[item.variable])) for item in factors if item.variable in unknown)
+    steps = (Step(item, item.rows_meeting(unknown[item.variable])) for item in factors if item.variable in unknown)
     pending = [(step, parents_of(step.factor)) for step in steps if step.rows.size]
     while pending:
         undrawn = {step.factor.variable for step, _ in pending}

@@ -18,7 +18,7 @@ from mcmc_engine.analysis.joint import (
     why_no_factor,
 )
 from mcmc_engine.analysis.new_rows import absent_indicators, absent_outcomes, stale_arrays
-from mcmc_engine.analysis.ordering import NoOrder, Step, parents_of, rows_meeting
+from mcmc_engine.analysis.ordering import NoOrder, Step, parents_of
 from mcmc_engine.analysis.replay import Draws
 from mcmc_engine.analysis.simulation import Simulation, generator, repeated
 from mcmc_engine.analysis.supplied import Supplied, derived_function
@@ -98,7 +98,7 @@ class Prediction:
                 table = values[name]
             else:  # Each value that is known is drawn again, given the others as they are.
                 table = np.array(values[name])
-                steps = [Step(factor, rows_meeting(factor, ~gaps[name])) for factor in division.of(name)]
+                steps = [Step(factor, factor.rows_meeting(~gaps[name])) for factor in division.of(name)]
                 self._simulation.run([step for step in steps if step.rows.size], values, {name: table}, {})
                 table[:, gaps[name]] = values[name][:, gaps[name]]
             predicted[name] = self._by_chain(
@@ -171,7 +171,7 @@ class Prediction:
             raise self._cannot_draw(name, f"its element {place} has no value and no factor")
         support = self.model.params.get(name)
         for factor in factors:
-            is_split = np.intersect1d(rows_meeting(factor, unknown), rows_meeting(factor, ~unknown)).size
+            is_split = np.intersect1d(factor.rows_meeting(unknown), factor.rows_meeting(~unknown)).size
             if is_split and not (can_condition(factor) and (support is None or isinstance(support, Real))):
                 raise self._cannot_draw(name, "one variate of its factor holds known and unknown elements together")
         base = division.base

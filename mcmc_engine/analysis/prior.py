@@ -21,9 +21,8 @@ from mcmc_engine.analysis.simulation import Simulation, generator, repeated
 from mcmc_engine.analysis.supplied import Supplied, derived_function
 from mcmc_engine.arguments import Seed, resolve_seed, whole_number
 from mcmc_engine.chains.trace import Trace, data_groups, dataset, groups_of, to_arviz
-from mcmc_engine.compiler.graph.leaves import as_node
+from mcmc_engine.compiler.graph.leaves import as_node, inputs_of
 from mcmc_engine.compiler.graph.rewriting import substitute
-from mcmc_engine.compiler.graph_function import inputs_of
 from mcmc_engine.compiler.passes.factors import Factor
 from mcmc_engine.errors import ModelError, show, warn
 from mcmc_engine.model.binding import Function
@@ -199,12 +198,14 @@ class JointDraws:
         wanted = {name: support for name, support in self._model.params.items() if name not in given}
         self._require_no_plain_terms(wanted)
         uniform = np.random.default_rng(np.random.SeedSequence(self._seed, spawn_key=(1, 3)))
+        example = next(self._model.examples())
         for name, support in wanted.items():
             counts = coverage(division.of(name), support.size).reshape(support.shape)
             if counts.max() > 1:
                 raise NoOrder(name, "it has two factors")
             require_fit(division.of(name), support)
-            values[name], unknown[name] = self._flat(name, support, counts == 0, uniform), counts == 1
+            values[name] = self._flat(name, support, counts == 0, example[name], uniform)
+            unknown[name] = counts == 1
         for name, array in self._stand_ins.items():
             values[name] = repeated(name, array, self._count, writeable=name in outcomes)
             if name in outcomes:
@@ -225,10 +226,12 @@ class JointDraws:
             if name in wanted:
                 raise NoOrder(name, f"{division.base} has terms in it that are no factor")
 
-    def _flat(self, name: str, support: Support, is_flat: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def _flat(
+        self, name: str, support: Support, is_flat: np.ndarray, harmless: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
         """Draws of the elements that have no factor, and a harmless value for the others."""
         table = np.empty((self._count, *support.shape), np.int64 if support.kind == transforms.INTEGER else float)
-        table[...] = next(self._model.examples())[name]
+        table[...] = harmless
         if not is_flat.any():
             return table
         low, high = support.low[is_flat], support.high[is_flat]

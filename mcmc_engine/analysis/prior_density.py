@@ -14,11 +14,11 @@ from mcmc_engine.compiler.functions.bound import Bound
 from mcmc_engine.compiler.graph.densities import is_density, parts_of
 from mcmc_engine.compiler.graph.elementwise import add_up
 from mcmc_engine.compiler.graph.indexing import TAKE, take
-from mcmc_engine.compiler.graph.leaves import INPUT, as_node, core
+from mcmc_engine.compiler.graph.leaves import INPUT, as_node, core, inputs_of
 from mcmc_engine.compiler.graph.node import Node, ordered
 from mcmc_engine.compiler.graph.reductions import total
 from mcmc_engine.compiler.graph.rewriting import substitute
-from mcmc_engine.compiler.graph_function import inputs_of, results_of
+from mcmc_engine.compiler.graph_function import results_of
 from mcmc_engine.errors import ConvergenceWarning, ModelError, warn
 from mcmc_engine.model.division import Division
 from mcmc_engine.model.model import Model, rebuilt

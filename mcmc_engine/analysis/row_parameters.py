@@ -12,10 +12,10 @@ from mcmc_engine.compiler.graph.densities import with_formulas
 from mcmc_engine.compiler.graph.elementwise import cast
 from mcmc_engine.compiler.graph.evaluation import run_nodes
 from mcmc_engine.compiler.graph.indexing import TAKE, reshape
-from mcmc_engine.compiler.graph.leaves import INPUT, broadcast, core, known, placeholder, positions
+from mcmc_engine.compiler.graph.leaves import INPUT, broadcast, core, inputs_of, known, placeholder, positions
 from mcmc_engine.compiler.graph.node import Node, make, ordered
 from mcmc_engine.compiler.graph.rewriting import substitute
-from mcmc_engine.compiler.graph_function import as_function, every_item, inputs_of
+from mcmc_engine.compiler.graph_function import as_function, every_item
 from mcmc_engine.compiler.passes.batching import Unbatchable, batched
 from mcmc_engine.compiler.passes.factors import Factor
 from mcmc_engine.compiler.passes.rows import pick
@@ -70,10 +70,10 @@ class RowParameters:
         own = ((1,) * axes + node.shape)[node.ndim :]
         if axes == 1 and density.variate_axes:
             own = self._factor.elements.shape[-1:]
-        if math.prod(core(node).shape[: max(core(node).ndim - axes, 0)]) == 1:
-            return reshape(
-                broadcast(reshape(core(node), core(node).shape[max(core(node).ndim - axes, 0) :]), own), (1, *own)
-            )
+        compact = core(node)
+        leading = max(compact.ndim - axes, 0)
+        if math.prod(compact.shape[:leading]) == 1:
+            return reshape(broadcast(reshape(compact, compact.shape[leading:]), own), (1, *own))
         return reshape(broadcast(node, rows + own), (math.prod(rows), *own))
 
     @cached_property
@@ -104,10 +104,10 @@ class RowParameters:
         return found | dict(zip(self._varying, arrays, strict=True))
 
     def _by_compiled_code(self, values: Values, count: int) -> list[np.ndarray]:
-        function = as_function(list(self._varying.values()))
         if self._compiled is None:
+            function = as_function(list(self._varying.values()))
             examples = ({name: np.array(values[name][k]) for name in function.spelling} for k in range(min(count, 3)))
             label = f"The factor of `{self._factor.variable}`"
             self._compiled = Compiled(function, label, examples, every_item, dtype=float, policy=WITHOUT_NUMBA)
-        draws = Draws({name: values[name][None] for name in function.spelling}, 1, count)
+        draws = Draws({name: values[name][None] for name in self._compiled.names}, 1, count)
         return [table[0] for table in replay(draws, {}, self._compiled, audit=False)]

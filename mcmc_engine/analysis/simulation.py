@@ -6,13 +6,13 @@ import numpy as np
 
 from mcmc_engine.analysis.conditioning import conditioned
 from mcmc_engine.analysis.cutting import draw_within
-from mcmc_engine.analysis.joint import family_of
 from mcmc_engine.analysis.ordering import NoOrder, Step, in_order
 from mcmc_engine.analysis.replay import require_memory
 from mcmc_engine.analysis.row_parameters import RowParameters, Values
 from mcmc_engine.compiler.passes.factors import Factor
 from mcmc_engine.distributions.rng import Rng
 from mcmc_engine.errors import ModelError
+from mcmc_engine.model.division import family_of
 from mcmc_engine.model.supports import Support
 
 _BLOCK_VALUES = 2**22

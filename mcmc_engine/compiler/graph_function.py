@@ -11,13 +11,9 @@ from mcmc_engine.compiler.functions.bound import Bound
 from mcmc_engine.compiler.graph.densities import with_formulas
 from mcmc_engine.compiler.graph.elementwise import cast
 from mcmc_engine.compiler.graph.evaluation import evaluate
-from mcmc_engine.compiler.graph.leaves import INPUT, as_node
-from mcmc_engine.compiler.graph.node import Node, ordered
+from mcmc_engine.compiler.graph.leaves import as_node, inputs_of
+from mcmc_engine.compiler.graph.node import Node
 from mcmc_engine.compiler.graph.rewriting import substitute
-
-
-def inputs_of(roots: Sequence[Node]) -> dict[str, Node]:
-    return {node.attr: node for node in ordered(roots) if node.primitive is INPUT}
 
 
 def results_of(roots: Sequence[Node], fault: Node | None = None) -> Callable[..., list[Any]]:

@@ -68,7 +68,7 @@ def _may_compute(labels: np.ndarray, others: Sequence[np.ndarray]) -> bool:
     return len(labels) == 2 or all(item.dtype.kind in "bi" for item in others)
 
 
-def _family_of(factor: Factor) -> Any:
+def _base_family(factor: Factor) -> Any:
     """The one that it censors, truncates or mixes, if it does."""
     return getattr(factor.density, "base", factor.density)
 
@@ -77,7 +77,7 @@ def check_labelled_outcomes(factors: Sequence[Factor], coding: Coding) -> None:
     """Only a family of categories, or of counts with a limit, can be that of a column of labels."""
     for factor in factors:
         if factor.variable in coding.axis_of and isinstance(factor.density, Distribution):
-            labels, support = plain(coding.labels[coding.axis_of[factor.variable]]), _family_of(factor).support
+            labels, support = plain(coding.labels[coding.axis_of[factor.variable]]), _base_family(factor).support
             if (support.kind != "integer" or support.high == np.inf) and not _are_their_own_codes(labels):
                 raise ModelError(
                     f"data[{factor.variable!r}] has the density {factor.density.family}, but holds the labels "

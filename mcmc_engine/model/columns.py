@@ -110,6 +110,10 @@ class Coding:
         axis = self.axis_of[name]
         return Column(np.nan_to_num(data, nan=_GAP).astype(np.int64), self.labels[axis], axis=axis)
 
+    def labels_as_text(self, name: str) -> list[str]:
+        """Those of a column, in order of code."""
+        return list(map(str, self.labels[self.axis_of[name]]))
+
     def coded(self, name: str, column: Column) -> np.ndarray:
         places = self.labels[self.axis_of[name]].get_indexer(column.labels)
         return Column(np.asarray(np.append(places, _GAP)[column.codes]), column.labels).as_data()

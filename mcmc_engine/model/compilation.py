@@ -199,13 +199,17 @@ class CompiledParts(ModelParts):
             mask for mask in (self.gaps.unobserved_rows(key, imputed), self.held_out.get(key)) if mask is not None
         ]:
             without_rows = partial(composed, self.as_bound(function, label), left_out=np.logical_or.reduce(masks))
-            function = self._without_nan_if_alike(without_rows(), without_rows(stand_ins=stand_ins))
+            function = without_rows()
+            if gaps:
+                function = self._without_nan_if_alike(function, without_rows(stand_ins=stand_ins))
         term = written if function is written.python_function else self._compile(function, label)
         held_out = {} if self.likelihoods else self.held_out
         elements = gaps | {name: mask | gaps.get(name, False) for name, mask in held_out.items()}
         if label not in BASES or not term.traced or not elements:
             return term
-        complete = term.variant(example | stand_ins for example in self.examples()) if gaps else term
+        if not gaps:
+            return self._compile(omitting(term, term, self, elements), label)
+        complete = term.variant(example | stand_ins for example in self.examples())
         forms = (omitting(own, complete, self, elements) for own in (term, complete if complete.traced else term))
         return self._compile(self._without_nan_if_alike(*forms), label)
 

@@ -17,6 +17,12 @@ from mcmc_engine.compiler.graph.node import Node, ordered
 from mcmc_engine.compiler.graph.reductions import total
 from mcmc_engine.compiler.passes.dependence import inputs_read
 from mcmc_engine.compiler.passes.factors import Factor, remainder, unguarded
+from mcmc_engine.distributions.family import Distribution
+
+
+def family_of(factor: Factor) -> Distribution:
+    assert isinstance(factor.density, Distribution)
+    return factor.density
 
 
 def coverage(factors: Sequence[Factor], size: int) -> np.ndarray:

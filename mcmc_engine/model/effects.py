@@ -11,9 +11,9 @@ from mcmc_engine.compiler.graph.assembly import combine, scatter
 from mcmc_engine.compiler.graph.densities import is_density, parts_of, with_formulas
 from mcmc_engine.compiler.graph.elementwise import absolute, add_up, cast, where
 from mcmc_engine.compiler.graph.indexing import rearrange, reshape, take
-from mcmc_engine.compiler.graph.leaves import INPUT, as_node, broadcast, core, known, positions
+from mcmc_engine.compiler.graph.leaves import as_node, broadcast, core, inputs_of, known, positions
 from mcmc_engine.compiler.graph.matrices import cholesky, matmul
-from mcmc_engine.compiler.graph.node import Node, ordered
+from mcmc_engine.compiler.graph.node import Node
 from mcmc_engine.compiler.passes.affine import Affine, Mixture, Uses
 from mcmc_engine.compiler.passes.factors import Factor
 from mcmc_engine.distributions.families.lognormal import LOGNORMAL
@@ -63,10 +63,6 @@ def times(factor: Node, vector: Node) -> Node:
     if factor.ndim == vector.ndim:
         return factor * vector
     return reshape(matmul(factor, column(vector)), vector.shape)
-
-
-def _inputs(nodes: Sequence[Node]) -> set[Node]:
-    return {node for node in ordered(nodes) if node.primitive is INPUT}
 
 
 def _fits(factor: Factor, support: Support) -> bool:
@@ -121,18 +117,18 @@ def _candidate(prior: Prior, uses: list[Affine] | Mixture) -> _Candidate | None:
         length, scales = prior.elements[0].size, [part.scale for part in uses]
     else:
         return None
-    inputs = _inputs([prior.mean, prior.root, *scales])
+    inputs = inputs_of([prior.mean, prior.root, *scales])
     # An integer may be an index, which only the density itself checks.
-    if length > _LONGEST_GROUP or any(node.kind != "f" for node in inputs):
+    if length > _LONGEST_GROUP or any(node.kind != "f" for node in inputs.values()):
         return None
-    return _Candidate(prior, uses, frozenset(node.attr for node in inputs))
+    return _Candidate(prior, uses, frozenset(inputs))
 
 
 def _without_contested_offsets(candidates: Mapping[str, _Candidate]) -> dict[str, _Candidate]:
     """Crossed effects, of which neither reads the other, cannot each make up for an intercept that they share."""
     parts = {name: item.uses for name, item in candidates.items() if not isinstance(item.uses, Mixture)}
     offsets = {name: [core(offset) for part in own for offset in part.offsets] for name, own in parts.items()}
-    reads = {name: {node.attr for node in _inputs(own)} for name, own in offsets.items()}
+    reads = {name: set(inputs_of(own)) for name, own in offsets.items()}
     contested: set[Node] = set()
     for first, second in combinations(parts, 2):
         if first not in reads[second] and second not in reads[first]:
@@ -154,7 +150,7 @@ def _joined(parts: Sequence[Affine], places: np.ndarray, later: Collection[str])
     """The scale, offset and weight at these places. Whatever reads a variable that is rescaled later is left out."""
 
     def is_ready(node: Node) -> bool:
-        return all(item.kind == "f" and item.attr not in later for item in _inputs([node]))
+        return all(item.kind == "f" and name not in later for name, item in inputs_of([node]).items())
 
     def whole(nodes: Sequence[Node], default: float) -> Node:
         if not parts:

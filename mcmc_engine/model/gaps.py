@@ -32,6 +32,11 @@ class Gaps:
         return f"Values are missing: {'; '.join(counts)}."
 
 
+def imputed_name(name: str) -> str:
+    """That of the parameter that stands for the missing values of a data array."""
+    return f"{name}_missing"
+
+
 def with_stand_ins(array: np.ndarray, quantile: float = 0.5) -> np.ndarray:
     """A copy with observed values in the gaps, so that a density is finite on it."""
     gaps = np.isnan(array)

@@ -13,6 +13,10 @@ from mcmc_engine.model.data import check_names
 from mcmc_engine.model.supports import Support
 
 
+def _other_length(name: str, axis: str, length: int, elsewhere: int) -> ModelError:
+    return ModelError(f"`{name}` has length {length} along `{axis}`, but elsewhere that axis has {elsewhere}.")
+
+
 class Labels:
     """No dict is changed in place, so a shallow copy is a new one."""
 
@@ -36,11 +40,11 @@ class Labels:
         numbered = {axis for axis in data if self._has_numbers_as_labels(axis, params.values())}
         found = {name: as_column(value, numbers_too=name in numbered) for name, value in data.items()}
         columns = {name: column for name, column in found.items() if column}
-        named = {*self.coords, *(axis for axes in self.dims.values() for axis in axes)}
-        self._adopt(first_coding(columns, self.coords, named, used))
+        self._adopt(first_coding(columns, self.coords, self._named_axes(), used))
         for support in params.values():  # The columns of a square matrix are labelled as its rows are.
-            if support.dims[1:] == (f"{support.dims[:1] and support.dims[0]}_2",) and support.dims[0] in self.coords:
-                self.coords = {str(support.dims[1]): self.coords[support.dims[0]]} | self.coords
+            match support.dims:
+                case (str(of_rows), of_columns) if of_columns == f"{of_rows}_2" and of_rows in self.coords:
+                    self.coords = {of_columns: self.coords[of_rows]} | self.coords
         return columns
 
     def _has_numbers_as_labels(self, axis: str, supports: Iterable[Support]) -> bool:
@@ -56,8 +60,11 @@ class Labels:
         other._adopt(self.coding.extended(columns))
         return other, columns
 
+    def _named_axes(self) -> set[str]:
+        return {*self.coords, *(axis for axes in self.dims.values() for axis in axes)}
+
     def _adopt(self, coding: Coding) -> None:
-        named = {*self.coords, *(axis for axes in self.dims.values() for axis in axes)}
+        named = self._named_axes()
         self.coding = coding
         self.coords = self.coords | {axis: plain(labels) for axis, labels in coding.labels.items() if axis in named}
 
@@ -90,10 +97,7 @@ class Labels:
         for name, support in params.items():
             for axis, length in zip(self.dims.get(name, []), support.lengths, strict=False):
                 if length is not None and axis in self.coords and self.coords[axis].shape[:1] != (length,):
-                    raise ModelError(
-                        f"`{name}` has length {length} along `{axis}`, but elsewhere that axis has "
-                        f"{self.coords[axis].size}."
-                    )
+                    raise _other_length(name, axis, length, self.coords[axis].size)
 
     def check(self, shapes: Mapping[str, tuple[int, ...]], data: Mapping[str, np.ndarray]) -> None:
         """Refuse now what would otherwise fail only after the run, when the trace is built."""
@@ -110,6 +114,4 @@ class Labels:
                 if axis in shapes and name in shapes:
                     raise ModelError(f"`{axis}` names both a variable and an axis of `{name}`. Rename one of them.")
                 if lengths.setdefault(axis, length) != length:
-                    raise ModelError(
-                        f"`{name}` has length {length} along `{axis}`, but elsewhere that axis has {lengths[axis]}."
-                    )
+                    raise _other_length(name, axis, length, lengths[axis])

@@ -15,12 +15,11 @@ from mcmc_engine.compiler.graph.densities import with_formulas
 from mcmc_engine.compiler.graph.evaluation import evaluate
 from mcmc_engine.compiler.passes.factors import Factor
 from mcmc_engine.distributions.censoring import Censored
-from mcmc_engine.distributions.family import Distribution
 from mcmc_engine.errors import ModelError
 from mcmc_engine.model import results
 from mcmc_engine.model.composition import Imputation
-from mcmc_engine.model.division import Division
-from mcmc_engine.model.gaps import Gaps, with_stand_ins
+from mcmc_engine.model.division import Division, family_of
+from mcmc_engine.model.gaps import Gaps, imputed_name, with_stand_ins
 from mcmc_engine.model.omission import without_elements
 from mcmc_engine.model.parts import ModelParts
 from mcmc_engine.model.retracing import retraced
@@ -34,16 +33,17 @@ def find_gaps(model: ModelParts) -> Gaps:
     names = [name for name, array in model.data.items() if name in taken and np.isnan(array).any()]
     if not names or any(term.undefined for term in model.terms):
         return Gaps()
+    masks = {name: np.isnan(model.data[name]) for name in names}
     complete = {name: with_stand_ins(model.data[name]) for name in names}
     division = _fullest_division(model, complete)
     search = _Search(model, division, complete)
     shown = [name for name in names if not division.doubt(name)]
-    imputed = [name for name in shown if search.is_read(name)] if search.is_nan(names) else []
+    imputed = [name for name in shown if search.is_nan([name])] if search.is_nan(names) else []
     handled = {*imputed, *(name for rows in search.rows.values() for name in rows)}
-    handled |= {name for name in shown if any(_meets_a_gap(item, model.data[name]) for item in division.of(name))}
-    imputations = {name: Imputation(f"{name}_missing", np.flatnonzero(np.isnan(model.data[name]))) for name in imputed}
+    handled |= {name for name in shown if any(item.rows_meeting(masks[name]).size for item in division.of(name))}
+    imputations = {name: Imputation(imputed_name(name), np.flatnonzero(masks[name])) for name in imputed}
     return Gaps(
-        {name: np.isnan(model.data[name]) for name in names if name in handled},
+        {name: masks[name] for name in names if name in handled},
         search.rows,
         imputations,
         {item.parameter: _support(model, division, name, item) for name, item in imputations.items()},
@@ -61,10 +61,6 @@ def _fullest_division(model: ModelParts, complete: Mapping[str, np.ndarray]) -> 
     fixed = model.structure.division
     varying = Structure(model.space, terms, model.data, fixed.base).division
     return varying if varying.terms.keys() == fixed.terms.keys() and {*varying.outcomes} > {*fixed.outcomes} else fixed
-
-
-def _meets_a_gap(factor: Factor, array: np.ndarray) -> bool:
-    return bool(np.isnan(array.ravel()[factor.elements]).any())
 
 
 class _Search:
@@ -104,13 +100,8 @@ class _Search:
             return rows & (np.isnan(found) | ((least != most) & ((found == least) | (found == most))))
         for factor in factors:
             if factor.variable == name and factor.node.shape == shape:
-                is_gap = np.isnan(array.ravel()[factor.elements]).reshape(len(factor.rows), -1).all(axis=1)
-                np.put(rows, factor.rows[is_gap], True)
+                np.put(rows, factor.rows[factor.rows_within(np.isnan(array))], True)
         return rows
-
-    def is_read(self, name: str) -> bool:
-        """Whether its gaps matter to more than their own rows."""
-        return self.is_nan([name])
 
     def is_nan(self, names: Sequence[str]) -> bool:
         """Whether the density is NaN with the gaps of these arrays, though their own rows are left out."""
@@ -134,20 +125,16 @@ def _support(model: ModelParts, division: Division, name: str, imputation: Imput
     """As much of the family's support as no parameter moves."""
     if imputation.parameter in (*model.params, *model.data_names):
         raise ModelError(f"The missing values of `{name}` are sampled as `{imputation.parameter}`. Rename yours.")
-    array = model.data[name]
-    low, high, kinds = np.full(array.size, np.nan), np.full(array.size, np.nan), set()
+    is_gap = np.isnan(model.data[name])
+    low, high, kinds = np.full(is_gap.size, np.nan), np.full(is_gap.size, np.nan), set()
     for factor in division.of(name):
-        if _meets_a_gap(factor, array):
-            assert isinstance(factor.density, Distribution)
-            kinds.add(
-                "censored"
-                if isinstance(factor.density, Censored) or factor.density.is_tail
-                else factor.density.support.kind
-            )
+        if factor.rows_meeting(is_gap).size:
+            family = family_of(factor)
+            kinds.add("censored" if isinstance(family, Censored) or family.is_tail else family.support.kind)
             low[factor.elements], high[factor.elements] = _fixed_bounds(model, factor)
     low, high = low[imputation.places], high[imputation.places]
     if np.isnan(low).any():
-        place = np.unravel_index(imputation.places[np.isnan(low)][0], array.shape)
+        place = np.unravel_index(imputation.places[np.isnan(low)][0], is_gap.shape)
         raise ModelError(
             f"data[{name!r}] is missing at {list(map(int, place))}, which has no factor but which other terms read. "
             "Give that element a density too, or drop it."
@@ -163,11 +150,10 @@ def _support(model: ModelParts, division: Division, name: str, imputation: Imput
 
 def _fixed_bounds(model: ModelParts, factor: Factor) -> tuple[np.ndarray, np.ndarray]:
     """For each of its elements. A bound that differs between two points is taken to be infinite."""
-    assert isinstance(factor.density, Distribution)
     own, nodes, found = factor.elements.shape[1:], with_formulas(list(factor.parameters.values())), []
     for values, _ in zip(model.space.scatter(np.random.default_rng(0)), range(2), strict=False):
         parameters = dict(zip(factor.parameters, evaluate(nodes, model.data | model.space.views(values)), strict=True))
-        bounds = factor.density.variate_bounds(parameters)
+        bounds = family_of(factor).variate_bounds(parameters)
         found.append([np.broadcast_to(end, factor.node.shape + own).reshape(-1, *own)[factor.rows] for end in bounds])
     (low, high), (other_low, other_high) = found
     return np.where(low == other_low, low, -np.inf), np.where(high == other_high, high, np.inf)

@@ -22,8 +22,8 @@ def without_elements(total: Node, factors: Sequence[Factor], elements: Mapping[s
     left_out: dict[Node, np.ndarray] = {}
     for factor in factors:
         if factor.variable in elements:
-            is_out = elements[factor.variable].ravel()[factor.elements].reshape(len(factor.rows), -1).all(axis=1)
-            np.put(left_out.setdefault(factor.node, np.zeros(factor.node.shape, bool)), factor.rows[is_out], True)
+            rows = factor.rows[factor.rows_within(elements[factor.variable])]
+            np.put(left_out.setdefault(factor.node, np.zeros(factor.node.shape, bool)), rows, True)
 
     def rule(node: Node, args: list[Node]) -> Node | None:
         return where(left_out[node], 0.0, rebuild(node, args)) if node in left_out else None
@@ -43,6 +43,7 @@ def omitting(term: Compiled, complete: Compiled, model: ModelParts, elements: Ma
     (fault,) = with_outer_names(term, [term.traced.fault])
     results = results_of([kept], fault)
     traced_whole = results_of([total_with_outer_names(complete)]) if complete.traced else None
+    inputs_of_whole = [name for name in term.names if term.own_name(name) in term.traced.inputs]
 
     def without_rows(**arrays: Any) -> Any:
         (value,) = results(**arrays)
@@ -52,5 +53,4 @@ def omitting(term: Compiled, complete: Compiled, model: ModelParts, elements: Ma
         (written,), (traced,) = complete.in_python({**complete.example, **point}), traced_whole(**point)
         return value + (written - traced) if np.isfinite(written - traced) else value
 
-    inputs_of_whole = [name for name in term.names if term.own_name(name) in term.traced.inputs]
     return Bound(without_rows, {name: name for name in term.names}, {}, original=unbound(term.python_function))

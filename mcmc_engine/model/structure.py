@@ -9,8 +9,8 @@ import numpy as np
 from mcmc_engine.compiler.compiled import Compiled
 from mcmc_engine.compiler.graph.densities import FamilyDensity, parts_of
 from mcmc_engine.compiler.graph.elementwise import add_up, cast
-from mcmc_engine.compiler.graph.leaves import INPUT
-from mcmc_engine.compiler.graph.node import Node, make, ordered
+from mcmc_engine.compiler.graph.leaves import INPUT, inputs_of
+from mcmc_engine.compiler.graph.node import Node, make
 from mcmc_engine.compiler.graph.rewriting import rewrite
 from mcmc_engine.compiler.passes.factors import Factor, find_factors
 from mcmc_engine.compiler.passes.work import work
@@ -114,7 +114,7 @@ class Structure:
 
     @cached_property
     def _inputs(self) -> dict[str, Node]:
-        return {node.attr: node for node in ordered([self._total]) if node.primitive is INPUT}
+        return inputs_of([self._total])
 
     @cached_property
     def factors(self) -> list[Factor]:

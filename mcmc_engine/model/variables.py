@@ -1,6 +1,5 @@
 """A model's parameters and data, with their labels. Labels in the data may give the parameters their lengths."""
 
-import copy
 from collections.abc import Collection, Iterator, Mapping
 from itertools import islice
 from typing import Any, Self
@@ -99,7 +98,6 @@ class ModelVariables:
         vars(other).update(vars(self))
         other.labels, columns = self.labels.for_new_data(given)
         other._take_data(given, columns)
-        other.labels = copy.copy(other.labels)
         other.labels.drop_coords(name for name in given if other._shape(name) != self._shape(name))
         if other._has_other_shapes(self):
             other._starts = []

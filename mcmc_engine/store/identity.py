@@ -89,7 +89,7 @@ def _model_identity(job: Job) -> Json:
 
 def _data_digest(model: Model, name: str) -> str:
     is_labelled = name in model.labels.coding.axis_of
-    return digest([model.data[name], list(map(str, model.column(name).labels))] if is_labelled else model.data[name])
+    return digest([model.data[name], model.labels.coding.labels_as_text(name)] if is_labelled else model.data[name])
 
 
 def _data_digests(identity: Json) -> dict[str, list[str]]:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mcmc_engine.compiler.graph.kinds import DTYPES, Kind, Shape, kind_of, widest_kind
-from mcmc_engine.compiler.graph.node import Node, Primitive, Reading, ReversePass, Share, make
+from mcmc_engine.compiler.graph.node import Node, Primitive, Reading, ReversePass, Share, make, ordered
 from mcmc_engine.compiler.graph.ranges import Range
 from mcmc_engine.compiler.graph.strides import index_of, steps_of
 from mcmc_engine.compiler.graph.uses import Use
@@ -57,6 +57,10 @@ class Broadcast(Primitive):
 
 
 BROADCAST = Broadcast("broadcast")
+
+
+def inputs_of(roots: Sequence[Node]) -> dict[str, Node]:
+    return {node.attr: node for node in ordered(roots) if node.primitive is INPUT}
 
 
 def positions(shape: Shape) -> np.ndarray:

@@ -37,6 +37,17 @@ class Factor(NamedTuple):
     elements: np.ndarray  # For each of them, the flat indices of its variate in the variable.
     parameters: dict[str, Node]  # By the family's names. They broadcast to the rows.
 
+    def rows_meeting(self, mask: np.ndarray) -> np.ndarray:
+        """The places in `rows` of those with any element in this mask of the variable."""
+        return np.flatnonzero(self._by_row(mask).any(axis=1))
+
+    def rows_within(self, mask: np.ndarray) -> np.ndarray:
+        """The same, of those with every element in it."""
+        return np.flatnonzero(self._by_row(mask).all(axis=1))
+
+    def _by_row(self, mask: np.ndarray) -> np.ndarray:
+        return mask.ravel()[self.elements].reshape(len(self.rows), -1)
+
 
 class Factorisation(NamedTuple):
     """The total is the sum of the factors' rows and the remainder."""
