@@ -13,8 +13,9 @@ import numpy as np
 from mcmc_engine.chains.chain import Chain
 from mcmc_engine.chains.sightings import Kind, Sighting
 from mcmc_engine.chains.view import View, telling_draws
-from mcmc_engine.compiler.audit import Allowance, Comparison, Judge, Mismatch, Outcome
+from mcmc_engine.compiler.audit import Allowance, Comparison, Mismatch
 from mcmc_engine.compiler.compiled import Compiled
+from mcmc_engine.compiler.functions.judge import Judge, Outcome
 from mcmc_engine.compiler.functions.request import Arguments, first_line
 from mcmc_engine.compiler.solvers.inspection import PULLBACK_TOLERANCE
 from mcmc_engine.compiler.solvers.problem import tightened

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mcmc_engine.chains.chain import Chain
-from mcmc_engine.compiler.audit import Judge, outcome_of
 from mcmc_engine.compiler.compiled import Compiled
+from mcmc_engine.compiler.functions.judge import Judge, outcome_of
 from mcmc_engine.compiler.functions.request import Arguments
 from mcmc_engine.distributions.rng import Rng
 from mcmc_engine.errors import ModelError, show

@@ -15,6 +15,7 @@ from mcmc_engine.compiler.frontend.origins import Origin
 from mcmc_engine.compiler.frontend.sandbox import sandboxed
 from mcmc_engine.compiler.frontend.scalars import Scalar
 from mcmc_engine.compiler.functions.generator import Generator
+from mcmc_engine.compiler.functions.judge import Judge
 from mcmc_engine.compiler.functions.probing import Probe, with_fresh_rng
 from mcmc_engine.compiler.functions.request import (
     Arguments,
@@ -184,7 +185,7 @@ class TracedFunction:
         # A function that loses its digits to cancellation may disagree once folded, though it was traced faithfully.
         if self._disagreement(roots):
             roots, self.folds = unfolded, []
-            if wrong := self._disagreement(roots):
+            if wrong := self._disagreement(roots, allows_scatter=True):
                 raise Obstacle(f"traced, {wrong}, in {first_line(request.function)}")
         self.results, self.drawn, self.fault = roots
 
@@ -192,7 +193,7 @@ class TracedFunction:
         with np.errstate(all="ignore"):
             return [np.asarray(value.sum() if self.request.total else value) for value in probe.parts.values()]
 
-    def _disagreement(self, roots: Roots) -> str | None:
+    def _disagreement(self, roots: Roots, allows_scatter: bool = False) -> str | None:
         compared, run = 0, self._evaluator(roots)
         for item in self.probes:
             try:
@@ -201,9 +202,23 @@ class TracedFunction:
                 return f"it raises ValueError: {error}"
             if found is not None:
                 compared += 1
-                if wrong := disagreement(found, self.expected(item)):
+                wrong = disagreement(found, self.expected(item))
+                if wrong and not (allows_scatter and self._is_within_scatter(item, found)):
                     return wrong
         return None if compared else "it leaves every call to Python, as when its integers are too large"
+
+    def _is_within_scatter(self, probe: Probe, found: Sequence[np.ndarray]) -> bool:
+        """Whether rounding moves Python's own results as far, as it does with an ill-conditioned matrix."""
+
+        def in_python(arguments: Arguments) -> list[np.ndarray]:
+            passed = {name: as_passed(value) for name, value in with_fresh_rng(arguments).items()}
+            result = self.request.function(**passed)
+            parts = (np.asarray(part(result, output.path)) for output in self.request.outputs)
+            return [np.asarray(value.sum()) if self.request.total else value for value in parts]
+
+        return Judge(in_python, self.inputs, log_density=False).is_rounding(
+            probe.arguments, found, self.expected(probe)
+        )
 
     def _evaluator(self, roots: Roots) -> Callable[[Arguments], list[np.ndarray] | None]:
         """What gives the results, unless the call is left to Python. Long loops are quicker compiled than in NumPy."""

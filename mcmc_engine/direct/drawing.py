@@ -5,7 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from mcmc_engine.compiler.audit import Judge, Mismatch, Outcome, outcome_of, step_down
+from mcmc_engine.compiler.audit import Mismatch, step_down
+from mcmc_engine.compiler.functions.judge import Judge, Outcome, outcome_of
 from mcmc_engine.compiler.functions.request import Arguments
 from mcmc_engine.compiler.positional import ThreadBinding, compile_positional
 from mcmc_engine.compiler.recorder import CaseRecorder

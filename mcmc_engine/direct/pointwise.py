@@ -9,9 +9,10 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcmc_engine.compiler.audit import Judge, Mismatch, Outcome, outcome_of, step_down
+from mcmc_engine.compiler.audit import Mismatch, step_down
 from mcmc_engine.compiler.backend.broadcast import define
 from mcmc_engine.compiler.compiled import Compiled
+from mcmc_engine.compiler.functions.judge import Judge, Outcome, outcome_of
 from mcmc_engine.compiler.functions.request import Arguments, as_passed
 from mcmc_engine.compiler.policy import IN_PYTHON, WORTH_A_WARNING, Policy, for_loop_over_points
 from mcmc_engine.compiler.positional import ThreadBinding, compile_positional

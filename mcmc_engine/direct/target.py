@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcmc_engine.compiler.audit import outcome_of
+from mcmc_engine.compiler.functions.judge import outcome_of
 from mcmc_engine.direct.pointwise import OnPoints, PointFunction, Pointwise
 from mcmc_engine.inputs import nan_where_masked
 

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcmc_engine.compiler.audit import Judge, Mismatch, Outcome, outcome_of
+from mcmc_engine.compiler.audit import Mismatch
+from mcmc_engine.compiler.functions.judge import Judge, Outcome, outcome_of
 from mcmc_engine.compiler.functions.request import Arguments
 from mcmc_engine.compiler.recorder import as_rows, extreme_rows
 from mcmc_engine.compiler.spot_checks import Checks, forgiving, rounding_floor

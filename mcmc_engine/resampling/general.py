@@ -7,8 +7,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcmc_engine.compiler.audit import outcome_of, step_down
+from mcmc_engine.compiler.audit import step_down
 from mcmc_engine.compiler.compiled import Compiled
+from mcmc_engine.compiler.functions.judge import outcome_of
 from mcmc_engine.compiler.graph.ordering import longest_sort
 from mcmc_engine.compiler.policy import TRACED, for_statistic
 from mcmc_engine.compiler.positional import bind_positional, compile_positional
