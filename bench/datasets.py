@@ -9,7 +9,7 @@ from scipy.special import expit
 Data = dict[str, np.ndarray]
 
 FILES = {"garch11": "garch", "hmm": "hmm_example", "gp_regr": "gp_pois_regr", "wells": "wells_data"}
-FILES |= {"radon": "radon_all", "rats": "rats_data"}
+FILES |= {"radon": "radon_all", "rats": "rats_data", "capture": "M0_data"}
 
 # Rubin (1981).
 EIGHT_SCHOOLS = {"y": [28, 8, -3, 7, -1, 1, 18, 12], "sigma": [15, 10, 16, 11, 9, 11, 10, 18]}
@@ -82,6 +82,8 @@ def simulate(name: str, times: int = 1) -> dict:
             rat, x = np.tile(np.arange(30), 5), np.repeat([8, 15, 22, 29, 36], 30)
             weight = rng.normal(rng.normal(242, 14, 30)[rat] + rng.normal(6.2, 0.5, 30)[rat] * (x - 22), 6)
             return {"rat": rat + 1, "x": x, "y": np.round(weight), "xbar": 22}
+        case "capture":
+            return {"y": rng.binomial(1, 0.5, (237 * times, 3)) * (rng.random((237 * times, 1)) < 0.42)}
         case "volatility":
             level, y = 0.0, []
             for shock, noise in rng.normal(size=(3000 * times, 2)):

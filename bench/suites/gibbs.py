@@ -1,7 +1,6 @@
 """Gibbs sweeps against JAGS, if `jags` is on the path."""
 
 import shutil
-import subprocess
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,7 +10,8 @@ import numpy as np
 import mcmc_engine as mc
 from bench import datasets, sweeps
 from bench.efficiency import least_ess, ours
-from bench.harness import Row, best_seconds
+from bench.harness import Row
+from bench.peers.jags import Program, run_jags
 from bench.suites.start_up import python
 
 SWEEPS = {"pumps": (50_000, 100_000), "rats": (12_500, 50_000), "wells": (3000, 1500)}  # Ours a chain, and JAGS's.
@@ -28,36 +28,11 @@ print(mc.sample(mc.Model(params=model.params, data=model.data), mc.Gibbs(steps),
 """
 
 
-def r_dump(arrays: dict) -> str:
-    def literal(array: np.ndarray) -> str:
-        flat = f"c({', '.join(map(str, array.ravel(order='F').tolist()))})"
-        return f"structure({flat}, .Dim=c{array.shape})" if array.ndim > 1 else flat
-
-    return "".join(f'"{name}" <- {literal(np.asarray(array))}\n' for name, array in arrays.items())
-
-
 def jags(name: str, data: datasets.Data, keep: list[str], count: int) -> tuple[float, float]:
-    """Sweeps and ESS a second, with monitors on. Its set-up, burn-in and output are not timed."""
-    with tempfile.TemporaryDirectory() as folder:
-        files = {
-            "model": sweeps.JAGS[name],
-            "data": r_dump(sweeps.jags_data(name, data)),
-            "start": r_dump(STARTS.get(name, {})),
-        }
-        for file, text in files.items():
-            Path(folder, file).write_text(text)
-        head = ["load glm"] * (name == "wells") + ['model in "model"', 'data in "data"', "compile"]
-        head += ['parameters in "start"'] * (name in STARTS) + ["initialize", f"update {count // 20}"]
-        head += [f"monitor {variable}" for variable in keep]
-
-        def run(*lines: str) -> None:
-            Path(folder, "script").write_text("\n".join([*head, *lines, "exit", ""]))
-            subprocess.run(["jags", "script"], cwd=folder, check=True, capture_output=True)
-
-        seconds = best_seconds(lambda: run(f"update {count}")) - best_seconds(run)
-        run(f"update {count}", "coda *")
-        draws = np.loadtxt(Path(folder, "CODAchain1.txt"), usecols=1).reshape(-1, count).T
-    return count / seconds, least_ess({"all": draws[None]}) / seconds
+    """Sweeps and ESS a second."""
+    program = Program(sweeps.JAGS[name], sweeps.jags_data(name, data), STARTS.get(name, {}), "glm" * (name == "wells"))
+    seconds, draws = run_jags(program, keep, count)
+    return count / seconds, least_ess(draws) / seconds
 
 
 def mixture_seconds(size: int) -> float:

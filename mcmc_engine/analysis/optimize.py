@@ -122,7 +122,7 @@ def _peaks(state: State, has_gradient: bool, start: Start) -> list[Peak]:
     if not is_given:
         run_jobs([search.run], 1, halt=search.pause)
     if not (peaks := search.peaks()):  # This raises the error that says why, if there is no start at all.
-        find_start(state, target.density, start, np.random.SeedSequence(0), 0)
+        find_start(state, target.density, start, np.random.SeedSequence(0), 0, menders={})
         search = PeakSearch(state, target, None, [{name: value.copy() for name, value in state.values.items()}])
         run_jobs([search.run], 1, halt=search.pause)
         peaks = search.peaks()

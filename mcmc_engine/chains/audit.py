@@ -72,6 +72,7 @@ class Auditor:
             self._state = State(model, np.random.SeedSequence(0))
             self._forms = self._state.terms_like(chain.state)
         self._blocks = list(chain.state.gradient_blocks)
+        self._marginal = chain.job.plan.marginal[0] if chain.job.plan.marginal else None
         self._terms = [Comparison(term, model.data, log_density=True) for term in model.terms]
         others = [item for item in self._functions if item.compiled and item not in model.terms]
         self._steps = [Comparison(item, model.data) for item in others if item is not model.derived]
@@ -225,8 +226,13 @@ class Auditor:
         return True
 
     @cached_property
+    def _explored(self) -> State:
+        """The one whose gradient the chains follow."""
+        return State(self._marginal, self._state, is_nested=True) if self._marginal else self._state
+
+    @cached_property
     def _gradient_checks(self) -> dict[tuple[str, ...], GradientCheck]:
-        return {names: GradientCheck(self._state, names) for names in self._blocks}
+        return {names: GradientCheck(self._explored, names) for names in self._blocks}
 
     def _check_gradient(self, names: tuple[str, ...], check: GradientCheck, values: np.ndarray) -> None:
         if not check.move_to(values):
@@ -289,7 +295,7 @@ class Auditor:
     def _log_density(self, values: np.ndarray) -> float:
         """On the unconstrained scale, with hierarchies non-centred: the neck of a funnel is high, but holds no mass."""
         self._state.move_to(values)
-        total = self._total()
+        total = self._explored.evaluate(gradient=True)[0] if self._marginal else self._total()
         for target in self._targets:
             target.trial[:], target.with_density = target.transform().position, False
             total += target().trial_log_jacobian
@@ -297,7 +303,7 @@ class Auditor:
 
     @cached_property
     def _targets(self) -> list[Target]:
-        return [rescaled_target(self._state, names) for names in self._blocks]
+        return [rescaled_target(self._explored, names) for names in self._blocks]
 
     def _nudged(self, values: np.ndarray) -> np.ndarray:
         transform = self._transform(values)
@@ -307,6 +313,8 @@ class Auditor:
         return transform.values
 
     def _blame(self, names: Sequence[str]) -> str:
+        if self._marginal:
+            return f"the sum over {', '.join(self._model.space.integers)}"
         if given := self._model.given_gradient:
             return f"the function `gradient`, in {first_line(given.function)}"
         for term, forms in zip(self._model.terms, self._forms, strict=True):

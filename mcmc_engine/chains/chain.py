@@ -211,7 +211,9 @@ class Chain:
         given = self.job.starts[self.index]
         if self._loop_state.placed:
             given = {name: value.copy() for name, value in self.state.values.items()}
-        find_start(self.state, self._loop_state.density, given, self._seed(_START_STREAM), self.index)
+        find_start(
+            self.state, self._loop_state.density, given, self._seed(_START_STREAM), self.index, self.step.menders
+        )
         self._sight(Kind.INIT if len(given) == len(self.job.model.params) else Kind.START, self.state)
         self.step.begin()
         self._loop_state.placed = self._loop_state.started = True

@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from mcmc_engine.chains.chain import Chain
+from mcmc_engine.chains.job import Job
 from mcmc_engine.chains.sinks import Sink
 from mcmc_engine.chains.view import View
 from mcmc_kernels.screen import CENTRED, FOLDED, LOWER_TAIL, UPPER_TAIL, batch_sums
@@ -132,10 +133,15 @@ def _suspects(standard: _Standard) -> Iterator[_Suspect]:
             yield _Suspect(*elements[i], standard, np.fmin(ess[i], np.inf), np.fmax(rhat[i], 1.0), stuck[i])
 
 
+def _judged(job: Job) -> list[str]:
+    """Labels that were summed out are drawn afresh each time, so they mix as well as the rest."""
+    return [name for name in job.keep if not (job.plan.marginal and name in job.model.space.integers)]
+
+
 def rough_ess(chains: Sequence[Chain], sink: Sink) -> float:
     """The least of any element, by the screen alone, which can see no more than about the draws in its view."""
     with np.errstate(all="ignore"):
-        standard = _Standard(View(chains, sink, _VIEW_ROWS, whole=False), chains[0].job.keep, np.inf)
+        standard = _Standard(View(chains, sink, _VIEW_ROWS, whole=False), _judged(chains[0].job), np.inf)
         return min((_bounded_ess(suspect, len(chains)) for suspect in _suspects(standard)), default=np.nan)
 
 
@@ -169,7 +175,7 @@ def _judge(suspect: _Suspect) -> Iterator[Finding]:
 
 def _standards(chains: Sequence[Chain], sink: Sink, goal: float) -> Iterator[_Standard]:
     job, rows = chains[0].job, max(_VIEW_ROWS, int(8 * goal / len(chains)))
-    yield _Standard(View(chains, sink, rows, whole=False), job.keep, goal)
+    yield _Standard(View(chains, sink, rows, whole=False), _judged(job), goal)
     if not job.watched:
         return
     view = View(chains, sink, rows)

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from mcmc_engine.errors import ModelError
-from mcmc_engine.methods.base import Method, Plan
+from mcmc_engine.methods.base import Method, Plan, Prepared
 from mcmc_engine.model.data import unknown_name
 from mcmc_engine.model.model import Model, Verdicts
 from mcmc_engine.model.modes import Survey
@@ -41,6 +41,15 @@ class Job:
         if self.verdicts:  # Again, now that the method's own functions are compiled.
             self.model.impose(self.verdicts)
         return plan
+
+    @property
+    def explored(self) -> "Job":
+        """The job as the survey and the sampler see it: without the integers, if those are summed out."""
+        if not self.plan.marginal:
+            return self
+        model, plan = self.plan.marginal
+        starts = [{name: value for name, value in start.items() if name in model.params} for start in self.starts]
+        return replace(self, model=model, method=Prepared(plan), starts=starts, keep=tuple(model.params), verdicts=None)
 
     @cached_property
     def watched(self) -> dict[str, range]:

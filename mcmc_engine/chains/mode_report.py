@@ -23,7 +23,7 @@ def _shares(view: View) -> np.ndarray:
 def mode_attributes(view: View) -> Attributes:
     job, attrs = view.job, Attributes()
     if len(job.survey.weights) and view.draws:
-        attrs["modes"] = [show(job.model.space.views(home)) for home in job.survey.homes]
+        attrs["modes"] = [show(job.explored.model.space.views(home)) for home in job.survey.homes]
         is_crossing = job.plan.jumps or job.plan.crosses_modes
         attrs["mode_weights"] = (_shares(view).mean(axis=0) if is_crossing else job.survey.weights).tolist()
     if names := _exchanged_names(job):
@@ -44,13 +44,13 @@ def mode_warnings(view: View) -> Iterator[str]:
     is_missed = (_shares(view) == 0) & (survey.weights >= (_SURELY_VISITED if is_crossing else WEIGHTY))
     if is_missed.any():
         chain, mode = np.argwhere(is_missed)[0]
+        home = show(view.job.explored.model.space.views(survey.homes[mode]))
         remedy = "Run longer" if plan.crosses_modes else "Use mc.Tempering()"
         if not is_crossing:
             remedy = "Leave the method out, or use mc.Tempering()"
         yield (
             f"The posterior has several modes, and chain {view.chains[chain].index} never visited the one around "
-            f"{show(view.job.model.space.views(survey.homes[mode]))}, with about {survey.weights[mode]:.0%} of the "
-            f"mass. {remedy}."
+            f"{home}, with about {survey.weights[mode]:.0%} of the mass. {remedy}."
         )
 
 

@@ -8,8 +8,7 @@ import numpy as np
 from mcmc_engine.chains.chain import Chain
 from mcmc_engine.chains.job import Job
 from mcmc_engine.chains.tables import POSTERIOR, STATS, new_tables
-from mcmc_engine.methods.base import Method, Names, Plan
-from mcmc_engine.model.model import Model
+from mcmc_engine.methods.base import Prepared
 from mcmc_engine.model.modes import Survey
 from mcmc_engine.model.targets import mixed_target
 from mcmc_kernels.probes import Positions
@@ -20,14 +19,6 @@ FEW_COORDINATES = 16
 _APART, _FAR_APART = 1.5, 20.0  # Distances. For two normals of one width they are 3.5 and 13 sds.
 _NORMAL_WIDTH = 3.29  # From the 5th percentile to the 95th.
 _SHRINKAGE = 1e-6
-
-
-class _Prepared(Method):
-    def __init__(self, plan: Plan) -> None:
-        self.plan = plan
-
-    def prepare(self, model: Model, names: Names) -> Plan:
-        return self.plan
 
 
 def _around(positions: np.ndarray, centre: np.ndarray, periods: np.ndarray) -> np.ndarray:
@@ -104,7 +95,7 @@ class Pilot:
         warmup, survey = plan.warmup // 3, Survey(starts=start[None], scales=scales)
         thin, keep = max(warmup // self._rows, 1), tuple(job.model.params)
         own_job = Job(
-            job.model, _Prepared(plan), seed, [{}], None if plan.is_open_ended else warmup, thin, keep, survey=survey
+            job.model, Prepared(plan), seed, [{}], None if plan.is_open_ended else warmup, thin, keep, survey=survey
         )
         self.chain, self._scales = Chain(own_job, 0), scales
 
@@ -118,7 +109,7 @@ class Pilot:
         if chain.draws < self._rows:
             return None
         space = chain.job.model.space
-        values = np.empty((self._rows, space.size))
+        values = np.zeros((self._rows, space.size))
         for name, place in space.places.items():
             typed = values.view(np.int64) if name in space.integers else values
             typed[:, place] = tables[POSTERIOR, name].reshape(self._rows, -1)

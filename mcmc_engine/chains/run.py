@@ -88,10 +88,10 @@ class Run:
 
     def _survey(self) -> tuple[Survey, float]:
         """And the seconds that it took, compilation aside."""
-        if not needs_survey(self._job):
+        if not needs_survey(job := self._job.explored):
             return Survey(), 0.0
         with survey_counter(self._options.progress) as report:
-            surveyor, began = Surveyor(self._job, report), time.perf_counter()
+            surveyor, began = Surveyor(job, report), time.perf_counter()
             survey = surveyor.survey((self._stopping.max_time or math.inf) / 2)
         return survey, time.perf_counter() - began
 

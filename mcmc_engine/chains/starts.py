@@ -1,7 +1,7 @@
 """Starts a chain at the user's values and the survey's, or else at any point where the density is finite."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -9,8 +9,10 @@ from mcmc_engine.chains.job import Start
 from mcmc_engine.errors import ModelError, show
 from mcmc_engine.model.data import blame_data
 from mcmc_engine.model.state import State
+from mcmc_engine.model.steps.mending import mend
 from mcmc_kernels.obstructions import NO_GRADIENT, ZERO_DENSITY, offer
 from mcmc_kernels.point import Density
+from mcmc_kernels.struct import Routine
 
 _ATTEMPTS = 5000
 _ATTEMPTS_ON_BAD_DATA = 100
@@ -29,7 +31,16 @@ def _places(state: State, seed: np.random.SeedSequence, chain: int) -> Iterator[
     yield from state.model.space.scatter(np.random.default_rng(seed))
 
 
-def find_start(state: State, density: Density, given: Start, seed: np.random.SeedSequence, chain: int) -> None:
+def find_start(
+    state: State,
+    density: Density,
+    given: Start,
+    seed: np.random.SeedSequence,
+    chain: int,
+    menders: Mapping[str, Routine],
+) -> None:
+    """`menders` are steps for latents, by name. Those that are not given get a value from theirs."""
+    steps = [step for name, step in menders.items() if name not in given]
     model, point, deadline = state.model, state.point, time.monotonic() + _SECONDS
     complete, steep, rng = len(given) == len(model.params), False, np.random.default_rng(seed)
     nans_before = point.nans, point.late_nans, point.nan_distance  # Those that the search meets do not count.
@@ -37,7 +48,7 @@ def find_start(state: State, density: Density, given: Start, seed: np.random.See
         point.values[:] = values
         model.space.insert(point.values, given, rng)
         nans, is_inside = point.nans, model.space.contains(point.values)
-        if is_inside and _usable(state, density):
+        if is_inside and mend(steps, lambda: _usable(state, density), attempt):
             point.nans, point.late_nans, point.nan_distance = nans_before
             return
         if is_inside:

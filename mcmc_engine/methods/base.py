@@ -11,6 +11,7 @@ from mcmc_engine.errors import ModelError
 from mcmc_engine.methods.events import EventCounter
 from mcmc_engine.model.model import Model
 from mcmc_engine.model.state import State
+from mcmc_engine.model.steps.subject import Heat
 from mcmc_kernels.struct import Routine
 
 Names = tuple[str, ...]
@@ -40,6 +41,8 @@ class Step:
     # Sets up another round of warm-up from the present step, and gives the step at which that ends, or else 0.
     retune: Callable[[Trouble], int] | None = None
     describe: Callable[[], Attributes] = dict  # What its tuning came to.
+    # Steps for latents, by name, that can leave a point with no density. They help to find a start.
+    menders: dict[str, Routine] = field(default_factory=dict)
 
 
 @dataclass
@@ -56,6 +59,7 @@ class Plan:
     cap: int = 1_000_000  # Draws a chain, when none are asked for.
     gradient: bool = False  # Whether it always evaluates the whole density with its gradient.
     uses_gradient: bool = False  # Whether any of its steps needs one.
+    needs_values_alone: bool = False  # Whether it reads only the value of the density, so that a part may serve.
     single_proposal: bool = False  # Whether a step is plain Metropolis-Hastings, which most often stays put.
     crosses_modes: bool = False  # Whether it is made to move between modes.
     jumps: bool = False  # Whether moves between any modes that the survey finds are added to it.
@@ -64,6 +68,7 @@ class Plan:
     notices: tuple[str, ...] = ()  # Why it is slower than it might be, for a warning.
     exact: Names = ()  # Parameters that come from the user's conditionals.
     summarise: Callable[[Reader], Attributes] = lambda read: {}
+    marginal: "tuple[Model, Plan] | None" = None  # What it explores, and how, if it sums the integers out.
 
 
 class Method(ABC):
@@ -73,9 +78,21 @@ class Method(ABC):
     def prepare(self, model: Model, names: Names) -> Plan:
         """Check that the method suits these parameters, and compile what it needs."""
 
+    def prepare_rung(self, model: Model, names: Names, heat: Heat) -> Plan:
+        """The same, for a ladder of temperatures. It differs only for a method that does not use the model's terms."""
+        return self.prepare(model, names)
+
     def __repr__(self) -> str:
         given = ", ".join(f"{name}={value!r}" for name, value in vars(self).items() if value is not None)
         return f"{type(self).__name__}({given})"
+
+
+class Prepared(Method):
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+
+    def prepare(self, model: Model, names: Names) -> Plan:
+        return self.plan
 
 
 def acceptance(routine: Routine) -> dict[str, np.ndarray]:

@@ -84,6 +84,8 @@ def _relabelled(step: Step, plan: Plan, state: State) -> Step:
 
 def start_step(plan: Plan, state: State) -> Step:
     """A chain's step. If the plan neither jumps nor crosses modes by itself, the step only records which it is in."""
+    if plan.marginal:  # The survey is of that, and the plan inside has all this added.
+        return plan.start(state)
     if len(state.survey.weights) < 2 or plan.crosses_modes:
         step = plan.start(state)
     elif plan.jumps:

@@ -22,7 +22,13 @@ class DifferentialEvolution(Method):
     def prepare(self, model: Model, names: Names) -> Plan:
         require_continuous(self, model, names)
         size = model.space.block(names).size
-        return Plan("DifferentialEvolution", 2 * walk_warmup(model, size), partial(_start, names), steps_per_sweep=size)
+        return Plan(
+            "DifferentialEvolution",
+            2 * walk_warmup(model, size),
+            partial(_start, names),
+            steps_per_sweep=size,
+            needs_values_alone=True,
+        )
 
 
 def _start(names: Names, state: State) -> Step:

@@ -6,8 +6,9 @@ from mcmc_engine.methods.base import Names, Plan, Step
 from mcmc_engine.methods.events import Event, EventCounter, RunSummary, Tally
 from mcmc_engine.model.model import Model
 from mcmc_engine.model.state import State, scratch
+from mcmc_engine.model.steps.colours import first_scales
 from mcmc_kernels.samplers.integers import IntegerSweep
-from mcmc_kernels.struct import fixed, own
+from mcmc_kernels.struct import fixed
 
 # Each value of a range costs one evaluation of the density. A block may spend this many on a sweep,
 _BUDGET = 256
@@ -28,7 +29,7 @@ class _Opening(Event):
         )
 
 
-_OPENING = _Opening()
+OPENING = _Opening()
 
 
 def plan_integers(model: Model, names: Names) -> Plan:
@@ -44,11 +45,11 @@ def plan_integers(model: Model, names: Names) -> Plan:
             high=high,
             weights=scratch(longest),
             log_densities=scratch((longest, state.point.log_densities.size)),
-            scales=own(np.clip((high - low) / 10, 1, 100)),
+            scales=first_scales(low, high),
         )
         stats = {"acceptance_rate": sweep.cell("acceptance_rate")}
-        return Step(sweep, stats, [EventCounter(_OPENING, sweep.cell("openings"))])
+        return Step(sweep, stats, [EventCounter(OPENING, sweep.cell("openings"))])
 
     if np.all(high - low < longest):
-        return Plan("enumeration", _WARMUP, start, evaluations=float(np.sum(high - low)))
-    return Plan("Metropolis", _WARMUP, start, evaluations=slots.size, single_proposal=True)
+        return Plan("enumeration", _WARMUP, start, evaluations=float(np.sum(high - low)), needs_values_alone=True)
+    return Plan("Metropolis", _WARMUP, start, evaluations=slots.size, single_proposal=True, needs_values_alone=True)

@@ -65,7 +65,15 @@ class Metropolis(Method):
             raise ModelError(f"scale has {self.scale.size} entries, but {', '.join(names)} have {size} coordinates.")
         start = partial(self._start, names)
         warmup = walk_warmup(model, size)
-        return Plan("Metropolis", warmup, start, steps_per_sweep=size, is_reversible=True, single_proposal=True)
+        return Plan(
+            "Metropolis",
+            warmup,
+            start,
+            steps_per_sweep=size,
+            is_reversible=True,
+            single_proposal=True,
+            needs_values_alone=True,
+        )
 
     def _start(self, names: Names, state: State) -> Step:
         target, adaptive = state.target(names), self.scale is None

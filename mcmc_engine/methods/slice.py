@@ -30,7 +30,13 @@ class Slice(Method):
     def prepare(self, model: Model, names: Names) -> Plan:
         require_continuous(self, model, names)
         size = model.space.block(names).size
-        return Plan("Slice", max(500, 30 * min(size, DENSE_LIMIT)), partial(_start, names), evaluations=4 * size)
+        return Plan(
+            "Slice",
+            max(500, 30 * min(size, DENSE_LIMIT)),
+            partial(_start, names),
+            evaluations=4 * size,
+            needs_values_alone=True,
+        )
 
 
 def _start(names: Names, state: State) -> Step:

@@ -9,7 +9,7 @@ from mcmc_engine.model.binding import Function
 from mcmc_engine.model.model import Model
 from mcmc_engine.model.state import State, read_only
 from mcmc_kernels.samplers.supplied import Conditional, Hastings, Supplier
-from mcmc_kernels.struct import fixed, zeros
+from mcmc_kernels.struct import zeros
 
 _WARMUP = 1000
 
@@ -42,8 +42,7 @@ def plan_conditional(model: Model, names: Names, function: Function) -> Plan:
     compiled = compile_conditional(model, names, function)
 
     def start(state: State) -> Step:
-        affected = fixed(state.affected(names), np.int64)
-        return Step(Conditional(supplier=_supplier(state, names, compiled), affected=affected))
+        return Step(Conditional(supplier=_supplier(state, names, compiled), affected=state.outdated_by(names)))
 
     return Plan(function_name(function), _WARMUP, start, evaluations=0.5, exact=names)
 
@@ -63,4 +62,6 @@ def plan_proposal(model: Model, names: Names, function: Function) -> Plan:
         )
         return Step(hastings, acceptance(hastings))
 
-    return Plan("Metropolis", 2 * _WARMUP * size, start, steps_per_sweep=size, single_proposal=True)
+    return Plan(
+        "Metropolis", 2 * _WARMUP * size, start, steps_per_sweep=size, single_proposal=True, needs_values_alone=True
+    )

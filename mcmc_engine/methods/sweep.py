@@ -33,7 +33,8 @@ def joint_step(routine: Routine, steps: Sequence[Step]) -> Step:
         return {name: value for step in reversed(steps) for name, value in step.describe().items()}
 
     can_retune = any(step.retune for step in steps)
-    return Step(routine, {}, [], pauses, tune, begin, retune if can_retune else None, describe)
+    menders = {name: mender for step in steps for name, mender in step.menders.items()}
+    return Step(routine, {}, [], pauses, tune, begin, retune if can_retune else None, describe, menders)
 
 
 def sweep_routine(steps: Sequence[Step], state: State, at_random: bool = False) -> Sweep:

@@ -7,18 +7,18 @@ import numpy as np
 from mcmc_engine.arguments import whole_number
 from mcmc_engine.errors import ModelError
 from mcmc_engine.methods.base import Method, Names, Plan, Step, require_density, require_method
-from mcmc_engine.methods.choice import chosen_methods
+from mcmc_engine.methods.choice import chosen_methods, plan_blocks
 from mcmc_engine.methods.crossing import with_jumps
 from mcmc_engine.methods.events import Event, EventCounter, RunSummary, Tally
 from mcmc_engine.methods.evidence import stepping_stones
 from mcmc_engine.methods.learning import growing_pauses
 from mcmc_engine.methods.sweep import joint_step, plan_sweep
-from mcmc_engine.model.default import choose_steps
+from mcmc_engine.model.default import choose_steps, continuous_step
 from mcmc_engine.model.model import Model
 from mcmc_engine.model.propriety import improper_prior
-from mcmc_engine.model.state import State, scratch
-from mcmc_kernels.point import LabelledCall, Term
-from mcmc_kernels.samplers.ladder import Ladder, Reference, Rung
+from mcmc_engine.model.state import State
+from mcmc_engine.model.steps.subject import Heat
+from mcmc_kernels.samplers.ladder import Ladder, Rung
 from mcmc_kernels.struct import fixed, own, zeros
 
 _SLICED = 10  # Up to this many coordinates the default is Slice, whose steps need no retuning after a swap.
@@ -55,7 +55,7 @@ class Tempering(Method):
     Parameters
     ----------
     method
-        What moves each rung between swaps: any method that holds no conditionals of your own.
+        What moves each rung between swaps: any method that holds no conditionals of your own. Derived ones do serve.
     rungs
         The number of temperatures. The default grows with the root of the dimension.
     """
@@ -68,19 +68,14 @@ class Tempering(Method):
         require_density(model, names)
         if set(names) != set(model.params) or isinstance(self.method, Tempering):
             raise ModelError("Tempering swaps all the parameters at once, so it goes outermost: Tempering(Gibbs(...)).")
-        if self.method:
-            inner = self.method.prepare(model, names)
-        else:
-            few = model.space.size if model.given_gradient and model.likelihoods else _SLICED
-            methods = chosen_methods(choose_steps(model, names, few))
-            plans = {block: method.prepare(model, block) for block, method in methods.items()}
-            inner = plan_sweep(plans) if len(plans) > 1 else next(iter(plans.values()))
+        proper = bool(model.likelihoods) and improper_prior(model) is None
+        heat = Heat.FROM_PRIOR if proper else Heat.FROM_REFERENCE
+        inner = self.method.prepare_rung(model, names, heat) if self.method else _default_rung(model, names, heat)
         if inner.exact:
             raise ModelError(
                 f"Tempering cannot use the conditional for {', '.join(inner.exact)}, which does not know the "
                 "temperature. Leave it out, or use Slice() or Metropolis() in its place."
             )
-        proper = bool(model.likelihoods) and improper_prior(model) is None
         if proper and model.given_gradient and inner.uses_gradient:
             raise ModelError(
                 "Tempering needs the prior's and the likelihood's gradients apart, but the model's own gradient is of "
@@ -106,15 +101,12 @@ class Tempering(Method):
         )
 
 
-def _attach_reference(state: State, centre: np.ndarray, precision: np.ndarray) -> None:
-    space, value, gradient = state.model.space, scratch(1), scratch(state.model.space.size)
-    whole = fixed(np.isin(np.arange(space.size), space.block(space.integers).slots), np.int64)
-    routine = Reference(
-        point=state.point, whole=whole, centre=centre, precision=precision, value=value, gradient=gradient
-    )
-    state.reference = Term(
-        call=LabelledCall(routine=routine, label=-1), index=state.reference_index, value=value, gradient=gradient
-    )
+def _default_rung(model: Model, names: Names, heat: Heat) -> Plan:
+    few = model.space.size if model.given_gradient and model.likelihoods else _SLICED
+    if not model.space.integers:
+        return chosen_methods([continuous_step(model, names, few)])[names].prepare(model, names)
+    plans = plan_blocks(model, choose_steps(model, names, heat, few), heat)
+    return plan_sweep(plans) if len(plans) > 1 else next(iter(plans.values()))
 
 
 def _start(inner: Plan, count: int, repeats: int, proper: bool, state: State) -> Step:
@@ -123,7 +115,7 @@ def _start(inner: Plan, count: int, repeats: int, proper: bool, state: State) ->
     centre, precision = zeros(model.space.size), own(np.full(model.space.size, 0.01))
     if not proper:
         for rung in states:
-            _attach_reference(rung, centre, precision)
+            rung.attach_reference(centre, precision)
     steps = [with_jumps(inner, rung) for rung in states]
     tempered = list(range(1 if proper else 0, len(model.terms)))
     ladder = Ladder(
@@ -176,7 +168,16 @@ def _start(inner: Plan, count: int, repeats: int, proper: bool, state: State) ->
     if proper:
         stats["rung_log_likelihood"] = ladder.log_likelihood
     counters = [*steps[-1].counters, EventCounter(_ROUND_TRIP, ladder.cell("round_trips"))]
-    return Step(ladder, steps[-1].stats | stats, counters, pauses, tune, begin, describe=steps[-1].describe)
+    return Step(
+        ladder,
+        steps[-1].stats | stats,
+        counters,
+        pauses,
+        tune,
+        begin,
+        describe=steps[-1].describe,
+        menders=steps[-1].menders,
+    )
 
 
 def _place_reference(states: list[State], centre: np.ndarray, precision: np.ndarray) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 from mcmc_engine.compiler.graph.assembly import combine
 from mcmc_engine.compiler.graph.elementwise import absolute, add, add_up, multiply, where
 from mcmc_engine.compiler.graph.indexing import rearrange, reshape, take, transpose
+from mcmc_engine.compiler.graph.kinds import Kind
 from mcmc_engine.compiler.graph.leaves import INPUT, as_node, broadcast, is_number, positions
 from mcmc_engine.compiler.graph.maths import exp, log, sqrt
 from mcmc_engine.compiler.graph.matrices import MatrixFunction, cholesky, matmul, solve, solve_lower, solve_upper
@@ -32,8 +33,8 @@ def input_key(role: str, name: str) -> str:
     return f"{role}/{name}"
 
 
-def new_input(role: str, name: str, shape: tuple[int, ...]) -> Node:
-    return make(INPUT, (), shape, "f", input_key(role, name))
+def new_input(role: str, name: str, shape: tuple[int, ...], kind: Kind = "f") -> Node:
+    return make(INPUT, (), shape, kind, input_key(role, name))
 
 
 def _parabola(information: Node, slope: Node, centre: Node, offset: Node, weight: Node) -> tuple[Node, Node]:

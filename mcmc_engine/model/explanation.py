@@ -13,7 +13,7 @@ from mcmc_engine.compiler.passes.expansion import expand, sum_of_logs
 from mcmc_engine.compiler.passes.factors import factorise
 from mcmc_engine.compiler.passes.folding import Shortcut
 from mcmc_engine.compiler.policy import NUMBA, TRACED
-from mcmc_engine.model.default import DefaultChoice, MethodKind
+from mcmc_engine.model.default import BlockChoice, DefaultChoice, MethodKind, choose_steps
 from mcmc_engine.model.parts import ModelParts
 
 _SHORTCUTS = {
@@ -121,28 +121,39 @@ def _folded(function: Compiled) -> Iterator[str]:
             yield f"{function.label}: {sum(merged):,} logs became logs of products"
 
 
-def _method(model: ModelParts, choose: Callable[[], DefaultChoice]) -> Iterator[str]:
-    if any(function.undefined for function in model.functions):
-        yield "It is not known until `sample` has an `init` at which every function works."
-        return
-    blocks, is_sweep = choose()
+def _steps(blocks: Iterable[BlockChoice]) -> Iterator[str]:
+    return (f"{block.name} for {', '.join(block.names)}. {block.reason}" for block in blocks)
+
+
+def _method(choice: DefaultChoice, explored: ModelParts) -> Iterator[str]:
+    blocks, is_sweep, summed = choice
     if not blocks:
         yield "There is none, since the model has no density. Give Gibbs a conditional for every parameter."
     elif is_sweep:
         yield "Gibbs, since there are integer parameters. Its steps are:"
-        yield from (f"{block.method.value} for {', '.join(block.names)}. {block.reason}" for block in blocks)
+        yield from _steps(blocks)
+    elif summed:
+        yield f"{blocks[0].name}, with the integers summed out. They are drawn exactly for each draw:"
+        yield from (f"{step.name} for {', '.join(step.names)}. {step.reason}" for step in summed)
     else:
-        yield f"{blocks[0].method.value}. {blocks[0].reason}"
+        yield f"{blocks[0].name}. {blocks[0].reason}"
     for block in blocks:
-        if block.method is MethodKind.NUTS and (effects := model.structure.effects(block.names)):
+        if block.method is MethodKind.NUTS and (effects := explored.structure.effects(block.names)):
             yield f"NUTS rescales {', '.join(effect.name for effect in effects)}, whose spread other parameters set."
 
 
-def explain(model: ModelParts, choose: Callable[[], DefaultChoice]) -> Explanation:
+def explain(model: ModelParts, choose: Callable[[], DefaultChoice], explored: ModelParts) -> Explanation:
+    """`explored` is the model that the default method sees."""
     sections = {
         "Variables": list(_Factors(model).lines()),
         "Functions": [f"{function.label}: {_route(function)}" for function in model.functions],
         "Folded": [line for function in model.functions for line in _folded(function)],
-        "Default method": list(_method(model, choose)),
     }
+    if any(function.undefined for function in model.functions):
+        sections["Default method"] = ["It is not known until `sample` has an `init` at which every function works."]
+    else:
+        choice = choose()
+        if choice.blocks and not choice.sweep:
+            sections["Steps of mc.Gibbs()"] = list(_steps(choose_steps(model, tuple(model.params))))
+        sections["Default method"] = list(_method(choice, explored))
     return Explanation("\n".join("\n  ".join([title, *(lines or ["nothing"])]) for title, lines in sections.items()))

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import compress
-from typing import Any, Self, TypedDict
+from typing import Any, NamedTuple, Self, TypedDict
 
 import cloudpickle
 import numpy as np
@@ -13,8 +13,9 @@ from mcmc_engine import blas
 from mcmc_engine.compiler import cache, policy
 from mcmc_engine.compiler.backend.lookout import cycles_go_on
 from mcmc_engine.compiler.compiled import Compiled, warn_if_slow
-from mcmc_engine.compiler.functions.bound import unbound
+from mcmc_engine.compiler.functions.bound import Bound, unbound
 from mcmc_engine.compiler.functions.probing import Select
+from mcmc_engine.compiler.graph_function import as_function
 from mcmc_engine.compiler.policy import ROUTES
 from mcmc_engine.errors import ModelError, warn
 from mcmc_engine.model.binding import Function
@@ -23,7 +24,10 @@ from mcmc_engine.model.data import Data, is_frame
 from mcmc_engine.model.default import DefaultChoice, choose_default
 from mcmc_engine.model.explanation import explain
 from mcmc_engine.model.jumps import staircases
+from mcmc_engine.model.space import Space
 from mcmc_engine.model.state import State
+from mcmc_engine.model.steps.base import DerivedStep
+from mcmc_engine.model.steps.derivation import Derivation, Summation
 from mcmc_engine.model.supports import Support
 from mcmc_engine.model.variables import STARTS_AS_EXAMPLES
 
@@ -107,11 +111,13 @@ class Model(CompiledParts):
         return {name: gradients[name][()] for name in self.space.continuous}
 
     def explain(self) -> str:
-        """Each variable's family and parents, each function's route, what was folded, and the default method and why.
+        """Each variable's family and parents, each function's route, what was folded, the default method and why, and
+        the steps of `Gibbs()`.
 
         The text is for people to read, and its wording may change.
         """
-        return explain(self, self.default_choice)
+        marginal = None if any(item.undefined for item in self.functions) else self.marginal()
+        return explain(self, self.default_choice, marginal.model if marginal else self)
 
     def with_data(self, /, *items: Any, **named: Any) -> Self:
         """A new model with some of the data replaced, by arrays of any length or objects. It reuses the compiled code.
@@ -177,7 +183,18 @@ class Model(CompiledParts):
 
     def default_choice(self) -> DefaultChoice:
         """The method that `sample` would use for each block of parameters if it were given none, and why."""
+        if marginal := self.marginal():
+            return marginal.model.default_choice()._replace(summed=marginal.draws)
         return choose_default(self, self.staircases)
+
+    def marginal(self) -> "Marginal | None":
+        """That of the continuous parameters alone, if the integers can be summed out and that leaves a gradient."""
+        if not (self.space.integers and self.space.continuous) or self.withdrawn_gradient or self.given_gradient:
+            return None
+        summation, kept = Derivation.of(self).summation(), self.structure.kept_for_steps
+        if summation and Marginal not in kept:
+            kept[Marginal] = self._with_integers_hidden(summation)
+        return kept.get(Marginal)
 
     def staircases(self) -> tuple[str, ...]:
         """The parameters in which a density that has a gradient nonetheless moves in jumps."""
@@ -222,6 +239,19 @@ class Model(CompiledParts):
             {"object_digests": self.object_digests},
         )
 
+    def _with_integers_hidden(self, summation: Summation) -> "Marginal | None":
+        results, continuous = (
+            as_function([summation.total]),
+            {name: self.params[name] for name in self.space.continuous},
+        )
+        function = Bound(lambda **arrays: results(**arrays)[0], results.spelling, {})
+        other = rebuilt({"log_density": function, "params": continuous})
+        other.space, other._structure = Space(self.params, hidden=self.space.integers), None
+        other.start_from(self._starts)
+        other.terms[0].label = f"The density with {', '.join(self.space.integers)} summed out"
+        self.structure.seconds += other.compile_time
+        return None if other.gradient_obstacle(self.space.continuous) else Marginal(other, summation.draws)
+
     def _all_compiled(self) -> list[Compiled]:
         return [*self.functions, *self._steps, *self._pointwise.values()]
 
@@ -242,7 +272,7 @@ class Model(CompiledParts):
         needing_gradient = [term for term in self.terms if continuous.intersection(term.names)]
         sampler = ""
         if not all(term.compiled for term in needing_gradient):
-            sampler = self.default_choice().blocks[0].method.value  # The continuous parameters come first.
+            sampler = self.default_choice().blocks[0].name  # The continuous parameters come first.
         warn_if_slow(functions, needing_gradient, sampler)
 
     def _evaluate(self, values: Mapping[str, ArrayLike], gradient: bool) -> tuple[float, np.ndarray]:
@@ -266,6 +296,11 @@ class Model(CompiledParts):
             self._local.state.values[name][...] = value
         with blas.one_thread(), cycles_go_on():
             return self._local.state.evaluate(gradient)
+
+
+class Marginal(NamedTuple):
+    model: Model  # Its values are laid out as the whole model's are.
+    draws: tuple[DerivedStep, ...]  # They restore the integers.
 
 
 def rebuilt(arguments: Mapping[str, Any]) -> Model:

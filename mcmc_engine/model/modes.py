@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, fields
 
 import numpy as np
 
+from mcmc_engine.model.space import Space
 from mcmc_kernels.samplers.jumps import Modes
 from mcmc_kernels.samplers.relabelling import Exchange
 from mcmc_kernels.struct import fixed
@@ -40,6 +41,11 @@ class Survey:
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {item.name: getattr(self, item.name) for item in fields(self)}
+
+    def suits(self, space: Space) -> bool:
+        """A stored one may not, if it was made with the integers as coordinates and they are now summed out."""
+        count = space.block(space.continuous).size + space.block(space.integers).slots.size
+        return self.scales.size in (0, count)
 
     def modes(self) -> Modes:
         is_dense = self.roots.shape[2] > 1

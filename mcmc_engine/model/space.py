@@ -1,6 +1,6 @@
 """Lays a model's parameters end to end in one vector of values."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import count
 
 import numpy as np
@@ -31,16 +31,19 @@ def check_params(params: Mapping[str, Support]) -> None:
 class Space:
     """The values are floats, except that an integer parameter's hold the bits of int64s."""
 
-    def __init__(self, params: Mapping[str, Support]) -> None:
-        self.params, self.places, self.size = shaped_by_bounds(params), dict[str, slice](), 0
-        for name, support in self.params.items():
-            self.places[name] = slice(self.size, self.size + support.size)
+    def __init__(self, params: Mapping[str, Support], hidden: Collection[str] = ()) -> None:
+        """The `hidden` parameters keep their room in the vector, and are otherwise left out."""
+        everything = shaped_by_bounds(params)
+        self.params, self.places, self.size = dict[str, Support](), dict[str, slice](), 0
+        for name, support in everything.items():
+            if name not in hidden:
+                self.params[name], self.places[name] = support, slice(self.size, self.size + support.size)
             self.size += support.size
-        self.low = fixed(np.concatenate([support.low.ravel() for support in self.params.values()]))
-        self.high = fixed(np.concatenate([support.high.ravel() for support in self.params.values()]))
+        self.low = fixed(np.concatenate([support.low.ravel() for support in everything.values()]))
+        self.high = fixed(np.concatenate([support.high.ravel() for support in everything.values()]))
         self.named_bounds = NamedBounds(self.params, self.places, self.low, self.high)
-        self.integers = tuple(name for name, support in params.items() if support.kind == transforms.INTEGER)
-        self.continuous = tuple(name for name in params if name not in self.integers)
+        self.integers = tuple(name for name, support in self.params.items() if support.kind == transforms.INTEGER)
+        self.continuous = tuple(name for name in self.params if name not in self.integers)
         self._blocks: dict[tuple[tuple[str, ...], tuple[str, ...]], Block] = {}
         self._own_domains: dict[str, Domain] = {}
 

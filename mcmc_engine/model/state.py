@@ -14,6 +14,7 @@ from mcmc_kernels.faults import Fault, InfiniteDensity, WrongShape
 from mcmc_kernels.obstructions import KINDS, Obstructions
 from mcmc_kernels.point import Clock, Density, LabelledCall, Point, Term
 from mcmc_kernels.random.stream import Stream
+from mcmc_kernels.samplers.ladder import Reference
 from mcmc_kernels.struct import Routine, fixed, own, zeros
 from mcmc_kernels.target import PlainTarget, Target
 from mcmc_kernels.transforms import REAL, Transform
@@ -44,13 +45,23 @@ class State:
     """The point's terms are the model's, then one for a given gradient and one for a reference."""
 
     def __init__(
-        self, model: ModelParts, seed: "np.random.SeedSequence | State", warmup: int = 0, survey: Survey = _NO_SURVEY
+        self,
+        model: ModelParts,
+        seed: "np.random.SeedSequence | State",
+        warmup: int = 0,
+        survey: Survey = _NO_SURVEY,
+        *,
+        is_nested: bool = False,
     ) -> None:
-        """A seed starts a chain of its own. Another state shares its stream, clock and survey with this one."""
+        """A seed starts a chain of its own. Another state shares its stream, clock and survey with this one.
+
+        If this one `is_nested` they share their values too, which it sees through a density of its own.
+        """
         self.survey: Survey = seed.survey if isinstance(seed, State) else survey
         self.model, space, count = model, model.space, len(model.terms)
         self.gradient_index, self.reference_index = count, count + 1
-        values = zeros(space.size)
+        outer = seed if isinstance(seed, State) and is_nested else None
+        values = outer.point.values if outer else zeros(space.size)
         self.relatives: list[State] = []  # Those that share one stream, this one included.
         if isinstance(seed, State):
             stream, clock, obstructions = seed.point.stream, seed.point.clock, seed.point.obstructions
@@ -66,14 +77,17 @@ class State:
             weights=own([1.0] * (count + 1) + [0.0]),
             stream=stream,
             clock=clock,
-            nan_example=zeros(space.size),
+            nan_example=outer.point.nan_example if outer else zeros(space.size),
             obstructions=obstructions,
         )
         self.values = space.views(values)
         self.arguments: Arguments = {**self.values, **model.data, "rng": Rng(stream=self.point.stream)}
         self.reference: Term | None = None
-        self.gradient_blocks: dict[tuple[str, ...], None] = {}  # Those that steps move along a gradient, in order.
+        # Those that steps move along a gradient, in order.
+        self.gradient_blocks: dict[tuple[str, ...], None] = outer.gradient_blocks if outer else {}
         self._calls: list[tuple[Compiled, Mapping[str, np.ndarray]]] = []
+        if outer and outer.model is model:
+            self._calls = outer._calls
         self._terms: dict[tuple[int, tuple[str, ...]], Term] = {}
 
     @property
@@ -85,6 +99,17 @@ class State:
         """For each of the model's terms, the forms in which another state evaluates it: alone, or with a gradient."""
         return [[self._term(*key) for key in other._terms if key[0] == k] for k in range(len(self.model.terms))]
 
+    def attach_reference(self, centre: np.ndarray, precision: np.ndarray) -> None:
+        """Add a term for a normal on the natural scale. Its weight is 0 until it is set."""
+        space, value, gradient = self.model.space, scratch(1), scratch(self.model.space.size)
+        whole = fixed(np.isin(np.arange(space.size), space.block(space.integers).slots), np.int64)
+        routine = Reference(
+            point=self.point, whole=whole, centre=centre, precision=precision, value=value, gradient=gradient
+        )
+        self.reference = Term(
+            call=LabelledCall(routine=routine, label=-1), index=self.reference_index, value=value, gradient=gradient
+        )
+
     def move_to(self, values: np.ndarray) -> None:
         """Put the point at these values, where none of the model's terms has been evaluated."""
         self.point.values[:], self.point.log_densities[: len(self.model.terms)] = values, np.nan
@@ -93,7 +118,7 @@ class State:
         self, function: Compiled, outputs: Sequence[np.ndarray], shown: Mapping[str, np.ndarray] | None = None
     ) -> LabelledCall:
         """Bind a function. `shown` holds those of its outputs that a message about it should quote."""
-        return self._labelled(function, function.bind(self.arguments, outputs), shown)
+        return self.labelled(function, function.bind(self.arguments, outputs), shown)
 
     def density(self, names: Sequence[str] | None = None, *, gradient: bool = False) -> Density:
         """The terms that depend on these parameters, or all the terms."""
@@ -106,6 +131,10 @@ class State:
 
     def affected(self, names: Sequence[str] | None) -> list[int]:
         return [k for k, term in enumerate(self.model.terms) if names is None or not set(names).isdisjoint(term.names)]
+
+    def outdated_by(self, names: Sequence[str]) -> np.ndarray:
+        """The point's log-densities that a move of these parameters changes."""
+        return fixed([*self.affected(names), *([self.reference_index] if self.reference else [])], np.int64)
 
     def target(self, names: Sequence[str], *, gradient: bool = False, density: Density | None = None) -> Target:
         block = self.model.space.block(names)
@@ -172,7 +201,7 @@ class State:
         error.add_note(f"Raised by {function.label} {place}.")
         return error
 
-    def _labelled(
+    def labelled(
         self, function: Compiled, routine: Routine, shown: Mapping[str, np.ndarray] | None = None
     ) -> LabelledCall:
         self._calls.append((function, shown or {}))
@@ -187,7 +216,7 @@ class State:
             if names:
                 gradients = self.model.space.views(gradient)
                 outputs = [value.reshape(()), *(gradients[name] for name in names)]
-                call = self._labelled(function, function.bind_gradient(names, self.arguments, outputs))
+                call = self.labelled(function, function.bind_gradient(names, self.arguments, outputs))
             else:
                 call = self.call(function, [value.reshape(())])
             self._terms[index, names] = Term(

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -65,6 +66,7 @@ class Structure:
         self._effects: dict[tuple[str, ...], list[Effect]] = {}
         self._rescalings: dict[tuple[str, ...], Rescaling] = {}
         self._sparsities: dict[tuple[str, ...], Sparsity] = {}
+        self.kept_for_steps: dict[object, Any] = {}
 
     @cached_property
     def value_work(self) -> float:
@@ -102,15 +104,16 @@ class Structure:
 
     @cached_property
     def division(self) -> Division:
-        return Division(self._totals, self._base, self.factors, self._space.params, self._data)
+        return Division(self.totals, self._base, self.factors, self._space.params, self._data)
 
     @cached_property
-    def _totals(self) -> dict[str, Node]:
+    def totals(self) -> dict[str, Node]:
+        """Those of the traced terms, by label."""
         return {term.label: total_with_outer_names(term) for term in self._terms if term.traced}
 
     @cached_property
     def _total(self) -> Node:
-        return add_up(self._totals.values())
+        return add_up(self.totals.values())
 
     @cached_property
     def _inputs(self) -> dict[str, Node]:

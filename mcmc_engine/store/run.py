@@ -40,7 +40,9 @@ class StoredRun(Run):
 
     def _survey(self) -> tuple[Survey, float]:
         file = self._folder.path / CHECKPOINT
-        return (stored_survey(file), 0.0) if file.exists() else super()._survey()
+        if file.exists() and (survey := stored_survey(file)).suits(self._job.explored.model.space):
+            return survey, 0.0
+        return super()._survey()
 
     def _open_sink(self, chains: Sequence[Chain], auditor: Auditor, attrs: Attributes, cap: int) -> tuple[Sink, int]:
         sink = Store(self._folder, chains, self._stopping.draws, attrs)

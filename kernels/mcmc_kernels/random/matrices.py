@@ -14,7 +14,7 @@ from mcmc_kernels.struct import Matrix
 
 
 @inline
-def _bartlett_factor(stream: Stream, df: float, of_inverse: bool, factor: Matrix) -> None:
+def bartlett_factor(stream: Stream, df: float, of_inverse: bool, factor: Matrix) -> None:
     """The lower Cholesky factor of a standard Wishart matrix, or of the inverse of one."""
     size = len(factor)
     for i in range(size):
@@ -30,6 +30,24 @@ def _bartlett_factor(stream: Stream, df: float, of_inverse: bool, factor: Matrix
                 total += factor[i, k] * factor[k, j]
             factor[i, j] = -total / factor[i, i]
         factor[i, i] = 1.0 / factor[i, i]
+
+
+@inline
+def scale_by_root(root: Matrix, is_triangular: bool, factor: Matrix, product: Matrix, out: Matrix) -> None:
+    """Write `root @ factor` times its transpose, for a lower `factor`. `product` is work space."""
+    size = len(root)
+    for i in range(size):
+        width = i + 1 if is_triangular else size
+        for j in range(width):
+            total = 0.0
+            for k in range(j, width):
+                total += root[i, k] * factor[k, j]
+            product[i, j] = total
+        for j in range(i + 1):
+            total = 0.0
+            for k in range(j + 1 if is_triangular else size):
+                total += product[i, k] * product[j, k]
+            out[i, j] = out[j, i] = total
 
 
 @allocating_kernel
@@ -49,20 +67,8 @@ def draw_wishart(
     factor, product, out = np.empty((size, size)), np.empty((size, size)), np.empty((count, size, size))
     for draw in range(count):
         which = place(scale, shapes, 2, draw)
-        is_triangular = forms[which] == TRIANGULAR
-        _bartlett_factor(stream, df[place(df, shapes, 1, draw)], is_inverse, factor)
-        for i in range(size):
-            width = i + 1 if is_triangular else size
-            for j in range(width):
-                total = 0.0
-                for k in range(j, width):
-                    total += roots[which, i, k] * factor[k, j]
-                product[i, j] = total
-            for j in range(i + 1):
-                total = 0.0
-                for k in range(j + 1 if is_triangular else size):
-                    total += product[i, k] * product[j, k]
-                out[draw, i, j] = out[draw, j, i] = total
+        bartlett_factor(stream, df[place(df, shapes, 1, draw)], is_inverse, factor)
+        scale_by_root(roots[which], forms[which] == TRIANGULAR, factor, product, out[draw])
     return out
 
 

@@ -4,14 +4,32 @@ import math
 
 import numpy as np
 
-from mcmc_kernels.jit import allocating_kernel, kernel
+from mcmc_kernels.jit import allocating_kernel, inline, kernel
 from mcmc_kernels.native.linkage import AnyMatrix, AnyVector
 from mcmc_kernels.random.batches import Shapes, place
 from mcmc_kernels.random.continuous import BELOW_ONE, TINY, gamma, is_positive, log_gamma
 from mcmc_kernels.random.counts import draw_binomial, is_count
 from mcmc_kernels.random.stream import Stream
+from mcmc_kernels.struct import Vector
 
 SUM_TOLERANCE = 1.1e-5  # How far a sum may be from 1: a little further than a log-density allows.
+
+
+@inline
+def fill_dirichlet(stream: Stream, alpha: AnyVector, out: Vector) -> None:
+    """For an `alpha` that the caller has checked."""
+    size, in_logs = len(out), False
+    for i in range(size):
+        in_logs |= alpha[i] < 0.1
+    largest, total = -math.inf, 0.0
+    for i in range(size):
+        out[i] = log_gamma(stream, alpha[i]) if in_logs else gamma(stream, alpha[i])
+        largest = max(largest, out[i])
+    for i in range(size):
+        out[i] = math.exp(out[i] - largest) if in_logs else out[i] / largest
+        total += out[i]
+    for i in range(size):
+        out[i] = min(max(out[i] / total, TINY), BELOW_ONE) if size > 1 else 1.0
 
 
 @allocating_kernel
@@ -19,20 +37,11 @@ def draw_dirichlet(stream: Stream, alpha: AnyMatrix, shapes: Shapes, count: int)
     size = alpha.shape[1]
     out = np.empty((count, size))
     for draw in range(count):
-        which, in_logs = place(alpha, shapes, 1, draw), False
+        which = place(alpha, shapes, 1, draw)
         for i in range(size):
             if not is_positive(alpha[which, i]):
                 raise ValueError("rng.dirichlet needs every alpha positive and finite")
-            in_logs |= alpha[which, i] < 0.1
-        largest, total = -math.inf, 0.0
-        for i in range(size):
-            out[draw, i] = log_gamma(stream, alpha[which, i]) if in_logs else gamma(stream, alpha[which, i])
-            largest = max(largest, out[draw, i])
-        for i in range(size):
-            out[draw, i] = math.exp(out[draw, i] - largest) if in_logs else out[draw, i] / largest
-            total += out[draw, i]
-        for i in range(size):
-            out[draw, i] = min(max(out[draw, i] / total, TINY), BELOW_ONE) if size > 1 else 1.0
+        fill_dirichlet(stream, alpha[which], out[draw])
     return out
 
 

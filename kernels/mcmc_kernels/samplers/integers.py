@@ -6,8 +6,8 @@ import numpy as np
 
 from mcmc_kernels.jit import inline, kernel
 from mcmc_kernels.native.routines import invoke
-from mcmc_kernels.point import Density, commit_terms, copy, evaluate_terms, tuning
-from mcmc_kernels.random.stream import exponential, normal, uniform
+from mcmc_kernels.point import Density, Point, commit_terms, copy, evaluate_terms, tuning
+from mcmc_kernels.random.stream import Stream, exponential, normal, uniform
 from mcmc_kernels.struct import Indices, Matrix, Routine, Vector
 
 _LONGEST_JUMP = 2.0**50
@@ -26,39 +26,60 @@ class IntegerSweep(Routine):
 
 
 @inline
+def pick_by_logs(stream: Stream, weights: Vector) -> int:
+    """An index, by weights that are given as logs and are overwritten. If all are -inf, any is as likely."""
+    peak, total = -np.inf, 0.0
+    for weight in weights:
+        peak = max(peak, weight)
+    for k in range(weights.size):
+        total += math.exp(weights[k] - peak) if weights[k] < peak else 1.0
+        weights[k] = total
+    level, chosen = total * uniform(stream), 0
+    for k in range(weights.size - 1):
+        chosen += weights[k] <= level
+    return chosen
+
+
+@inline
+def jumped(stream: Stream, old: int, scale: float) -> int:
+    """A symmetric proposal, which is never the old value."""
+    jump = scale * normal(stream)
+    return old + int(math.copysign(np.floor(abs(jump)) + 1, jump))
+
+
+@inline
+def tuned_scale(point: Point, scale: float, accepted: bool) -> float:
+    if not tuning(point):
+        return scale
+    gain = 1.0 if 2 * point.clock.step < point.clock.warmup else 0.1
+    return min(max(scale * math.exp(gain * (accepted - 0.4)), 1.0), _LONGEST_JUMP)
+
+
+@inline
 def _enumerate(sweep: IntegerSweep, i: int) -> None:
     density, point, weights = sweep.density, sweep.density.point, sweep.weights
     slot, low, count = sweep.slots[i], sweep.low[i], sweep.high[i] - sweep.low[i] + 1
-    old, peak = point.integers[slot] - low, density.log_density
+    old = point.integers[slot] - low
     for k in range(count):
         if k != old:
             point.integers[slot] = low + k
             weights[k] = evaluate_terms(density)
             copy(point.trial_log_densities, sweep.log_densities[k])
-            peak = max(peak, weights[k])
             sweep.openings += weights[k] > -np.inf
-    weights[old], total = density.log_density, 0.0
-    for k in range(count):
-        total += math.exp(weights[k] - peak)
-    chosen, left = old, total * uniform(point.stream)
-    for k in range(count):
-        left -= math.exp(weights[k] - peak)
-        if left < 0:
-            chosen = k
-            break
+    weights[old] = density.log_density
+    chosen = pick_by_logs(point.stream, weights[:count])
     point.integers[slot] = low + chosen
     if chosen != old:
         copy(sweep.log_densities[chosen], point.trial_log_densities)
         commit_terms(density)
-        density.log_density = weights[chosen]
+        invoke(density)
 
 
 @inline
 def _walk(sweep: IntegerSweep, i: int) -> bool:
     density, point, slot = sweep.density, sweep.density.point, sweep.slots[i]
-    old, jump = point.integers[slot], sweep.scales[i] * normal(point.stream)
-    new = old + int(math.copysign(np.floor(abs(jump)) + 1, jump))
-    accepted = False
+    old = point.integers[slot]
+    new, accepted = jumped(point.stream, old, sweep.scales[i]), False
     if sweep.low[i] <= new <= sweep.high[i]:
         point.integers[slot] = new
         trial = evaluate_terms(density)
@@ -69,9 +90,7 @@ def _walk(sweep: IntegerSweep, i: int) -> bool:
             density.log_density = trial
         else:
             point.integers[slot] = old
-    if tuning(point):
-        gain = 1.0 if 2 * point.clock.step < point.clock.warmup else 0.1
-        sweep.scales[i] = min(max(sweep.scales[i] * math.exp(gain * (accepted - 0.4)), 1.0), _LONGEST_JUMP)
+    sweep.scales[i] = tuned_scale(point, sweep.scales[i], accepted)
     return accepted
 
 

@@ -1,12 +1,13 @@
 """A call of a log-density, which stays one node until folding, so that the passes can see whose density it is."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from mcmc_engine.compiler.graph.indexing import move_axis
-from mcmc_engine.compiler.graph.leaves import broadcast, in_step, known
+from mcmc_engine.compiler.graph.leaves import broadcast, in_step, known, positions
 from mcmc_engine.compiler.graph.node import Node, Primitive, Reading, ReversePass, Share, make, ordered
 from mcmc_engine.compiler.graph.rewriting import rewrite
 from mcmc_engine.compiler.graph.uses import Use
@@ -73,7 +74,22 @@ class FamilyDensity(Primitive):
         return self(parts, node.attr.data)
 
     def readings(self, node: Node) -> Iterable[Reading]:
-        return [in_step(node, node.args[0])]
+        """The formula of a vector's density may hide its rows in linear algebra, so they are read off its arguments."""
+        formula, variate, parameters, _ = parts_of(node)
+        if not self.variate_axes:
+            return [in_step(node, formula)]
+        own_axes = [(variate, self.variate_axes)]
+        own_axes += [(item, self.parameter_axes.get(name, 0)) for name, item in parameters.items()]
+        return [_by_rows(node, argument, min(axes, argument.ndim)) for argument, axes in own_axes]
+
+
+def _by_rows(node: Node, argument: Node, own_axes: int) -> Reading:
+    rows = argument.shape[: argument.ndim - own_axes]
+    if math.prod(rows) == 1:
+        return Reading(argument)
+    length = argument.size // math.prod(rows)
+    places = np.broadcast_to(positions((*rows, length)), (*node.shape, length))
+    return Reading(argument, np.repeat(np.arange(node.size), length), places.ravel())
 
 
 def parts_of(node: Node, args: Sequence[Node] | None = None) -> Parts:

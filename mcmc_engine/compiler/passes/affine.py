@@ -54,7 +54,7 @@ def _is_fixed_take(node: Node) -> bool:
     return node.primitive is TAKE and node.args[1].is_constant
 
 
-def _by_element(operand: Node, sources: np.ndarray, size: int) -> Node | None:
+def by_element(operand: Node, sources: np.ndarray, size: int) -> Node | None:
     """The operand's value for each element of the array, if it is the same wherever that element meets it."""
     operand = core(operand)
     if operand.size == 1:
@@ -160,7 +160,7 @@ def _times(path: _Path, factor: Node) -> _Path:
 def _added(path: _Path, other: Node, is_subtracted: bool, affected: set[Node]) -> _Path:
     terms = list(_summands(other))
     varying = [term for term in terms if path.takes_offsets and term not in affected and not term.is_constant]
-    offsets = [offset for term in varying if (offset := _by_element(term, path.sources, path.scale.size))]
+    offsets = [offset for term in varying if (offset := by_element(term, path.sources, path.scale.size))]
     return path._replace(
         offsets=(*path.offsets, *(-offset if is_subtracted else offset for offset in offsets)),
         is_shifted=True,
@@ -171,7 +171,7 @@ def _added(path: _Path, other: Node, is_subtracted: bool, affected: set[Node]) -
 def _multiplied(path: _Path, other: Node, is_divisor: bool) -> _Path | None:
     if other.is_constant and other.size > 1:
         return path._replace(takes_offsets=False)
-    if (factor := _by_element(other, path.sources, path.scale.size)) is None:
+    if (factor := by_element(other, path.sources, path.scale.size)) is None:
         return None
     factor = 1 / factor if is_divisor else factor
     if other.is_constant:

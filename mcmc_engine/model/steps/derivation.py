@@ -1,0 +1,190 @@
+"""Finds the derived step for each parameter of a model, if it has one that passes its check."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from itertools import combinations
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from mcmc_engine import blas
+from mcmc_engine.compiler.graph.delegated import Delegated
+from mcmc_engine.compiler.graph.densities import is_density, parts_of
+from mcmc_engine.compiler.graph.leaves import inputs_of
+from mcmc_engine.compiler.graph.node import Node, ordered
+from mcmc_engine.model.parts import ModelParts
+from mcmc_engine.model.state import State
+from mcmc_engine.model.steps.base import DerivedStep, Names
+from mcmc_engine.model.steps.checks import Checker
+from mcmc_engine.model.steps.colours import ColouredStep
+from mcmc_engine.model.steps.labels import LabelStep
+from mcmc_engine.model.steps.latents import Latent
+from mcmc_engine.model.steps.local import LocalDensity
+from mcmc_engine.model.steps.normal import NormalStep
+from mcmc_engine.model.steps.positive import PositiveStep
+from mcmc_engine.model.steps.predictors import PredictorStep
+from mcmc_engine.model.steps.program import Underivable
+from mcmc_engine.model.steps.subject import Heat, Subject
+from mcmc_engine.model.steps.wishart import WishartStep
+from mcmc_kernels import transforms
+
+T = TypeVar("T")
+
+MOST_PARAMETERS = 100  # Each takes a pass over the graph, and code of its own.
+_ELEMENT, _FREE_WORK = 5.0, 300.0  # In the units of `work`.
+
+
+class Summation(NamedTuple):
+    total: Node  # The log-density with every integer summed out.
+    draws: tuple[LabelStep, ...]  # In this order they draw the integers exactly, given the continuous parameters.
+
+
+def _first(builders: Iterable[Callable[[], T]]) -> T | None:
+    for build in builders:
+        with suppress(Underivable):
+            return build()
+    return None
+
+
+def _work(size: int, is_diagonal: bool) -> float:
+    return _ELEMENT * size if is_diagonal else _ELEMENT * size + size**2 + size**3 / 20
+
+
+class Derivation:
+    def __init__(self, model: ModelParts, heat: Heat) -> None:
+        self._model, self._subject = model, Subject(model, heat)
+        self._state = State(model, np.random.SeedSequence(0))
+        if heat is Heat.FROM_REFERENCE:
+            self._state.attach_reference(np.zeros(model.space.size), np.zeros(model.space.size))
+        self._latent: dict[str, DerivedStep | None] = {}  # Before their checks.
+        self._steps: dict[Names, list[DerivedStep]] = {}
+        self._local: dict[Names, LocalDensity | None] = {}
+        self._summation: list[Summation | None] = []
+        self._checker: Checker | None = None
+        self.refuted: set[str] = set()  # The parameters whose steps failed their checks.
+
+    @classmethod
+    def of(cls, model: ModelParts, heat: Heat = Heat.NONE) -> "Derivation":
+        """One that found no point at which to check is not kept, since a run's `init` may give one."""
+        kept = model.structure.kept_for_steps
+        if heat not in kept or (kept[heat]._checker and not kept[heat]._checker.points):
+            kept[heat] = cls(model, heat)
+        return kept[heat]
+
+    def steps(self, names: Names) -> list[DerivedStep]:
+        """For those of these parameters that have one. The integers' come last."""
+        if names not in self._steps:
+            with self._working():
+                is_few = len(names) <= MOST_PARAMETERS
+                continuous = [name for name in names if name in self._model.space.continuous and is_few]
+                latent = [self._latent_step(name) for name in names if name in self._model.space.integers and is_few]
+                self._steps[names] = list(filter(self._passes, [*self._conjugate(continuous), *filter(None, latent)]))
+        return self._steps[names]
+
+    def local_density(self, names: Names) -> LocalDensity | None:
+        if names not in self._local:
+            self._local[names] = None
+            with self._working(), suppress(Underivable):
+                local = LocalDensity(self._subject, names)
+                self._local[names] = local if self._checks().is_whole(local) else None
+        return self._local[names]
+
+    def summation(self) -> Summation | None:
+        if not self._summation:
+            self._summation.append(None)
+            with self._working(), suppress(Underivable):
+                found = self._sum_out()
+                if Checker(self._subject, found.draws).is_marginal(*found):
+                    self._summation[0] = found
+        return self._summation[0]
+
+    @contextmanager
+    def _working(self) -> Iterator[None]:
+        began = time.perf_counter()
+        with blas.one_thread(), np.errstate(all="ignore"):
+            yield
+        self._model.structure.seconds += time.perf_counter() - began
+
+    def _checks(self) -> Checker:
+        if self._checker is None:
+            integers = self._model.space.integers[:MOST_PARAMETERS]
+            self._checker = Checker(self._subject, filter(None, map(self._latent_step, integers)))
+        return self._checker
+
+    def _passes(self, step: DerivedStep) -> bool:
+        with suppress(Underivable):
+            if self._checks().passes(step):
+                return True
+            self.refuted.update(step.names)
+        return False
+
+    def _latent_step(self, name: str) -> DerivedStep | None:
+        def compiled(kind: Callable[[Latent], DerivedStep], latent: Latent) -> DerivedStep:
+            step = kind(latent)
+            step.bind(self._state)
+            return step
+
+        if name not in self._latent:
+            self._latent[name] = None
+            with suppress(Underivable):
+                latent = Latent(self._subject, name, self._subject.total([name]))
+                kinds = (LabelStep, PredictorStep, ColouredStep)
+                self._latent[name] = _first(partial(compiled, kind, latent) for kind in kinds)
+        return self._latent[name]
+
+    def _conjugate(self, names: Sequence[str]) -> list[DerivedStep]:
+        subject, steps = self._subject, list[DerivedStep]()
+        for name in names:
+            builders: list[Callable[[], DerivedStep]] = [partial(NormalStep, subject, (name,))]
+            builders += [partial(kind, subject, name) for kind in (PositiveStep, WishartStep)]
+            steps += filter(None, [_first(builders)])
+        tried: set[Names] = set()
+        while joint := self._joined([step for step in steps if isinstance(step, NormalStep)], tried):
+            steps = [joint, *(step for step in steps if step.names[0] not in joint.names)]
+        return sorted(steps, key=lambda step: min(map(names.index, step.names)))
+
+    def _joined(self, steps: Sequence[NormalStep], tried: set[Names]) -> NormalStep | None:
+        """Two that share a term as one, if that costs little more. Correlated parameters then move together."""
+        params, most = self._model.params, _FREE_WORK + self._model.structure.value_work
+        loose = [step for step in steps if params[step.names[0]].kind != transforms.ORDERED]
+        for first, second in combinations(sorted(loose, key=lambda step: step.size), 2):
+            names = tuple(name for name in params if name in first.names + second.names)
+            apart = _work(first.size, first.is_diagonal) + _work(second.size, second.is_diagonal)
+            is_cheap = _work(first.size + second.size, False) <= 2 * apart + most
+            if is_cheap and names not in tried and not first.neighbours.isdisjoint(second.names):
+                tried.add(names)
+                with suppress(Underivable):
+                    return NormalStep(self._subject, names)
+        return None
+
+    def _sum_out(self) -> Summation:
+        """One parameter at a time. Each sum leaves a graph like any other, in which to look for the next."""
+        space, draws = self._model.space, list[LabelStep]()
+        whole, left = (
+            self._subject.total(space.params),
+            sorted(space.integers, key=lambda name: -space.params[name].size),
+        )
+        if whole is None or len(left) > MOST_PARAMETERS or not all(term.traced for term in self._model.terms):
+            raise Underivable
+        if any(isinstance(node.primitive, Delegated) or self._is_mixed_prior(node) for node in ordered([whole])):
+            raise Underivable
+        while left:
+            step = _first(partial(self._label_step, name, whole) for name in left)
+            if step is None:
+                raise Underivable
+            whole, draws = step.summed, [step, *draws]
+            left.remove(*step.names)
+        return Summation(whole, tuple(draws))
+
+    def _label_step(self, name: str, whole: Node) -> LabelStep:
+        return LabelStep(Latent(self._subject, name, whole))
+
+    def _is_mixed_prior(self, node: Node) -> bool:
+        """Whether labels choose the prior of an array of parameters. Summed out, they could leave a mode for each."""
+        if not is_density(node) or node.size == 1:
+            return False
+        _, variate, parameters, _ = parts_of(node)
+        is_prior = not inputs_of([variate]).keys().isdisjoint(self._model.space.continuous)
+        return is_prior and not inputs_of(list(parameters.values())).keys().isdisjoint(self._model.space.integers)
