@@ -56,7 +56,8 @@ def mixture(size: int) -> Contest:
     prior = "for (k in 1:2) { mu[k] ~ dnorm(0, 0.01); tau[k] ~ dgamma(2, 2) } w ~ ddirch(c(1, 1))"
     rows = {"": "z[i] ~ dcat(w); y[i] ~ dnorm(mu[z[i]], tau[z[i]])", "mix": "y[i] ~ dnormmix(mu, tau, w)"}
     programs = {modules: f"model {{ {prior}; for (i in 1:length(y)) {{ {row} }} }}" for modules, row in rows.items()}
-    return Contest(mc.Model(log_density, params=params, data=data), programs, data, ["mu", "tau", "w"], {"mu": [-2, 2]})
+    start = {"mu": [-2, 2], "tau": [1, 1], "w": [0.4, 0.6]}
+    return Contest(mc.Model(log_density, params=params, data=data), programs, data, ["mu", "tau", "w"], start)
 
 
 def capture(data: Data) -> Contest:
@@ -113,7 +114,7 @@ def hidden_markov(steps: int = 1000) -> Contest:
         tau ~ dgamma(2, 2); z[1] ~ dcat(c(1, 1, 1))
         for (t in 2:length(y)) { z[t] ~ dcat(moves[z[t - 1], ]) }
         for (t in 1:length(y)) { y[t] ~ dnorm(mu[z[t]], tau) } }"""
-    model, start = mc.Model(log_density, params=params, data=data), {"mu": [-2, 0, 2], "z": states + 1}
+    model, start = mc.Model(log_density, params=params, data=data), {"mu": [-2, 0, 2], "tau": 1, "z": states + 1}
     return Contest(model, {"": program}, data, ["mu", "tau", "moves"], start)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from mcmc_engine.methods.base import Method, Names, Plan, Prepared, require_density
-from mcmc_engine.methods.derived import plan_block, plan_derived, plan_summed
+from mcmc_engine.methods.derived import Collapsed, plan_block, plan_derived, plan_summed
 from mcmc_engine.methods.metropolis import Metropolis
 from mcmc_engine.methods.nuts import NUTS
 from mcmc_engine.methods.slice import Slice
@@ -25,7 +25,8 @@ def _chosen_method(block: BlockChoice) -> Method:
     if not isinstance(block.method, MethodKind):
         return Prepared(plan_derived(block.method))
     method = _METHODS[block.method]()
-    return Substitute(method, block.obstacle) if block.obstacle else method
+    method = Substitute(method, block.obstacle) if block.obstacle else method
+    return Collapsed(method, block.collapsed) if block.collapsed else method
 
 
 def chosen_methods(blocks: Iterable[BlockChoice]) -> dict[Names, Method]:

@@ -11,7 +11,7 @@ from mcmc_engine.model.state import State
 from mcmc_engine.model.steps.base import DerivedStep, new_update
 from mcmc_engine.model.steps.colours import ColouredStep
 from mcmc_engine.model.steps.derivation import Derivation
-from mcmc_engine.model.steps.local import LocalState
+from mcmc_engine.model.steps.local import LocalDensity, LocalState
 from mcmc_engine.model.steps.subject import Heat
 from mcmc_kernels.derived.nested import Nested
 
@@ -22,9 +22,10 @@ def plan_derived(derived: DerivedStep) -> Plan:
     is_walk = isinstance(derived, ColouredStep) and derived.is_walk
 
     def start(state: State) -> Step:
-        routine, name = derived.bind(state).routine, derived.names[0]
+        bound, name = derived.bind(state), derived.names[0]
+        routine = bound.routine
         if name not in state.model.space.integers:
-            return Step(routine)
+            return Step(bound.relaxed() if derived.relaxes and bound.relaxed else routine)
         stats = {"acceptance_rate": routine.cell("acceptance_rate")} if is_walk else {}
         return Step(routine, stats, [EventCounter(OPENING, routine.cell("openings"))], menders={name: routine})
 
@@ -35,15 +36,28 @@ def plan_block(model: Model, names: Names, method: Method, heat: Heat) -> Plan:
     """For a step of a sweep. If it can, it evaluates only the factors that it touches."""
     plan = method.prepare_rung(model, names, heat)
     local = Derivation.of(model, heat).local_density(names) if plan.needs_values_alone else None
-    if local is None:
-        return plan
+    return _on_local_density(plan, local) if local else plan
 
+
+def _on_local_density(plan: Plan, local: LocalDensity) -> Plan:
     def start(state: State) -> Step:
         inner = LocalState(state, local)
-        step = plan.start(inner)
-        return replace(step, routine=Nested(update=inner.update, inner=inner.point, step=step.routine, draws=[]))
+        step, draws = plan.start(inner), [local.integrated.bind(state).routine] if local.integrated else []
+        return replace(step, routine=Nested(update=inner.update, inner=inner.point, step=step.routine, draws=draws))
 
     return replace(plan, start=start, needs_values_alone=False)
+
+
+class Collapsed(Method):
+    """A method for all but the last parameter of a block, which is integrated out and then drawn."""
+
+    def __init__(self, method: Method, local: LocalDensity) -> None:
+        self.method, self.local = method, local
+
+    def prepare(self, model: Model, names: Names) -> Plan:
+        assert self.local.integrated
+        plan = _on_local_density(self.method.prepare(model, self.local.names), self.local)
+        return replace(plan, name=f"{plan.name}({names[-1]}: integrated out, {self.local.integrated.name})")
 
 
 def plan_summed(marginal: Marginal, plan: Plan) -> Plan:

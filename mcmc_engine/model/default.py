@@ -8,6 +8,7 @@ from mcmc_engine.compiler.functions.request import Obstacle
 from mcmc_engine.model.parts import ModelParts
 from mcmc_engine.model.steps.base import DerivedStep
 from mcmc_engine.model.steps.derivation import Derivation
+from mcmc_engine.model.steps.local import LocalDensity
 from mcmc_engine.model.steps.subject import Heat
 
 FEW = 32  # Up to this many coordinates a sweep uses Slice, which minds no change of scale as other blocks move.
@@ -29,6 +30,7 @@ class BlockChoice(NamedTuple):
     method: MethodKind | DerivedStep
     reason: str  # A sentence for users.
     obstacle: Obstacle | None = None  # What keeps it from a gradient, if NUTS would otherwise have been chosen.
+    collapsed: LocalDensity | None = None  # What the method sees, if the block's last parameter is integrated out.
 
     @property
     def name(self) -> str:
@@ -72,6 +74,13 @@ def choose_steps(
     left = [name for name in names if not any(name in step.names for step in derived)]
     continuous = tuple(name for name in left if name in model.space.continuous)
     blocks = [continuous_step(model, continuous, few)] if continuous else []
+    if blocks and blocks[0].method is MethodKind.SLICE and (local := derivation.collapsed(continuous, derived)):
+        assert local.integrated
+        (name,), derived = local.integrated.names, [step for step in derived if step is not local.integrated]
+        reason = (
+            f"{blocks[0].reason} It moves with {name} integrated out, and then that is drawn: {local.integrated.name}."
+        )
+        blocks[0] = blocks[0]._replace(names=(*continuous, name), reason=reason, collapsed=local)
     blocks += map(_derived, derived)
     blocks += [BlockChoice((name,), MethodKind.METROPOLIS, _BY_ELEMENTS) for name in left if name not in continuous]
     return tuple(

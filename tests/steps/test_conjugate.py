@@ -10,7 +10,9 @@ from mcmc_engine import logpdf
 from tests.exact import SUITE_LIMIT, assert_follows, assert_mean
 from tests.steps.enumeration import assert_matches, enumerated
 
-pytestmark = pytest.mark.filterwarnings("error::mcmc_engine.ConvergenceWarning", "error::mcmc_engine.PerformanceWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "error::mcmc_engine.ConvergenceWarning", "error::mcmc_engine.PerformanceWarning"
+)
 
 RNG = np.random.default_rng(0)
 Y, W = RNG.normal(1, 2, 12), RNG.uniform(0.5, 2, 12)
@@ -51,7 +53,11 @@ SCALARS = {
     "a rate": (lambda x: logpdf.gamma(x, 2, rate=1) + np.sum(logpdf.poisson(COUNTS, W * x)), POSITIVE, "gamma"),
     "a rate in a loop": (as_a_loop, POSITIVE, "gamma"),
     "a guarded precision": (guarded, SMALL, "gamma"),
-    "a precision": (lambda x: stats.gamma.logpdf(x, 2) + np.sum(logpdf.normal(Y, 1, 1 / np.sqrt(x * W))), SMALL, "gamma"),
+    "a precision": (
+        lambda x: stats.gamma.logpdf(x, 2) + np.sum(logpdf.normal(Y, 1, 1 / np.sqrt(x * W))),
+        SMALL,
+        "gamma",
+    ),
     "a cut rate": (as_a_loop, (mc.Interval(1, 2), 1, 2), "gamma"),
     "a rate far out": (as_a_loop, (mc.Interval(8, np.inf), 8, 10), "gamma"),
     "a variance": (
@@ -73,7 +79,11 @@ SCALARS = {
     "a complement": (lambda x: np.sum(logpdf.bernoulli(BITS, 1 - x)) + logpdf.geometric(3, x), UNIT, "beta"),
     "a chance in a table": (lambda x: np.sum(np.log(np.array([x, 1 - x])[GROUP % 2])), UNIT, "beta"),
     "a chance far out": (lambda x: logpdf.binomial(2, 30, x), (mc.Interval(0.6, 0.9), 0.6, 0.9), "beta"),
-    "log-odds": (lambda x: logpdf.normal(x, 0, 2) + np.sum(logpdf.binomial_logit(COUNTS, 9, W * x)), REAL, "Pólya-Gamma"),
+    "log-odds": (
+        lambda x: logpdf.normal(x, 0, 2) + np.sum(logpdf.binomial_logit(COUNTS, 9, W * x)),
+        REAL,
+        "Pólya-Gamma",
+    ),
     "log-odds by expit": (lambda x: -x * x + np.sum(logpdf.bernoulli(BITS, expit(x + Y))), REAL, "Pólya-Gamma"),
     "log-odds by hand": (lambda x: np.sum(BITS * x - np.log(1 + np.exp(x))), REAL, "Pólya-Gamma"),
     # Near misses.
@@ -121,7 +131,9 @@ def test_an_intercept_slopes_and_effects_form_one_block():
         effects = np.concatenate([[0.0], u])
         return prior - 0.5 * np.sum(np.diff(effects) ** 2) + np.sum(logpdf.normal(Y, a + X @ b + effects[GROUP], W))
 
-    posterior = mc.sample(mc.Model(density, params={"a": mc.Real(), "b": mc.Real(3), "u": mc.Real(3)}), mc.Gibbs(), seed=1).posterior
+    posterior = mc.sample(
+        mc.Model(density, params={"a": mc.Real(), "b": mc.Real(3), "u": mc.Real(3)}), mc.Gibbs(), seed=1
+    ).posterior
     assert posterior.attrs["method"] == "Gibbs(a, b, u: normal block)"
     design = np.column_stack([np.ones(12), X, np.eye(4)[GROUP][:, 1:]]) / W[:, None]
     precision, linear, steps = design.T @ design, design.T @ (Y / W), np.diff(np.eye(4), axis=0)[:, 1:]
@@ -133,7 +145,9 @@ def test_an_intercept_slopes_and_effects_form_one_block():
 
 
 def test_a_product_of_two_means_is_not_one_block():
-    model = mc.Model(lambda a, b: -a * a - b * b + logpdf.normal(0.5, a * b, 1), params={"a": mc.Real(), "b": mc.Real()})
+    model = mc.Model(
+        lambda a, b: -a * a - b * b + logpdf.normal(0.5, a * b, 1), params={"a": mc.Real(), "b": mc.Real()}
+    )
     assert mc.sample(model, mc.Gibbs(), seed=1).posterior.attrs["method"] == "Gibbs(a: normal; b: normal)"
 
 
@@ -143,7 +157,11 @@ def test_a_block_respects_its_support(support, correlation):
     covariance = np.array([[1, correlation], [correlation, 1]])
 
     def density(x):
-        return logpdf.multivariate_normal(x, np.array([0.5, 0.0]), covariance) if correlation else -0.5 * np.sum((x - [0.5, 0]) ** 2)
+        return (
+            logpdf.multivariate_normal(x, np.array([0.5, 0.0]), covariance)
+            if correlation
+            else -0.5 * np.sum((x - [0.5, 0]) ** 2)
+        )
 
     posterior = mc.sample(mc.Model(density, params={"x": support}), mc.Gibbs(), draws=5000, seed=1).posterior
     assert posterior.attrs["method"] == ("Gibbs(x: normal block)" if correlation else "Gibbs(x: normal)")
@@ -174,13 +192,16 @@ def test_elements_that_rows_pick_by_data_are_drawn_apart():
 
 SCALE, SQUARES = np.array([[2, 0.5], [0.5, 1]]), POINTS.T @ POINTS
 MATRICES = {
-    "a covariance": lambda x: logpdf.inverse_wishart(x, 12, SCALE) + np.sum(logpdf.multivariate_normal(POINTS, np.zeros(2), x)),
+    "a covariance": lambda x: (
+        logpdf.inverse_wishart(x, 12, SCALE) + np.sum(logpdf.multivariate_normal(POINTS, np.zeros(2), x))
+    ),
     "a factor of a multiple": lambda x: (
         logpdf.inverse_wishart(x, 12, SCALE)
         + np.sum(logpdf.multivariate_normal_cholesky(POINTS / 2, np.zeros(2), np.linalg.cholesky(x / 4)))
     ),
     "a precision": lambda x: (
-        logpdf.wishart(x, 12, np.linalg.inv(SCALE)) + np.sum(logpdf.multivariate_normal(POINTS, np.zeros(2), np.linalg.inv(x)))
+        logpdf.wishart(x, 12, np.linalg.inv(SCALE))
+        + np.sum(logpdf.multivariate_normal(POINTS, np.zeros(2), np.linalg.inv(x)))
     ),
     "a precision by hand": lambda x: 9 * np.log(np.linalg.det(x)) - 0.5 * np.trace((SCALE + SQUARES) @ x),
 }
@@ -188,7 +209,9 @@ MATRICES = {
 
 @pytest.mark.parametrize("name", MATRICES)
 def test_a_matrix_has_its_wishart(name):
-    posterior = mc.sample(mc.Model(MATRICES[name], params={"x": mc.Covariance(2)}), mc.Gibbs(), draws=4000, seed=1).posterior
+    posterior = mc.sample(
+        mc.Model(MATRICES[name], params={"x": mc.Covariance(2)}), mc.Gibbs(), draws=4000, seed=1
+    ).posterior
     is_precision = "precision" in name
     assert posterior.attrs["method"] == ("Gibbs(x: Wishart)" if is_precision else "Gibbs(x: inverse Wishart)")
     precisions, scale = posterior["x"].values, np.linalg.inv(SCALE + SQUARES)
@@ -204,13 +227,38 @@ def test_a_wishart_prior_on_a_covariance_is_not_conjugate():
     assert "Slice for x" in mc.Model(density, params={"x": mc.Covariance(2)}).explain()
 
 
-def test_columns_that_are_nearly_the_same_are_never_drawn_wrongly():
-    """Their normal equations have no digits left, so the step moves one coefficient at a time."""
-    times = 2.0e9 + np.arange(12)
+@pytest.mark.parametrize("offset", [1e5, 2e9])
+def test_columns_that_are_nearly_the_same_are_never_drawn_wrongly(offset):
+    """At the larger offset their normal equations have no digits left."""
+    times = offset + np.arange(12)
 
     def density(a, b):
-        return logpdf.normal(a, 0, 1e9) + logpdf.normal(b, 0, 1) + np.sum(logpdf.normal(Y, a + b * times, 1))
+        return np.sum(logpdf.normal(Y, a + b * times, 1))
 
-    with pytest.warns(mc.ConvergenceWarning):
-        trace = mc.sample(mc.Model(density, params={"a": mc.Real(), "b": mc.Real()}), mc.Gibbs(), draws=2000, seed=1)
-    assert_mean(trace.posterior["a"] + trace.posterior["b"] * times.mean(), Y.mean())
+    trace = mc.sample(mc.Model(density, params={"a": mc.Real(), "b": mc.Real()}), mc.Gibbs(), seed=1)
+    assert_follows(trace.posterior["b"], stats.norm(np.polyfit(times - offset, Y, 1)[0], (12 * times.var()) ** -0.5))
+
+
+@pytest.mark.parametrize("power", [1, -1, -2])
+def test_relaxed_hyperparameters_keep_their_prior_and_mix_better(power):
+    """With no data, the posterior of a mean and of a power of a precision is their prior."""
+
+    def density(effects, mean, x):
+        prior = logpdf.normal(mean, 1, 0.5) + logpdf.gamma(x**power, 3, rate=3) + (power - 1) * np.log(x)
+        return prior + np.sum(logpdf.normal(effects, mean, x ** (-power / 2)))
+
+    model = mc.Model(density, params={"effects": mc.Real(4), "mean": mc.Real(), "x": mc.Positive()})
+
+    def draw_effects(rng, mean, x):
+        return rng.normal(mean, x ** (-power / 2), 4)
+
+    def autocorrelation(draws):
+        return np.corrcoef(draws.values[:, 1:].ravel(), draws.values[:, :-1].ravel())[0, 1]
+
+    sweep = mc.Gibbs({"effects": draw_effects})
+    posterior = mc.sample(model, sweep, draws=50_000, seed=1).posterior
+    assert_follows(posterior["x"] ** power, stats.gamma(3, scale=1 / 3))
+    assert_follows(posterior["mean"], stats.norm(1, 0.5))
+    exact = mc.sample(model, sweep, draws=5000, warmup=0, seed=1).posterior
+    for name, exponent in (("mean", 1), ("x", power)):
+        assert abs(autocorrelation(posterior[name] ** exponent)) < 0.15 < 0.3 < autocorrelation(exact[name] ** exponent)

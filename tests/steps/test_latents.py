@@ -12,7 +12,9 @@ from mcmc_engine import logpdf
 from tests.exact import assert_follows, assert_mean
 from tests.steps.enumeration import assert_matches, enumerated
 
-pytestmark = pytest.mark.filterwarnings("error::mcmc_engine.ConvergenceWarning", "error::mcmc_engine.PerformanceWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "error::mcmc_engine.ConvergenceWarning", "error::mcmc_engine.PerformanceWarning"
+)
 
 Y = np.array([-1.2, 0.4, 0.1, 1.9, 0.8])
 SEEN = np.array([[0, 0], [1, 0], [0, 0], [1, 1], [0, 0]])
@@ -186,7 +188,9 @@ def test_two_labels_in_a_row_are_summed_out_in_turn():
     posterior = mc.sample(model, draws=5000, seed=1).posterior
     assert posterior.attrs["method"].count("summed out") == 2
     assert_matches(posterior, *enumerated(density, params, {}, REAL[1]))
-    np.testing.assert_allclose(posterior["both"], posterior["t"] * (posterior["z"] * posterior["w"].values).sum("z_dim_0"))
+    np.testing.assert_allclose(
+        posterior["both"], posterior["t"] * (posterior["z"] * posterior["w"].values).sum("z_dim_0")
+    )
 
 
 def test_integers_that_only_move_together_are_drawn_exactly():
@@ -267,6 +271,8 @@ def test_a_spike_and_slab_prior_is_swept():
 
 
 def test_a_label_past_the_end_of_an_array_is_still_an_error():
-    model = mc.Model(lambda z, mu: -np.sum((Y - mu[z]) ** 2) - mu @ mu, params={"z": mc.Integer(0, 2, 5), "mu": mc.Real(2)})
+    model = mc.Model(
+        lambda z, mu: -np.sum((Y - mu[z]) ** 2) - mu @ mu, params={"z": mc.Integer(0, 2, 5), "mu": mc.Real(2)}
+    )
     with pytest.raises(IndexError):
         mc.sample(model, seed=1)

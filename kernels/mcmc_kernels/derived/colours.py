@@ -7,7 +7,7 @@ import numpy as np
 from mcmc_kernels.derived.update import Update, begin, finish
 from mcmc_kernels.jit import inline, kernel
 from mcmc_kernels.native.routines import invoke
-from mcmc_kernels.random.stream import exponential
+from mcmc_kernels.random.stream import exponential, uniform
 from mcmc_kernels.samplers.integers import jumped, pick_by_logs, tuned_scale
 from mcmc_kernels.struct import Indices, Matrix, Routine, Vector
 

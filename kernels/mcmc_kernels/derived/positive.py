@@ -22,7 +22,7 @@ class GammaElements(Routine):
 
 
 @inline
-def _root(power: float, exponent: float) -> float:
+def root_of(power: float, exponent: float) -> float:
     if exponent == 1:
         return clip_positive(power)
     return clip_positive(1 / power if exponent == -1 else power ** (1 / exponent))
@@ -33,7 +33,7 @@ def _gamma_within(
     stream: Stream, shape: float, rate: float, exponent: float, old: float, low: float, high: float
 ) -> float:
     for _ in range(ATTEMPTS if is_positive(shape) and is_positive(rate) else 0):
-        new = _root(gamma(stream, shape) / rate, exponent)
+        new = root_of(gamma(stream, shape) / rate, exponent)
         if low < new < high:
             return new
     first, last = exponent * math.log(low), exponent * math.log(high)
@@ -51,7 +51,7 @@ def draw_gammas(step: GammaElements) -> None:
     for i in range(slots.size):
         shape, rate = (step.of_log[i] + 1) * inverse, -step.of_power[i]
         if not step.bounds.truncates and is_positive(shape) and is_positive(rate):
-            values[i] = _root(gamma(point.stream, shape) / rate, exponent)
+            values[i] = root_of(gamma(point.stream, shape) / rate, exponent)
         else:
             low, high = bounds_of(step.bounds, point.values, slots, i)
             values[i] = _gamma_within(point.stream, shape, rate, exponent, values[i], low, high)

@@ -21,6 +21,7 @@ from mcmc_engine.compiler.passes.transposes import without_needless_transposes
 LONG_RUN = 8  # Rows of one group, on average, from which contiguous sums beat scattered additions.
 _FEWEST_ROWS = 32
 _MOST_TERMS = 256
+_FEWEST_LINES, _SHORT_LINE = 4, 64
 
 
 class Shortcut(Enum):
@@ -91,6 +92,13 @@ def _shortened_sum(term: Node) -> tuple[Node, Fold] | None:
     return None
 
 
+def _by_columns(term: Node) -> Node:
+    """A small table with its short axis summed. In one sum, each short row would wait for the row before it."""
+    if term.ndim != 2 or not _FEWEST_LINES <= min(term.shape) <= max(term.shape) <= _SHORT_LINE:
+        return term
+    return sum_along(term, [int(np.argmin(term.shape))])
+
+
 def _over_kept_rows(node: Node, args: list[Node]) -> Node | None:
     """A sum in which data put zeros for some rows, as the sum of the others alone."""
     if not is_total(node) or args[0].primitive is not where or args[0].ndim != 1:
@@ -142,7 +150,7 @@ def fold(roots: Sequence[Node]) -> tuple[list[Node], list[Fold]]:
         if shortened := _shortened_sum(term):
             folds.append(shortened[1])
             return shortened[0]
-        return total(term)
+        return total(_by_columns(term))
 
     def rule(node: Node, args: list[Node]) -> Node | None:
         if node.primitive is divide and node not in exact:

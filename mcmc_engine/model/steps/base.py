@@ -1,7 +1,7 @@
 """What every derived step offers: a routine, and the conditional density that it takes itself to be drawing from."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from mcmc_engine.model.space import Space
 from mcmc_engine.model.state import State
 from mcmc_kernels import transforms
+from mcmc_kernels.derived.relaxation import Relaxed
 from mcmc_kernels.derived.truncation import Bounds
 from mcmc_kernels.derived.update import Update
 from mcmc_kernels.struct import Routine, fixed
@@ -22,6 +23,7 @@ class BoundStep(NamedTuple):
     # Once the update's setup has run: the log-density of these elements of the block, as they now are, given
     # everything else as it was then. It may be off by a constant.
     log_density: Callable[[np.ndarray], float]
+    relaxed: Callable[[], Routine] | None = None  # Makes its over-relaxed form.
 
 
 class DerivedStep(ABC):
@@ -29,6 +31,9 @@ class DerivedStep(ABC):
     name: str  # For users to read.
     reason: str  # A sentence for users.
     evaluations: float = 0.5  # About its work, in evaluations of the density.
+    neighbours: Collection[str] = ()  # The parameters that share a term with it.
+    can_relax = False  # Whether it is for one number with no bounds but its family's,
+    relaxes = False  # and whether it has been chosen for over-relaxation.
 
     @abstractmethod
     def bind(self, state: State) -> BoundStep:
@@ -57,6 +62,10 @@ def new_bounds(space: Space, names: Names, own_low: float, own_high: float) -> B
     ordered = first.shape[-1] if first.kind == transforms.ORDERED else 0
     truncates = bool(ordered or (low > own_low).any() or (high < own_high).any())
     return Bounds(low=low, high=high, ordered=ordered, truncates=truncates)
+
+
+def relaxed(exact: Routine, update: Update, exponent: float, coefficients: Sequence[np.ndarray]) -> Routine:
+    return Relaxed(update=update, exact=exact, exponent=exponent, first=coefficients[0], second=coefficients[1])
 
 
 def block_values(state: State, names: Names) -> np.ndarray:

@@ -12,7 +12,7 @@ from mcmc_engine.model.state import State
 from mcmc_engine.model.steps.base import BoundStep, DerivedStep
 from mcmc_engine.model.steps.local import LocalDensity, LocalState
 from mcmc_engine.model.steps.mending import mend
-from mcmc_engine.model.steps.subject import Heat, Subject
+from mcmc_engine.model.steps.subject import Heat, Subject, arguments_of
 from mcmc_kernels.derived.update import Update
 from mcmc_kernels.struct import own
 from mcmc_kernels.target import NO_DENSITY
@@ -76,10 +76,11 @@ class Checker:
     def is_whole(self, local: LocalDensity) -> bool:
         """Whether nothing else in the density depends on its block."""
         inner = LocalState(self._state, local)
+        left_out = with_formulas([local.integrated.log_conditional] if local.integrated else [])
 
         def log_density(elements: np.ndarray) -> float:
             inner.term.call.routine()
-            return inner.term.value[0]
+            return inner.term.value[0] + sum(evaluate(left_out, arguments_of(self._state)))
 
         elements = np.arange(inner.update.slots.size)
         pairs = [(start, other) for start in self.points for other in [*self.points, next(self._scattered)]]

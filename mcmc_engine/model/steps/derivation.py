@@ -11,9 +11,9 @@ import numpy as np
 
 from mcmc_engine import blas
 from mcmc_engine.compiler.graph.delegated import Delegated
-from mcmc_engine.compiler.graph.densities import is_density, parts_of
 from mcmc_engine.compiler.graph.leaves import inputs_of
 from mcmc_engine.compiler.graph.node import Node, ordered
+from mcmc_engine.compiler.passes.factors import Factor
 from mcmc_engine.model.parts import ModelParts
 from mcmc_engine.model.state import State
 from mcmc_engine.model.steps.base import DerivedStep, Names
@@ -52,6 +52,13 @@ def _work(size: int, is_diagonal: bool) -> float:
     return _ELEMENT * size if is_diagonal else _ELEMENT * size + size**2 + size**3 / 20
 
 
+def _choose_relaxed(steps: Sequence[DerivedStep]) -> None:
+    """No two neighbours of one kind, which would swing together. A mean and a precision hardly affect each other."""
+    for step in steps:
+        rivals = (other for other in steps if other.relaxes and type(other) is type(step))
+        step.relaxes = step.can_relax and not any(other.names[0] in step.neighbours for other in rivals)
+
+
 class Derivation:
     def __init__(self, model: ModelParts, heat: Heat) -> None:
         self._model, self._subject = model, Subject(model, heat)
@@ -60,7 +67,7 @@ class Derivation:
             self._state.attach_reference(np.zeros(model.space.size), np.zeros(model.space.size))
         self._latent: dict[str, DerivedStep | None] = {}  # Before their checks.
         self._steps: dict[Names, list[DerivedStep]] = {}
-        self._local: dict[Names, LocalDensity | None] = {}
+        self._local: dict[tuple[Names, PositiveStep | None], LocalDensity | None] = {}
         self._summation: list[Summation | None] = []
         self._checker: Checker | None = None
         self.refuted: set[str] = set()  # The parameters whose steps failed their checks.
@@ -83,13 +90,19 @@ class Derivation:
                 self._steps[names] = list(filter(self._passes, [*self._conjugate(continuous), *filter(None, latent)]))
         return self._steps[names]
 
-    def local_density(self, names: Names) -> LocalDensity | None:
-        if names not in self._local:
-            self._local[names] = None
+    def local_density(self, names: Names, integrated: PositiveStep | None = None) -> LocalDensity | None:
+        if (key := (names, integrated)) not in self._local:
+            self._local[key] = None
             with self._working(), suppress(Underivable):
-                local = LocalDensity(self._subject, names)
-                self._local[names] = local if self._checks().is_whole(local) else None
-        return self._local[names]
+                local = LocalDensity(self._subject, names, integrated)
+                self._local[key] = local if self._checks().is_whole(local) else None
+        return self._local[key]
+
+    def collapsed(self, names: Names, steps: Iterable[DerivedStep]) -> LocalDensity | None:
+        """That of a block with a gamma rate or precision integrated out, if the block sets its shape."""
+        gammas = (step for step in steps if isinstance(step, PositiveStep) and step.can_relax)
+        step = next((step for step in gammas if not inputs_of([step.shape]).keys().isdisjoint(names)), None)
+        return self.local_density(names, step) if step else None
 
     def summation(self) -> Summation | None:
         if not self._summation:
@@ -143,6 +156,7 @@ class Derivation:
         tried: set[Names] = set()
         while joint := self._joined([step for step in steps if isinstance(step, NormalStep)], tried):
             steps = [joint, *(step for step in steps if step.names[0] not in joint.names)]
+        _choose_relaxed(steps)
         return sorted(steps, key=lambda step: min(map(names.index, step.names)))
 
     def _joined(self, steps: Sequence[NormalStep], tried: set[Names]) -> NormalStep | None:
@@ -153,7 +167,7 @@ class Derivation:
             names = tuple(name for name in params if name in first.names + second.names)
             apart = _work(first.size, first.is_diagonal) + _work(second.size, second.is_diagonal)
             is_cheap = _work(first.size + second.size, False) <= 2 * apart + most
-            if is_cheap and names not in tried and not first.neighbours.isdisjoint(second.names):
+            if is_cheap and names not in tried and any(name in first.neighbours for name in second.names):
                 tried.add(names)
                 with suppress(Underivable):
                     return NormalStep(self._subject, names)
@@ -168,7 +182,8 @@ class Derivation:
         )
         if whole is None or len(left) > MOST_PARAMETERS or not all(term.traced for term in self._model.terms):
             raise Underivable
-        if any(isinstance(node.primitive, Delegated) or self._is_mixed_prior(node) for node in ordered([whole])):
+        has_solver = any(isinstance(node.primitive, Delegated) for node in ordered([whole]))
+        if has_solver or any(map(self._is_mixed_prior, self._model.structure.factors)):
             raise Underivable
         while left:
             step = _first(partial(self._label_step, name, whole) for name in left)
@@ -181,10 +196,11 @@ class Derivation:
     def _label_step(self, name: str, whole: Node) -> LabelStep:
         return LabelStep(Latent(self._subject, name, whole))
 
-    def _is_mixed_prior(self, node: Node) -> bool:
+    def _is_mixed_prior(self, factor: Factor) -> bool:
         """Whether labels choose the prior of an array of parameters. Summed out, they could leave a mode for each."""
-        if not is_density(node) or node.size == 1:
-            return False
-        _, variate, parameters, _ = parts_of(node)
-        is_prior = not inputs_of([variate]).keys().isdisjoint(self._model.space.continuous)
-        return is_prior and not inputs_of(list(parameters.values())).keys().isdisjoint(self._model.space.integers)
+        space, parents = self._model.space, inputs_of(list(factor.parameters.values()))
+        return (
+            factor.variable in space.continuous
+            and len(factor.rows) > 1
+            and any(name in parents for name in space.integers)
+        )

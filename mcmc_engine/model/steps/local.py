@@ -9,6 +9,7 @@ from mcmc_engine.compiler.passes.linear_parts import Readers, linear_parts
 from mcmc_engine.compiler.passes.work import work
 from mcmc_engine.model.state import State
 from mcmc_engine.model.steps.base import Names, new_update
+from mcmc_engine.model.steps.positive import PositiveStep
 from mcmc_engine.model.steps.program import Program, Underivable
 from mcmc_engine.model.steps.subject import Subject, arguments_of
 from mcmc_kernels.point import Density, Term
@@ -18,15 +19,18 @@ _MOST_WORK = 0.8  # As a share of that of the block's whole terms. With more it 
 
 
 class LocalDensity:
-    def __init__(self, subject: Subject, names: Names) -> None:
+    """With a parameter `integrated` out, that must be drawn by its step after each move of the block."""
+
+    def __init__(self, subject: Subject, names: Names, integrated: PositiveStep | None = None) -> None:
         whole, sources = subject.total(names), list(map(subject.input, names))
         if whole is None:
             raise Underivable
-        parts = linear_parts(whole, Readers(sources), into_products=False).parts
-        self.names = names
-        self.program = Program([reshape(add_up(total(part.rows()) for part in parts), (1,))], changing=sources)
+        self.names, self.integrated = names, integrated
+        local = add_up(total(part.rows()) for part in linear_parts(whole, Readers(sources), into_products=False).parts)
+        # The joint density over the conditional is the marginal, at whatever value the parameter has.
+        self.program = Program([reshape(local - integrated.log_conditional if integrated else local, (1,))], sources)
         terms = [term.traced for term in subject.model.terms if not set(names).isdisjoint(term.names)]
-        if self.program.work > _MOST_WORK * sum(work(term.results) for term in terms if term):
+        if not integrated and self.program.work > _MOST_WORK * sum(work(term.results) for term in terms if term):
             raise Underivable
 
 

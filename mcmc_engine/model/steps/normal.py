@@ -1,5 +1,7 @@
 """Normal conditionals: of independent elements, of a linear block, and of either once logistic terms are augmented."""
 
+from functools import partial
+
 import numpy as np
 
 from mcmc_engine.compiler.graph.elementwise import multiply, square
@@ -19,6 +21,7 @@ from mcmc_engine.model.steps.base import (
     has_plain_bounds,
     new_bounds,
     new_update,
+    relaxed,
 )
 from mcmc_engine.model.steps.logistic import as_softplus
 from mcmc_engine.model.steps.program import Program, Underivable
@@ -47,7 +50,7 @@ class NormalStep(DerivedStep):
             return subject.intervals.decided([form])[0] if form else as_softplus(node, forms.readers, subject.intervals)
 
         parts = linear_parts(whole, forms.readers, opening).parts
-        self.neighbours = inputs_of([part.value for part in parts]).keys()  # Those that share a term with it.
+        self.neighbours = inputs_of([part.value for part in parts]).keys()
         try:
             for part in parts:
                 self._add(part)
@@ -60,6 +63,7 @@ class NormalStep(DerivedStep):
         self.name = "Pólya-Gamma" if self._logistic else "normal" if self.is_diagonal else "normal block"
         given = "Pólya-Gamma variates for its logistic terms" if self._logistic else "the rest"
         self.reason = f"Given {given}, {'each element is' if self.is_diagonal else 'the elements are jointly'} normal."
+        self.can_relax = self.size == 1 and not new_bounds(subject.space, names, -np.inf, np.inf).truncates
         self._programs: tuple[Program, Program | None] | None = None
 
     def _add(self, part: Part) -> None:
@@ -121,7 +125,7 @@ class NormalStep(DerivedStep):
             found = x @ ((quadratic * x if self.is_diagonal else quadratic @ x) + linear)
             return found + sum(map(_without_variates, augmentations))
 
-        return BoundStep(routine, update, log_density)
+        return BoundStep(routine, update, log_density, partial(relaxed, routine, update, 0, bound.outputs))
 
 
 def _without_variates(part: Augmentation) -> float:

@@ -1,20 +1,32 @@
 """Gamma, inverse gamma, beta and Dirichlet conditionals: those whose log-density has only logs and one power."""
 
 from collections import defaultdict
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from mcmc_engine.compiler.graph.elementwise import add_up, where
-from mcmc_engine.compiler.graph.leaves import as_node, broadcast, core, is_number
-from mcmc_engine.compiler.graph.maths import log, log1p
+from mcmc_engine.compiler.graph.indexing import reshape
+from mcmc_engine.compiler.graph.leaves import as_node, broadcast, core, inputs_of, is_number
+from mcmc_engine.compiler.graph.maths import log, log1p, power
 from mcmc_engine.compiler.graph.node import Node
+from mcmc_engine.compiler.graph.reductions import total
+from mcmc_engine.compiler.graph.special import gammaln
 from mcmc_engine.compiler.passes.indexed_sums import product_summed_by
 from mcmc_engine.compiler.passes.linear_parts import linear_parts
 from mcmc_engine.compiler.passes.monomials import Monomials, NotMonomial
 from mcmc_engine.distributions.textbook import textbook_form
 from mcmc_engine.model.state import State, scratch
-from mcmc_engine.model.steps.base import BoundStep, DerivedStep, block_values, has_plain_bounds, new_bounds, new_update
+from mcmc_engine.model.steps.base import (
+    BoundStep,
+    DerivedStep,
+    block_values,
+    has_plain_bounds,
+    new_bounds,
+    new_update,
+    relaxed,
+)
 from mcmc_engine.model.steps.program import Program, Underivable
 from mcmc_engine.model.steps.subject import Subject, arguments_of
 from mcmc_kernels import transforms
@@ -74,15 +86,31 @@ class PositiveStep(DerivedStep):
             raise Underivable
         self.names, self._support = (name,), support
         self._statistics = [_LOG] if is_simplex else [_LOG, other]
-        self._program = Program(
-            [broadcast(coefficients.get(item, as_node(0.0)), (source.size,)) for item in self._statistics]
-        )
+        self._coefficients = [
+            broadcast(coefficients.get(item, as_node(0.0)), (source.size,)) for item in self._statistics
+        ]
+        self._program, self._source = Program(self._coefficients), reshape(source, (source.size,))
+        self.neighbours = inputs_of(self._coefficients).keys()
+        is_gamma = source.size == 1 and not other.is_complement and not is_simplex
+        self.can_relax = is_gamma and not new_bounds(subject.space, self.names, 0.0, np.inf).truncates
         if is_simplex:
             self.name, self.reason = "Dirichlet", "Given the rest, it has a Dirichlet distribution."
         else:
             self.name = "beta" if other.is_complement else "gamma" if other.exponent > 0 else "inverse gamma"
-            power = f", to the power {abs(other.exponent):g}," if abs(other.exponent) not in (0, 1) else ""
-            self.reason = f"Given the rest, each element{power} is {self.name}."
+            raised = f", to the power {abs(other.exponent):g}," if abs(other.exponent) not in (0, 1) else ""
+            self.reason = f"Given the rest, each element{raised} is {self.name}."
+
+    @property
+    def shape(self) -> Node:
+        """That of a gamma conditional."""
+        return (self._coefficients[0] + 1) / self._statistics[-1].exponent
+
+    @property
+    def log_conditional(self) -> Node:
+        """The log-density of a gamma conditional with no truncation, but for what depends on nothing else."""
+        shape, rate, x = self.shape, -self._coefficients[1], self._source
+        exponent = self._statistics[-1].exponent
+        return total(shape * (log(rate) + exponent * log(x)) - gammaln(shape) - rate * power(x, exponent))
 
     def bind(self, state: State) -> BoundStep:
         bound, space, last = self._program.bind(arguments_of(state)), state.model.space, self._statistics[-1]
@@ -103,4 +131,4 @@ class PositiveStep(DerivedStep):
             x = block_values(state, self.names)
             return sum(own @ item.of(x) for own, item in zip(bound.outputs, self._statistics, strict=True))
 
-        return BoundStep(routine, update, log_density)
+        return BoundStep(routine, update, log_density, partial(relaxed, routine, update, last.exponent, bound.outputs))
