@@ -141,3 +141,26 @@ def selection(rows: int = 200, predictors: int = 100) -> Contest:
         for (i in 1:{rows}) {{ y[i] ~ dnorm(mean[i], tau) }} }}"""
     model = mc.Model(log_density, params=params, data=data, derived=derived)
     return Contest(model, dict.fromkeys(["", "glm"], program), data, ["effect", "size", "share", "tau"], {})
+
+
+def lattice(size: int) -> mc.Model:
+    """A noisy image of two colours, with 20 columns."""
+
+    def log_density(z, mu, y):
+        agreements = np.sum(z[1:] == z[:-1]) + np.sum(z[:, 1:] == z[:, :-1])
+        return 0.6 * agreements + np.sum(logpdf.normal(mu, [-1, 1], 1)) + np.sum(logpdf.normal(y, mu[z], 1))
+
+    y = np.random.default_rng(0).normal(np.sign(np.arange(20) - 9.5), size=(size // 20, 20))
+    return mc.Model(log_density, params={"z": mc.Integer(0, 1, y.shape), "mu": mc.Ordered(2)}, data={"y": y})
+
+
+def abundance(sites: int) -> mc.Model:
+    """Royle's N-mixture: repeated counts of an unknown number at each site."""
+
+    def log_density(n, mean, p, y):
+        prior = logpdf.gamma(mean, 2, rate=0.1) + np.sum(logpdf.poisson(n, mean))
+        return prior + np.sum(logpdf.binomial(y, n[:, None], p))
+
+    rng = np.random.default_rng(0)
+    params = {"n": mc.Integer(0, np.inf, sites), "mean": mc.Positive(), "p": mc.Interval(0, 1)}
+    return mc.Model(log_density, params=params, data={"y": rng.binomial(rng.poisson(10, (sites, 1)), 0.7, (sites, 4))})

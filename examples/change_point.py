@@ -1,4 +1,4 @@
-"""The year in which a Poisson rate changed. `sample` sees the integer parameter and picks a sweep by itself."""
+"""The year in which a Poisson rate changed. `sample` sees the integer parameter and sums it out by itself."""
 
 import arviz as az
 import numpy as np

@@ -12,7 +12,7 @@ from mcmc_kernels.obstructions import PLUNGE, ZERO_DENSITY, Obstructions, offer
 from mcmc_kernels.random.stream import Stream
 from mcmc_kernels.struct import Indices, Routine, Struct, Vector
 
-_STEEP_FALL = 10.0  # A fall in log-density that a chain hardly ever takes.
+STEEP_FALL = 10.0  # A fall in log-density that a chain hardly ever takes.
 
 
 class Clock(Struct):
@@ -138,9 +138,7 @@ def evaluate_terms(density: Density) -> float:
         term = density.terms[k]
         log_density = _evaluate_term(point, term) if total > -np.inf else np.nan
         point.trial_log_densities[term.index] = log_density
-        if log_density < point.log_densities[term.index] - _STEEP_FALL and (
-            log_density == -np.inf or not tuning(point)
-        ):
+        if log_density < point.log_densities[term.index] - STEEP_FALL and (log_density == -np.inf or not tuning(point)):
             offer(point.obstructions, ZERO_DENSITY if log_density == -np.inf else PLUNGE, point.values)
         if point.weights[term.index] > 0 and total > -np.inf:
             total += point.weights[term.index] * log_density

@@ -11,7 +11,7 @@ from itertools import islice, zip_longest
 import numpy as np
 
 from mcmc_engine.chains.chain import Chain
-from mcmc_engine.chains.sightings import Kind, Sighting
+from mcmc_engine.chains.sightings import Kind, Sighting, relabelled
 from mcmc_engine.chains.view import View, telling_draws
 from mcmc_engine.compiler.audit import Allowance, Comparison, Mismatch
 from mcmc_engine.compiler.compiled import Compiled
@@ -23,7 +23,7 @@ from mcmc_engine.errors import show
 from mcmc_engine.model.gradient_check import GradientCheck, random_signs
 from mcmc_engine.model.state import State
 from mcmc_engine.model.targets import rescaled_target
-from mcmc_kernels.point import Term
+from mcmc_kernels.point import STEEP_FALL, Term
 from mcmc_kernels.target import Target
 from mcmc_kernels.transforms import Transform, set_values
 
@@ -33,6 +33,7 @@ _FIRST_RUN = {Kind.INIT: 8, Kind.START: 4, Kind.END_OF_WARMUP: 4, Kind.DRAW: 3, 
 _LATER_RUN = {Kind.INIT: 8, Kind.DRAW: 1, Kind.ZERO_DENSITY: 1}
 _MOST_WAITING, _MOST_WAITING_VALUES = 96, 1_000_000  # Of each kind.
 _RECORDED_DRAWS = 24
+_MOST_RELABELLED, _FEW_RELABELLED, _RELABELLING_WORK = 256, 8, 1e6
 _REFUSED = (Kind.ZERO_DENSITY, Kind.PLUNGE)
 _STARTS = (Kind.INIT, Kind.START)
 _IN_POSTERIOR = (Kind.END_OF_WARMUP, Kind.DRAW)
@@ -72,6 +73,7 @@ class Auditor:
             self._state = State(model, np.random.SeedSequence(0))
             self._forms = self._state.terms_like(chain.state)
         self._blocks = list(chain.state.gradient_blocks)
+        self._latents = list(chain.step.menders)
         self._marginal = chain.job.plan.marginal[0] if chain.job.plan.marginal else None
         self._terms = [Comparison(term, model.data, log_density=True) for term in model.terms]
         others = [item for item in self._functions if item.compiled and item not in model.terms]
@@ -110,6 +112,7 @@ class Auditor:
 
     def conclude(self, view: View) -> None:
         """Once the chains have stopped."""
+        self._note_refused_labels()
         sources = {kind: self._taken(kind) for kind in Kind}
         del sources[Kind.FAILURE], sources[Kind.NO_GRADIENT]
         if not view.draws:  # Then nothing shows which of the refused points matter.
@@ -147,6 +150,22 @@ class Auditor:
                 if wrong and as_written.difference(self._state.values, [log_density]):
                     return f"its log-density {wrong}, at {show(self._state.values)}"
         return None
+
+    def _note_refused_labels(self) -> None:
+        """A derived step passes over an unlikely value without calling the density, so no chain has reported one."""
+        draws = [*(sighting.values for sighting in self._waiting[Kind.DRAW]), *self._typical]
+        if not (self._latents and draws):
+            return
+        with self._allowance.spending():
+            self._state.move_to(draws[0])
+            floor, space = self._total() - STEEP_FALL, self._model.space
+            count = min(
+                _MOST_RELABELLED if self._new else _FEW_RELABELLED, _RELABELLING_WORK / self._model.structure.value_work
+            )
+            for values in relabelled(space, self._latents, draws[0], max(int(count), 2), self._rng):
+                self._state.move_to(values)
+                if not (total := self._total()) > floor:
+                    self.note([Sighting(Kind.PLUNGE if total > -np.inf else Kind.ZERO_DENSITY, values)])
 
     def _total(self) -> float:
         outcomes = [_run(forms[-1]) for forms in self._forms]

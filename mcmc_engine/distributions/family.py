@@ -10,6 +10,7 @@ import numpy as np
 
 from mcmc_engine.compiler.frontend.array import Traced
 from mcmc_engine.compiler.frontend.densities import as_density
+from mcmc_engine.compiler.frontend.masked import Masked, on_all_rows
 from mcmc_engine.compiler.functions.generator import Generator
 from mcmc_engine.compiler.graph.densities import FamilyDensity
 from mcmc_engine.compiler.graph.kinds import Shape
@@ -148,6 +149,8 @@ class Family(Distribution):
     def _public_function(self) -> Callable[..., Any]:
         @functools.wraps(self.formula)
         def logpdf(*arguments: object, **keywords: object) -> Numbers:
+            if any(isinstance(item, Masked) for item in (*arguments, *keywords.values())):
+                return on_all_rows(logpdf, *arguments, **keywords)
             value = self.formula(*arguments, **keywords)
             if not isinstance(value, Traced):
                 return value

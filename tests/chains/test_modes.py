@@ -102,6 +102,7 @@ def test_the_draws_are_exact_however_badly_the_modes_are_fitted(params, monkeypa
     roots = np.array([0.3, 2.0, 0.7])[:, None, None] * np.array([[1.0, 0.0], [0.5, 1.0]])[: len(params), : len(params)]
     survey = Survey(weights=np.array([0.6, 0.3, 0.1]), homes=homes, centres=centres, roots=roots)
     monkeypatch.setattr(Surveyor, "survey", lambda *_: survey)
+    monkeypatch.setattr(mc.Model, "marginal", lambda model: None)
     posterior = mc.sample(mc.Model(lambda x: -x - np.exp(-x), params=params), draws=50_000, seed=1).posterior
     assert_follows(posterior["x"], stats.gumbel_r())
     assert "k" not in params or abs(posterior["k"].mean() - 1.5) < 0.02

@@ -48,7 +48,8 @@ def test_exact_steps_need_no_density():
 
 
 def test_a_parameter_left_out_gets_a_step_that_the_trace_reports(pair):
-    trace = mc.sample(pair, mc.Gibbs({"x": draw_x}), seed=1)
+    assert mc.sample(pair, mc.Gibbs({"x": draw_x}), seed=1).posterior.attrs["method"] == "Gibbs(x: draw_x; y: normal)"
+    trace = mc.sample(mc.Model(bivariate, params=PAIR, jit=False), mc.Gibbs({"x": draw_x}), seed=1)
     assert trace.posterior.attrs["method"] == "Gibbs(x: draw_x; y: Slice)"
     assert trace.sample_stats["n_evaluations_y"].min() >= 1
 

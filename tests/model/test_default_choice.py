@@ -16,19 +16,19 @@ def stairs(x):
 
 
 def mixed(u, k):
-    return -np.sum(u**2) - 0.01 * k
+    return -np.sum(u**4) - 0.01 * k
 
 
 def with_integer(size, **options):
-    return mc.Model(mixed, params={"k": mc.Integer(0, 999), "u": mc.Real(size)}, **options)
+    return mc.Model(mixed, params={"k": mc.Integer(0, np.inf), "u": mc.Real(size)}, **options)
 
 
 CASES = {
     "smooth": (lambda: mc.Model(lambda x: -x * x, params=X), "NUTS", "has a gradient"),
     "stairs": (lambda: mc.Model(stairs, params={"x": mc.Interval(0, 30)}), "Slice", "jumps with x"),
     "python": (lambda: mc.Model(lambda x: -x * x, params=X, jit=False), "Metropolis", "log_density: jit=False"),
-    "small block": (lambda: with_integer(2), "Gibbs(u: Slice; k: Metropolis)", "up to 32 coordinates"),
-    "large block": (lambda: with_integer(40), "Gibbs(u: NUTS; k: Metropolis)", "40 coordinates"),
+    "small block": (lambda: with_integer(2), "Gibbs(u: Slice; k: local walk)", "up to 32 coordinates"),
+    "large block": (lambda: with_integer(40), "Gibbs(u: NUTS; k: local walk)", "40 coordinates"),
     "large in python": (lambda: with_integer(40, jit=False), "Gibbs(u: Slice; k: Metropolis)", "needs a gradient"),
 }
 
@@ -37,8 +37,8 @@ CASES = {
 def test_the_default_choice_is_what_runs(name):
     build, expected, reason = CASES[name]
     model = build()
-    blocks, sweep = model.default_choice()
-    steps = "; ".join(f"{', '.join(block.names)}: {block.method.value}" for block in blocks)
+    blocks, sweep, _ = model.default_choice()
+    steps = "; ".join(f"{', '.join(block.names)}: {block.name}" for block in blocks)
     assert (f"Gibbs({steps})" if sweep else blocks[0].method.value) == expected
     assert reason in blocks[0].reason
     assert mc.sample(model, draws=2, warmup=2, chains=1, seed=1).posterior.attrs["method"] == expected

@@ -98,7 +98,8 @@ CHOICES = {
     "try": (handled, X, {}, "Python, since a handler", "Metropolis", "needs a gradient"),
     "jit=False": (lambda x: -(x**2), X, {"jit": False}, "Python, as jit=False asks", "Metropolis", "jit=False"),
     "staircase": (lambda x: -np.floor(abs(x) * 3), X, {}, "traced", "Slice", "jumps with x"),
-    "integer": (lambda x, k: -((x - k) ** 2), X | {"k": mc.Integer(0, 3)}, {}, "traced", "Gibbs", "Slice for x"),
+    "label": (lambda x, k: -((x - k) ** 2), X | {"k": mc.Integer(0, 3)}, {}, "traced", "NUTS", "table for k"),
+    "count": (lambda x, k: -(x**4) - k, X | {"k": mc.Integer(0, np.inf)}, {}, "traced", "Gibbs", "Slice for x"),
 }
 
 

@@ -123,6 +123,44 @@ def grouped_selection(z, t):
     return prior(t) + np.sum(logpdf.normal(Y, X @ np.array([0.0, 0.5, -1.0])[z[SITE]] + t, 1))
 
 
+def by_masks(z, t):
+    total = prior(t) + np.bincount(z, minlength=3) @ np.log([0.2, 0.5, 0.3])
+    for k, mean in enumerate([-1.0, t, 2.0]):
+        own = Y[:4][z == k]
+        own -= mean
+        total += -0.5 * own @ own + 0.1 * len(own)
+    return total
+
+
+def vectors_by_masks(z, t):
+    first = logpdf.multivariate_normal(POINTS[z == 0], np.array([t, 0]), np.eye(2)).sum()
+    return prior(t) + first + stats.norm.logpdf(POINTS[z == 1, 0], 1, 2).sum()
+
+
+def filled_by_masks(z, t):
+    means = np.zeros(5)
+    means[z > 0] = (t * X[:, 0])[z > 0] + np.array([0.0, 0.5])[z[z > 0]]
+    return prior(t) + np.sum(logpdf.normal(Y, means, 1))
+
+
+def remembered(z, t):
+    total, previous = prior(t), 0
+    for i in range(len(z)):
+        total += np.log(MOVES[previous, z[i]]) + logpdf.normal(Y[i], t * z[i], 1)
+        previous = z[i]
+    return total
+
+
+def collapsed_mixture(z, t):
+    sizes, sums = np.bincount(z, minlength=3), np.bincount(z, weights=Y[:4] - t, minlength=3)
+    return prior(t) + np.sum(gammaln(sizes + 1) - 0.5 * np.log(1 + sizes) + 0.5 * sums**2 / (1 + sizes)) - 2 * t * t
+
+
+def unless_empty(z, t):
+    own = Y[z == 1]
+    return prior(t) + (logpdf.normal(own.mean(), t, 1) if len(own) else -2.0)
+
+
 def tangled(z, t):
     return prior(t) + logpdf.normal(1.0, t * np.prod(1 + 0.3 * z) + np.max(z * Y), 1)
 
@@ -134,6 +172,10 @@ SUMMED = {
     capture: (BITS, UNIT, "table"),
     several_rows_a_label: (mc.Integer(-1, 1, 4), REAL, "table"),
     vectors: (BITS, REAL, "table"),
+    by_masks: (THREES, REAL, "table"),
+    vectors_by_masks: (BITS, REAL, "table"),
+    filled_by_masks: (BITS, REAL, "table"),
+    remembered: (THREES, REAL, "forward-backward"),
     change_point: (mc.Integer(0, 5), REAL, "table"),
     counts: (mc.Integer([1, 0, 2], [4, 3, 6]), REAL, "table"),
     hidden_markov: (THREES, REAL, "forward-backward"),
@@ -148,6 +190,8 @@ SWEPT = {
     selection: (BITS, REAL, "incremental"),
     logistic_selection: (BITS, REAL, "incremental"),
     grouped_selection: (mc.Integer(0, 2, 3), REAL, "incremental"),
+    collapsed_mixture: (THREES, REAL, "incremental"),
+    unless_empty: (BITS, REAL, "incremental"),
     tangled: (BITS, REAL, "coloured sweep"),
 }
 CASES = SUMMED | SWEPT
@@ -268,6 +312,51 @@ def test_a_spike_and_slab_prior_is_swept():
     assert posterior.attrs["method"] == "Gibbs(beta: normal; z: table)"
     slab, spike = (stats.norm.pdf(Y[0], 0, np.hypot(sd, 0.5)) for sd in (2.0, 0.3))
     assert_mean(posterior["z"][..., 0], slab / (slab + spike))
+
+
+LONG = np.random.default_rng(2).normal(size=400)
+NEIGHBOURS = np.abs(np.subtract.outer(np.arange(400), np.arange(400))) == 2
+
+
+def long_remembered(z):
+    total, previous = 0.0, z[0]
+    for i in range(1, len(z)):
+        total += np.log(MOVES[previous, z[i]])
+        previous = z[i]
+    return total
+
+
+def long_counts_by_hand(z):
+    total = 0.0
+    for i in range(len(z)):
+        total += z[i] * (1 + LONG[i]) - math.lgamma(z[i] + 1)
+    return total
+
+
+@pytest.mark.parametrize(
+    ("function", "high", "name"),
+    [
+        (long_remembered, 2, "forward-backward"),
+        (long_counts_by_hand, np.inf, "local walk"),
+        (lambda z: 0.2 * (2 * z - 1) @ NEIGHBOURS @ (2 * z - 1), 1, "coloured sweep"),
+        (lambda z: np.bincount(z, minlength=3) @ np.log(MOVES[0]) + np.sum(LONG[z == 1]), 2, "table"),
+        (lambda z: np.sum(gammaln(np.bincount(z, minlength=3) + 1)), 2, "incremental"),
+        (lambda z: np.sum(LONG * np.cumsum(z) ** 0.5), 1, "Metropolis"),
+    ],
+)
+def test_many_labels_keep_their_step(function, high, name):
+    assert f"{name} for z." in mc.Model(function, params={"z": mc.Integer(0, high, 400)}).explain()
+
+
+def test_a_window_that_python_would_clip_gets_no_derived_step():
+    params = {"z": mc.Integer(0, 4), "t": mc.Real()}
+
+    def density(z, t):
+        return prior(t) + t * np.sum(Y[z : z + 2]) / 2
+
+    with pytest.warns(mc.PerformanceWarning, match="often runs in Python"):
+        posterior = mc.sample(mc.Model(density, params=params), seed=1).posterior
+    assert_matches(posterior, *enumerated(density, params, {}, REAL[1]))
 
 
 def test_a_label_past_the_end_of_an_array_is_still_an_error():

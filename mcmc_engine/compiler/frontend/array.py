@@ -4,7 +4,7 @@ import math
 import operator
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from typing import Any, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -18,7 +18,7 @@ from mcmc_engine.compiler.graph.assembly import combine
 from mcmc_engine.compiler.graph.elementwise import cast, where
 from mcmc_engine.compiler.graph.indexing import take
 from mcmc_engine.compiler.graph.kinds import Kind, Shape, kind_of
-from mcmc_engine.compiler.graph.leaves import as_node, core, known, positions
+from mcmc_engine.compiler.graph.leaves import as_node, core, inputs_of, known, positions
 from mcmc_engine.compiler.graph.node import Node
 
 # What the user's function holds: a traced array, a number, a container of them, or anything else that Python has.
@@ -276,6 +276,8 @@ class Traced(ArrayMethods):
             return self.rearranged(operator.itemgetter(unwrap(key)))
         paths.spend()
         items = self._without_masks(items)
+        if _is_mask_of_labels(items[0]):
+            return call(select, self, items[0], items[1:])
         nodes = _as_nodes(items)
         shifted = nodes and keys.as_shifted(self.shape, nodes)
         if nodes is None or isinstance(shifted, keys.Uneven):
@@ -417,6 +419,18 @@ def as_key(item: object) -> Value:
     if isinstance(item, slice):
         return slice(as_key(item.start), as_key(item.stop), unwrap(item.step))
     return item.as_index() if isinstance(item, Traced) else node_of(item)
+
+
+def select(array: Traced, mask: Traced, rest: Sequence[object]) -> NoReturn:
+    """Stands for `array[mask, *rest]` in a `call`, where the mask depends on integer parameters."""
+    raise NotImplementedError
+
+
+def _is_mask_of_labels(item: object) -> bool:
+    """One that depends on a continuous parameter is not traced, since no gradient would show how its rows change."""
+    if not (isinstance(item, Traced) and item.dtype == bool and item.ndim and not item.is_ragged and item.varies):
+        return False
+    return {node.kind for node in inputs_of([item.node]).values()} == {"i"}
 
 
 def _as_nodes(items: Sequence[object]) -> list[Value] | None:

@@ -44,6 +44,7 @@ _POWERS: dict[float, Callable[[Node], Node]] = {
     -1: lambda x: 1 / x,
     -2: lambda x: 1 / (x * x),
 }
+_MOST_VARYING_BINS = 64  # Each is compared with every element.
 
 
 def isnan(x: Node) -> Node:
@@ -295,8 +296,12 @@ def polyval(p: Node, x: Node) -> Node:
 
 def bincount(x: Node, weights: Node | None = None, minlength: int = 0) -> Node:
     bins = known(x)
+    if bins is None and x.ndim == 1 and x.kind != "f" and 0 < minlength <= _MOST_VARYING_BINS:
+        paths.leave_to_python((x < 0) | (x >= minlength))
+        is_in_bin = equal(x, np.arange(minlength)[:, None])
+        return total(is_in_bin if weights is None else where(is_in_bin, cast(weights, "f"), 0.0), 1)
     if bins is None or weights is None:
-        refuse("the length of these counts depends on a parameter")
+        refuse("the length of these counts depends on a parameter (give minlength, of up to 64)")
     return scatter(np.bincount(bins, minlength=minlength).shape, [(cast(weights, "f"), bins)])
 
 

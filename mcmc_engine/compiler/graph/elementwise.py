@@ -18,6 +18,7 @@ from mcmc_engine.compiler.graph.leaves import (
     finish,
     in_step,
     is_number,
+    positions,
     widest,
     with_the_same_rows,
 )
@@ -209,6 +210,17 @@ class _Where(Elementwise):
         """The adjoint selects and never multiplies, so a NaN in the other branch does no harm."""
         test, chosen, otherwise = node.args
         return [Share(chosen, where(test, adjoint, 0.0), UNUSED), Share(otherwise, where(test, 0.0, adjoint), UNUSED)]
+
+    def readings(self, node: Node) -> Iterable[Reading]:
+        """Where data make the choice, a row reads its own branch alone."""
+        test, *branches = node.args
+        if not test.is_constant:
+            return super().readings(node)
+        is_chosen, found = np.broadcast_to(test.value, node.shape).ravel(), []
+        for branch, is_taken in zip(branches, (is_chosen, ~is_chosen), strict=True):
+            places = np.broadcast_to(positions(branch.shape), node.shape).ravel()
+            found.append(Reading(branch, np.flatnonzero(is_taken), places[is_taken]))
+        return found
 
 
 def _simpler_selection(test: Node, chosen: Node, otherwise: Node) -> Node | None:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mcmc_engine.compiler.graph import elementwise, maths
+from mcmc_engine.compiler.graph.assembly import SCATTER, pieces_of
 from mcmc_engine.compiler.graph.densities import is_density
 from mcmc_engine.compiler.graph.indexing import TAKE
 from mcmc_engine.compiler.graph.leaves import BROADCAST, INPUT, as_node
@@ -57,6 +58,19 @@ def _of_equality(a: Interval, b: Interval) -> Interval:
     return _TRUE if a.low == a.high == b.low == b.high else _EITHER
 
 
+def _of_sum(node: Node, arguments: Sequence[Interval]) -> Interval:
+    """With room for rounding, in whatever order the terms are added."""
+    if node.primitive is sum_along:
+        (low, high), count = arguments[0], node.args[0].size // node.size
+    elif all(index.is_constant for _, index in pieces_of(node.args)):
+        places = np.concatenate([index.value.ravel() for _, index in pieces_of(node.args)])
+        (low, high), count = _spanning(np.array([_FALSE, *arguments[::2]])), int(np.bincount(places).max())
+    else:
+        return _ANY
+    factor = count * (1 + 1e-6) if node.kind == "f" and count > 1 else count
+    return Interval(min(low, factor * low), max(high, factor * high))
+
+
 def _of_operation(node: Node, arguments: Sequence[Interval]) -> Interval:
     primitive = node.primitive
     if primitive in (TAKE, BROADCAST) or is_density(node):
@@ -67,7 +81,7 @@ def _of_operation(node: Node, arguments: Sequence[Interval]) -> Interval:
         ends = _at_ends(node, arguments)
         return ends._replace(low=0.0) if arguments[0].low < 0 < arguments[0].high else ends
     if primitive is elementwise.to_integer and arguments[0].is_within(-_LARGEST_EXACT, _LARGEST_EXACT):
-        return _at_ends(node, arguments) if node.args[0].kind == "b" else _ANY  # A NaN may become any integer.
+        return _spanning(np.trunc(arguments[0]))
     if primitive is elementwise.where:
         return _spanning(np.array(arguments[1:]))
     if primitive is elementwise.equal:
@@ -75,8 +89,8 @@ def _of_operation(node: Node, arguments: Sequence[Interval]) -> Interval:
     if primitive is elementwise.not_equal:
         is_equal = _of_equality(*arguments)
         return Interval(1 - is_equal.high, 1 - is_equal.low)
-    if primitive is sum_along and arguments[0].low >= 0:
-        return Interval(arguments[0].low, math.inf if arguments[0].high else 0.0)
+    if primitive is sum_along or primitive is SCATTER:
+        return _of_sum(node, arguments)
     return _RANGES.get(primitive, _ANY)  # type: ignore[call-overload]
 
 
@@ -135,7 +149,8 @@ class Intervals:
                 self._may_be_nan.add(node)
             return found
         if node.kind == "i":
-            return found if found.is_within(-_LARGEST_EXACT, _LARGEST_EXACT) else _ANY
+            is_sure = found.is_within(-_LARGEST_EXACT, _LARGEST_EXACT) and not has_nan  # A NaN may become any integer.
+            return found if is_sure else _ANY
         # A NaN makes every comparison false, but for `!=`.
         with_nan = _TRUE if node.primitive is elementwise.not_equal else _FALSE
         return found if found.is_within(0, 1) and (not has_nan or found == with_nan) else _EITHER

@@ -5,12 +5,14 @@ the log, with the weight 3. No weight depends on those inputs, and neither does 
 """
 
 import math
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from mcmc_engine.compiler.graph.assembly import SCATTER, pieces_of
 from mcmc_engine.compiler.graph.elementwise import (
     add,
+    add_up,
     cast,
     divide,
     less,
@@ -31,6 +33,8 @@ from mcmc_engine.compiler.graph.reductions import is_total, sum_along, total
 from mcmc_engine.compiler.graph.rewriting import rebuild, substitute
 from mcmc_engine.compiler.graph.uses import Exposure, Use
 from mcmc_engine.compiler.passes.gradient import pull_back, split_guard
+
+_MOST_SUMMANDS = 1000
 
 
 class Readers:
@@ -83,9 +87,26 @@ def _penalties(test: Node) -> Node:
     return total(where(test, -math.inf, 0.0))
 
 
-def _opened_guard(node: Node, readers: Readers) -> Node | None:
-    guard = split_guard(node) if node.size == 1 else None
-    if guard is None or guard[0] not in readers:
+def _summands(root: Node) -> Counter[Node]:
+    found, pending = Counter[Node](), [root]
+    while pending and found.total() + len(pending) < _MOST_SUMMANDS:
+        node = pending.pop()
+        if node.primitive is add:
+            pending += node.args
+        else:
+            found[node] += 1
+    return found + Counter(pending)
+
+
+def _opened_branch(node: Node, readers: Readers) -> Node | None:
+    """An `if` on the sources, as what both branches add and the rest, or as a guard's penalties and what it guards."""
+    if node.primitive is not where or node.size > 1 or node.args[0] not in readers:
+        return None
+    test, chosen, otherwise = node.args[0], _summands(node.args[1]), _summands(node.args[2])
+    if shared := chosen & otherwise:
+        own = [add_up((branch - shared).elements()) for branch in (chosen, otherwise)]
+        return add_up(shared.elements()) + where(test, *own)
+    if (guard := split_guard(node)) is None:
         return None
     inside, rest = guard
     opened = broadcast(rest + _penalties(~inside), node.shape)
@@ -124,7 +145,7 @@ def linear_parts(
         if node not in readers:
             return ()
         if node not in opened:
-            opened[node] = _opened_guard(node, readers) or opening(node)
+            opened[node] = _opened_branch(node, readers) or opening(node)
         form = opened[node]
         return [form] if form else _linear_arguments(node, readers, into_products)
 

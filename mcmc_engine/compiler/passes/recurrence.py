@@ -8,8 +8,9 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from mcmc_engine.compiler.graph.assembly import combine
 from mcmc_engine.compiler.graph.densities import with_formulas
-from mcmc_engine.compiler.graph.elementwise import Elementwise, masked
+from mcmc_engine.compiler.graph.elementwise import Elementwise, cast, masked
 from mcmc_engine.compiler.graph.evaluation import run_nodes
 from mcmc_engine.compiler.graph.indexing import move_axis, reshape, take
 from mcmc_engine.compiler.graph.leaves import SLOT, Opaque, broadcast, finish, placeholder, positions
@@ -119,6 +120,12 @@ def scan(first: Node, state: Node, body: Node, sequences: Mapping[Node, Node], s
     (body,) = with_formulas([body])  # No pass looks for densities inside a loop.
     nodes = ordered([body])
     inside, timed = depending(nodes, [state]), depending(nodes, sequences)
+    if body not in inside:  # Each step only hands a value on, as `previous = z[t]` does.
+        columns = [
+            reshape(first, (state.size, 1)),
+            broadcast(batched([body], sequences, steps)[0], (state.size, steps)),
+        ]
+        return cast(combine(columns[::-1] if reverse else columns, np.hstack), "f")
     used = [argument for node in nodes if node in inside for argument in node.args] + [body]
     outside = [node for node in dict.fromkeys(used) if node not in inside and not node.is_constant]
     varying, fixed = [node for node in outside if node in timed], [node for node in outside if node not in timed]

@@ -63,8 +63,6 @@ class Derivation:
     def __init__(self, model: ModelParts, heat: Heat) -> None:
         self._model, self._subject = model, Subject(model, heat)
         self._state = State(model, np.random.SeedSequence(0))
-        if heat is Heat.FROM_REFERENCE:
-            self._state.attach_reference(np.zeros(model.space.size), np.zeros(model.space.size))
         self._latent: dict[str, DerivedStep | None] = {}  # Before their checks.
         self._steps: dict[Names, list[DerivedStep]] = {}
         self._local: dict[tuple[Names, PositiveStep | None], LocalDensity | None] = {}
@@ -180,7 +178,7 @@ class Derivation:
             self._subject.total(space.params),
             sorted(space.integers, key=lambda name: -space.params[name].size),
         )
-        if whole is None or len(left) > MOST_PARAMETERS or not all(term.traced for term in self._model.terms):
+        if whole is None or len(left) > MOST_PARAMETERS:
             raise Underivable
         has_solver = any(isinstance(node.primitive, Delegated) for node in ordered([whole]))
         if has_solver or any(map(self._is_mixed_prior, self._model.structure.factors)):

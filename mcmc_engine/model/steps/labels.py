@@ -42,7 +42,7 @@ class LabelStep(DerivedStep):
     evaluations = 1.0
 
     def __init__(self, latent: Latent) -> None:
-        if any(rows.width > 2 for rows in latent.rows):
+        if latent.width > 2:
             raise Underivable
         self.names, self.latent, count = (latent.name,), latent, latent.value_count
         single, double = (

@@ -16,6 +16,7 @@ from mcmc_engine.compiler.passes.batching import Unbatchable, batched
 from mcmc_engine.compiler.passes.dependence import dependence
 from mcmc_engine.compiler.passes.indexed_sums import summed_by
 from mcmc_engine.compiler.passes.linear_parts import Part, Readers, linear_parts
+from mcmc_engine.compiler.passes.zeros import without_zeros
 from mcmc_engine.model.steps.program import Underivable
 from mcmc_engine.model.steps.subject import Subject
 
@@ -91,10 +92,22 @@ class Latent:
             raise Underivable
         self.name, self.support, self.source = name, subject.space.params[name], subject.input(name)
         self.readers = Readers([self.source])
-        parts, self.remainder = linear_parts(whole, self.readers, into_products=False)
-        self.rows = [Rows(part, self._reads(part)) for part in parts]
+        whole = without_zeros(whole, self.readers)
+        self.rows, self.remainder = self._split(whole, into_products=False)
+        if self.width > 2:  # A product may hold sums, as `counts @ np.log(weights)` does.
+            finer, remainder = self._split(whole, into_products=True)
+            if max(rows.width for rows in finer) < self.width:
+                self.rows, self.remainder = finer, remainder
         self.size, self.low = self.source.size, int(self.support.low.min())
         self.value_count = int(self.support.high.max()) - self.low + 1  # Over all the elements.
+
+    def _split(self, whole: Node, into_products: bool) -> tuple[list[Rows], Node]:
+        parts, remainder = linear_parts(whole, self.readers, into_products=into_products)
+        return [Rows(part, self._reads(part)) for part in parts], remainder
+
+    @property
+    def width(self) -> float:
+        return max((rows.width for rows in self.rows), default=0)
 
     def _reads(self, part: Part) -> csr_array | None:
         weights = known(part.weight)

@@ -7,7 +7,7 @@ import numpy as np
 from mcmc_engine.compiler.graph.elementwise import multiply, square
 from mcmc_engine.compiler.graph.leaves import inputs_of, known
 from mcmc_engine.compiler.graph.maths import softplus
-from mcmc_engine.compiler.graph.node import Node
+from mcmc_engine.compiler.graph.node import Node, ordered
 from mcmc_engine.compiler.passes.linear_parts import Part, linear_parts
 from mcmc_engine.compiler.passes.quadratics import AffineForms, NotAffine, Quadratic
 from mcmc_engine.distributions.textbook import textbook_form
@@ -41,6 +41,7 @@ class NormalStep(DerivedStep):
         if whole is None or not all(has_plain_bounds(subject.space, name) for name in names):
             raise Underivable
         self.names, self._intervals = names, subject.intervals
+        self._most_trials = _MOST_TRIALS * max(node.size for node in ordered([whole]))
         forms = AffineForms(list(map(subject.input, names)))
         self._quadratic = quadratic = Quadratic(forms)
         self._logistic: list[tuple[Node, Node, Node]] = []  # The trials, log-odds and variates of each such part.
@@ -73,7 +74,7 @@ class NormalStep(DerivedStep):
         elif value.primitive is softplus:
             trials, (log_odds,) = -weight, value.args
             bounds, counts = self._intervals[trials], known(trials)
-            if bounds.low < 0 or (bounds.high if counts is None else counts.mean()) > _MOST_TRIALS:
+            if bounds.low < 0 or (bounds.high * trials.size if counts is None else counts.sum()) > self._most_trials:
                 raise Underivable
             variates = new_input("variates", str(len(self._logistic)), value.shape)
             self._logistic.append((trials, log_odds, variates))

@@ -4,12 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mcmc_engine.compiler.graph.assembly import SCATTER
 from mcmc_engine.compiler.graph.densities import with_formulas
 from mcmc_engine.compiler.graph.elementwise import add_up, is_elementwise, where
 from mcmc_engine.compiler.graph.indexing import TAKE, reshape, take
 from mcmc_engine.compiler.graph.leaves import BROADCAST, broadcast, core, placeholder, positions, stored
 from mcmc_engine.compiler.graph.node import Node, ordered
 from mcmc_engine.compiler.graph.rewriting import rewrite, substitute
+from mcmc_engine.compiler.passes.selections import as_selections
 from mcmc_engine.model.steps.latents import Latent, Rows, at_each, elements_read, ends_of_rows, gathered, without_nans
 from mcmc_engine.model.steps.program import Underivable
 
@@ -44,6 +46,8 @@ def _sliced_first(root: Node, latent: Latent) -> Node:
             return at(node.args[0], node.args[1].value.take(places))
         if node.primitive is TAKE and node.args[0] not in latent.readers:
             return take(node.args[0], at(node.args[1], places))
+        if node.primitive is SCATTER and (selections := as_selections(node)):
+            return at(selections, places)
         return take(node, places)
 
     def rule(node: Node, args: list[Node]) -> Node | None:

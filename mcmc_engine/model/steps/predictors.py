@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mcmc_engine.compiler.graph.assembly import pack
 from mcmc_engine.compiler.graph.elementwise import add_up, cast
-from mcmc_engine.compiler.graph.indexing import rearrange, reshape
-from mcmc_engine.compiler.graph.leaves import as_node, broadcast, core, known
+from mcmc_engine.compiler.graph.indexing import reshape, take
+from mcmc_engine.compiler.graph.leaves import as_node, broadcast, core, known, positions
 from mcmc_engine.compiler.graph.node import Node, ordered
 from mcmc_engine.compiler.graph.reductions import sum_along, total
 from mcmc_engine.compiler.graph.rewriting import substitute
@@ -21,9 +22,11 @@ from mcmc_engine.model.steps.subject import arguments_of
 from mcmc_kernels.derived.predictors import Predictor, PredictorSweep
 from mcmc_kernels.struct import fixed
 
+_MOST_SEPARATE = 32
+
 
 class _Sum(NamedTuple):
-    """A node that is `multiples @ matrix`, where each of the multiples reads one label."""
+    """A flat node that is `multiples @ matrix`, where each of the multiples reads one label."""
 
     node: Node
     matrix: Node
@@ -31,26 +34,37 @@ class _Sum(NamedTuple):
     labels: np.ndarray  # That of each column.
 
 
-def _as_sum(node: Node, latent: Latent) -> _Sum:
-    (terms,), axes = node.args, node.attr
-    shape = terms.size // node.size, node.size
-
-    def by_columns(index: np.ndarray) -> np.ndarray:
-        return np.moveaxis(index, axes, range(len(axes))).reshape(shape)
-
+def _as_sum(node: Node, factors: list[Node], columns: int, latent: Latent) -> _Sum:
+    """The factors are laid out by columns and rows."""
     matrix, multiples = as_node(1.0), as_node(1.0)
-    for factor in factors_of(terms):
-        laid_out = core(rearrange(broadcast(factor, terms.shape), by_columns))
-        if laid_out.size == 1 or laid_out.shape[-1] == 1:
-            multiples *= laid_out
+    for factor in map(core, factors):
+        if factor.size == 1 or factor.shape[-1] == 1:
+            multiples *= factor
         else:
-            matrix *= laid_out
-    multiples = reshape(broadcast(multiples, (shape[0], 1)), shape[:1])
+            matrix *= factor
+    multiples = reshape(broadcast(multiples, (columns, 1)), (columns,))
     reads = elements_read(multiples, latent.source)
     if matrix in latent.readers or reads is None or np.diff(reads.indptr).max() > 1:
         raise Underivable
     by_value = at_each(multiples, {latent.source: latent.values})
-    return _Sum(node, broadcast(matrix, shape), by_value, ends_of_rows(reads)[0])
+    return _Sum(node, broadcast(matrix, (columns, node.size)), by_value, ends_of_rows(reads)[0])
+
+
+def _as_sums(node: Node, latent: Latent) -> list[_Sum]:
+    """One for the whole node, or else one for each of its elements, as for the size of each cluster."""
+    (terms,), axes = node.args, node.attr
+    places = np.moveaxis(positions(terms.shape), axes, range(len(axes))).reshape(-1, node.size)
+
+    def of_rows(rows: slice) -> _Sum:
+        factors = [take(broadcast(factor, terms.shape), places[:, rows]) for factor in factors_of(terms)]
+        return _as_sum(take(node, np.arange(node.size)[rows]), factors, len(places), latent)
+
+    try:
+        return [of_rows(slice(None))]
+    except Underivable:
+        if node.size > _MOST_SEPARATE:
+            raise
+        return [of_rows(slice(row, row + 1)) for row in range(node.size)]
 
 
 def _first_sums(root: Node, latent: Latent) -> list[Node]:
@@ -74,13 +88,12 @@ class PredictorStep(DerivedStep):
     def __init__(self, latent: Latent) -> None:
         own_terms = latent.table([rows for rows in latent.rows if rows.width <= 1])
         shared = [rows.part.rows() for rows in latent.rows if rows.width > 1]
-        self._sums = [
-            _as_sum(node, latent) for node in dict.fromkeys(n for rows in shared for n in _first_sums(rows, latent))
-        ]
-        self._trials = [new_input("trial", str(k), item.node.shape) for k, item in enumerate(self._sums)]
-        in_their_places = {
-            item.node: cast(trial, item.node.kind) for item, trial in zip(self._sums, self._trials, strict=True)
-        }
+        self._sums, self._trials, in_their_places = list[_Sum](), list[Node](), dict[Node, Node]()
+        for node in dict.fromkeys(node for rows in shared for node in _first_sums(rows, latent)):
+            sums = _as_sums(node, latent)
+            trials = [new_input("trial", str(k), item.node.shape) for k, item in enumerate(sums, len(self._sums))]
+            in_their_places[node] = cast(reshape(pack(trials), node.shape), node.kind)
+            self._sums, self._trials = self._sums + sums, self._trials + trials
         rest = add_up(map(total, substitute(shared, in_their_places)))
         if not self._sums or rest in latent.readers:
             raise Underivable

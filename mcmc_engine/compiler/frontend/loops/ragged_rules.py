@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy
 
-from mcmc_engine.compiler.frontend import keys, paths, scalars
+from mcmc_engine.compiler.frontend import keys, masked, paths, scalars
 from mcmc_engine.compiler.frontend.array import Function, Traced, Value, apply, call, depends, like, node_of, wrap
 from mcmc_engine.compiler.frontend.complex_array import Complex
 from mcmc_engine.compiler.frontend.densities import as_density
@@ -185,6 +185,8 @@ def _has_stacked_list(values: Sequence[object]) -> bool:
 
 
 def _intercept(function: Any, operands: Sequence[object]) -> Callable[..., Value] | None:
+    if rule := masked.intercept(function, operands):
+        return rule
     if function is operator.getitem or function is operator.setitem:
         return _get if function is operator.getitem else _set
     if _has_stacked_list(operands):
