@@ -45,11 +45,12 @@ class Job:
     @property
     def explored(self) -> "Job":
         """The job as the survey and the sampler see it: without the integers, if those are summed out."""
-        if not self.plan.marginal:
-            return self
-        model, plan = self.plan.marginal
-        starts = [{name: value for name, value in start.items() if name in model.params} for start in self.starts]
-        return replace(self, model=model, method=Prepared(plan), starts=starts, keep=tuple(model.params), verdicts=None)
+        return self.without_integers(*self.plan.marginal) if self.plan.marginal else self
+
+    def without_integers(self, marginal: Model, plan: Plan) -> "Job":
+        starts = [{name: value for name, value in start.items() if name in marginal.params} for start in self.starts]
+        keep = tuple(marginal.params)
+        return replace(self, model=marginal, method=Prepared(plan), starts=starts, keep=keep, verdicts=None)
 
     @cached_property
     def watched(self) -> dict[str, range]:

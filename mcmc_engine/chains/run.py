@@ -16,7 +16,7 @@ from mcmc_engine.chains.progress import survey_counter
 from mcmc_engine.chains.remote import Remote
 from mcmc_engine.chains.sinks import Memory, Sink
 from mcmc_engine.chains.stopping import StopReason
-from mcmc_engine.chains.survey import Surveyor, needs_survey
+from mcmc_engine.chains.survey import Surveyor, needs_survey, smoother_job
 from mcmc_engine.chains.tables import fits_anywhere, free_memory, row_bytes
 from mcmc_engine.chains.trace import converter, object_attrs, to_arviz
 from mcmc_engine.compiler.audit import Mismatch, audited
@@ -88,12 +88,14 @@ class Run:
 
     def _survey(self) -> tuple[Survey, float]:
         """And the seconds that it took, compilation aside."""
-        if not needs_survey(job := self._job.explored):
+        job = self._job.explored
+        if not needs_survey(job):
             return Survey(), 0.0
+        guide = smoother_job(job)
         with survey_counter(self._options.progress) as report:
-            surveyor, began = Surveyor(job, report), time.perf_counter()
+            surveyor, began = Surveyor(guide or job, report), time.perf_counter()
             survey = surveyor.survey((self._stopping.max_time or math.inf) / 2)
-        return survey, time.perf_counter() - began
+        return survey.for_starts_alone() if guide else survey, time.perf_counter() - began
 
     def _open_sink(self, chains: Sequence[Chain], auditor: Auditor, attrs: Attributes, cap: int) -> tuple[Sink, int]:
         """The sink, and as much of the cap on draws as it can hold."""

@@ -11,6 +11,7 @@ from mcmc_engine import blas
 from mcmc_engine.chains.job import Job
 from mcmc_engine.chains.peaks import Peak, PeakSearch, run_evaluations
 from mcmc_engine.chains.pilots import FEW_COORDINATES, Cloud, Pilot
+from mcmc_engine.methods.choice import Automatic
 from mcmc_engine.model.modes import WEIGHTY, Survey
 from mcmc_engine.model.state import State
 from mcmc_engine.model.symmetry import Symmetry, find_symmetry, has_valley
@@ -190,6 +191,15 @@ class Surveyor:
             centres=np.array([cloud.centre for cloud in clouds]),
             roots=np.array([cloud.root for cloud in clouds]),
         )
+
+
+def smoother_job(job: Job) -> Job | None:
+    """One to survey in place of a sweep over labels. With those summed out, a climb does not stick at each of them."""
+    is_derived = bool(job.plan.latents) and set(job.plan.latents) == set(job.model.space.integers)
+    is_free = not any(name in start for start in job.starts for name in job.plan.latents)
+    if not (is_derived and is_free and (marginal := job.model.marginal())):
+        return None
+    return job.without_integers(marginal.model, Automatic().prepare(marginal.model, job.model.space.continuous))
 
 
 def needs_survey(job: Job) -> bool:

@@ -67,6 +67,7 @@ class Plan:
     blocks: tuple[Names, ...] = ()  # Those of a sweep, in order.
     notices: tuple[str, ...] = ()  # Why it is slower than it might be, for a warning.
     exact: Names = ()  # Parameters that come from the user's conditionals.
+    latents: Names = ()  # Integers whose steps are derived, and so can complete a start that the survey gives.
     summarise: Callable[[Reader], Attributes] = lambda read: {}
     marginal: "tuple[Model, Plan] | None" = None  # What it explores, and how, if it sums the integers out.
 

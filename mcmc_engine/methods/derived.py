@@ -22,14 +22,23 @@ def plan_derived(derived: DerivedStep) -> Plan:
     is_walk = isinstance(derived, ColouredStep) and derived.is_walk
 
     def start(state: State) -> Step:
-        bound, name = derived.bind(state), derived.names[0]
+        bound = derived.bind(state)
         routine = bound.routine
-        if name not in state.model.space.integers:
+        if not derived.is_latent:
             return Step(bound.relaxed() if derived.relaxes and bound.relaxed else routine)
         stats = {"acceptance_rate": routine.cell("acceptance_rate")} if is_walk else {}
-        return Step(routine, stats, [EventCounter(OPENING, routine.cell("openings"))], menders={name: routine})
+        return Step(
+            routine, stats, [EventCounter(OPENING, routine.cell("openings"))], menders={derived.names[0]: routine}
+        )
 
-    return Plan(derived.name, _WARMUP, start, evaluations=derived.evaluations, single_proposal=is_walk)
+    return Plan(
+        derived.name,
+        _WARMUP,
+        start,
+        evaluations=derived.evaluations,
+        single_proposal=is_walk,
+        latents=derived.names if derived.is_latent else (),
+    )
 
 
 def plan_block(model: Model, names: Names, method: Method, heat: Heat) -> Plan:

@@ -74,5 +74,6 @@ def plan_sweep(plans: Mapping[Names, Plan], at_random: bool = False) -> Plan:
         uses_gradient=any(plan.uses_gradient for plan in plans.values()),
         blocks=tuple(block for names, plan in plans.items() for block in plan.blocks or [names]),
         notices=tuple(notice for plan in plans.values() for notice in plan.notices),
+        latents=tuple(name for plan in plans.values() for name in plan.latents),
         exact=tuple(name for plan in plans.values() for name in plan.exact),
     )

@@ -42,6 +42,11 @@ class Survey:
     def arrays(self) -> dict[str, np.ndarray]:
         return {item.name: getattr(self, item.name) for item in fields(self)}
 
+    def for_starts_alone(self) -> "Survey":
+        """For a sampler with other coordinates. Its chains keep the labelling that they start in."""
+        symmetry = {name: getattr(self, name) for name in ("exchanged", "exchange_starts", "reflected")}
+        return Survey(starts=self.starts, **symmetry)
+
     def suits(self, space: Space) -> bool:
         """A stored one may not, if it was made with the integers as coordinates and they are now summed out."""
         count = space.block(space.continuous).size + space.block(space.integers).slots.size

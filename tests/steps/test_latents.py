@@ -295,6 +295,18 @@ def test_labels_follow_the_components_as_those_are_exchanged():
     assert (np.take_along_axis(posterior["mu"].values, posterior["z"].values[..., :1], 2) < 0).all()
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_sweep_does_not_start_with_its_components_crossed(seed):
+    """That mode has e^-18 of the mass, and a sweep would never leave it."""
+    y = np.random.default_rng(0).normal(np.repeat([-3.0, 3.0], 150))
+
+    def density(z, mu):
+        return np.sum(logpdf.normal(mu, [-3, 3], 2**0.5)) + np.sum(logpdf.normal(y, mu[z], 1))
+
+    model = mc.Model(density, params={"z": mc.Integer(0, 1, 300), "mu": mc.Real(2)})
+    assert (mc.sample(model, mc.Gibbs(), seed=seed).posterior["mu"][..., 0] < 0).all()
+
+
 def test_a_hierarchy_is_still_rescaled_once_labels_are_summed_out():
     def density(z, effect, spread):
         effects = logpdf.lognormal(spread, 0, 1) + np.sum(logpdf.normal(effect, 0, spread))

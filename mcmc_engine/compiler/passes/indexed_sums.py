@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from string import ascii_letters
+from typing import Any
 
 import numpy as np
 
@@ -72,12 +72,13 @@ def _expanded(factors: Product) -> list[Product] | None:
 
 def _summed_now(arrays: Sequence[np.ndarray], shape: Shape, axes: Sequence[int]) -> np.ndarray:
     """Their product, summed along these axes. A value that is not finite can only have been left out by a 0."""
-    letters = ascii_letters[: len(shape)]
-    kept = "".join(letter for axis, letter in enumerate(letters) if axis not in axes)
-    operands = [np.where(np.isfinite(array), array, 0.0) for array in arrays]
-    operands = [array.reshape((1,) * (len(shape) - array.ndim) + array.shape) for array in operands]
-    subscripts = [*[letters] * len(operands), *letters]
-    sums = np.einsum(f"{','.join(subscripts)}->{kept}", *operands, *map(np.ones, shape), optimize=True)
+    operands: list[Any] = [1.0, []]
+    for array in arrays:
+        own = [axis for axis, length in enumerate(array.shape, len(shape) - array.ndim) if length > 1]
+        operands += [np.where(np.isfinite(array), array, 0.0).squeeze(), own]
+    for axis, length in enumerate(shape):  # For an axis along which no array varies.
+        operands += [np.ones(length), [axis]]
+    sums = np.einsum(*operands, [axis for axis in range(len(shape)) if axis not in axes], optimize=True)
     return sums.reshape([1 if axis in axes else length for axis, length in enumerate(shape)])
 
 

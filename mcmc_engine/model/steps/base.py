@@ -31,6 +31,7 @@ class DerivedStep(ABC):
     name: str  # For users to read.
     reason: str  # A sentence for users.
     evaluations: float = 0.5  # About its work, in evaluations of the density.
+    is_latent = False  # Whether it is for an integer. If so its routine counts `openings`.
     neighbours: Collection[str] = ()  # The parameters that share a term with it.
     can_relax = False  # Whether it is for one number with no bounds but its family's,
     relaxes = False  # and whether it has been chosen for over-relaxation.

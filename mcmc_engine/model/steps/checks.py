@@ -68,7 +68,7 @@ class Checker:
         verdicts = []
         for point in self.points:
             start = self._settled(bound, point)
-            for other in self._candidates(bound, start, step.names[0] in self._model.space.integers):
+            for other in self._candidates(bound, start, step.is_latent):
                 verdicts += [self._agrees(bound.update, bound.log_density, start, other, elements) for elements in sets]
         return True in verdicts and False not in verdicts
 

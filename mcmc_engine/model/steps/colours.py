@@ -24,6 +24,8 @@ def first_scales(low: np.ndarray, high: np.ndarray) -> np.ndarray:
 
 
 class ColouredStep(DerivedStep):
+    is_latent = True
+
     def __init__(self, latent: Latent) -> None:
         from scipy.sparse import vstack
 

@@ -39,7 +39,7 @@ def _distinct_rows(table: Node) -> tuple[Node, np.ndarray]:
 class LabelStep(DerivedStep):
     """`summed` is the total with the labels summed out."""
 
-    evaluations = 1.0
+    is_latent, evaluations = True, 1.0
 
     def __init__(self, latent: Latent) -> None:
         if latent.width > 2:

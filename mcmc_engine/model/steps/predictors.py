@@ -82,7 +82,7 @@ def _first_sums(root: Node, latent: Latent) -> list[Node]:
 
 
 class PredictorStep(DerivedStep):
-    name = "incremental"
+    is_latent, name = True, "incremental"
     reason = "The elements meet only in sums, so each is drawn exactly by changing those by its own share."
 
     def __init__(self, latent: Latent) -> None:
