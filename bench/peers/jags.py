@@ -11,12 +11,18 @@ from numpy.typing import ArrayLike
 
 from bench.harness import best_seconds
 
+SETTINGS = {
+    "": [],
+    "glm": ["load glm"],
+    "mix": ["load mix", 'set factory "mix::TemperedMix" off, type(sampler)'],  # Its tempering only slows these.
+}
+
 
 class Program(NamedTuple):
     text: str
     data: Mapping[str, ArrayLike]
     start: Mapping[str, ArrayLike]
-    module: str = ""
+    setting: str = ""
 
 
 def r_dump(arrays: Mapping[str, ArrayLike]) -> str:
@@ -29,19 +35,20 @@ def r_dump(arrays: Mapping[str, ArrayLike]) -> str:
 
 def run_jags(program: Program, keep: Sequence[str], count: int) -> tuple[float, dict[str, np.ndarray]]:
     """The seconds for so many sweeps with monitors on, and their draws. Set-up, burn-in and output are not timed."""
+    start = r_dump(program.start) + '".RNG.name" <- "base::Marsaglia-Multicarry"\n".RNG.seed" <- 1\n'
+    script = [*SETTINGS[program.setting], 'model in "model"', 'data in "data"', "compile", 'parameters in "start"']
+    script += ["initialize", f"adapt {count // 20}", f"update {count // 20}", *(f"monitor {name}" for name in keep)]
+    script += ["system date +%s.%N > began", f"update {count}", "system date +%s.%N > ended", "coda *", "exit", ""]
+    files = {"model": program.text, "data": r_dump(program.data), "start": start, "script": "\n".join(script)}
     with tempfile.TemporaryDirectory() as folder:
-        start = r_dump(program.start) + '".RNG.name" <- "base::Marsaglia-Multicarry"\n".RNG.seed" <- 1\n'
-        for file, text in {"model": program.text, "data": r_dump(program.data), "start": start}.items():
-            Path(folder, file).write_text(text)
-        head = [f"load {program.module}"] * bool(program.module) + ['model in "model"', 'data in "data"', "compile"]
-        head += ['parameters in "start"', "initialize", f"adapt {count // 20}", f"update {count // 20}"]
-        head += [f"monitor {variable}" for variable in keep]
+        times = []
 
-        def run(*lines: str) -> None:
-            Path(folder, "script").write_text("\n".join([*head, *lines, "exit", ""]))
+        def run() -> None:
             subprocess.run(["jags", "script"], cwd=folder, check=True, capture_output=True)
+            times.append(float(Path(folder, "ended").read_text()) - float(Path(folder, "began").read_text()))
 
-        seconds = best_seconds(lambda: run(f"update {count}")) - best_seconds(run)
-        run(f"update {count}", "coda *")
+        for file, text in files.items():
+            Path(folder, file).write_text(text)
+        best_seconds(run, budget=10)
         draws = np.loadtxt(Path(folder, "CODAchain1.txt"), usecols=1).reshape(-1, count).T
-    return seconds, {"all": draws[None]}
+    return min(times), {"all": draws[None]}

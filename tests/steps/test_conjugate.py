@@ -262,3 +262,16 @@ def test_relaxed_hyperparameters_keep_their_prior_and_mix_better(power):
     exact = mc.sample(model, sweep, draws=5000, warmup=0, seed=1).posterior
     for name, exponent in (("mean", 1), ("x", power)):
         assert abs(autocorrelation(posterior[name] ** exponent)) < 0.15 < 0.3 < autocorrelation(exact[name] ** exponent)
+
+
+def test_a_relaxed_gamma_is_exact_in_its_tails():
+    """At so small a shape, the cube root is far from normal."""
+
+    def density(x, waits):
+        return logpdf.gamma(x, 1.1) + logpdf.exponential(waits, rate=x)
+
+    model = mc.Model(density, params={"x": mc.Positive(), "waits": mc.Positive()})
+    draws = mc.sample(model, mc.Gibbs(), draws=500_000, seed=1, keep="x").posterior["x"].values
+    assert abs(np.corrcoef(np.log(draws[0, 1:]), np.log(draws[0, :-1]))[0, 1]) < 0.4
+    for share in (0.001, 0.05, 0.5, 0.999):
+        assert_mean(draws < stats.gamma(1.1).ppf(share), share)
