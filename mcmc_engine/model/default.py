@@ -51,7 +51,7 @@ def choose_default(model: ModelParts, find_staircases: Callable[[], Sequence[str
     names = tuple(model.params)
     if not model.terms:
         return DefaultChoice((), sweep=False)
-    if not model.space.continuous and (summation := Derivation.of(model).summation()):
+    if not model.space.continuous and (summation := Derivation.of(model).summation):
         return DefaultChoice(tuple(map(_derived, summation.draws)), sweep=True)
     if model.space.integers:
         return DefaultChoice(choose_steps(model, names), sweep=True)

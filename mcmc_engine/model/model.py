@@ -191,7 +191,7 @@ class Model(CompiledParts):
         """That of the continuous parameters alone, if the integers can be summed out and that leaves a gradient."""
         if not (self.space.integers and self.space.continuous) or self.withdrawn_gradient or self.given_gradient:
             return None
-        summation, kept = Derivation.of(self).summation(), self.structure.kept_for_steps
+        summation, kept = Derivation.of(self).summation, self.structure.kept_for_steps
         if summation and Marginal not in kept:
             kept[Marginal] = self._with_integers_hidden(summation)
         return kept.get(Marginal)

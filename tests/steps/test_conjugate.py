@@ -144,6 +144,20 @@ def test_an_intercept_slopes_and_effects_form_one_block():
     assert_normal(np.dstack([posterior[name].values for name in "abu"]), precision, linear)
 
 
+@pytest.mark.parametrize("sd", [2.0, W], ids=["one weight", "a weight a row"])
+def test_coefficients_that_indicators_switch_off_keep_their_prior(sd):
+    included = np.array([1, 0, 1])
+
+    def density(on, b):
+        return np.sum(logpdf.normal(b, 0.5, 2)) + np.sum(logpdf.normal(Y, X @ (on[:3] * b), sd))
+
+    model = mc.Model(density, params={"on": mc.Integer([*included, 0], [*included, 1]), "b": mc.Real(3)})
+    posterior = mc.sample(model, mc.Gibbs(), seed=1).posterior
+    assert "b: normal block" in posterior.attrs["method"]
+    design = X * included / np.reshape(sd, (-1, 1))
+    assert_normal(posterior["b"].values, design.T @ design + np.eye(3) / 4, design.T @ (Y / sd) + 0.125)
+
+
 def test_a_product_of_two_means_is_not_one_block():
     model = mc.Model(
         lambda a, b: -a * a - b * b + logpdf.normal(0.5, a * b, 1), params={"a": mc.Real(), "b": mc.Real()}

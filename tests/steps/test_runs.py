@@ -116,6 +116,31 @@ def test_dask_gives_the_local_draws():
             assert_same(mc.sample(model, method, **options), mc.sample(model, method, executor=client, **options))
 
 
+def test_a_store_from_a_sweep_between_modes_resumes_with_its_labels_summed_out(tmp_path, monkeypatch):
+    def density(x, k):
+        return np.logaddexp(logpdf.normal(x, 0, 1), logpdf.normal(x, 30, 1)) + 0.5 * k
+
+    params = {"x": mc.Real(), "k": mc.Integer(0, 1)}
+    with monkeypatch.context() as patch:
+        patch.setattr(mc.Model, "marginal", lambda model: None)
+        first = mc.sample(mc.Model(density, params=params), draws=2000, seed=1, store=tmp_path).posterior
+        kept = first["x"].values.copy()
+    assert first.attrs["method"].startswith("Gibbs") and len(first.attrs["modes"]) == 2
+    posterior = mc.sample(mc.Model(density, params=params), draws=12_000, store=tmp_path).posterior
+    assert "summed out" in posterior.attrs["method"]
+    np.testing.assert_array_equal(posterior["x"][:, :2000], kept)
+    assert_mean(posterior["x"][:, 2000:] > 15, 0.5)
+
+
+def test_a_start_that_only_init_gives_still_lets_steps_be_checked():
+    def density(x, gate):
+        return -x * x - (gate - 4321.5) ** 2 if abs(gate - 4321.5) < 1e-3 else -np.inf
+
+    model = mc.Model(density, params={"x": mc.Real(), "gate": mc.Real()})
+    assert "could not be confirmed" in model.explain()
+    assert "x: normal" in mc.sample(model, mc.Gibbs(), init={"gate": 4321.5}, seed=1).posterior.attrs["method"]
+
+
 def test_steps_that_are_given_take_precedence():
     def draw_w(rng, z):
         return rng.dirichlet(np.array([7.0 - z.sum(), 1.0 + z.sum()]))

@@ -9,13 +9,13 @@ from mcmc_kernels.derived.update import Update, begin, finish
 from mcmc_kernels.jit import inline, kernel, vector_kernel
 from mcmc_kernels.random.continuous import HUGE, draw_truncated_normal, is_positive
 from mcmc_kernels.random.stream import Stream, fill_normal
-from mcmc_kernels.struct import Matrix, Routine, Vector
+from mcmc_kernels.struct import Indices, Matrix, Routine, Vector
 
 _LEAST_PIVOT = 1e-11  # As a share of its entry on the diagonal. Below it, too few digits are left.
 
 
 @kernel
-def _draw_within(stream: Stream, linear: float, precision: float, old: float, low: float, high: float) -> float:
+def draw_within(stream: Stream, linear: float, precision: float, old: float, low: float, high: float) -> float:
     if is_positive(precision) and abs(linear / precision) < HUGE:
         return draw_truncated_normal(stream, linear / precision, 1 / math.sqrt(precision), low, high)
     new = slice_within(stream, NORMAL, linear, precision, old, low, high)
@@ -56,12 +56,14 @@ def draw_elements(step: NormalElements) -> None:
     else:
         for i in range(drawn.size):
             low, high = bounds_of(step.bounds, point.values, slots, i)
-            values[i] = _draw_within(point.stream, linear[i], -2 * quadratic[i], values[i], low, high)
+            values[i] = draw_within(point.stream, linear[i], -2 * quadratic[i], values[i], low, high)
     finish(step.update)
 
 
 class NormalBlock(Routine):
     update: Update
+    size: int  # How many of the leading elements of these arrays are in use.
+    slots: Indices
     bounds: Bounds
     quadratic: Matrix
     linear: Vector
@@ -73,13 +75,13 @@ class NormalBlock(Routine):
 @vector_kernel
 def _factorise(step: NormalBlock) -> bool:
     """It passes over zeros, so elements that nothing ties to the others cost little."""
-    quadratic, factor, whitened, size = step.quadratic, step.factor, step.whitened, step.linear.size
+    quadratic, factor, whitened, size = step.quadratic, step.factor, step.whitened, step.size
     for i in range(size):
         whitened[i] = step.linear[i]
         for j in range(i, size):
             factor[i, j] = -(quadratic[i, j] + quadratic[j, i])
     for i in range(size):
-        row = factor[i, i:]
+        row = factor[i, i:size]
         if not (is_positive(row[0]) and row[0] > -2 * _LEAST_PIVOT * quadratic[i, i]):
             return False
         inverse = 1 / math.sqrt(row[0])
@@ -88,7 +90,7 @@ def _factorise(step: NormalBlock) -> bool:
             row[j] *= inverse
         for j in range(1, row.size):
             if row[j] != 0:
-                multiple, source, later = row[j], row[j:], factor[i + j, i + j :]
+                multiple, source, later = row[j], row[j:], factor[i + j, i + j : size]
                 whitened[i + j] -= multiple * whitened[i]
                 for k in range(later.size):
                     later[k] -= multiple * source[k]
@@ -98,10 +100,10 @@ def _factorise(step: NormalBlock) -> bool:
 @vector_kernel
 def _draw_jointly(step: NormalBlock) -> bool:
     """And say whether the draw is inside the bounds."""
-    drawn, bounds, is_inside = step.drawn, step.bounds, True
+    drawn, bounds, is_inside = step.drawn[: step.size], step.bounds, True
     fill_normal(step.update.point.stream, drawn)
     for i in range(drawn.size - 1, -1, -1):
-        row, later, rest = step.factor[i, i + 1 :], drawn[i + 1 :], step.whitened[i] + drawn[i]
+        row, later, rest = step.factor[i, i + 1 : step.size], drawn[i + 1 :], step.whitened[i] + drawn[i]
         for k in range(row.size):
             rest -= row[k] * later[k]
         drawn[i] = rest / step.factor[i, i]
@@ -113,7 +115,7 @@ def _draw_jointly(step: NormalBlock) -> bool:
 
 @inline
 def _draw_in_turn(step: NormalBlock) -> None:
-    point, slots, quadratic = step.update.point, step.update.slots, step.quadratic
+    point, slots, quadratic = step.update.point, step.slots[: step.size], step.quadratic
     for i in range(slots.size):
         linear = step.linear[i]
         for j in range(slots.size):
@@ -121,7 +123,7 @@ def _draw_in_turn(step: NormalBlock) -> None:
                 linear += (quadratic[i, j] + quadratic[j, i]) * point.values[slots[j]]
         low, high = bounds_of(step.bounds, point.values, slots, i)
         old = point.values[slots[i]]
-        point.values[slots[i]] = _draw_within(point.stream, linear, -2 * quadratic[i, i], old, low, high)
+        point.values[slots[i]] = draw_within(point.stream, linear, -2 * quadratic[i, i], old, low, high)
 
 
 @NormalBlock.runs
@@ -130,8 +132,8 @@ def draw_block(step: NormalBlock) -> None:
     begin(step.update)
     for _ in range(ATTEMPTS if _factorise(step) else 0):
         if _draw_jointly(step):
-            for i in range(step.drawn.size):
-                step.update.point.values[np.uint64(step.update.slots[i])] = step.drawn[i]
+            for i in range(step.size):
+                step.update.point.values[np.uint64(step.slots[i])] = step.drawn[i]
             break
     else:
         _draw_in_turn(step)

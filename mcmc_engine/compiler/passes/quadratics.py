@@ -127,6 +127,18 @@ def _with_axis(node: Node, before: int) -> Node:
     return reshape(node, (*node.shape[:cut], 1, *node.shape[cut:]))
 
 
+class ScaledColumns(NamedTuple):
+    """`weights @ ((scales * x) @ columns)**2`."""
+
+    weights: Node  # One for each row, or one for all.
+    scales: Node
+    columns: np.ndarray
+
+
+def _is_diagonal(a: Piece, b: Piece) -> bool:
+    return a.elements is b.elements and a.elements.shape[-1] == 1
+
+
 class Quadratic:
     """Gathers `x @ matrix @ x + vector @ x`, and leaves out what does not depend on `x`."""
 
@@ -154,9 +166,7 @@ class Quadratic:
 
     @property
     def is_diagonal(self) -> bool:
-        return self.size == 1 or all(
-            a.elements is b.elements and a.elements.shape[-1] == 1 for _, a, b in self._products
-        )
+        return self.size == 1 or all(_is_diagonal(a, b) for _, a, b in self._products)
 
     @property
     def largest_array(self) -> int:
@@ -171,11 +181,35 @@ class Quadratic:
         return self._gathered([product_summed_by(*piece, self.size) for piece in self._linear], self.size)
 
     def diagonal(self) -> Node:
-        """The whole matrix, if it `is_diagonal`."""
+        """That of the products that have nothing else."""
         if self.size == 1:
             return self.matrix()
-        products = [Piece([weight, *a.factors, *b.factors], a.elements) for weight, a, b in self._products]
+        products = [
+            Piece([weight, *a.factors, *b.factors], a.elements) for weight, a, b in self._products if _is_diagonal(a, b)
+        ]
         return self._gathered([product_summed_by(*piece, self.size) for piece in products], self.size)
+
+    def scaled_columns(self) -> ScaledColumns | None:
+        """The one product that is not diagonal, if it squares a matrix of data times multiples of all the elements."""
+        others = [(weight, a, b) for weight, a, b in self._products if not _is_diagonal(a, b)]
+        if len(others) != 1:
+            return None
+        ((weight, a, b),), rows = others, others[0][1].elements.shape[:-1]
+        elements, varying = core(a.elements), [node for node in a.factors if not node.is_constant]
+        is_whole = elements.is_constant and np.array_equal(elements.value.ravel(), np.arange(self.size))
+        if (
+            a is not b
+            or not is_whole
+            or a.elements.shape[-1] != self.size
+            or any(math.prod(n.shape[:-1]) > 1 for n in varying)
+        ):
+            return None
+        data = math.prod((node.value for node in a.factors if node.is_constant), start=np.ones(a.elements.shape))
+        scales = math.prod((reshape(node, (node.size,)) for node in varying), start=as_node(1.0))
+        weights = weight if weight.size == 1 else broadcast(weight, (*rows, 1))
+        return ScaledColumns(
+            reshape(weights, (weights.size,)), broadcast(scales, (self.size,)), data.reshape(-1, self.size).T
+        )
 
     def matrix(self) -> Node:
         """It is flat, and need not be symmetric."""

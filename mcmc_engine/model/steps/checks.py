@@ -14,7 +14,8 @@ from mcmc_engine.model.steps.local import LocalDensity, LocalState
 from mcmc_engine.model.steps.mending import mend
 from mcmc_engine.model.steps.subject import Heat, Subject, arguments_of
 from mcmc_kernels.derived.update import Update
-from mcmc_kernels.struct import own
+from mcmc_kernels.random.stream import restart
+from mcmc_kernels.struct import Routine, own
 from mcmc_kernels.target import NO_DENSITY
 
 _POINTS, _ATTEMPTS = 3, 100
@@ -26,7 +27,7 @@ _ABSURD = 1e100
 
 
 class Checker:
-    """It has a state and streams of its own, so its verdicts depend on the model and its starts alone."""
+    """Each check starts its streams afresh, so that a worker, which makes other checks first, has the same verdict."""
 
     def __init__(self, subject: Subject, latent_steps: Iterable[DerivedStep]) -> None:
         """The latent steps need not be right. They only help to find points at which the density is finite."""
@@ -36,15 +37,26 @@ class Checker:
             state.attach_reference(*(own(self._rng.uniform(0.1, 1, subject.space.size)) for _ in range(2)))
         if subject.heat is not Heat.NONE:
             state.point.weights[:] = self._rng.uniform(0.3, 1, state.point.weights.size)
-        self._density, self._scattered = state.density(), subject.space.scatter(self._rng)
+        self._density = state.density()
         menders = [step.bind(state).routine for step in latent_steps]
-        self.points = list(islice(self._valid_points(menders), _POINTS))
+        self._start_afresh()
+        # The model's own points begin with any that a run was started from.
+        self.points = self._valid_points(self._scattered, menders) or self._valid_points(self._model.points(), menders)
 
-    def _valid_points(self, menders: Sequence[Callable[[], object]]) -> Iterator[np.ndarray]:
-        for attempt, values in enumerate(islice(self._model.points(), _ATTEMPTS), 1):
+    def _start_afresh(self) -> None:
+        self._rng = np.random.default_rng(1)
+        self._scattered = self._model.space.scatter(self._rng)
+        restart(self._state.point.stream, np.random.SFC64(0).random_raw(4))
+
+    def _valid_points(self, candidates: Iterator[np.ndarray], menders: Sequence[Routine]) -> list[np.ndarray]:
+        found = []
+        for attempt, values in enumerate(islice(candidates, _ATTEMPTS), 1):
             self._state.move_to(values)
             if self._model.space.contains(values) and mend(menders, lambda: self._whole() > -np.inf, attempt):
-                yield self._state.point.values.copy()
+                found.append(self._state.point.values.copy())
+            if len(found) == _POINTS:
+                break
+        return found
 
     def _whole(self) -> float:
         """NaN if a function raises."""
@@ -63,6 +75,7 @@ class Checker:
 
     @np.errstate(all="ignore")
     def passes(self, step: DerivedStep) -> bool:
+        self._start_afresh()
         bound = step.bind(self._state)
         sets = step.sets(bound.update.slots.size)[:_MOST_SETS]
         verdicts = []
@@ -75,6 +88,7 @@ class Checker:
     @np.errstate(all="ignore")
     def is_whole(self, local: LocalDensity) -> bool:
         """Whether nothing else in the density depends on its block."""
+        self._start_afresh()
         inner = LocalState(self._state, local)
         left_out = with_formulas([local.integrated.log_conditional] if local.integrated else [])
 

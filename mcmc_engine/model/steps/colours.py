@@ -15,7 +15,7 @@ from mcmc_kernels.struct import fixed, own, zeros
 
 _FEW_COLOURS = 16  # More are worth having only if each has several members.
 _FEWEST_MEMBERS = 4
-_MOST_TRIED = 16  # Values. A wider range is walked.
+_MOST_TRIED = 32  # Values. A wider range is walked.
 
 
 def first_scales(low: np.ndarray, high: np.ndarray) -> np.ndarray:

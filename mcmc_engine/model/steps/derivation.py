@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import cached_property, partial
 from itertools import combinations
 from typing import NamedTuple, TypeVar
 
@@ -48,8 +48,12 @@ def _first(builders: Iterable[Callable[[], T]]) -> T | None:
     return None
 
 
-def _work(size: int, is_diagonal: bool) -> float:
-    return _ELEMENT * size if is_diagonal else _ELEMENT * size + size**2 + size**3 / 20
+def _or_none(build: Callable[[], T]) -> T | None:
+    return _first([build])
+
+
+def _work(size: int, is_linear: bool) -> float:
+    return _ELEMENT * size if is_linear else _ELEMENT * size + size**2 + size**3 / 20
 
 
 def _choose_relaxed(steps: Sequence[DerivedStep]) -> None:
@@ -66,15 +70,14 @@ class Derivation:
         self._latent: dict[str, DerivedStep | None] = {}  # Before their checks.
         self._steps: dict[Names, list[DerivedStep]] = {}
         self._local: dict[tuple[Names, PositiveStep | None], LocalDensity | None] = {}
-        self._summation: list[Summation | None] = []
-        self._checker: Checker | None = None
+        self._first_point, self._lacks_points = next(model.points()).tobytes(), False
         self.refuted: set[str] = set()  # The parameters whose steps failed their checks.
 
     @classmethod
     def of(cls, model: ModelParts, heat: Heat = Heat.NONE) -> "Derivation":
-        """One that found no point at which to check is not kept, since a run's `init` may give one."""
+        """One that found no point at which to check gives way to another, once a run's `init` may give one."""
         kept = model.structure.kept_for_steps
-        if heat not in kept or (kept[heat]._checker and not kept[heat]._checker.points):
+        if heat not in kept or (kept[heat]._lacks_points and kept[heat]._first_point != next(model.points()).tobytes()):
             kept[heat] = cls(model, heat)
         return kept[heat]
 
@@ -90,10 +93,8 @@ class Derivation:
 
     def local_density(self, names: Names, integrated: PositiveStep | None = None) -> LocalDensity | None:
         if (key := (names, integrated)) not in self._local:
-            self._local[key] = None
-            with self._working(), suppress(Underivable):
-                local = LocalDensity(self._subject, names, integrated)
-                self._local[key] = local if self._checks().is_whole(local) else None
+            with self._working():
+                self._local[key] = _or_none(partial(self._checked_local_density, names, integrated))
         return self._local[key]
 
     def collapsed(self, names: Names, steps: Iterable[DerivedStep]) -> LocalDensity | None:
@@ -102,14 +103,10 @@ class Derivation:
         step = next((step for step in gammas if not inputs_of([step.shape]).keys().isdisjoint(names)), None)
         return self.local_density(names, step) if step else None
 
+    @cached_property
     def summation(self) -> Summation | None:
-        if not self._summation:
-            self._summation.append(None)
-            with self._working(), suppress(Underivable):
-                found = self._sum_out()
-                if Checker(self._subject, found.draws).is_marginal(*found):
-                    self._summation[0] = found
-        return self._summation[0]
+        with self._working():
+            return _or_none(self._checked_summation)
 
     @contextmanager
     def _working(self) -> Iterator[None]:
@@ -118,18 +115,29 @@ class Derivation:
             yield
         self._model.structure.seconds += time.perf_counter() - began
 
-    def _checks(self) -> Checker:
-        if self._checker is None:
-            integers = self._model.space.integers[:MOST_PARAMETERS]
-            self._checker = Checker(self._subject, filter(None, map(self._latent_step, integers)))
-        return self._checker
+    def _new_checker(self, latent_steps: Iterable[DerivedStep]) -> Checker:
+        checker = Checker(self._subject, latent_steps)
+        self._lacks_points |= not checker.points
+        return checker
+
+    @cached_property
+    def _checker(self) -> Checker:
+        return self._new_checker(filter(None, map(self._latent_step, self._model.space.integers[:MOST_PARAMETERS])))
 
     def _passes(self, step: DerivedStep) -> bool:
         with suppress(Underivable):
-            if self._checks().passes(step):
+            if self._checker.passes(step):
                 return True
             self.refuted.update(step.names)
         return False
+
+    def _checked_local_density(self, names: Names, integrated: PositiveStep | None) -> LocalDensity | None:
+        local = LocalDensity(self._subject, names, integrated)
+        return local if self._checker.is_whole(local) else None
+
+    def _checked_summation(self) -> Summation | None:
+        found = self._sum_out()
+        return found if self._new_checker(found.draws).is_marginal(*found) else None
 
     def _latent_step(self, name: str) -> DerivedStep | None:
         def compiled(kind: Callable[[Latent], DerivedStep], latent: Latent) -> DerivedStep:
@@ -138,11 +146,9 @@ class Derivation:
             return step
 
         if name not in self._latent:
-            self._latent[name] = None
-            with suppress(Underivable):
-                latent = Latent(self._subject, name, self._subject.total([name]))
-                kinds = (LabelStep, PredictorStep, ColouredStep)
-                self._latent[name] = _first(partial(compiled, kind, latent) for kind in kinds)
+            whole, kinds = self._subject.total([name]), (LabelStep, PredictorStep, ColouredStep)
+            latent = Latent(self._subject, name, whole) if whole else None
+            self._latent[name] = _first(partial(compiled, kind, latent) for kind in kinds) if latent else None
         return self._latent[name]
 
     def _conjugate(self, names: Sequence[str]) -> list[DerivedStep]:
@@ -163,7 +169,7 @@ class Derivation:
         loose = [step for step in steps if params[step.names[0]].kind != transforms.ORDERED]
         for first, second in combinations(sorted(loose, key=lambda step: step.size), 2):
             names = tuple(name for name in params if name in first.names + second.names)
-            apart = _work(first.size, first.is_diagonal) + _work(second.size, second.is_diagonal)
+            apart = _work(first.size, first.is_linear_in_size) + _work(second.size, second.is_linear_in_size)
             is_cheap = _work(first.size + second.size, False) <= 2 * apart + most
             if is_cheap and names not in tried and any(name in first.neighbours for name in second.names):
                 tried.add(names)
@@ -174,10 +180,8 @@ class Derivation:
     def _sum_out(self) -> Summation:
         """One parameter at a time. Each sum leaves a graph like any other, in which to look for the next."""
         space, draws = self._model.space, list[LabelStep]()
-        whole, left = (
-            self._subject.total(space.params),
-            sorted(space.integers, key=lambda name: -space.params[name].size),
-        )
+        whole = self._subject.total(space.params)
+        left = sorted(space.integers, key=lambda name: -space.params[name].size)
         if whole is None or len(left) > MOST_PARAMETERS:
             raise Underivable
         has_solver = any(isinstance(node.primitive, Delegated) for node in ordered([whole]))

@@ -24,8 +24,8 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 _WIDEST_ROW = 64  # In elements that it reads.
-_FEW_VALUES = 32  # So many are always tried in turn. More are if the table is small.
-_SMALL_TABLE, _LARGEST_TABLE = 200_000, 5 * 10**7
+_FEW_VALUES = 128  # So many are always tried in turn. More are if the table is small.
+_SMALL_TABLE, _LARGEST_TABLE = 200_000, 10**7
 
 
 def elements_read(node: Node, source: Node, is_used: np.ndarray | None = None) -> csr_array | None:
@@ -87,9 +87,7 @@ def gathered(cases: Node, places: np.ndarray, count: int) -> Node:
 class Latent:
     """An integer parameter in a total."""
 
-    def __init__(self, subject: Subject, name: str, whole: Node | None) -> None:
-        if whole is None:
-            raise Underivable
+    def __init__(self, subject: Subject, name: str, whole: Node) -> None:
         self.name, self.support, self.source = name, subject.space.params[name], subject.input(name)
         self.readers = Readers([self.source])
         whole = without_zeros(whole, self.readers)
