@@ -6,7 +6,7 @@ import matplotlib.pyplot as plt
 
 DOCS = Path(__file__).parent.parent / "docs"
 PEERS = ("nutpie", "NumPyro", "CmdStan", "BlackJAX", "emcee", "JAGS", "imbalanced-learn", "SciPy")
-SECTIONS = {"nuts": "NUTS", "metropolis": "Metropolis", "gibbs": "Gibbs"}
+SECTIONS = {"nuts": "NUTS", "metropolis": "Metropolis", "derived": "Derived steps"}
 
 
 def headline_rows() -> list[tuple[str, str, float]]:
@@ -22,7 +22,7 @@ def headline_rows() -> list[tuple[str, str, float]]:
                 found.append(
                     (
                         SECTIONS[section],
-                        f"{case.removesuffix(', whole call')}: {unit} against {peer}",
+                        f"{case.partition(':')[0].removesuffix(', whole call').replace('`', '')}: {unit} against {peer}",
                         float(ratio[:-1]),
                     )
                 )
