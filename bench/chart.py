@@ -19,13 +19,8 @@ def headline_rows() -> list[tuple[str, str, float]]:
             case, unit, _, peer, _, ratio, _ = cells
             if "sampling time" not in case and unit != "sweeps/s":
                 peer = peer.partition(" (")[0].partition(",")[0]
-                found.append(
-                    (
-                        SECTIONS[section],
-                        f"{case.partition(':')[0].removesuffix(', whole call').replace('`', '')}: {unit} against {peer}",
-                        float(ratio[:-1]),
-                    )
-                )
+                name = case.partition(":")[0].removesuffix(", whole call").replace("`", "")
+                found.append((SECTIONS[section], f"{name}: {unit} against {peer}", float(ratio[:-1])))
     return found
 
 

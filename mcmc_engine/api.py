@@ -39,8 +39,9 @@ def sample(
     Parameters
     ----------
     method
-        By default NUTS if the model has a gradient, Metropolis if not, and a Gibbs sweep if it has integers. The
-        default also jumps between any modes that the survey finds.
+        By default NUTS if the model has a gradient, and Metropolis if not. Integers are summed out and then drawn
+        exactly, or else the model gets a derived Gibbs sweep. The default also jumps between any modes that the
+        survey finds.
     draws
         Kept draws for each chain. Without it the run goes on until it reaches `ess`; with both, it is the cap.
     warmup

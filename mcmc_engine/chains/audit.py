@@ -159,10 +159,9 @@ class Auditor:
         with self._allowance.spending():
             self._state.move_to(draws[0])
             floor, space = self._total() - STEEP_FALL, self._model.space
-            count = min(
-                _MOST_RELABELLED if self._new else _FEW_RELABELLED, _RELABELLING_WORK / self._model.structure.value_work
-            )
-            for values in relabelled(space, self._latents, draws[0], max(int(count), 2), self._rng):
+            affordable = max(int(_RELABELLING_WORK / self._model.structure.value_work), 2)
+            count = min(_MOST_RELABELLED if self._new else _FEW_RELABELLED, affordable)
+            for values in relabelled(space, self._latents, draws[0], count, self._rng):
                 self._state.move_to(values)
                 if not (total := self._total()) > floor:
                     self.note([Sighting(Kind.PLUNGE if total > -np.inf else Kind.ZERO_DENSITY, values)])

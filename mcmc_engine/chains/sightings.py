@@ -49,10 +49,8 @@ def relabelled(
 ) -> Iterator[np.ndarray]:
     """Copies of the values, each with one element of these integers moved. If such moves are few, all are made."""
     slots, integers = space.block(names).slots, values.view(np.int64)
-    low, high = (
-        np.maximum(space.low[slots], integers[slots] - count),
-        np.minimum(space.high[slots], integers[slots] + count),
-    )
+    low = np.maximum(space.low[slots], integers[slots] - count)
+    high = np.minimum(space.high[slots], integers[slots] + count)
     ends = np.cumsum(high - low + 1).astype(int)
     for move in rng.choice(ends[-1], min(count, ends[-1]), replace=False):
         element, moved = np.searchsorted(ends, move, "right"), values.copy()

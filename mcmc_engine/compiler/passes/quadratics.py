@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from itertools import accumulate
+from itertools import accumulate, combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -152,10 +152,16 @@ class Quadratic:
 
     def add_product(self, weight: Node, left: Node, right: Node) -> None:
         a, b = (self._forms[broadcast(node, weight.shape)] for node in (left, right))
+        if left is right:
+            self._products += [(_with_last_axis(weight), piece, piece) for piece in a.pieces]
+            self._products += [(_with_last_axis(2 * weight), *pair) for pair in combinations(a.pieces, 2)]
+            if a.offset:
+                self._add_pieces(a, [as_node(2.0), weight, a.offset])
+            return
         self._products += [(_with_last_axis(weight), first, second) for first in a.pieces for second in b.pieces]
-        for form, other, times in [(a, b, 2.0)] if left is right else [(a, b, 1.0), (b, a, 1.0)]:
+        for form, other in ((a, b), (b, a)):
             if other.offset:
-                self._add_pieces(form, [as_node(times), weight, other.offset])
+                self._add_pieces(form, [weight, other.offset])
 
     def _add_pieces(self, form: AffineForm, factors: Product) -> None:
         self._linear += [Piece([*own, *map(_with_last_axis, factors)], index) for own, index in form.pieces]
@@ -194,22 +200,19 @@ class Quadratic:
         others = [(weight, a, b) for weight, a, b in self._products if not _is_diagonal(a, b)]
         if len(others) != 1:
             return None
-        ((weight, a, b),), rows = others, others[0][1].elements.shape[:-1]
-        elements, varying = core(a.elements), [node for node in a.factors if not node.is_constant]
-        is_whole = elements.is_constant and np.array_equal(elements.value.ravel(), np.arange(self.size))
-        if (
-            a is not b
-            or not is_whole
-            or a.elements.shape[-1] != self.size
-            or any(math.prod(n.shape[:-1]) > 1 for n in varying)
-        ):
+        ((weight, piece, other),) = others
+        *rows, length = piece.elements.shape
+        elements = core(piece.elements)
+        takes_each = elements.is_constant and np.array_equal(elements.value.ravel(), np.arange(self.size))
+        varying = [node for node in piece.factors if not node.is_constant]
+        varies_by_row = any(math.prod(node.shape[:-1]) > 1 for node in varying)
+        if piece is not other or not takes_each or length != self.size or varies_by_row:
             return None
-        data = math.prod((node.value for node in a.factors if node.is_constant), start=np.ones(a.elements.shape))
+        data = math.prod((node.value for node in piece.factors if node.is_constant), start=np.ones((*rows, length)))
         scales = math.prod((reshape(node, (node.size,)) for node in varying), start=as_node(1.0))
         weights = weight if weight.size == 1 else broadcast(weight, (*rows, 1))
-        return ScaledColumns(
-            reshape(weights, (weights.size,)), broadcast(scales, (self.size,)), data.reshape(-1, self.size).T
-        )
+        columns = data.reshape(-1, length).T
+        return ScaledColumns(reshape(weights, (weights.size,)), broadcast(scales, (length,)), columns)
 
     def matrix(self) -> Node:
         """It is flat, and need not be symmetric."""
