@@ -10,6 +10,7 @@ import mcmc_engine as mc
 from mcmc_engine.compiler.backend import fallback
 from mcmc_engine.compiler.backend.numba_route.code import NumbaCode
 from mcmc_engine.compiler.compiled import Compiled
+from mcmc_engine.compiler.policy import ANY_ROUTE, TRACED
 from mcmc_engine.distributions.rng import Rng
 
 
@@ -61,7 +62,7 @@ def allocates(k):
 
 
 def test_a_call_left_to_python_frees_its_arrays():
-    compiled = Compiled(allocates, "f", [{"k": np.array(2)}])
+    compiled = Compiled(allocates, "f", [{"k": np.array(2)}], policy=ANY_ROUTE.without(TRACED))
     assert isinstance(compiled.code, NumbaCode)
     k = np.array(0)
     routine = compiled.bind({"k": k}, compiled.new_outputs())
