@@ -1,12 +1,12 @@
 """Runs jobs that release the GIL on threads, while the caller stays free to take Ctrl-C."""
 
-import os
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 
 from mcmc_engine.arguments import whole_number
+from mcmc_engine.limits import core_count
 
 _POLL_SECONDS = 0.05
 _GRACE_SECONDS = 0.3
@@ -22,7 +22,7 @@ def thread_count(threads: int | None) -> int:
     """The number asked for, or one for each core that this process may use."""
     if threads is not None:
         return whole_number("threads", threads, least=1)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return core_count()
 
 
 def run_jobs(

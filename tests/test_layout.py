@@ -15,11 +15,22 @@ LAYERS = {
     "mcmc_engine": [
         {"direct", "resampling", "imbalance"},
         *["api", "analysis", "store", "chains", "methods", "model", "distributions", "compiler"],
-        *["threads", "blas", "arguments", "inputs", "errors"],
+        *["threads", "limits", "large", "blas", "arguments", "inputs", "errors"],
     ],
     "mcmc_engine.compiler": [
         *["spot_checks", "recorder", "positional", "audit", "cache", "compiled", "policy", "blame", "traced_route"],
-        *["solvers", "graph_code", "graph_function", "scan", "frontend", "backend", "passes", "graph", "functions"],
+        *[
+            "shards",
+            "solvers",
+            "graph_code",
+            "graph_function",
+            "scan",
+            "frontend",
+            "backend",
+            "passes",
+            "graph",
+            "functions",
+        ],
     ],
 }
 WITH_INTERNALS = ("mcmc_kernels.native", "mcmc_engine.compiler.backend")

@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mcmc_engine import blas
-from mcmc_engine.chains.tables import Variable, column, fits_anywhere, free_memory, new_tables, recorder, row_bytes
+from mcmc_engine.chains.tables import Variable, column, fits_anywhere, new_tables, recorder, row_bytes
 from mcmc_engine.chains.trace import Dataset, dataset
 from mcmc_engine.chains.view import AUDITED_ROWS, telling_draws, view_stride
 from mcmc_engine.compiler.audit import Allowance, Comparison, audited
 from mcmc_engine.compiler.compiled import Compiled
 from mcmc_engine.distributions.rng import Rng
 from mcmc_engine.errors import ModelError, show
+from mcmc_engine.limits import free_memory
 from mcmc_engine.methods.base import Attributes
 from mcmc_engine.model.data import stored_type
 from mcmc_engine.model.model import Model

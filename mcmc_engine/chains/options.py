@@ -45,6 +45,7 @@ class Options:
             raise ValueError(
                 f"chains must be at most {MOST_CHAINS:,}; got {count:,}. For more draws, raise draws instead."
             )
+        model.require_unchanged_data()
         starts = given_starts(model, self.init, count)
         model.start_from(starts)
         return Job(

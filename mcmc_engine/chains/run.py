@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -17,10 +18,12 @@ from mcmc_engine.chains.remote import Remote
 from mcmc_engine.chains.sinks import Memory, Sink
 from mcmc_engine.chains.stopping import StopReason
 from mcmc_engine.chains.survey import Surveyor, needs_survey, smoother_job
-from mcmc_engine.chains.tables import fits_anywhere, free_memory, row_bytes
+from mcmc_engine.chains.tables import fits_anywhere, row_bytes
 from mcmc_engine.chains.trace import converter, object_attrs, to_arviz
 from mcmc_engine.compiler.audit import Mismatch, audited
+from mcmc_engine.compiler.shards import helpers
 from mcmc_engine.errors import PerformanceWarning, warn
+from mcmc_engine.limits import free_memory
 from mcmc_engine.methods.base import Attributes, Method
 from mcmc_engine.model.model import Model
 from mcmc_engine.model.modes import Survey
@@ -77,7 +80,7 @@ class Run:
             threads = 1  # More would only fight over the GIL.
         driver = Driver(chains, sink, self._stopping, advance, auditor, threads, attrs, survey_seconds)
         try:
-            with chains[0].reproducible_blas():
+            with chains[0].reproducible_blas(), self._helpers(busy=len(chains)):
                 driver.run(cap, options.progress)
         except Exception as error:
             if isinstance(sink, Memory) and sink.count() and not isinstance(error, Mismatch):
@@ -94,8 +97,15 @@ class Run:
         guide = smoother_job(job)
         with survey_counter(self._options.progress) as report:
             surveyor, began = Surveyor(guide or job, report), time.perf_counter()
-            survey = surveyor.survey((self._stopping.max_time or math.inf) / 2)
+            with self._helpers(busy=1):
+                survey = surveyor.survey((self._stopping.max_time or math.inf) / 2)
         return survey.for_starts_alone() if guide else survey, time.perf_counter() - began
+
+    def _helpers(self, busy: int) -> AbstractContextManager[object]:
+        """The threads that have no chain take shards of the density, if it has any."""
+        terms = self._job.explored.model.terms
+        has_shards = any(term.traced and term.traced.has_shards for term in terms)
+        return helpers(self._threads - busy) if has_shards else nullcontext()
 
     def _open_sink(self, chains: Sequence[Chain], auditor: Auditor, attrs: Attributes, cap: int) -> tuple[Sink, int]:
         """The sink, and as much of the cap on draws as it can hold."""

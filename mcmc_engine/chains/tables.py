@@ -39,12 +39,6 @@ def fits_anywhere(size: int) -> bool:
     return size <= 2**24
 
 
-def free_memory() -> int:
-    import psutil  # Slow to import, and most runs never ask.
-
-    return int(0.85 * psutil.virtual_memory().available)
-
-
 def _flat(array: np.ndarray, dtype: type) -> np.ndarray:
     return array.reshape(-1).view(dtype)
 

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from mcmc_engine import large
 from mcmc_engine.compiler.backend import emission, ir, machine
 from mcmc_engine.compiler.backend.listing import Listing
 from mcmc_engine.compiler.backend.lookout import lookouts
@@ -25,6 +26,11 @@ def _delegate(binding: ir.ToTask, alarm: Alarm) -> Delegate:
     return Delegate(routine=binding.task.bind(inputs, outputs, alarm), inputs=inputs, outputs=outputs)
 
 
+def _aligned(values: np.ndarray) -> np.ndarray:
+    """For vector loads, which matter little beside the time that a large array takes to come from memory."""
+    return values if large.is_held(values) or values.nbytes >= large.LARGE_BYTES else own(values, values.dtype)
+
+
 class GraphCode:
     """The code also makes the draws up to `drawn`, and declines a call if `fault` holds.
 
@@ -36,8 +42,10 @@ class GraphCode:
     ) -> None:
         self.listing = Listing(emission.write(name, results, fault or as_node(False), drawn or as_node(0.0), varying))
         self._address = 0
-        bindings = [binding for _, binding in self.listing.function.parameters]
-        may_fail = any(isinstance(item, ir.ToTask) or item is ir.Service.FAILURES for item in bindings)
+        parameters = self.listing.function.parameters
+        self.tasks = [binding.task for _, binding in parameters if isinstance(binding, ir.ToTask)]
+        names = [buffer.name for buffer, _ in parameters]
+        may_fail = bool(self.tasks) or ir.Service.FAILURES.value in names
         self.may_give_up = may_fail or not is_number(fault or as_node(False), False)
 
     def load(self) -> bool:
@@ -72,9 +80,9 @@ class GraphCode:
 
     @cached_property
     def _data(self) -> dict[str, np.ndarray]:
-        """Aligned for vector loads, and shared by every routine."""
+        """Shared by every routine."""
         return {
-            buffer.name: own(binding.values, binding.values.dtype)
+            buffer.name: _aligned(binding.values)
             for buffer, binding in self.listing.function.parameters
             if isinstance(binding, ir.Data)
         }

@@ -43,6 +43,7 @@ from mcmc_engine.compiler.passes.folding import Fold, fold
 from mcmc_engine.compiler.passes.gradient import gradient
 from mcmc_engine.compiler.passes.loops.primitive import without_unused_states
 from mcmc_engine.compiler.passes.work import has_long_loops
+from mcmc_engine.compiler.shards import ShardedSums, sharded
 from mcmc_engine.errors import ModelError
 from mcmc_kernels.fallback import Undecided
 from mcmc_kernels.struct import Routine
@@ -269,6 +270,11 @@ class TracedFunction:
         return sum(code.seconds for code in (self.value, *self._gradients.values()))
 
     @property
+    def has_shards(self) -> bool:
+        """Whether any of its code that has been bound can use more than one thread."""
+        return any(code.seconds and code.sharded_sums for code in (self.value, *self._gradients.values()))
+
+    @property
     def source(self) -> str:
         continuous = [name for name, node in self.inputs.items() if node.kind == "f"]
         if continuous and not self._gradients and not self.gradient_obstacle(continuous):
@@ -299,7 +305,14 @@ class TracedCode:
     @cached_property
     def _code(self) -> GraphCode:
         name = "gradient" if self._differentiated else "value"
-        return GraphCode(name, self._results, self._trace.varying, self._trace.fault, self._trace.drawn)
+        roots = Roots(self._results, self._trace.drawn, self._trace.fault)
+        if not is_draw(roots.drawn):
+            roots = Roots.of(sharded(roots.all(), self._trace.varying))
+        return GraphCode(name, roots.results, self._trace.varying, roots.fault, roots.drawn)
+
+    @property
+    def sharded_sums(self) -> list[ShardedSums]:
+        return [task for task in self._code.tasks if isinstance(task, ShardedSums)]
 
     @property
     def text(self) -> str:
@@ -312,12 +325,14 @@ class TracedCode:
                 comments.append(
                     f"# {buffer.name}: the gradient in {self._names[binding.position - first_gradient]!a}\n"
                 )
-        return "".join(comments) + self._code.listing.text
+        blocks = [task.text for task in self.sharded_sums]
+        return "\n\n".join(["".join(comments) + self._code.listing.text, *blocks])
 
     @cached_property
     def _checked_code(self) -> GraphCode:
         start = time.perf_counter()
-        self._check(thoroughly=self._code.load())
+        are_new = [self._code.load(), *(task.load() for task in self.sharded_sums)]
+        self._check(thoroughly=any(are_new))
         self.seconds += time.perf_counter() - start
         return self._code
 

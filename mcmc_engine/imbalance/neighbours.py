@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import joblib
 import numpy as np
 from sklearn.base import BaseEstimator, clone
 
@@ -20,7 +19,7 @@ def threads_for(n_jobs: int | None) -> int:
     if n_jobs is None:
         return thread_count(None)
     if isinstance(n_jobs, int | np.integer) and n_jobs < 0:
-        return max(joblib.cpu_count() + 1 + int(n_jobs), 1)
+        return max(thread_count(None) + 1 + int(n_jobs), 1)
     return whole_number("n_jobs", n_jobs, least=1)
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mcmc_engine import large
 from mcmc_engine.errors import ModelError
 from mcmc_engine.inputs import in_different_orders, nan_where_masked
 from mcmc_engine.model import objects
@@ -103,14 +104,16 @@ def copy_data(data: Mapping[str, Any], *, positional: bool) -> Copies:
 
 
 def clean_data(data: Mapping[str, ArrayLike]) -> dict[str, np.ndarray]:
-    """Read-only, contiguous copies of bool, int64 or float64."""
+    """Read-only, contiguous arrays of bool, int64 or float64. They are copies, unless a large one can be borrowed."""
     arrays = {}
     for name, value in data.items():
         try:
             array = _numbers(value)
         except (TypeError, ValueError) as error:
             raise ModelError(f"data[{name!r}] must be a number or a regular array of numbers: {error}.") from None
-        arrays[name] = fixed(array, _DTYPES[array.dtype.kind])
+        dtype = _DTYPES[array.dtype.kind]
+        is_borrowed = array.dtype == dtype and large.can_be_borrowed(array)
+        arrays[name] = large.held(np.broadcast_to(array, array.shape) if is_borrowed else fixed(array, dtype))
     return arrays
 
 
@@ -143,8 +146,7 @@ def blame_data(data: Mapping[str, object]) -> str:
     for name, array in data.items():
         if not isinstance(array, np.ndarray) or array.dtype.kind not in "fc":
             continue
-        bad = ~np.isfinite(array)
-        if bad.any():
-            index = np.argwhere(bad)[0].tolist()
+        if not large.is_finite(array):
+            index = np.argwhere(~np.isfinite(array))[0].tolist()
             faults.append(f"data[{name!r}] holds {array[tuple(index)]}" + (f" at {index}" if index else ""))
     return f"{'; '.join(faults)}: drop or fill the missing values. " if faults else ""

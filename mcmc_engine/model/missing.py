@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from mcmc_engine import large
 from mcmc_engine.compiler.compiled import Compiled
 from mcmc_engine.compiler.functions.probing import probe
 from mcmc_engine.compiler.functions.request import Arguments, as_passed
@@ -30,7 +31,7 @@ from mcmc_engine.model.supports import Integer, Interval, Periodic, Support
 def find_gaps(model: ModelParts) -> Gaps:
     """For a model whose functions are as the user wrote them."""
     taken = {name for term in model.terms for name in term.names}
-    names = [name for name, array in model.data.items() if name in taken and np.isnan(array).any()]
+    names = [name for name, array in model.data.items() if name in taken and large.has_nan(array)]
     if not names or any(term.undefined for term in model.terms):
         return Gaps()
     masks = {name: np.isnan(model.data[name]) for name in names}

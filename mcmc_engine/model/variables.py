@@ -1,11 +1,13 @@
 """A model's parameters and data, with their labels. Labels in the data may give the parameters their lengths."""
 
+import zlib
 from collections.abc import Collection, Iterator, Mapping
 from itertools import islice
 from typing import Any, Self
 
 import numpy as np
 
+from mcmc_engine import large
 from mcmc_engine.compiler.functions.probing import signature_of, stands_for
 from mcmc_engine.distributions.rng import Rng
 from mcmc_engine.errors import ModelError
@@ -57,6 +59,7 @@ class ModelVariables:
         self.object_digests: dict[str, list[str]] = {}
         self.masked: set[str] = set()  # The arrays whose NaNs were masked entries.
         self._row_labels: dict[str, Any] = {}
+        self._checksums: dict[str, int] = {}  # Of the arrays that were not copied.
         self._take_data(given, columns)
         self.gaps = Gaps()
         self._starts: list[Mapping[str, np.ndarray]] = []
@@ -89,7 +92,8 @@ class ModelVariables:
     def conformed(self, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """Clean arrays, to replace the model's. Integers become floats where the model has floats."""
         floats = [name for name in arrays if name in self.data and self.data[name].dtype == float]
-        return {**arrays, **clean_data({name: arrays[name].astype(float) for name in floats})}
+        whole = {name: arrays[name].astype(float) for name in floats if arrays[name].dtype != float}
+        return {**arrays, **clean_data(whole)}
 
     def with_other_data(self, given: Mapping[str, Any]) -> Self:
         """A copy with some data replaced, and with room in its parameters for new labels. Nothing is compiled."""
@@ -104,6 +108,14 @@ class ModelVariables:
         for name in columns.keys() - self.taken:
             other._require_same_groups(name, self)
         return other
+
+    def require_unchanged_data(self) -> None:
+        for name, checksum in self._checksums.items():
+            if zlib.crc32(self.data[name].data) != checksum:
+                raise ModelError(
+                    f"data[{name!r}] has changed since the model was built. An array that is large, and read-only or "
+                    "mapped from a file, is not copied. Build the model again, or give it a copy."
+                )
 
     def points(self) -> Iterator[np.ndarray]:
         """Values at which to try the functions: any that a run was started from, and then random ones."""
@@ -156,6 +168,10 @@ class ModelVariables:
         kept = {name: array for name, array in self.data.items() if name not in objects}
         arrays = kept | self.conformed(arrays) | codes
         self.data = {name: arrays[name] for name in self.data_names if name in arrays}
+        borrowed = {
+            name: zlib.crc32(arrays[name].data) for name in others if name in arrays and large.is_borrowed(arrays[name])
+        }
+        self._checksums = {name: value for name, value in self._checksums.items() if name not in given} | borrowed
         self.objects = {name: value for name, value in self.objects.items() if name not in arrays} | objects
         self.object_digests = {
             name: digests(value) if name in objects else self.object_digests[name]

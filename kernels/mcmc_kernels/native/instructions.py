@@ -54,6 +54,40 @@ def trailing_zeros(typing_context: TypingContext, word: Type) -> Definition:
     return types.int64(types.int64), generate
 
 
+def _word_at(context: Context, builder: Builder, signature: Signature, arguments: Values) -> Value:
+    return builder.gep(context.make_array(signature.args[0])(context, builder, arguments[0]).data, [arguments[1]])
+
+
+@intrinsic
+def atomic_load(typing_context: TypingContext, words: Type, i: Type) -> Definition:
+    """`words[i]`, which another thread may be changing. What that thread wrote beforehand can then be read."""
+
+    def generate(context: Context, builder: Builder, signature: Signature, arguments: Values) -> Value:
+        return builder.load_atomic(_word_at(context, builder, signature, arguments), "acquire", 8, typ=WORD)
+
+    return types.int64(words, types.int64), generate
+
+
+@intrinsic
+def atomic_add(typing_context: TypingContext, words: Type, i: Type, amount: Type) -> Definition:
+    def generate(context: Context, builder: Builder, signature: Signature, arguments: Values) -> Value:
+        builder.atomic_rmw("add", _word_at(context, builder, signature, arguments), arguments[2], "acq_rel")
+        return context.get_dummy_value()
+
+    return types.none(words, types.int64, types.int64), generate
+
+
+@intrinsic
+def compare_and_swap(typing_context: TypingContext, words: Type, i: Type, old: Type, new: Type) -> Definition:
+    """Set `words[i]` to `new` if it is `old`, in one step, and say whether it was."""
+
+    def generate(context: Context, builder: Builder, signature: Signature, arguments: Values) -> Value:
+        word = _word_at(context, builder, signature, arguments)
+        return builder.extract_value(builder.cmpxchg(word, arguments[2], arguments[3], "acq_rel", "acquire"), 1)
+
+    return types.boolean(words, types.int64, types.int64, types.int64), generate
+
+
 @intrinsic
 def prefetch(typing_context: TypingContext, vector: Type, i: Type) -> Definition:
     """Start to bring `vector[i]` into the cache."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mcmc_engine.compiler.backend import fourier, ir, loops, matrices, tables  # noqa: F401 (their rules register)
+from mcmc_engine.compiler.backend.blocks import BLOCK_OF_DATA
 from mcmc_engine.compiler.backend.memory import Array, by_rows
 from mcmc_engine.compiler.backend.program import Program
 from mcmc_engine.compiler.backend.writer import Writer, counter, emit, number_of_kind, prepared
@@ -12,7 +13,7 @@ from mcmc_engine.compiler.graph.assembly import Scatter, pieces_of
 from mcmc_engine.compiler.graph.delegated import Delegated
 from mcmc_engine.compiler.graph.draws import Draw
 from mcmc_engine.compiler.graph.elementwise import Elementwise
-from mcmc_engine.compiler.graph.expressions import Expression, Kernel, Number
+from mcmc_engine.compiler.graph.expressions import Compare, Expression, Kernel, Number
 from mcmc_engine.compiler.graph.indexing import Take
 from mcmc_engine.compiler.graph.leaves import INPUT, STREAM, GraphLeaf, stored
 from mcmc_engine.compiler.graph.node import Node, ordered
@@ -46,6 +47,8 @@ def write(name: str, results: Sequence[Node], fault: Node, drawn: Node, varying:
             writer.arrays[node] = passed(node, ir.FromArgument(node.attr))
             if node.size == 1:
                 writer.values[node] = program.define(writer.read(node))
+        elif node.primitive is BLOCK_OF_DATA:
+            writer.arrays[node] = passed(node, ir.FromArgument(node.attr.name))._replace(strides=node.attr.strides)
     outputs = [passed(node, ir.ToOutput(position)) for position, node in enumerate(results)]
     writer.destinations = dict(zip(results, outputs, strict=True))
     writer.compute([node for node in roots if node.size])
@@ -89,6 +92,9 @@ def _scatter(primitive: Scatter, node: Node, writer: Writer) -> None:
             if (len(starts) - 1) * LONG_RUN <= index.size:
                 _sum_runs(writer, result, value, index.value, starts)
                 continue
+        if index.primitive is BLOCK_OF_DATA and index.attr.has_runs:
+            _sum_unknown_runs(writer, result, value, index)
+            continue
         with writer.loops(index.shape) as counters:
             place, term = writer.indexed(result, index, counters), writer.read(value, counters)
             writer.program.add(ir.Store(place, term) if is_partition else ir.Accumulate(place, "+", term))
@@ -110,6 +116,21 @@ def _sum_runs(writer: Writer, result: Array, value: Node, index: np.ndarray, sta
         with program.inside(ir.For(row, ir.Load(bounds, run), ir.Load(bounds, run + _ONE))):
             program.add(ir.Accumulate(total, "+", writer.read(value, (row,))))
         program.add(ir.Accumulate(ir.Load(result.buffer, ir.Load(places, run)), "+", total))
+
+
+def _sum_unknown_runs(writer: Writer, result: Array, value: Node, index: Node) -> None:
+    """The same where the runs are found at run time. Each sum stays in a register until its run ends."""
+    program, zero = writer.program, number_of_kind(0, value.kind)
+    total, place = program.accumulator(zero), program.accumulator(ir.Load(writer.arrays[index].buffer, Number(0)))
+    flush = ir.Accumulate(ir.Load(result.buffer, place), "+", total)
+    with writer.loops(index.shape) as counters:
+        own = program.define(writer.read(index, counters))
+        with program.inside(ir.If(Compare("!=", own, place))):
+            program.add(flush)
+            writer.store(total, zero)
+            writer.store(place, own)
+        program.add(ir.Accumulate(total, "+", writer.read(value, counters)))
+    program.add(flush)
 
 
 @emit.register

@@ -27,6 +27,11 @@ def by_rows(shape: Shape) -> Shape:
     return strides_of(shape, range(len(shape)))
 
 
+def strides_in(array: np.ndarray) -> Shape:
+    pairs = zip(array.shape, array.strides, strict=True)
+    return tuple(0 if length == 1 else stride // array.itemsize for length, stride in pairs)
+
+
 def grid(shape: Shape, strides: Shape) -> np.ndarray:
     steps = (axis * stride for axis, stride in zip(np.indices(shape, sparse=True), strides, strict=True))
     return sum(steps, np.zeros((), int))

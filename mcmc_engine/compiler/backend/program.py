@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mcmc_engine import large
 from mcmc_engine.compiler.backend import ir
-from mcmc_engine.compiler.backend.memory import Array, by_rows, nesting, strides_of
+from mcmc_engine.compiler.backend.memory import Array, by_rows, nesting, strides_in, strides_of
 from mcmc_engine.compiler.graph.expressions import Expression, Kernel, Number
 from mcmc_engine.compiler.graph.kinds import DTYPES, Kind, Shape
 from mcmc_engine.compiler.graph.node import Node
@@ -148,11 +149,14 @@ class Program:
             buffer = self.parameter(kind, ir.WorkSpace(size))
         return Array(buffer, shape, by_rows(shape) if dense else strides_of(shape, nesting(shape)))
 
-    def data(self, constant: Node, dense: bool = False) -> Array:
+    def data(self, constant: Node, dense: bool = False, in_place: bool = False) -> Array:
+        """By rows if `dense`. Or else as loops read it best, unless it is large and is to be read `in_place`."""
         order = list(range(constant.ndim)) if dense else nesting(constant.shape)
-        strides = strides_of(constant.shape, order)
+        in_place = in_place and not dense and large.is_held(constant.value)
+        strides = strides_in(constant.value) if in_place else strides_of(constant.shape, order)
         if (constant, strides) not in self._data:
-            buffer = self.parameter(constant.kind, ir.Data(np.ascontiguousarray(constant.value.transpose(order))))
+            values = constant.value if in_place else np.ascontiguousarray(constant.value.transpose(order))
+            buffer = self.parameter(constant.kind, ir.Data(values))
             self._data[constant, strides] = Array(buffer, constant.shape, strides)
         return self._data[constant, strides]
 

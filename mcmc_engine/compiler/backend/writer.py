@@ -114,7 +114,8 @@ class Writer:
         if node.is_constant and node.size == 1:
             return self.program.number(node.value.item())
         if node.is_constant:
-            return self.element(self.program.data(node), counters)
+            in_place = not self.vectorised or node.size == max(node.shape)
+            return self.element(self.program.data(node, in_place=in_place), counters)
         if node in self.arrays:
             return self.element(self.arrays[node], counters)
         source, index = node.args  # A `take` is read through, and never copied.

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from mcmc_engine import large
 from mcmc_engine.compiler.functions.bound import Bound
 from mcmc_kernels.native.dispatchers import Dispatcher
 
@@ -230,7 +231,7 @@ class Rebuilder:
                 vars(twin).update({name: self(item) for name, item in fields.items()})
             value = self._records[id(value)]
         elif isinstance(value, np.ndarray):
-            value = value.copy(order="K")
+            value = value if large.is_held(value) else large.held(value.copy(order="K"))
         elif _holds_scipy_data(value.__self__ if type(value) is MethodType else value):
             value = copy.deepcopy(value, self._deep_copies)
         elif hasattr(type(value), "to_numpy") and hasattr(value, "copy"):

@@ -14,18 +14,20 @@ from mcmc_engine.compiler.graph.reductions import sum_along
 
 Values = Mapping[Node, np.ndarray]
 
-_LARGE, _VAST = 10**4, 10**6  # Elements.
+_LARGE, _SLICE, _VAST = 10**4, 10**5, 10**6  # Elements.
 
 
 def _sum_by_slices(node: Node, values: Values) -> np.ndarray:
-    (terms,), axis = node.args, node.attr[0]
-    result: np.ndarray = np.zeros(node.shape, DTYPES[node.kind])
+    (terms,) = node.args
+    axis = int(np.argmax(terms.shape))
+    length = max(_SLICE * terms.shape[axis] // terms.size, 1)
+    result = np.zeros([1 if k in node.attr else own for k, own in enumerate(terms.shape)], DTYPES[node.kind])
     operands = np.broadcast_arrays(*(values[argument] for argument in terms.args))
-    for k in range(terms.shape[axis]):
-        key = (slice(None),) * axis + (slice(k, k + 1),)
+    for start in range(0, terms.shape[axis], length):
+        key = (slice(None),) * axis + (slice(start, start + length),)
         sliced = terms.primitive.evaluate(terms, [operand[key] for operand in operands])
-        result += sum_along.evaluate(node, [sliced])
-    return result
+        result[... if axis in node.attr else key] += sliced.sum(axis=node.attr, keepdims=True)
+    return result.reshape(node.shape)
 
 
 def _last_reads(
@@ -72,8 +74,8 @@ def evaluate(roots: Sequence[Node], arguments: Arguments) -> list[np.ndarray]:
     nodes = ordered(roots)
     given = {node: np.asarray(arguments[node.attr]) for node in nodes if node.primitive is INPUT}
     given |= {node: arguments[node.attr].stream for node in nodes if node.primitive is STREAM}
-    # The terms of a long stack of products of matrices are summed as they are made, and never held all at once.
-    vast = {node for node in nodes if node.size > _VAST and node.ndim > 2 and is_elementwise(node)}
+    # The terms of a large product of matrices are summed as they are made, and never held all at once.
+    vast = {node for node in nodes if node.size > _VAST and node.ndim > 1 and is_elementwise(node)}
     needed = {argument for node in nodes if node.primitive is not sum_along for argument in node.args}
     by_slices = vast - needed - set(roots)
     with np.errstate(all="ignore"):

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mcmc_engine import large
 from mcmc_engine.compiler.graph.kinds import Shape
 from mcmc_engine.compiler.graph.leaves import (
     BROADCAST,
+    as_node,
     broadcast,
     compacted,
     core,
@@ -103,7 +106,7 @@ def _take_fixed(node: Node, index: np.ndarray) -> Node:
         return broadcast(core(node), index.shape)
     if node.primitive is BROADCAST:
         return take(core(node), np.broadcast_to(fixed_positions(core(node).shape), node.shape).flat[index])
-    if node.primitive is TAKE and node.args[1].is_constant:
+    if is_fixed_take(node):
         return take(node.args[0], picked(node.args[1].value, index))
     if index.shape == node.shape and is_in_order(index):
         return node
@@ -113,17 +116,30 @@ def _take_fixed(node: Node, index: np.ndarray) -> Node:
 
 def rearrange(node: Node, how: Callable[[np.ndarray], ArrayLike]) -> Node:
     """Apply a NumPy function that only moves elements."""
+    if _is_large_constant(node):
+        return as_node(how(node.value))
     return take(node, how(fixed_positions(node.shape)))
 
 
 def reshape(node: Node, shape: Shape) -> Node:
+    if node.shape == shape:
+        return node
+    if _is_large_constant(node) and math.prod(shape) == node.size:
+        return as_node(node.value.reshape(shape))
     return take(node, fixed_positions(shape))
 
 
+def _is_large_constant(node: Node) -> bool:
+    """An index into it would take as much memory again."""
+    return node.is_constant and large.is_held(node.value)
+
+
+def is_fixed_take(node: Node) -> bool:
+    return node.primitive is TAKE and node.args[1].is_constant
+
+
 def is_reshape(node: Node) -> bool:
-    if node.primitive is not TAKE or node.size != node.args[0].size:
-        return False
-    return node.args[1].is_constant and is_in_order(node.args[1].value)
+    return is_fixed_take(node) and node.size == node.args[0].size and is_in_order(node.args[1].value)
 
 
 def move_axis(node: Node, source: int, destination: int) -> Node:

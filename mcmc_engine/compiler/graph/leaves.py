@@ -4,16 +4,21 @@ from __future__ import annotations
 
 import hashlib
 import math
+import weakref
 from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mcmc_engine import large
 from mcmc_engine.compiler.graph.kinds import DTYPES, Kind, Shape, kind_of, widest_kind
 from mcmc_engine.compiler.graph.node import Node, Primitive, Reading, ReversePass, Share, make, ordered
 from mcmc_engine.compiler.graph.ranges import Range
-from mcmc_engine.compiler.graph.strides import index_of, steps_of
+from mcmc_engine.compiler.graph.strides import LONG_INDEX, index_of, steps_of
 from mcmc_engine.compiler.graph.uses import Use
+
+# A view of a large array is known by its place in memory. These are the large copies, which are known by content too.
+_HELD: weakref.WeakValueDictionary[Hashable, Node] = weakref.WeakValueDictionary()
 
 
 class GraphLeaf(Primitive):
@@ -89,10 +94,20 @@ def stored(values: ArrayLike) -> Node:
     array = array.astype(DTYPES[kind], copy=False)
     if steps := steps_of(array):
         return make(CONSTANT, (), array.shape, kind, steps, index_of(steps, array.shape))
+    if array.size >= LONG_INDEX and not array.flags.writeable and large.is_held(array):
+        place = _place(array)
+        return _HELD.get(place) or make(CONSTANT, (), array.shape, kind, place, array)
     array = np.array(array, order="C")
     array.flags.writeable = False
     digest = array.tobytes() if array.size < 8 else hashlib.sha256(array.data).digest()
-    return make(CONSTANT, (), array.shape, kind, digest, array)
+    node = make(CONSTANT, (), array.shape, kind, digest, large.held(array))
+    if large.is_held(node.value):
+        _HELD[_place(node.value)] = node
+    return node
+
+
+def _place(array: np.ndarray) -> Hashable:
+    return array.ctypes.data, array.shape, array.strides, array.dtype
 
 
 def compacted(array: np.ndarray) -> np.ndarray:
@@ -141,7 +156,7 @@ def is_number(node: Node, number: float) -> bool:
 
 
 def is_finite_constant(node: Node) -> bool:
-    return node.is_constant and bool(np.isfinite(node.value).all())
+    return node.is_constant and large.is_finite(node.value)
 
 
 def widest(nodes: Iterable[Node]) -> Kind:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mcmc_engine.compiler.graph.elementwise import add, multiply, negative, subtract
-from mcmc_engine.compiler.graph.indexing import TAKE, take
+from mcmc_engine.compiler.graph.indexing import is_fixed_take, take
 from mcmc_engine.compiler.graph.leaves import BROADCAST, as_node, known, stored
 from mcmc_engine.compiler.graph.node import Node, Primitive, make
 
@@ -47,7 +47,7 @@ def pattern_of(node: Node, depth: int = _DEEPEST) -> Pattern | None:
 
 def _through_arithmetic(node: Node, depth: int) -> Pattern | None:
     primitive = node.primitive
-    if primitive is TAKE and node.args[1].is_constant:
+    if is_fixed_take(node):
         source = pattern_of(node.args[0], depth)
         return source and source._replace(places=np.asarray(source.places.take(node.args[1].value)))
     if primitive not in (BROADCAST, negative, add, subtract, multiply):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mcmc_engine.compiler.graph.elementwise import add, divide, multiply, negative, subtract
-from mcmc_engine.compiler.graph.indexing import TAKE, take
+from mcmc_engine.compiler.graph.indexing import TAKE, is_fixed_take, take
 from mcmc_engine.compiler.graph.leaves import BROADCAST, as_node, broadcast, core, positions
 from mcmc_engine.compiler.graph.node import Node, depending, ordered
 from mcmc_engine.compiler.graph.reductions import sum_along
@@ -50,16 +50,12 @@ class _Path(NamedTuple):
     takes_offsets: bool = True  # False after a factor that is not in the scale, which the offsets would have to share.
 
 
-def _is_fixed_take(node: Node) -> bool:
-    return node.primitive is TAKE and node.args[1].is_constant
-
-
 def by_element(operand: Node, sources: np.ndarray, size: int) -> Node | None:
     """The operand's value for each element of the array, if it is the same wherever that element meets it."""
     operand = core(operand)
     if operand.size == 1:
         return broadcast(take(operand, 0), (size,))
-    base, places = (operand.args[0], operand.args[1].value) if _is_fixed_take(operand) else (operand, None)
+    base, places = (operand.args[0], operand.args[1].value) if is_fixed_take(operand) else (operand, None)
     if places is None and operand.size > size:
         return None
     places = np.broadcast_to(positions(operand.shape) if places is None else places, sources.shape)
@@ -98,7 +94,7 @@ class Uses:
     def _follow(self, path: _Path, affected: set[Node]) -> Iterator[_Path]:
         for _ in range(_MOST_STEPS):
             users = self._users[path.node]
-            if len(users) > 1 and all(map(_is_fixed_take, users)):
+            if len(users) > 1 and all(map(is_fixed_take, users)):
                 branches = [_moved(path, user) for user in users]
                 if np.bincount(np.concatenate([np.unique(branch.sources) for branch in branches])).max() == 1:
                     for branch in branches:
@@ -184,7 +180,7 @@ def _multiplied(path: _Path, other: Node, is_divisor: bool) -> _Path | None:
 def _step(path: _Path, user: Node, affected: set[Node]) -> _Path | None:
     """The path one operation further, if that is still affine in each element alone."""
     primitive, is_first = user.primitive, user.args[0] is path.node
-    if primitive is BROADCAST or _is_fixed_take(user):
+    if primitive is BROADCAST or is_fixed_take(user):
         return _moved(path, user)
     if primitive is negative:
         return _times(_moved(path, user), as_node(-1.0))

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import numpy as np
 
 from mcmc_engine.compiler.graph.elementwise import absolute, equal, square, where
-from mcmc_engine.compiler.graph.indexing import TAKE, reshape, take, transpose
+from mcmc_engine.compiler.graph.indexing import TAKE, is_fixed_take, reshape, take, transpose
 from mcmc_engine.compiler.graph.leaves import Opaque, finish, positions
 from mcmc_engine.compiler.graph.maths import log
 from mcmc_engine.compiler.graph.matrices import large_cholesky, lower_from_symmetric, lower_inverse, solve_triangle
@@ -93,7 +93,7 @@ def _is_solve(node: Node, is_transposed: int) -> bool:
 
 
 def _source_and_index(node: Node) -> tuple[Node, np.ndarray]:
-    if node.primitive is TAKE and node.args[1].is_constant:
+    if is_fixed_take(node):
         return node.args[0], node.args[1].value
     return node, positions(node.shape)
 

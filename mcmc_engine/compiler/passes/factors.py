@@ -16,7 +16,7 @@ import numpy as np
 from mcmc_engine.compiler.graph.assembly import SCATTER, pieces_of
 from mcmc_engine.compiler.graph.densities import FamilyDensity, is_density, parts_of
 from mcmc_engine.compiler.graph.elementwise import Elementwise, flat, to_float, where
-from mcmc_engine.compiler.graph.indexing import TAKE
+from mcmc_engine.compiler.graph.indexing import is_fixed_take
 from mcmc_engine.compiler.graph.leaves import BROADCAST, INPUT, as_node, known, placeholder, positions
 from mcmc_engine.compiler.graph.node import Node, ordered
 from mcmc_engine.compiler.graph.rewriting import rewrite
@@ -81,7 +81,7 @@ def _sources_of(node: Node) -> Sources:
         return {node.attr: positions(node.shape)}
     if node.primitive in (BROADCAST, to_float):
         return {name: np.broadcast_to(index, node.shape) for name, index in _sources_of(node.args[0]).items()}
-    if node.primitive is TAKE and node.args[1].is_constant:
+    if is_fixed_take(node):
         return {name: index.take(node.args[1].value) for name, index in _sources_of(node.args[0]).items()}
     return _sources_of_pieces(node) if node.primitive is SCATTER else {}
 

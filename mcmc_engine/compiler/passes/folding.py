@@ -86,6 +86,8 @@ def _shortened_sum(term: Node) -> tuple[Node, Fold] | None:
     if groups := rows.group([*keys.indices, *keys.data], length, length // 2):
         counts = np.bincount(groups.labels).astype(float).reshape(-1, *(1,) * (term.ndim - 1))
         return total(counts * rows.pick(term, groups.first)), Fold(Shortcut.REPEATS, length, len(counts))
+    if rows.holds_large_data(term):
+        return None
     for index in keys.indices:
         if index.ndim == 1 and (group_count := len(np.unique(index))) * LONG_RUN <= length:
             return total(rows.pick(term, np.argsort(index, kind="stable"))), Fold(Shortcut.RUNS, length, group_count)
@@ -106,7 +108,7 @@ def _over_kept_rows(node: Node, args: list[Node]) -> Node | None:
     test, chosen, otherwise = args[0].args
     if test.is_constant and test.shape == args[0].shape:
         for zero, kept, is_kept in ((chosen, otherwise, ~test.value), (otherwise, chosen, test.value)):
-            if is_number(zero, 0) and kept.shape == test.shape:
+            if is_number(zero, 0) and kept.shape == test.shape and not rows.holds_large_data(kept):
                 return total(rows.pick(kept, np.flatnonzero(is_kept)))
     return None
 

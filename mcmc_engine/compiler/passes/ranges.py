@@ -5,16 +5,23 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from mcmc_engine import large
 from mcmc_engine.compiler.graph.leaves import INPUT
 from mcmc_engine.compiler.graph.node import Node, ordered
 from mcmc_engine.compiler.graph.ranges import TYPICAL, UNBOUNDED, Range
 
 
+def _range_of_values(array: np.ndarray) -> Range:
+    low, high, least = np.inf, -np.inf, 1.0
+    for piece in large.pieces(array):
+        values = piece.astype(float, copy=False)
+        low, high, least = values.min(initial=low), values.max(initial=high), np.abs(values).min(initial=least)
+    return Range(float(low), float(high), float(least))
+
+
 def _range_of(node: Node, arguments: Sequence[Range]) -> Range:
     if node.is_constant:
-        values = node.value.astype(float, copy=False)
-        low, high = float(values.min(initial=np.inf)), float(values.max(initial=-np.inf))
-        return Range(low, high, float(np.abs(values).min(initial=1.0)))
+        return _range_of_values(node.value)
     if node.kind != "f":
         return Range(0.0, 1.0) if node.kind == "b" else Range(-TYPICAL, TYPICAL)
     if node.primitive is INPUT:

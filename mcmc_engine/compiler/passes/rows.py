@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcmc_engine.compiler.graph.indexing import TAKE, rearrange
+from mcmc_engine import large
+from mcmc_engine.compiler.graph.indexing import is_fixed_take, rearrange
 from mcmc_engine.compiler.graph.leaves import BROADCAST
 from mcmc_engine.compiler.graph.node import Node, ordered
 
@@ -36,7 +37,7 @@ def keys(roots: Sequence[Node]) -> Keys | None:
             continue
         if node.is_constant:
             found.data.append(node.value)
-        elif node.primitive is TAKE and node.args[1].is_constant:
+        elif is_fixed_take(node):
             found.indices.append(node.args[1].value)
         else:
             return None
@@ -56,6 +57,12 @@ def group(columns: Sequence[np.ndarray], rows: int, most: int) -> Groups | None:
         if len(first) > most:
             return None
     return Groups(first, labels)
+
+
+def holds_large_data(root: Node) -> bool:
+    """Whether to choose its rows would copy an array that is to be held once."""
+    tables = (node for node in ordered([root], _row_arguments) if node.is_constant)
+    return any(large.is_held(node.value) for node in tables)
 
 
 def pick(root: Node, rows: np.ndarray) -> Node:

@@ -10,7 +10,8 @@ The data are centred and never squared, so offsets and ill conditioning cost no 
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -23,12 +24,38 @@ from mcmc_engine.compiler.graph.reductions import sum_along, total
 from mcmc_engine.compiler.passes import rows
 
 _FEW_COLUMNS = 8
-_MOST_FACTORS = 16
+_MOST_FACTORS, _MOST_MATRICES = 16, 4
+_FACTORED_AT_ONCE = 2**18  # Elements.
 _NOTHING = 1e-300  # A remainder of exactly 0 would be simplified away, and other data would then need other code.
+
+Rows = Callable[[slice], np.ndarray]  # Gives some of a matrix.
+
+
+class Columns(NamedTuple):
+    """A sum of matrices, each with a factor for every row. It may be large, so only parts of it are worked out."""
+
+    terms: tuple[tuple[np.ndarray, np.ndarray], ...]
+
+    @classmethod
+    def of(cls, matrix: np.ndarray) -> "Columns":
+        return cls(((matrix, np.broadcast_to(1.0, len(matrix))),))
+
+    def rows(self, chosen: slice | np.ndarray) -> np.ndarray:
+        return reduce(np.add, (matrix[chosen] * factor[chosen, None] for matrix, factor in self.terms))
+
+    def each(self) -> Iterator[np.ndarray]:
+        for k in range(self.terms[0][0].shape[1]):
+            yield reduce(np.add, (matrix[:, k] * factor for matrix, factor in self.terms))
+
+    def scaled(self, by: np.ndarray) -> "Columns":
+        return Columns(tuple((matrix, factor * by.ravel()) for matrix, factor in self.terms))
+
+    def times(self, vector: Node) -> Node:
+        return add_up(times_vector(matrix, vector) * factor for matrix, factor in self.terms)
 
 
 class Linear(NamedTuple):
-    columns: dict[Node, np.ndarray]  # A scalar or a vector, and the matrix of data that multiplies it.
+    columns: dict[Node, Columns]  # A scalar or a vector, and the matrix of data that multiplies it.
     rest: Node | None
 
 
@@ -67,12 +94,16 @@ def _linear_operands(node: Node) -> list[Node]:
 def _scaled(form: Linear, factor: Node) -> Linear:
     rest = form.rest and form.rest * factor
     if factor.is_constant:
-        return Linear({node: matrix * factor.value.reshape(-1, 1) for node, matrix in form.columns.items()}, rest)
+        return Linear({node: matrix.scaled(factor.value) for node, matrix in form.columns.items()}, rest)
     return Linear({node * factor: matrix for node, matrix in form.columns.items()}, rest)
 
 
 def _added(a: Linear, b: Linear) -> Linear:
-    columns = a.columns | {node: a.columns.get(node, 0) + matrix for node, matrix in b.columns.items()}
+    columns = dict(a.columns)
+    for node, matrix in b.columns.items():
+        columns[node] = Columns(columns[node].terms + matrix.terms) if node in columns else matrix
+        if len(columns[node].terms) > _MOST_MATRICES:
+            columns[node] = Columns.of(columns[node].rows(slice(None)))
     return Linear(columns, a.rest + b.rest if a.rest and b.rest else a.rest or b.rest)
 
 
@@ -82,11 +113,11 @@ def _linear(root: Node) -> Linear:
     for node in ordered([root], _linear_operands):
         operands = _linear_operands(node)
         if node.is_constant:
-            form = Linear({one: np.broadcast_to(node.value, root.shape)[:, None].astype(float)}, None)
+            form = Linear({one: Columns.of(np.broadcast_to(node.value, root.shape)[:, None])}, None)
         elif node.size == 1:
-            form = Linear({take(node, 0): np.ones((root.size, 1))}, None)
+            form = Linear({take(node, 0): Columns.of(np.broadcast_to(1.0, (root.size, 1)))}, None)
         elif is_reshape(node) and (product := matrix_and_vector(node.args[0])):
-            form = Linear({product[1]: product[0]}, None)
+            form = Linear({product[1]: Columns.of(product[0])}, None)
         elif not operands:
             form = Linear({}, node)
         elif node.primitive is multiply:
@@ -128,8 +159,7 @@ def _split_squares(scalars: list[Node]) -> tuple[Node, Node]:
     return unit, _product(node for node, count in counts if count % 2)
 
 
-def _is_extreme(data: np.ndarray) -> bool:
-    largest = np.abs(data).max()
+def _is_extreme(largest: float) -> bool:
     return bool(largest > 1e50 or 0 < largest < 1e-50)
 
 
@@ -168,14 +198,16 @@ def fold(term: Node) -> tuple[Node, int] | None:
     residual, scalars, weights, by_group = weighted
     columns, rest = _linear(residual)
     if by_group.size > 1:  # Each group would need a factor of its own, unless the response is the only column.
-        moved = [times_vector(columns.pop(node), node) for node in list(columns) if known(node) is None]
+        moved = [columns.pop(node).times(node) for node in list(columns) if known(node) is None]
         rest = add_up([*moved, rest] if rest else moved)
     keys = rows.keys([node for node in (rest, by_group) if node and node.size > 1])
     groups = keys and rows.group([*keys.indices, *keys.data], term.size, term.size // 2)
-    usable = all(np.isfinite(array).all() for array in (weights, *columns.values())) and (weights >= 0).all()
-    if by_group.size > 1 and any(map(_is_extreme, columns.values())):  # Their squares would be summed as data.
+    if not groups or sum(node.size for node in columns) > term.size:
         return None
-    if not groups or not usable or sum(matrix.shape[1] for matrix in columns.values()) > term.size:
+    largest = [np.max([np.abs(column).max() for column in matrix.each()]) for matrix in columns.values()]
+    if not (np.isfinite(largest).all() and np.isfinite(weights).all() and (weights >= 0).all()):
+        return None
+    if by_group.size > 1 and any(map(_is_extreme, largest)):  # Their squares would be summed as data.
         return None
 
     def on_groups(node: Node) -> Node:
@@ -185,39 +217,52 @@ def fold(term: Node) -> tuple[Node, int] | None:
     between, within = _centred(columns, groups, weights, sizes, on_groups(rest) if rest else as_node(0.0))
     # The square of a tiny or huge scale leaves the range of floats, so it is best applied to the residuals first. That
     # costs a product for each group, which data of ordinary size are spared.
-    early = len(sizes) == 1 or any(map(_is_extreme, columns.values()))
+    early = len(sizes) == 1 or any(map(_is_extreme, largest))
     unit, scale = _split_squares(scalars) if early else (as_node(1.0), _product(scalars))
     between = unit * between
     between = broadcast(sizes * (between * between), sizes.shape)
     if by_group.size == 1:
-        return scale * (total(between) + _norm_by_factor(within, unit)), len(sizes)
-    spread = sum(np.bincount(groups.labels, (known(node) * matrix[:, 0]) ** 2) for node, matrix in within.items())
+        return scale * (total(between) + _norm_by_factor(within, term.size, unit)), len(sizes)
+    spread = sum(
+        np.bincount(groups.labels, (known(node) * own(slice(None))[:, 0]) ** 2) for node, own in within.items()
+    )
     return scale * total(on_groups(by_group) * (between + unit * (unit * spread))), len(sizes)
 
 
 def _centred(
-    columns: dict[Node, np.ndarray], groups: rows.Groups, weights: np.ndarray, sizes: np.ndarray, rest: Node
-) -> tuple[Node, dict[Node, np.ndarray]]:
+    columns: dict[Node, Columns], groups: rows.Groups, weights: np.ndarray, sizes: np.ndarray, rest: Node
+) -> tuple[Node, dict[Node, Rows]]:
     """Each group's mean residual, and the weighted columns less their group's mean."""
-    means, remainder, within = [], np.zeros(len(sizes)), {}
+
+    def less_the_mean(matrix: Columns, pivots: np.ndarray, shift: np.ndarray, chosen: slice) -> np.ndarray:
+        labels = groups.labels[chosen]
+        return (matrix.rows(chosen) - pivots[labels] - shift[labels]) * np.sqrt(weights[chosen])[:, None]
+
+    means, remainder, within = [], np.zeros(len(sizes)), dict[Node, Rows]()
     for node, matrix in columns.items():
-        pivots = matrix[groups.first]
-        shifted = matrix - pivots[groups.labels]
-        sums = np.stack([np.bincount(groups.labels, weights * column) for column in shifted.T], axis=1)
-        shift = sums / np.where(sizes > 0, sizes, 1)[:, None]
+        pivots = matrix.rows(groups.first)
+        shift, varies = np.empty(pivots.shape), False
+        for k, column in enumerate(matrix.each()):
+            shifted = column - pivots[groups.labels, k]
+            shift[:, k] = np.bincount(groups.labels, weights * shifted) / np.where(sizes > 0, sizes, 1)
+            varies |= bool(shifted.any())
         means.append(times_vector(pivots + shift, node))
         if known(node) is not None:
             # What rounding took from the response's mean is given back once its offset has cancelled.
             remainder += known(node) * ((pivots - (pivots + shift)) + shift)[:, 0]
-        if shifted.any():
-            within[node] = (shifted - shift[groups.labels]) * np.sqrt(weights)[:, None]
+        if varies:
+            within[node] = partial(less_the_mean, matrix, pivots, shift)
     return add_up([*means, rest]) + stored(np.where(remainder == 0, _NOTHING, remainder)), within
 
 
-def _norm_by_factor(columns: dict[Node, np.ndarray], unit: Node) -> Node:
+def _norm_by_factor(columns: dict[Node, Rows], length: int, unit: Node) -> Node:
     if not columns:
         return as_node(0.0)
-    factor = np.linalg.qr(np.hstack(list(columns.values())), mode="r")
-    blocks = np.split(factor, np.cumsum([node.size for node in columns])[:-1], axis=1)
+    widths = [node.size for node in columns]
+    factor, step = np.empty((0, sum(widths))), max(_FACTORED_AT_ONCE // sum(widths), 4 * sum(widths))
+    for start in range(0, length, step):  # The factor of the rows so far stands for them.
+        further = np.hstack([own(slice(start, start + step)) for own in columns.values()])
+        factor = np.asarray(np.linalg.qr(np.vstack([factor, further]), mode="r"))
+    blocks = np.split(factor, np.cumsum(widths)[:-1], axis=1)
     image = unit * add_up(times_vector(block, node) for node, block in zip(columns, blocks, strict=True))
     return total(broadcast(image * image, (len(factor),)))

@@ -25,7 +25,7 @@ _USUAL_PASSES = 10  # Of a loop whose length is not known.
 _MOST_STEPS_IN_NUMPY = 20_000
 
 
-def _of_node(node: Node) -> float:
+def own_work(node: Node) -> float:
     primitive = node.primitive
     if not node.args or primitive is BROADCAST:
         return 0.0
@@ -73,4 +73,4 @@ def has_long_loops(roots: Sequence[Node]) -> bool:
 
 
 def work(roots: Sequence[Node]) -> float:
-    return sum(map(_of_node, ordered(roots)))
+    return sum(map(own_work, ordered(roots)))

@@ -7,7 +7,7 @@ import numpy as np
 from mcmc_engine.compiler.graph.assembly import SCATTER
 from mcmc_engine.compiler.graph.densities import with_formulas
 from mcmc_engine.compiler.graph.elementwise import add_up, is_elementwise, where
-from mcmc_engine.compiler.graph.indexing import TAKE, reshape, take
+from mcmc_engine.compiler.graph.indexing import TAKE, is_fixed_take, reshape, take
 from mcmc_engine.compiler.graph.leaves import BROADCAST, broadcast, core, placeholder, positions, stored
 from mcmc_engine.compiler.graph.node import Node, ordered
 from mcmc_engine.compiler.graph.rewriting import rewrite, substitute
@@ -21,10 +21,6 @@ class Pairs(NamedTuple):
     successors: np.ndarray  # Each label's, or -1.
     rows: np.ndarray  # The row of `tables` that ties each label to its successor.
     singles: list[Node]  # Tables of the rows among them that read one label.
-
-
-def _is_fixed_take(node: Node) -> bool:
-    return node.primitive is TAKE and node.args[1].is_constant
 
 
 def _sliced_first(root: Node, latent: Latent) -> Node:
@@ -42,7 +38,7 @@ def _sliced_first(root: Node, latent: Latent) -> Node:
         if is_elementwise(node) or node.primitive is BROADCAST:
             args = [at(item, np.broadcast_to(positions(item.shape), node.shape).take(places)) for item in node.args]
             return node.primitive.rebuild(node, args) if is_elementwise(node) else args[0]
-        if _is_fixed_take(node):
+        if is_fixed_take(node):
             return at(node.args[0], node.args[1].value.take(places))
         if node.primitive is TAKE and node.args[0] not in latent.readers:
             return take(node.args[0], at(node.args[1], places))
@@ -51,7 +47,7 @@ def _sliced_first(root: Node, latent: Latent) -> Node:
         return take(node, places)
 
     def rule(node: Node, args: list[Node]) -> Node | None:
-        return at(args[0], node.args[1].value) if _is_fixed_take(node) and node in latent.readers else None
+        return at(args[0], node.args[1].value) if is_fixed_take(node) and node in latent.readers else None
 
     return rewrite(with_formulas([root]), rule)[0]
 
@@ -63,7 +59,7 @@ def _by_pair_of_values(latent: Latent, rows: Rows) -> Node:
     """
     earlier, later = ends_of_rows(rows.reads)
     graph, source = _sliced_first(rows.part.rows(), latent), latent.source
-    slices = [node for node in ordered([graph]) if node is source or (_is_fixed_take(node) and node.args[0] is source)]
+    slices = [node for node in ordered([graph]) if node is source or (is_fixed_take(node) and node.args[0] is source)]
     slots = {node: placeholder(node.shape, "i") for node in slices}
     (graph,) = substitute([graph], slots)
     assert rows.reads is not None
