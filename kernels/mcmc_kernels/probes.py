@@ -8,7 +8,6 @@ from mcmc_kernels.jit import inline, kernel
 from mcmc_kernels.native.routines import invoke
 from mcmc_kernels.point import copy
 from mcmc_kernels.random.stream import uniform
-from mcmc_kernels.rescaling import RescaledTarget
 from mcmc_kernels.struct import Matrix, Routine, Vector
 from mcmc_kernels.target import NO_DENSITY, Target
 
@@ -62,33 +61,6 @@ def find_positions(probe: Positions) -> None:
         copy(target.position, target.trial)
         invoke(target)
         probe.log_jacobians[row] = target.trial_log_jacobian
-    target.with_density = True
-
-
-class Observations(Routine):
-    """Running it finds the block's values at each position, and what the gradient there shows of the effects."""
-
-    target: RescaledTarget
-    positions: Matrix
-    gradients: Matrix
-    values: Matrix
-    observations: Matrix  # Each row is the target's `observation`, laid flat.
-
-
-@Observations.runs
-@kernel
-def observe(probe: Observations) -> None:
-    target, (parts, effects) = probe.target, probe.target.observation.shape
-    target.with_density = False
-    for row in range(len(probe.positions)):
-        copy(probe.positions[row], target.trial)
-        invoke(target)
-        copy(probe.gradients[row], target.trial_gradient)
-        invoke(target.transform)
-        for i in range(target.slots.size):
-            probe.values[row, i] = target.point.values[target.slots[i]]
-        for part in range(parts):
-            copy(target.observation[part], probe.observations[row, part * effects : (part + 1) * effects])
     target.with_density = True
 
 

@@ -3,7 +3,7 @@
 import math
 import threading
 from collections.abc import Callable, Iterator
-from struct import pack, unpack_from
+from struct import Struct as Codec
 from typing import Annotated, Any, ClassVar, NoReturn, Self, TypeVar, dataclass_transform, get_args, get_origin
 
 import numpy as np
@@ -11,7 +11,7 @@ from numba import types
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from mcmc_kernels.jit import kernel
-from mcmc_kernels.native.layout import array_words, word_count
+from mcmc_kernels.native.layout import array_words, data_address, word_count
 from mcmc_kernels.native.routines import code_address, invoke
 from mcmc_kernels.native.structs import StructType, struct_at
 
@@ -29,33 +29,39 @@ _BLOCK = 2**14
 _PADDING = 128  # Two cache lines, which some processors fetch as a pair.
 
 
-class _Arena(threading.local):
+class _Arena:
     """Hands out aligned runs of zeros, with a gap between them. A run builds hundreds, so each must be cheap."""
 
-    block, address, used = np.zeros(0, np.uint8), 0, 0
+    def __init__(self) -> None:
+        self._block, self._address, self._used = memoryview(b""), 0, _BLOCK
 
-    def take(self, size: int) -> tuple[np.ndarray, int, int]:
+    def take(self, size: int) -> tuple[memoryview, int, int]:
         """A block, and the offset and address of the run in it. The block is freed with the last of its runs."""
-        start = self.used
-        if start + size + _PADDING > self.block.size:
+        start = self._used
+        if start + size + _PADDING > _BLOCK:
             block = np.zeros(max(size + 2 * _PADDING, _BLOCK), np.uint8)
-            address = block.ctypes.data
+            address = data_address(block)
             start = _PADDING - address % 64
             if block.size > _BLOCK:
-                return block, start, address + start
-            self.block, self.address = block, address
-        self.used = start + (size + 63) // 64 * 64 + _PADDING
-        return self.block, start, self.address + start
+                return block.data, start, address + start
+            self._block, self._address = block.data, address
+        self._used = start + (size + 63) // 64 * 64 + _PADDING
+        return self._block, start, self._address + start
 
 
-_ARENA = _Arena()
+class _OfThread(threading.local):
+    def __init__(self) -> None:
+        self.arena = _Arena()
+
+
+_THREAD = _OfThread()
 
 
 def zeros(shape: int | tuple[int, ...], dtype: DTypeLike = np.float64) -> np.ndarray:
     """Zeros that share no cache line with anything else, so that threads do not slow each other."""
     count = math.prod(shape) if isinstance(shape, tuple) else shape
-    block, start, _ = _ARENA.take(int(count) * np.dtype(dtype).itemsize)
-    return np.ndarray(shape, dtype, block, start)
+    block, start, _ = _THREAD.arena.take(int(count) * np.dtype(dtype).itemsize)
+    return np.ndarray(shape, dtype, block.obj, start)
 
 
 def own(values: ArrayLike, dtype: DTypeLike = np.float64) -> np.ndarray:
@@ -91,29 +97,34 @@ class Field:
         self.dtype = np.dtype(np.int64) if self._struct else np.dtype(item.name)
         self.scalar = self._rank is None and not self._struct
         self.format = self.dtype.char + "x" * (8 - self.dtype.itemsize) if self.scalar else f"{word_count(numba_type)}q"
+        self.place = slice(offset, offset + word_count(numba_type))
+        self._codec = Codec(self.format)
 
     def __get__(self, struct: "Struct", owner: type) -> Any:
         if self.scalar:
-            return unpack_from(self.format, struct._block.data, struct._start + 8 * self.offset)[0]
+            return self._codec.unpack_from(struct._block, struct._start + 8 * self.offset)[0]
         return struct._values[self.name]
 
     def __set__(self, struct: "Struct", value: Any) -> None:
-        words = [value] if self.scalar else self.words(value, struct)
-        struct._write(8 * self.offset, pack(self.format, *words))
+        content = self._codec.pack(value) if self.scalar else self._codec.pack(*self.words(value, struct))
+        start = struct._start + 8 * self.offset
+        # Not `pack_into`, which clears a field first, where a running kernel could see it.
+        struct._block[start : start + len(content)] = content
         struct._values[self.name] = value
 
-    def words(self, value: Any, struct: "Struct") -> list[int]:
+    def words(self, value: Any, struct: "Struct") -> tuple[int, ...]:
         """Those of an array, a struct or a list of structs."""
         if not self._struct:
             if value.dtype == self.dtype and value.ndim == self._rank and value.flags.c_contiguous:
                 return array_words(value)
         elif self._rank is None:
             if isinstance(value, self._struct):
-                return [value.address]
-        elif all(isinstance(item, self._struct) for item in value):
-            table = np.array([item.address for item in value], np.int64)
-            struct._held.append(table)
-            return array_words(table)
+                return (value.address,)
+        else:
+            table = np.array([item.address for item in value if isinstance(item, self._struct)], np.int64)
+            if table.size == len(value):
+                struct._held.append(table)
+                return array_words(table)
         raise TypeError(f"{type(struct).__name__}.{self.name} must be {self.numba_type}")
 
 
@@ -136,7 +147,9 @@ class Struct(_Declared):
 
     layout: ClassVar[dict[str, Field]] = {}
     _size: ClassVar[int] = 0
-    _format: ClassVar[str] = ""
+    _codec: ClassVar[Codec]
+    _defaults: ClassVar[list[Any]]  # For each word.
+    _required: ClassVar[frozenset[str]]
     _numba_type_: ClassVar[StructType]
 
     def __init_subclass__(cls, numba_class: type[StructType] = StructType) -> None:
@@ -146,29 +159,30 @@ class Struct(_Declared):
                 field = cls.layout[name] = Field(name, cls._size, _numba_type(annotation), cls.__dict__.get(name))
                 cls._size += word_count(field.numba_type)
                 setattr(cls, name, field)
-        cls._format = "".join(field.format for field in cls.layout.values())
+        cls._codec = Codec("".join(field.format for field in cls.layout.values()))
+        cls._defaults = [field.default for field in cls.layout.values() for _ in range(word_count(field.numba_type))]
+        cls._required = frozenset(name for name, field in cls.layout.items() if field.default is None)
         cls._numba_type_ = numba_class(cls)
 
     def __init__(self, **values: Any) -> None:
-        self._block, self._start, self.address = _ARENA.take(8 * self._size)
+        self._place(values)
+
+    def _place(self, values: dict[str, Any]) -> None:
+        layout, words = self.layout, self._defaults.copy()
+        if not self._required <= values.keys():
+            raise TypeError(f"{type(self).__name__} needs {min(self._required - values.keys())}")
+        self._block, self._start, self.address = _THREAD.arena.take(8 * self._size)
         self._values = values  # Among them, whatever the addresses in the words point to.
         self._held: list[object] = []
-        if not values.keys() <= self.layout.keys():
-            raise TypeError(f"{type(self).__name__} has no field {min(values.keys() - self.layout.keys())}")
-        words = []
-        for name, field in self.layout.items():
-            value = values.get(name, field.default)
-            if value is None:
-                raise TypeError(f"{type(self).__name__} needs {name}")
+        for name, value in values.items():
+            field = layout.get(name)
+            if field is None:
+                raise TypeError(f"{type(self).__name__} has no field {name}")
             if field.scalar:
-                words.append(value)
+                words[field.offset] = value
             else:
-                words += field.words(value, self)
-        self._write(0, pack(self._format, *words))
-
-    def _write(self, offset: int, content: bytes) -> None:
-        # Not `pack_into`, which clears a field first, where a running kernel could see it.
-        self._block.data[self._start + offset : self._start + offset + len(content)] = content
+                words[field.place] = field.words(value, self)
+        self._codec.pack_into(self._block, self._start, *words)
 
     def __reduce__(self) -> NoReturn:
         raise TypeError(f"{type(self).__name__} holds addresses, so it cannot be copied or pickled")
@@ -181,7 +195,7 @@ class Struct(_Declared):
     def cell(self, name: str) -> np.ndarray:
         """A 0-d view of a scalar field."""
         field = self.layout[name]
-        return np.ndarray((), field.dtype, self._block, self._start + 8 * field.offset)
+        return np.ndarray((), field.dtype, self._block.obj, self._start + 8 * field.offset)
 
     def walk(self, prefix: str = "", seen: set[int] | None = None) -> Iterator[tuple[str, "Struct"]]:
         """This struct and each one below it, once, with its path. The order of declaration changes no path."""
@@ -231,7 +245,7 @@ class Routine(Struct):
             if not cls.__dict__.get("_code"):  # A subclass must not inherit it.
                 cls._code = code_address(cls.body, cls._numba_type_)
             values["code"] = cls._code
-        super().__init__(**values)
+        self._place(values)
 
     def __call__(self) -> Self:
         """Run once, without the GIL."""

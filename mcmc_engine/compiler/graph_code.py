@@ -18,6 +18,7 @@ from mcmc_engine.compiler.graph.node import Node
 from mcmc_kernels.calls import CompiledCall
 from mcmc_kernels.collector import collector_paused
 from mcmc_kernels.delegation import Delegate
+from mcmc_kernels.native.layout import data_address
 from mcmc_kernels.struct import Routine, fixed, own, zeros
 
 
@@ -72,7 +73,7 @@ class GraphCode:
             made[item.buffer.name] if item.buffer.name in made else self._array_for(item, arguments, outputs)
             for item in parameters
         ]
-        addresses = np.array([array.ctypes.data for array in arrays], np.int64)
+        addresses = np.array(list(map(data_address, arrays)), np.int64)
         table = addresses.view()
         table.flags.writeable = False  # So that no snapshot holds it.
         call = CompiledCall(code=self._address, table=table).holding([*arrays, *arguments.values(), tasks, visited])

@@ -1,5 +1,7 @@
 """The warm-up of NUTS: windows of growing length, each followed by a new metric, and then the step size alone."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from mcmc_engine.methods.base import Attributes, Trouble
@@ -21,6 +23,11 @@ _MOST_DRIFT, _TYPICAL_DRIFT = 0.7, 0.2  # In the log of a scale, from one window
 _LEAST_GAIN = 0.75  # A factor on the length of trajectories.
 _STEP_DRIFT = 1.3
 _MOST_ROUNDS = 4
+
+
+@lru_cache(maxsize=16)
+def _window_ends(last: int) -> list[int]:
+    return growing_pauses(_FIRST_WINDOW, last, _GROWTH)
 
 
 class Record(Window):
@@ -87,8 +94,8 @@ class Warmup:
 
     def _next_end(self, step: int) -> int:
         record = self._record
-        ends = growing_pauses(_FIRST_WINDOW, record.last_fit - record.first, _GROWTH)
-        return next((record.first + end for end in ends if record.first + end > step), 0)
+        first = record.first
+        return next((first + end for end in _window_ends(record.last_fit - first) if first + end > step), 0)
 
     def _plan_end(self, last_fit: int) -> None:
         self._clock.warmup = last_fit + max(_SHORTEST_FINISH, (last_fit - self._record.first) // 4)

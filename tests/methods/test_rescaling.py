@@ -13,10 +13,10 @@ from scipy.special import softmax
 import mcmc_engine as mc
 from bench import datasets, hard_models
 from mcmc_engine import logpdf
-from mcmc_engine.methods.parabolas import fit_parabolas
 from mcmc_engine.model.state import State
 from mcmc_engine.model.targets import rescaled_target
 from mcmc_kernels.rescaling import Parabolas
+from mcmc_kernels.samplers.parabolas import fit_parabolas
 from tests.exact import SUITE_LIMIT, assert_follows, assert_mean
 
 pytestmark = pytest.mark.filterwarnings("error::mcmc_engine.ConvergenceWarning")
@@ -159,7 +159,7 @@ def test_a_parabola_is_recovered_from_any_draws(seed):
     places, (sds, weights) = top + rng.normal(1, 1, (30, 4)), rng.uniform(1, 1.5, (2, 30, 4))
     found = Parabolas(information=np.zeros(4), slope=np.zeros(4), centre=np.zeros(4))
     pulls = sds * weights**2 * information * (top - places)
-    fit_parabolas(np.array([sds, places, sds, weights, pulls]), found, np.zeros(1, int))
+    fit_parabolas(np.stack([sds, places, sds, weights, pulls], 1), found, np.zeros(1, int))
     np.testing.assert_allclose([found.information, found.centre + found.slope / found.information], [information, top])
 
 
@@ -167,7 +167,9 @@ def test_an_effect_that_hardly_moves_is_not_thought_well_known():
     rng, tiny = np.random.default_rng(0), np.full((200, 4), 1e-5)
     found = Parabolas(information=np.zeros(4), slope=np.zeros(4), centre=np.zeros(4))
     scores, noise = rng.normal(size=(2, 200, 4))
-    fit_parabolas(np.array([tiny, tiny * scores, tiny, np.ones((200, 4)), 3 * tiny * noise]), found, np.zeros(1, int))
+    fit_parabolas(
+        np.stack([tiny, tiny * scores, tiny, np.ones((200, 4)), 3 * tiny * noise], 1), found, np.zeros(1, int)
+    )
     np.testing.assert_allclose(found.information, 9, rtol=0.4)
 
 
