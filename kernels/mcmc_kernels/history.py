@@ -1,7 +1,7 @@
 """A bounded record of warm-up, from which a sampler learns the shape of its target."""
 
 from mcmc_kernels.jit import inline
-from mcmc_kernels.point import copy
+from mcmc_kernels.native.instructions import copy
 from mcmc_kernels.struct import Matrix, Struct, Vector
 
 

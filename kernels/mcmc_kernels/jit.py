@@ -13,6 +13,8 @@ from mcmc_kernels.collector import collector_paused
 from mcmc_kernels.native.cache import KernelCache
 from mcmc_kernels.native.dispatchers import Dispatcher, use_cache, wrap_compilation
 from mcmc_kernels.native.interrupts import interruptible
+from mcmc_kernels.native.parts import PartCompiler
+from mcmc_kernels.waiting import KERNELS
 
 F = TypeVar("F", bound=Callable[..., object])
 
@@ -42,8 +44,13 @@ def _jit(function: Callable[..., object], **options: object) -> Dispatcher:
 def _cached(function: F, **options: object) -> F:
     dispatcher = _jit(function, nogil=True, **options)
     wrap_compilation(dispatcher, collector_paused())
+    wrap_compilation(dispatcher, KERNELS.running())
     use_cache(dispatcher, KernelCache(function, source_digest(Path(function.__code__.co_filename))))
     return dispatcher
+
+
+def _part(function: F, **options: object) -> F:
+    return numba.njit(function, no_cpython_wrapper=True, _nrt=False, pipeline_class=PartCompiler, **_COMMON | options)
 
 
 def kernel(function: F) -> F:
@@ -63,7 +70,16 @@ def allocating_kernel(function: F) -> F:
 
 def inline(function: F) -> F:
     """A small piece of other kernels, merged into each caller. It returns no array and cannot be called from Python."""
-    return numba.njit(function, no_cpython_wrapper=True, _nrt=False, **_COMMON | {"forceinline": True})
+    return _part(function, forceinline=True)
+
+
+def subroutine(function: F) -> F:
+    """The same, for a piece that is too long to be copied to each place that calls it."""
+    return _part(function)
+
+
+def vector_subroutine(function: F) -> F:
+    return _part(function, fastmath=REORDER)
 
 
 def user_code(function: Callable[..., object], *, pipeline: type | None = None) -> Dispatcher:

@@ -6,7 +6,8 @@ import numpy as np
 
 from mcmc_kernels.fallback import CAUSE_BITS, FAILURE_BITS
 from mcmc_kernels.faults import InfiniteDensity
-from mcmc_kernels.jit import inline, kernel
+from mcmc_kernels.jit import inline, kernel, subroutine
+from mcmc_kernels.native.instructions import copy
 from mcmc_kernels.native.routines import invoke
 from mcmc_kernels.obstructions import PLUNGE, ZERO_DENSITY, Obstructions, offer
 from mcmc_kernels.random.stream import Stream
@@ -85,19 +86,13 @@ def is_tempered(point: Point) -> bool:
 
 
 @inline
-def copy(source: np.ndarray, out: np.ndarray) -> None:
-    for i in range(out.size):
-        out[i] = source[i]
-
-
-@inline
 def run(point: Point, call: LabelledCall) -> None:
     point.running = call.label
     invoke(call.routine)
     point.running = -1
 
 
-@kernel
+@subroutine
 def _note_nan(point: Point, nan: float) -> None:
     bits = int(np.float64(nan).view(np.int64))
     if bits & ~CAUSE_BITS == FAILURE_BITS:

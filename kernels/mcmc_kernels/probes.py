@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from mcmc_kernels.jit import inline, kernel
+from mcmc_kernels.native.instructions import copy
 from mcmc_kernels.native.routines import invoke
-from mcmc_kernels.point import copy
 from mcmc_kernels.random.stream import uniform
 from mcmc_kernels.struct import Matrix, Routine, Vector
 from mcmc_kernels.target import NO_DENSITY, Target

@@ -5,9 +5,10 @@ A step calls `refresh`, then `invoke(target)` for each position that it puts in 
 
 import numpy as np
 
-from mcmc_kernels.jit import inline, kernel
+from mcmc_kernels.jit import inline, kernel, subroutine
+from mcmc_kernels.native.instructions import copy
 from mcmc_kernels.native.routines import invoke
-from mcmc_kernels.point import Density, Point, commit_terms, copy, evaluate_terms
+from mcmc_kernels.point import Density, Point, commit_terms, evaluate_terms
 from mcmc_kernels.random.stream import exponential
 from mcmc_kernels.struct import Indices, Routine, Vector
 from mcmc_kernels.transforms import Transform, constrain, pull_back
@@ -121,7 +122,7 @@ def reject(target: Target) -> None:
         values[np.uint64(slots[i])] = accepted[i]
 
 
-@kernel
+@subroutine
 def _catch_up(target: Target) -> None:
     moved = target.version_seen < 0 or target.transform.domain.follows_others
     for i in range(target.accepted_values.size):

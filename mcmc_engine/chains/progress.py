@@ -1,17 +1,14 @@
 """The progress bar. A run may not know how long it will be, so each new stretch gets a share of what is left."""
 
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from mcmc_kernels.waiting import has_display
+
 _OPEN_SHARE = 0.6  # For a stretch after which the run may go on.
 _DELAY = 0.2  # Seconds before it shows.
 _FORMAT = "{desc}: {percentage:3.0f}%|{bar}| [{elapsed}<{remaining}{postfix}]"
-
-
-def has_display() -> bool:
-    return (sys.stderr is not None and sys.stderr.isatty()) or "ipykernel" in sys.modules
 
 
 @contextmanager

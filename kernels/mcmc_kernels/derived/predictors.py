@@ -4,8 +4,8 @@ import numpy as np
 
 from mcmc_kernels.derived.update import Update, begin, finish
 from mcmc_kernels.jit import inline, kernel
+from mcmc_kernels.native.instructions import copy
 from mcmc_kernels.native.routines import invoke
-from mcmc_kernels.point import copy
 from mcmc_kernels.samplers.integers import pick_by_logs
 from mcmc_kernels.struct import Indices, Matrix, Routine, Struct, Vector
 

@@ -17,6 +17,7 @@ from numba.core.serialize import dumps
 
 from mcmc_kernels.native.codegen import Context, Signature
 from mcmc_kernels.native.dispatchers import Specialisation
+from mcmc_kernels.waiting import note_cache_miss
 
 _SEAL_BYTES = 32
 
@@ -75,10 +76,10 @@ class KernelCache(NullCache):
 
     def load_overload(self, signature: Signature, context: Context) -> Specialisation | None:
         context.refresh()
-        if not self._format:
-            return None
-        content = read_sealed(self._file(signature, context.codegen()), self._stamp)
-        return self._format.rebuild(context, pickle.loads(content)) if content else None
+        if self._format and (content := read_sealed(self._file(signature, context.codegen()), self._stamp)):
+            return self._format.rebuild(context, pickle.loads(content))
+        note_cache_miss()
+        return None
 
     def save_overload(self, signature: Signature, compiled: Specialisation) -> None:
         if self._format and self._format.check_cachable(compiled):

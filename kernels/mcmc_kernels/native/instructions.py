@@ -54,6 +54,20 @@ def trailing_zeros(typing_context: TypingContext, word: Type) -> Definition:
     return types.int64(types.int64), generate
 
 
+@intrinsic
+def copy(typing_context: TypingContext, source: Type, out: Type) -> Definition | None:
+    """Fill a contiguous vector from the start of another. For short ones, C's `memmove` beats a vectorised loop."""
+
+    def generate(context: Context, builder: Builder, signature: Signature, arguments: Values) -> Value:
+        pairs = zip(signature.args, arguments, strict=True)
+        origin, goal = (context.make_array(kind)(context, builder, value) for kind, value in pairs)
+        cgutils.raw_memmove(builder, goal.data, origin.data, goal.nitems, out.dtype.bitwidth // 8)
+        return context.get_dummy_value()
+
+    is_plain = source.dtype == out.dtype and source.layout == out.layout == "C" and source.ndim == out.ndim == 1
+    return (types.none(source, out), generate) if is_plain else None
+
+
 def _word_at(context: Context, builder: Builder, signature: Signature, arguments: Values) -> Value:
     return builder.gep(context.make_array(signature.args[0])(context, builder, arguments[0]).data, [arguments[1]])
 

@@ -12,20 +12,21 @@ INTERNALS = {
     "create_pipeline_tuning_options get_process_triple parse_assembly",
     "llvmlite.ir": "DoubleType FloatType FunctionType IRBuilder IntType Ret Value VectorType VoidType",
     "numba.core.base": "BaseContext.add_dynamic_addr BaseContext.get_python_api BaseContext.make_array "
-    "BaseContext.pack_value BaseContext.unpack_value",
+    "BaseContext.insert_user_function BaseContext.pack_value BaseContext.unpack_value",
     "numba.core.caching": "CompileResultCacheImpl.check_cachable CompileResultCacheImpl.locator "
     "CompileResultCacheImpl.rebuild CompileResultCacheImpl.reduce NullCache.load_overload NullCache.save_overload",
     "numba.core.callconv": "CPUCallConv.call_function CPUCallConv.get_function_type CPUCallConv.return_exc "
     "CPUCallConv.return_status_propagate CPUCallConv.return_user_exc RETCODE_NONE RETCODE_USEREXC "
     "Status.excinfoptr Status.is_error Status.is_python_exc",
     "numba.core.cgutils": "Structure alloca_once_value for_range get_item_pointer get_or_insert_function if_unlikely "
-    "int32_t intp_t is_not_null is_null unpack_tuple voidptr_t",
+    "int32_t intp_t is_not_null is_null raw_memmove unpack_tuple voidptr_t",
     "numba.core.codegen": "CodeLibrary CPUCodegen.magic_tuple JITCPUCodegen._customize_tm_options "
+    "JITCodeLibrary._finalize_final_module JITCodeLibrary._optimize_final_module "
     "JITCodeLibrary._get_module_for_linking JITCodeLibrary.get_pointer_to_function",
     "numba.core.compiler": "CompileResult.entry_point CompileResult.fndesc CompileResult.library "
     "CompileResult.signature CompilerBase DefaultPassBuilder.define_nopython_pipeline StateDict",
     "numba.core.compiler_lock": "global_compiler_lock",
-    "numba.core.compiler_machinery": "FunctionPass PassManager.add_pass_after register_pass",
+    "numba.core.compiler_machinery": "FunctionPass LoweringPass PassManager.add_pass_after register_pass",
     "numba.core.cpu": "CPUTargetOptions._nrt CPUTargetOptions.forceinline CPUTargetOptions.no_cfunc_wrapper "
     "CPUTargetOptions.no_cpython_wrapper",
     "numba.core.datamodel": "default_manager",

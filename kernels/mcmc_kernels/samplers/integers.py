@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from mcmc_kernels.jit import inline, kernel
+from mcmc_kernels.native.instructions import copy
 from mcmc_kernels.native.routines import invoke
-from mcmc_kernels.point import Density, Point, commit_terms, copy, evaluate_terms, tuning
+from mcmc_kernels.point import Density, Point, commit_terms, evaluate_terms, tuning
 from mcmc_kernels.random.stream import Stream, exponential, normal, uniform
 from mcmc_kernels.struct import Indices, Matrix, Routine, Vector
 

@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from mcmc_kernels.jit import inline, kernel
+from mcmc_kernels.native.instructions import copy
 from mcmc_kernels.native.routines import invoke
-from mcmc_kernels.point import commit_terms, copy, tuning
+from mcmc_kernels.point import commit_terms, tuning
 from mcmc_kernels.random.stream import Stream, below, exponential, uniform
 from mcmc_kernels.struct import Bytes, Matrix, Routine, Struct, Vector
 from mcmc_kernels.target import Target

@@ -8,9 +8,10 @@ the same number, so the steps that count are still reversible and preserve volum
 import numpy as np
 
 from mcmc_kernels.jit import inline, kernel, vector_kernel
+from mcmc_kernels.native.instructions import copy
 from mcmc_kernels.native.routines import invoke
 from mcmc_kernels.obstructions import DIVERGENCE, NO_GRADIENT, offer
-from mcmc_kernels.point import copy, is_tempered, tuning
+from mcmc_kernels.point import is_tempered, tuning
 from mcmc_kernels.samplers.metric import Metric, stretch_along_axes
 from mcmc_kernels.samplers.triangle import solve, solve_transposed
 from mcmc_kernels.struct import Routine, Struct, Vector

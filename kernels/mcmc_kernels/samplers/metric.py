@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from mcmc_kernels.history import History, recent_count, row_of
-from mcmc_kernels.jit import inline, kernel, vector_kernel
+from mcmc_kernels.jit import inline, kernel, vector_subroutine
 from mcmc_kernels.samplers.triangle import Triangle
 from mcmc_kernels.struct import Matrix, Routine, Struct, Vector
 
@@ -25,7 +25,7 @@ class Metric(Struct):
     stretch: Vector
 
 
-@vector_kernel
+@vector_subroutine
 def stretch_along_axes(metric: Metric, vector: Vector) -> None:
     axes, stretch, in_fours = metric.axes, metric.stretch, metric.rank // 4 * 4
     for k in range(0, in_fours, 4):  # Four at a time, since a pass over the vector costs more than its arithmetic.

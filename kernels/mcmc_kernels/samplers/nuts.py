@@ -9,9 +9,10 @@ from typing import cast
 import numpy as np
 
 from mcmc_kernels.history import remember
-from mcmc_kernels.jit import inline, kernel, vector_kernel
+from mcmc_kernels.jit import inline, kernel, vector_kernel, vector_subroutine
+from mcmc_kernels.native.instructions import copy
 from mcmc_kernels.native.routines import invoke
-from mcmc_kernels.point import copy, tuning
+from mcmc_kernels.point import tuning
 from mcmc_kernels.probes import ScaleProbe
 from mcmc_kernels.random.stream import fill_normal, uniform
 from mcmc_kernels.samplers.leapfrog import TAKEN, PhasePoint, Refiner, integrate, whiten
@@ -97,7 +98,7 @@ def _went_round(tree: Tree, total: Vector) -> bool:
     return False
 
 
-@vector_kernel
+@vector_subroutine
 def _pair(tree: Tree, level: int, momentum: Vector) -> bool:
     """Join a leaf to the single one waiting at this level, and say whether the two make a U-turn."""
     total, first = tree.totals[level], tree.firsts[level]
@@ -109,7 +110,7 @@ def _pair(tree: Tree, level: int, momentum: Vector) -> bool:
     return not (at_first > 0 and at_last > 0) or _went_round(tree, total)
 
 
-@vector_kernel
+@vector_subroutine
 def _merge(
     tree: Tree, level: int, first: Vector, last: Vector, new_total: Vector, new_first: Vector, new_last: Vector
 ) -> bool:

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from mcmc_kernels.jit import inline, kernel
+from mcmc_kernels.native.instructions import copy
 from mcmc_kernels.native.routines import invoke
-from mcmc_kernels.point import copy
 from mcmc_kernels.rescaling import Parabolas, RescaledTarget
 from mcmc_kernels.struct import Indices, Matrix
 

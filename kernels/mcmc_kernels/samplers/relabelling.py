@@ -1,8 +1,9 @@
 """Shows a chain under a fresh labelling of interchangeable components at each step. The density is the same in all."""
 
 from mcmc_kernels.jit import inline, kernel
+from mcmc_kernels.native.instructions import copy
 from mcmc_kernels.native.routines import invoke
-from mcmc_kernels.point import Density, copy, evaluate_terms, tuning
+from mcmc_kernels.point import Density, evaluate_terms, tuning
 from mcmc_kernels.random.stream import below
 from mcmc_kernels.struct import Indices, Routine, Struct, Vector
 

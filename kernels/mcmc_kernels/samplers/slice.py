@@ -2,8 +2,9 @@
 
 from mcmc_kernels.history import History, remember
 from mcmc_kernels.jit import inline, kernel
+from mcmc_kernels.native.instructions import copy
 from mcmc_kernels.native.routines import invoke
-from mcmc_kernels.point import copy, tuning
+from mcmc_kernels.point import tuning
 from mcmc_kernels.random.stream import exponential, uniform
 from mcmc_kernels.samplers.scale_search import LARGEST_SCALE, SMALLEST_SCALE
 from mcmc_kernels.struct import Matrix, Routine, Vector

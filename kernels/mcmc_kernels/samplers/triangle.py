@@ -1,6 +1,6 @@
 """A unit triangular matrix, in any order of the coordinates, whose columns are sparse but for some full rows."""
 
-from mcmc_kernels.jit import inline, kernel, vector_kernel
+from mcmc_kernels.jit import inline, kernel, vector_subroutine
 from mcmc_kernels.struct import Indices, Matrix, Routine, ShortIndices, Struct, Vector
 
 
@@ -24,7 +24,7 @@ def _add_hub(triangle: Triangle, k: int, factor: float, vector: Vector) -> None:
         vector[i] += factor * row[i]
 
 
-@vector_kernel
+@vector_subroutine
 def solve(triangle: Triangle, vector: Vector) -> None:
     rows, columns, values = triangle.rows, triangle.columns, triangle.values
     for k in range(triangle.entries):
@@ -36,7 +36,7 @@ def solve(triangle: Triangle, vector: Vector) -> None:
         vector[triangle.hub_places[k]] -= total
 
 
-@vector_kernel
+@vector_subroutine
 def solve_transposed(triangle: Triangle, vector: Vector) -> None:
     rows, columns, values = triangle.rows, triangle.columns, triangle.values
     for k in range(triangle.hubs - 1, -1, -1):

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from mcmc_kernels.jit import inline, kernel
+from mcmc_kernels.jit import inline, subroutine
 from mcmc_kernels.random.stream import Stream, below, next_bits, normal, open_uniform, uniform
 from mcmc_kernels.struct import Indices, Matrix, Struct, Vector
 
@@ -62,7 +62,7 @@ def _magnitude(scatter: Scatter) -> float:
     )
 
 
-@kernel
+@subroutine
 def draw(scatter: Scatter, source: int, peak: Vector, scales: Vector, out: Vector) -> None:
     stream, bits = scatter.stream, next_bits(scatter.stream)
     is_joint = uniform(stream) < 0.5  # Whether all the coordinates are treated alike.

@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
-from mcmc_kernels.jit import inline, kernel
+from mcmc_kernels.jit import inline, kernel, subroutine
+from mcmc_kernels.native.instructions import copy
 from mcmc_kernels.native.routines import invoke
-from mcmc_kernels.point import copy
 from mcmc_kernels.random.stream import below
 from mcmc_kernels.struct import Indices, Matrix, Routine, Struct, Vector
 from mcmc_kernels.survey.climbers import Climber, height_of_trial
@@ -72,7 +72,7 @@ class Search(Routine):
     blind: int = 0  # The evaluations of climbs that were made wherever they started.
 
 
-@kernel
+@subroutine
 def _height_between(search: Search, position: Vector, k: int, share: float) -> float:
     target, peak = search.climber.target, search.peaks.positions[k]
     for i in range(position.size):
@@ -81,7 +81,7 @@ def _height_between(search: Search, position: Vector, k: int, share: float) -> f
     return height_of_trial(target)
 
 
-@kernel
+@subroutine
 def _nearest(search: Search, position: Vector) -> int:
     peaks, periods, nearest, least = search.peaks, search.climber.target.periods, 0, np.inf
     for k in range(peaks.count):
@@ -102,7 +102,7 @@ def _heaviest(peaks: Peaks) -> int:
     return best
 
 
-@kernel
+@subroutine
 def _leads_to_known_peak(search: Search, position: Vector, height: float) -> bool:
     """Whether the density rises toward the nearest, and no faster than a low power of the distance would."""
     if search.peaks.count == 0:
@@ -178,7 +178,7 @@ def _log_mass(search: Search) -> float:
     return max(total, RUNAWAY)
 
 
-@kernel
+@subroutine
 def _climb(search: Search, is_given: bool) -> None:
     """The climb stops where the mass does, since the highest point of a hierarchy is the neck of its funnel."""
     climber, peaks, new = search.climber, search.peaks, search.peaks.count
