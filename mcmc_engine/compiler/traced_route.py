@@ -46,9 +46,11 @@ from mcmc_engine.compiler.passes.work import has_long_loops
 from mcmc_engine.compiler.shards import ShardedSums, sharded
 from mcmc_engine.errors import ModelError
 from mcmc_kernels.fallback import Undecided
+from mcmc_kernels.native.layout import data_address
 from mcmc_kernels.struct import Routine
 
 MOST_NODES = 8_000
+_NODES_FOR_EACH_ARGUMENT = 40  # No loop can stand for the work on parameters that each have a name.
 
 
 class BetterUntraced(Obstacle):
@@ -123,7 +125,7 @@ def _require_compilable(roots: Roots, request: Request) -> None:
     nodes, place = ordered(roots.all()), first_line(request.function)
     if any(node.primitive is SLOT for node in nodes):
         raise Obstacle(f"a loop keeps a value where the trace cannot follow it, in {place}")
-    if len(nodes) > MOST_NODES:
+    if len(nodes) > MOST_NODES + _NODES_FOR_EACH_ARGUMENT * len(request.example):
         raise Obstacle(f"its loops are too long to unroll, in {place}")
     if [node.shape for node in roots.results] != [output.shape for output in request.outputs]:
         raise Obstacle(f"the shape of the result varies, in {place}")
@@ -282,6 +284,19 @@ class TracedFunction:
         return "\n\n".join(code.text for code in (self.value, *self._gradients.values()))
 
 
+def _overlap(outputs: Sequence[np.ndarray], inputs: Sequence[np.ndarray]) -> bool:
+    """Whether an output shares memory with another of these contiguous arrays."""
+    extents = [(data_address(array), array.nbytes, True) for array in outputs]
+    extents += [(data_address(array), array.nbytes, False) for array in inputs]
+    end_of_any = end_of_outputs = 0
+    for start, size, is_output in sorted(extents):
+        if size and start < (end_of_any if is_output else end_of_outputs):
+            return True
+        end_of_any = max(end_of_any, start + size)
+        end_of_outputs = start + size if is_output and size else end_of_outputs
+    return False
+
+
 class TracedCode:
     """A trace's results, or its scalar result and the gradient in some arguments."""
 
@@ -369,7 +384,7 @@ class TracedCode:
         for array, (shape, dtype) in zip([*inputs, *outputs], wanted, strict=True):
             if (array.shape, array.dtype) != (shape, dtype) or not array.flags.c_contiguous:
                 raise TypeError(f"compiled for contiguous {dtype} {shape}, but bound to {array.dtype} {array.shape}")
-        if any(np.may_share_memory(out, other) for k, out in enumerate(outputs) for other in [*inputs, *outputs[:k]]):
+        if _overlap(outputs, inputs):
             raise TypeError("an output of traced code may not overlap an argument or another output")
         alarm = Alarm()
         routine = self._checked_code.bind(arguments, outputs, alarm)

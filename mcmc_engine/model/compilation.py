@@ -31,11 +31,15 @@ from mcmc_engine.model.variables import BASES
 
 UNNAMED_OBSERVATIONS = "observations"
 
+Shapes = Mapping[str, tuple[tuple[int, ...], np.dtype]]
+
 _COMPARISONS = 30  # The most points that are tried, for one at which a function is finite.
 
 
 class CompiledParts(ModelParts):
     """`written` has the functions as the user wrote them, by label. With complete data those are the ones that run."""
+
+    _shapes: tuple[object, object, Shapes] | None = None  # After the space and the outputs that they are of.
 
     def _build(
         self,
@@ -112,11 +116,14 @@ class CompiledParts(ModelParts):
         functions = self.users_functions()
         return self.with_derived(functions[label], label, functions.get("derived"), self.derived_names())
 
-    def shapes(self) -> dict[str, tuple[tuple[int, ...], np.dtype]]:
+    def shapes(self) -> Shapes:
         """The shape and stored type of each variable in a draw: the parameters, then what `derived` gives."""
-        shapes = {name: (support.shape, support.dtype) for name, support in self.params.items()}
         outputs = self.derived.outputs if self.derived else ()
-        return shapes | {str(output.path[0]): (output.shape, stored_type(output.dtype)) for output in outputs}
+        if not self._shapes or self._shapes[0] is not self.space or self._shapes[1] is not outputs:
+            shapes = {name: (support.shape, support.dtype) for name, support in self.params.items()}
+            shapes |= {str(output.path[0]): (output.shape, stored_type(output.dtype)) for output in outputs}
+            self._shapes = self.space, outputs, shapes
+        return self._shapes[2]
 
     def observation_shapes(self) -> dict[str, tuple[int, ...]]:
         return {name: item.probes[0].parts[()].shape for name, item in self.likelihoods.items()}

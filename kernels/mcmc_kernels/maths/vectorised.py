@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 
-from mcmc_kernels.jit import kernel, vector_kernel
+from mcmc_kernels.jit import inline, kernel, vector_kernel
 from mcmc_kernels.maths.elementary import MANTISSA, ONE_BITS, bits, exp, from_bits, log
 from mcmc_kernels.maths.elementary import decay as _decay
 from mcmc_kernels.maths.elementary import log1p as _log1p
 from mcmc_kernels.maths.linear import Floats
+from mcmc_kernels.native.instructions import fma
 
 _BLOCK = 1000  # So many factors below 2 cannot overflow.
 
@@ -31,6 +32,36 @@ def vector_log1p(x: float) -> float:
 @kernel
 def decay(x: float) -> float:
     return _decay(x)
+
+
+@inline
+def _recur(state: float, factor: float, added: Floats, states: Floats, n: int, first: int, way: int) -> None:
+    """Four steps at a time, so that only one product in four waits for the last. `first` is the place of the state."""
+    square, behind = factor * factor, first + min(way, 0)
+    in_fours = n // 4 * 4 if 1e-50 < abs(factor) < 1e50 else 0
+    states[first] = state
+    for t in range(0, in_fours, 4):
+        at, to = behind + way * t, first + way * t
+        one, three = added[at], added[at + 2 * way]
+        two, four = fma(factor, one, added[at + way]), fma(factor, three, added[at + 3 * way])
+        states[to + way] = fma(factor, state, one)
+        states[to + 2 * way] = halfway = fma(square, state, two)
+        states[to + 3 * way] = fma(factor, halfway, three)
+        states[to + 4 * way] = state = fma(square * square, state, fma(square, two, four))
+    for t in range(in_fours, n):
+        states[first + way * (t + 1)] = state = fma(factor, state, added[behind + way * t])
+
+
+@kernel
+def recur_forward(state: float, factor: float, added: Floats, states: Floats, n: int) -> None:
+    """`states[t + 1] = factor * states[t] + added[t]`, from this first state."""
+    _recur(state, factor, added, states, n, 0, 1)
+
+
+@kernel
+def recur_backward(state: float, factor: float, added: Floats, states: Floats, n: int) -> None:
+    """`states[t] = factor * states[t + 1] + added[t]`, from this last state."""
+    _recur(state, factor, added, states, n, n, -1)
 
 
 @vector_kernel

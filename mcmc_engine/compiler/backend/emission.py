@@ -20,9 +20,9 @@ from mcmc_engine.compiler.graph.node import Node, ordered
 from mcmc_engine.compiler.passes.expansion import SumOfLogs
 from mcmc_engine.compiler.passes.folding import LONG_RUN
 from mcmc_engine.compiler.passes.rare import When
-from mcmc_engine.compiler.passes.recurrence import Recurrence, Scan, steps_of
+from mcmc_engine.compiler.passes.recurrence import Recurrence, Scan, as_linear, steps_of
 from mcmc_kernels.delegation import delegate
-from mcmc_kernels.maths.vectorised import sum_log
+from mcmc_kernels.maths.vectorised import recur_backward, recur_forward, sum_log
 
 _LONGEST_LITERAL = 128
 _ONE = Number(1)
@@ -195,6 +195,11 @@ def _when(primitive: When, node: Node, writer: Writer) -> None:
 def _scan(primitive: Scan, node: Node, writer: Writer) -> None:
     recurrence: Recurrence = node.attr
     program, inner, states = writer.program, Writer(writer.program), writer.allocate(node, dense=True)
+    if linear := as_linear(node):
+        first, factor, added = writer.read(node.args[0]), writer.read(linear.factor), writer.dense(linear.added).buffer
+        kernel = Kernel(recur_backward if recurrence.reverse else recur_forward)
+        program.add(kernel(first, factor, added, states.buffer, program.integer(steps_of(node))))
+        return
     (state, first), sequences, invariants = recurrence.split(list(zip(recurrence.slots, node.args, strict=True)))
     for slot, argument in invariants:
         if slot.size == 1:

@@ -39,6 +39,7 @@ _IN_MEMORY: dict[Kind, llvm.Type] = {"f": _FLOAT, "i": _INT, "b": _BYTE}
 _ON_FLOATS = {"+": "fadd", "-": "fsub", "*": "fmul", "/": "fdiv"}
 _ON_INTEGERS = {"+": "add", "-": "sub", "*": "mul", "&": "and_", "|": "or_"}
 _FUSED, _REORDERED = ("contract",), ("contract", "reassoc", "nsz")
+_MANY_BUFFERS = 100
 _INTRINSICS = {"fabs", "sqrt", "floor", "rint", "exp", "log"}  # The C library's functions that LLVM has built in.
 
 
@@ -59,6 +60,8 @@ class Lowering:
         pointers = [_IN_MEMORY[buffer.kind].as_pointer() for buffer, _ in function.parameters]
         body = llvm.Function(self.module, llvm.FunctionType(_STATUS, [*pointers, _ADDRESSES]), "body")
         body.linkage = "internal"
+        if len(pointers) > _MANY_BUFFERS:  # Inlining would restate that for each pair of them.
+            body.attributes.add("noinline")
         self._values: dict[str, llvm.Value] = {}  # For a buffer or a mutable variable, its address.
         *buffers, self._error = body.args
         for (buffer, _), argument in zip(function.parameters, buffers, strict=True):

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mcmc_engine.compiler.graph.elementwise import Elementwise, multiply, rounded_product, square, where
-from mcmc_engine.compiler.graph.leaves import Opaque, finish
+from mcmc_engine.compiler.graph.elementwise import Elementwise, divide, multiply, rounded_product, square, where
+from mcmc_engine.compiler.graph.leaves import Opaque, finish, is_number
 from mcmc_engine.compiler.graph.maths import log, log1p, logaddexp, softplus, split_logaddexp, split_softplus
 from mcmc_engine.compiler.graph.node import Node, Primitive, ordered
 from mcmc_engine.compiler.graph.products import as_matrix_product
@@ -60,6 +60,12 @@ def expand(roots: Sequence[Node]) -> list[Node]:
     roots = _without_repeated_work(roots)
     exact = compared(roots)
     new_arguments: dict[Node, list[Node]] = {}
+    # The arrays whose reciprocals are needed anyway, as by the gradient of a quotient. Dividing is slow.
+    inverted = {
+        node.args[1]
+        for node in ordered(roots)
+        if node.primitive is divide and node.size > _FEWEST_FACTORS and is_number(node.args[0], 1)
+    }
 
     def rule(node: Node, args: list[Node]) -> Node | None:
         primitive, new_arguments[node] = node.primitive, args
@@ -71,6 +77,8 @@ def expand(roots: Sequence[Node]) -> list[Node]:
             return product
         if primitive in (multiply, square) and node.kind == "f" and node in exact:
             return rounded_product(args[0], args[-1])
+        if primitive is divide and node not in exact and node.args[1] in inverted and not is_number(args[0], 1):
+            return args[0] * (1 / args[1])
         if is_total(node) and args[0].size > _FEWEST_FACTORS:
             (terms,) = node.args
             return _merged_logs(terms.primitive, new_arguments[terms])

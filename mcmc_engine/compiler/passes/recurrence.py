@@ -4,16 +4,17 @@ A scan's state is one vector, and its result holds that vector before and after 
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import permutations
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from mcmc_engine.compiler.graph.assembly import combine
 from mcmc_engine.compiler.graph.densities import with_formulas
-from mcmc_engine.compiler.graph.elementwise import Elementwise, cast, masked
+from mcmc_engine.compiler.graph.elementwise import Elementwise, add, cast, masked, multiply
 from mcmc_engine.compiler.graph.evaluation import run_nodes
-from mcmc_engine.compiler.graph.indexing import move_axis, reshape, take
-from mcmc_engine.compiler.graph.leaves import SLOT, Opaque, broadcast, finish, placeholder, positions
+from mcmc_engine.compiler.graph.indexing import TAKE, move_axis, reshape, take
+from mcmc_engine.compiler.graph.leaves import SLOT, Opaque, broadcast, core, finish, placeholder, positions
 from mcmc_engine.compiler.graph.node import Node, ReversePass, Share, depending, make, ordered
 from mcmc_engine.compiler.graph.reductions import sum_along
 from mcmc_engine.compiler.graph.rewriting import rewrite, substitute
@@ -23,6 +24,8 @@ from mcmc_engine.compiler.passes.chain_rule import ChainRule
 from mcmc_engine.compiler.passes.gradient import pull_back
 
 T = TypeVar("T")
+
+_LONG_SCAN = 32
 
 
 class Recurrence(NamedTuple):
@@ -97,6 +100,32 @@ class Scan(Opaque):
 
 
 SCAN = Scan("scan")
+
+
+class LinearRecurrence(NamedTuple):
+    """A long scan of one number, whose steps are `factor * state + added[t]`."""
+
+    factor: Node
+    added: Node
+
+
+def as_linear(node: Node) -> LinearRecurrence | None:
+    recurrence: Recurrence = node.attr
+    (state, sequences, invariants), body = recurrence.split(recurrence.slots), core(recurrence.body)
+    if state.size > 1 or steps_of(node) < _LONG_SCAN or body.primitive is not add:
+        return None
+    arguments = dict(zip(recurrence.slots, node.args, strict=True))
+    for product, added in permutations(map(_without_axes, body.args)):
+        for own, factor in permutations(map(_without_axes, product.args)) if product.primitive is multiply else ():
+            if own is state and added in sequences and (factor in invariants or factor.is_constant):
+                return LinearRecurrence(arguments.get(factor, factor), arguments[added])
+    return None
+
+
+def _without_axes(node: Node) -> Node:
+    """What a single number was before it was reshaped."""
+    node = core(node)
+    return _without_axes(node.args[0]) if node.primitive is TAKE and node.args[0].size == 1 else node
 
 
 def _over_all_steps(node: Node) -> Node:
