@@ -48,6 +48,7 @@ class LoopState(Struct):
 class Loop(Routine):
     state: LoopState
     derived: list[LabelledCall]
+    summaries: list[Routine]  # Of whatever is left out of the trace.
     recorder: Recorder
     thin: int
     until: int = 0
@@ -102,6 +103,8 @@ def advance(loop: Loop) -> None:
                     run(point, loop.derived[k])
                 state.moves += state.version_seen != point.version
                 state.version_seen, outdated = point.version, False
+            for k in range(len(loop.summaries)):
+                invoke(loop.summaries[k])
             _record(loop.recorder)
             if len(state.watches):
                 invoke(state.watches[0])
