@@ -63,7 +63,8 @@ def sample(
     max_time
         Stop after this many seconds, not counting compilation.
     keep
-        The parameters and derived variables to record. The other parameters are still checked for convergence.
+        The parameters and derived variables to record. The others get running means, variances and quantiles, in the
+        trace's `posterior_summary`, and the other parameters are still checked for convergence.
     threads
         By default one for each core, or one in all if a function runs in Python.
     store

@@ -10,6 +10,7 @@ from mcmc_engine import blas
 from mcmc_engine.chains.job import Job
 from mcmc_engine.chains.sightings import Kind, Sighting, drain
 from mcmc_engine.chains.starts import find_start
+from mcmc_engine.chains.summaries import Summaries
 from mcmc_engine.chains.tables import POSTERIOR, STATS, Key, Tables, Variable, recorder
 from mcmc_engine.compiler.backend.lookout import cycles_go_on
 from mcmc_engine.errors import ModelError, show
@@ -57,10 +58,14 @@ class Chain:
         self.sightings: list[Sighting] = []  # Since they were last taken.
 
         values, derived = dict(self.state.values), []
-        if model.derived and not set(job.keep) <= values.keys():
+        keeps_derived = not set(job.keep) <= values.keys()
+        if model.derived and (keeps_derived or "derived" in job.summarised):
             outputs = model.derived.new_outputs()
             derived.append(self.state.call(model.derived, outputs))
             values |= {str(output.path[0]): array for output, array in zip(model.derived.outputs, outputs, strict=True)}
+        self.summaries: Summaries | None = None
+        if job.summarised:
+            self.summaries = Summaries(job, self.state.point, values, [] if keeps_derived else derived)
         stats = {"lp": density.cell("log_density")} if model.terms else {}
         stats |= self.step.stats
         self._cells = {(POSTERIOR, name): values[name] for name in job.keep}
@@ -71,7 +76,13 @@ class Chain:
             for (group, name), cell in self._cells.items()
         }
         idle = Recorder(columns=[], narrow=[])
-        self._loop = Loop(state=self._loop_state, derived=derived, recorder=idle, thin=job.thin)
+        self._loop = Loop(
+            state=self._loop_state,
+            derived=derived if keeps_derived else [],
+            summaries=[*self.summaries.routines] if self.summaries else [],
+            recorder=idle,
+            thin=job.thin,
+        )
         self._tables: Tables | None = None
         self._known_proper = set(job.plan.exact)
 
@@ -107,6 +118,8 @@ class Chain:
         end = self.step.retune(trouble) if self.step.retune else 0
         if end:
             self.clock.warmup, self._loop_state.due = end, end + self.job.thin
+            if self.summaries:
+                self.summaries.note_return(trouble)
         return bool(end)
 
     def pause(self) -> None:
@@ -135,10 +148,16 @@ class Chain:
         finally:
             self.sightings += drain(self.state.point.obstructions)
 
+    def step_to(self, step: int) -> None:
+        """Take the steps up to this count, which must come before its next draw."""
+        self._loop.until, self._loop.pause = step, False
+        self._loop()
+
     @cached_property
     def memory(self) -> dict[str, np.ndarray]:
         """A view of everything that changes as it runs, by name."""
-        return self._lasting | dict(self._loop_state.memory("sampler."))
+        summaries = self.summaries.memory if self.summaries else {}
+        return self._lasting | dict(self._loop_state.memory("sampler.")) | summaries
 
     @property
     def revisions(self) -> dict[str, int]:

@@ -1,6 +1,7 @@
 """Advances the chains on threads, a slice of time each in turn, until a stopping rule or the user ends the run."""
 
 import ctypes
+import math
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -19,9 +20,11 @@ from mcmc_engine.chains.report import (
     stranded,
     unfinished_warmup,
 )
+from mcmc_engine.chains.rerun import Rerun, may_rerun, partial_summaries
 from mcmc_engine.chains.setbacks import Setbacks
 from mcmc_engine.chains.sinks import DrawBuffer, Sink
 from mcmc_engine.chains.stopping import Stopping, StopReason
+from mcmc_engine.chains.summaries import summary_bytes
 from mcmc_engine.chains.tallies import Tallies
 from mcmc_engine.chains.view import AUDITED_ROWS, View
 from mcmc_engine.chains.witnesses import different_function
@@ -34,6 +37,7 @@ Advance = Callable[[Chain, DrawBuffer, int, "Guard"], None]
 _MOST_FINDINGS = 8
 _SHORT_RUN_SECONDS = 0.5  # Until then the audit waits for the end, where it knows the extremes.
 _SUMMARY_ROWS = 20_000
+_SNAPSHOT_BYTES_A_SECOND = 2e8  # Of a slice. One may end in a snapshot, which should take a small share of it.
 _FIRST_SHOWN = 100  # The bar's ESS is worked out at so many draws, and each time they have doubled.
 
 
@@ -81,6 +85,9 @@ class Driver:
         self._earlier_steps = self._steps()
         self._tallies = Tallies(chains, sink)
         self._setbacks = Setbacks(chains, sink, stopping, self._tallies)
+        self._reruns: list[Rerun] = []  # Those that are running.
+        self._slice_seconds = summary_bytes(self._job) / _SNAPSHOT_BYTES_A_SECOND if self._job.summarised else 0.0
+        self._next_turn = 0.0
         self._progress: Progress | None = None
         self._goal = 0  # The draws at which the present stretch ends.
         self._findings: dict[tuple[int, int, bool], list[Finding]] = {}  # The latest.
@@ -133,6 +140,8 @@ class Driver:
         ended, reason = self._sink.ended, None
         try:
             while reason is None:
+                if self._job.summarised:
+                    self._rerun()
                 reason, ended = self._until_stopped_or_set_back(cap, ended), False
         except _OutOfTime:
             self._discard_before_escapes(cap)
@@ -193,10 +202,40 @@ class Driver:
 
     def _discard(self, count: int) -> None:
         self._tallies.forget(count)
+        for chain in self._chains:
+            if chain.summaries:
+                chain.summaries.restart(may_rerun=True)
         self._sink.discard(count, self._attrs_after(self._sink.discarded + count))
         self._setbacks.escapes = []
         if self._progress:
             self._progress.ess = None
+
+    def _rerun(self) -> None:
+        """Give the summaries the draws that they lost with those that went to warm-up, if there is time for it."""
+        chains = [chain for chain in self._chains if may_rerun(chain, self._sink.discarded)]
+        if not chains or self._elapsed() + self.seconds > (self._stopping.max_time or math.inf):
+            return
+        for chain in chains:
+            assert chain.summaries
+            chain.summaries.coverage.reruns_left -= 1
+            self._sink.commit(chain, self._sink.buffer(chain))
+        # As many at a time as there are threads, since each takes the memory of a chain.
+        for start in range(0, len(chains), self._threads):
+            self._reruns = [Rerun(chain, self._sink.discarded) for chain in chains[start : start + self._threads]]
+            jobs = [partial(rerun.proceed, self._advance_rerun) for rerun in self._reruns]
+            run_jobs(jobs, self._threads, poll=self._poll, halt=self._halt)
+            for rerun in self._reruns:
+                rerun.conclude()
+        self._reruns = []
+        for chain in chains:
+            self._sink.commit(chain, self._sink.buffer(chain))
+
+    def _advance_rerun(self, chain: Chain, buffer: DrawBuffer, goal: int) -> None:
+        self._busy.add(threading.get_ident())
+        try:
+            self._advance(chain, buffer, goal, self._guard)
+        finally:
+            self._busy.discard(threading.get_ident())
 
     def _reach(self, goal: int) -> None:
         last = self._sink.discarded + goal
@@ -249,7 +288,9 @@ class Driver:
         if not last:
             if self._stopping.max_time is not None and elapsed >= self._stopping.max_time:
                 raise _OutOfTime
-            self._halt()  # So that chains take turns, and a store hears from each.
+            if elapsed >= self._next_turn:
+                self._halt()  # So that chains take turns, and a store hears from each.
+                self._next_turn = elapsed + self._slice_seconds
             if elapsed > _SHORT_RUN_SECONDS:
                 self._auditor.review()
         self._sink.tick(self.attrs)
@@ -257,6 +298,8 @@ class Driver:
     def _halt(self) -> None:
         for chain in self._chains:
             chain.pause()
+        for rerun in self._reruns:
+            rerun.chain.pause()
 
     def _end(self, is_complete: bool) -> None:
         self._guard.close()
@@ -298,3 +341,5 @@ class Driver:
             self._attrs |= self._chains[0].step.describe()
         self.warnings += nan_remark(self._chains, self._sink)
         self.warnings += solver_remark(self._chains)
+        if self._job.summarised and not self._sink.outdated:
+            self.warnings += partial_summaries(self._chains, self._sink.discarded)

@@ -31,6 +31,7 @@ class Job:
     keep: tuple[str, ...]
     verdicts: Verdicts | None = None  # What the audit found wrong, in another process.
     survey: Survey = field(default_factory=Survey)
+    summarises: bool = True  # Whether what `keep` leaves out gets running summaries.
 
     @cached_property
     def plan(self) -> Plan:
@@ -60,6 +61,17 @@ class Job:
             return {name: range(size) for name, size in sizes.items()}
         share = max(_MOST_WATCHED // len(sizes), _FEWEST_WATCHED)
         return {name: range(0, size, math.ceil(size / share)) for name, size in sizes.items()}
+
+    @cached_property
+    def summarised(self) -> dict[str, dict[str, tuple[int, ...]]]:
+        """The shapes of the variables that get running summaries, under "params" and "derived" if there are any."""
+        parts: dict[str, dict[str, tuple[int, ...]]] = {}
+        if not self.summarises:
+            return parts
+        for name, (shape, _) in self.model.shapes().items():
+            if name not in self.keep:
+                parts.setdefault("params" if name in self.model.params else "derived", {})[name] = shape
+        return parts
 
     @property
     def warmup(self) -> int:

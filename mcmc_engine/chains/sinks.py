@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from mcmc_engine.chains.chain import Chain
+from mcmc_engine.chains.summary_group import POSTERIOR_SUMMARY, summary_group
 from mcmc_engine.chains.tables import Key, Tables, Variable, new_tables
 from mcmc_engine.chains.trace import Groups, build_groups, data_groups
 from mcmc_engine.methods.base import Attributes
@@ -110,7 +111,11 @@ class Memory:
     def finish(self, attrs: Attributes) -> None:
         rows = slice(self.count())
         tables = {key: self._rows(key, rows) for key in self._tables}
-        self._groups = build_groups(self._chains[0].job.model, tables, attrs) | self._data
+        job = self._chains[0].job
+        self._groups = build_groups(job.model, tables, attrs) | self._data
+        if job.summarised:
+            states = [chain.memory for chain in self._chains]
+            self._groups[POSTERIOR_SUMMARY] = summary_group(job, states, self.discarded)
 
     def result(self) -> Groups:
         return self._groups

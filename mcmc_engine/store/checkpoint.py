@@ -10,6 +10,7 @@ from typing import NamedTuple, TypedDict
 import numpy as np
 
 from mcmc_engine.chains.chain import Chain
+from mcmc_engine.chains.summaries import SUMMARY
 from mcmc_engine.chains.tables import STATS, Variable
 from mcmc_engine.model.modes import Survey
 from mcmc_engine.store import version_1
@@ -76,11 +77,11 @@ def resume(file: Path, chains: Sequence[Chain], stored_method: str) -> Resumed:
     """Put new chains where the checkpoint's were."""
     with _opened(file) as archive:
         about, snapshots = json.loads(archive["about"].tobytes()), archive["states"]
-    states = [_by_name(about["layout"], snapshot) for snapshot in snapshots]
+    states = [by_name(about["layout"], snapshot) for snapshot in snapshots]
     if "sampler" not in about:
         states = [version_1.lasting_state(state, chains[0].job.thin) for state in states]
     present, retunings = describe(chains[0]), about.get("retunings", [])
-    changed = about.get("sampler") != present["sampler"] or sorted(about["layout"]) != sorted(present["layout"])
+    changed = about.get("sampler") != present["sampler"] or _sampler_layout(about) != _sampler_layout(present)
     if changed:
         retunings.append(Retuning(method=stored_method, draws=[int(state["draws"]) for state in states]))
     for chain, state in zip(chains, states, strict=True):
@@ -88,11 +89,19 @@ def resume(file: Path, chains: Sequence[Chain], stored_method: str) -> Resumed:
             chain.tune_again(state, times=len(retunings))
         else:
             for name, array in chain.memory.items():
-                array[...] = state[name]
+                if not name.startswith(SUMMARY):
+                    array[...] = state[name]
+        if chain.summaries:
+            chain.summaries.restore(state)
     return Resumed(about["sampling_time"], retunings, changed)
 
 
-def _by_name(layout: Layout, snapshot: np.ndarray) -> dict[str, np.ndarray]:
+def _sampler_layout(description: Json) -> Layout:
+    """Without the running summaries, which outlive a change of sampler, and which an earlier release may lack."""
+    return sorted(entry for entry in description["layout"] if not entry[0].startswith(SUMMARY))
+
+
+def by_name(layout: Layout, snapshot: np.ndarray) -> dict[str, np.ndarray]:
     arrays, start = {}, 0
     for name, dtype, shape in layout:
         size = Variable(tuple(shape), np.dtype(dtype)).nbytes

@@ -25,6 +25,7 @@ Json = dict[str, Any]
 FORMAT_VERSION = 2
 RUN = "mcmc_engine"  # The root attribute that describes the run.
 METADATA, CHECKPOINT, CHECKSUMS, LOCK = "zarr.json", "checkpoint.npz", "checksums.json", "writer.lock"
+SUMMARY_FILE = "posterior_summary.zip"
 DRAFT, READY = ".draft", ".ready"  # A store that is to replace this one, while it is built and once it is whole.
 SUPERSEDED = "superseded_"
 
@@ -109,7 +110,7 @@ class Folder:
         candidates = (self.path / f"{SUPERSEDED}{k}" for k in count(1))
         aside = next(path for path in candidates if not path.exists())
         aside.mkdir()
-        for name in [METADATA, CHECKPOINT, CHECKSUMS, *self.run["arrays"]]:
+        for name in [METADATA, CHECKPOINT, CHECKSUMS, SUMMARY_FILE, *self.run["arrays"]]:
             if (self.path / name).exists():
                 (self.path / name).rename(aside / name)
         sync([aside, self.path])

@@ -13,7 +13,7 @@ from mcmc_engine.methods.base import Attributes
 from mcmc_engine.model.model import Model
 from mcmc_engine.store.chunks import Chunks
 from mcmc_engine.store.files import CHECKSUMS, METADATA, RUN, Json, replace, sync
-from mcmc_engine.store.reader import array_names
+from mcmc_engine.store.names import array_names, as_stored
 
 _CHUNK_BYTES = (2**18, 2**23)  # The least and the most, for the widest variable.
 
@@ -40,11 +40,8 @@ def lay_out(
     arrays: dict[str, dict[str, str]] = {}
     for name, group in groups.items():
         group = group.drop_vars("draw", errors="ignore")  # It would have to grow too, and xarray would load it.
-        group = group.assign(
-            {own: item.astype(object) for own, item in group.variables.items() if item.dtype.kind == "U"}
-        )
         names = array_names(group.variables)
-        groups[name] = group = group.rename({old: new for old, new in names.items() if old != new})
+        groups[name] = group = as_stored(group)
         arrays[name] = {own: f"{name}/{names[own]}" for where, own in variables if where == name}
         for own in arrays[name]:
             chunks = (1, run["chunk_rows"], *variables[name, own].shape)

@@ -1,34 +1,14 @@
-"""Opens a store, and maps users' names to the names of its arrays."""
+"""Opens a store."""
 
-import re
-from collections.abc import Iterable
 from pathlib import Path
-from urllib.parse import unquote
 
+from mcmc_engine.chains.summary_group import POSTERIOR_SUMMARY
 from mcmc_engine.chains.trace import Groups, Trace, to_arviz
-from mcmc_engine.errors import StoreError
+from mcmc_engine.errors import StoreError, warn
 from mcmc_engine.store.chunks import Chunks
-from mcmc_engine.store.files import READY, StorePath, read_root
-
-_LONGEST_NAME = 255  # Bytes.
-_UNSAFE = re.compile(r"[^\w\- ]|^_(?=_)|^ | $")
-
-
-def _percent(text: str) -> str:
-    return "".join(f"%{byte:02X}" for byte in text.encode())
-
-
-def array_names(names: Iterable[str]) -> dict[str, str]:
-    """An array's name is a folder's, so anything that a file system or Zarr might act on is percent-encoded."""
-    stored: dict[str, str] = {}
-    taken: set[str] = set()
-    for name in names:
-        safe = _UNSAFE.sub(lambda match: _percent(match[0]), name)
-        stored[name] = _percent(name) if safe.casefold() in taken else safe  # Some file systems ignore case.
-        if len(stored[name].encode()) > _LONGEST_NAME:
-            raise StoreError(f"The name `{name[:30]}...` is too long for a folder in a store. Shorten it.")
-        taken.add(stored[name].casefold())
-    return stored
+from mcmc_engine.store.files import READY, SUMMARY_FILE, StorePath, read_root
+from mcmc_engine.store.names import as_given
+from mcmc_engine.store.summary_file import read_summary
 
 
 def open_trace(store: StorePath) -> Trace:
@@ -55,8 +35,13 @@ def open_groups(store: StorePath) -> Groups:
         StrictStore(Chunks.open(path, root)), engine="zarr", consolidated=True, chunks=None, cache=False
     ).items():
         if name != "/":
-            group = group.rename({key: unquote(key) for key in map(str, {*group.variables, *group.dims}) if "%" in key})
+            group = as_given(group)
             groups[name[1:]] = (
                 group.assign_coords(draw=pd.RangeIndex(group.sizes["draw"])) if "draw" in group.dims else group
             )
+    if (path / SUMMARY_FILE).exists():
+        try:
+            groups[POSTERIOR_SUMMARY] = read_summary(path / SUMMARY_FILE)
+        except StoreError as error:  # It must not cost the draws.
+            warn(str(error))
     return groups

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from mcmc_engine.chains.audit import Auditor
 from mcmc_engine.chains.chain import Chain
 from mcmc_engine.chains.options import Options
-from mcmc_engine.chains.run import Finished, Run
+from mcmc_engine.chains.run import Finished, Run, TooManyDraws
 from mcmc_engine.chains.sinks import Sink
+from mcmc_engine.chains.summaries import summary_bytes
+from mcmc_engine.chains.tables import fits_anywhere, free_memory
 from mcmc_engine.chains.view import AUDITED_ROWS, View
 from mcmc_engine.errors import StoreError
 from mcmc_engine.methods.base import Attributes, Method
@@ -16,6 +18,8 @@ from mcmc_engine.store.checkpoint import stored_survey
 from mcmc_engine.store.files import CHECKPOINT, Folder, StorePath, checkpoint_on_sigterm, claim
 from mcmc_engine.store.identity import continuing
 from mcmc_engine.store.sink import Store
+
+_SUMMARY_COPIES = 4  # A chain's own, its last snapshot, and two more while a checkpoint is packed.
 
 
 def run_chains(model: Model, method: Method | None, options: Options, store: StorePath | None) -> Finished:
@@ -45,6 +49,12 @@ class StoredRun(Run):
         return super()._survey()
 
     def _open_sink(self, chains: Sequence[Chain], auditor: Auditor, attrs: Attributes, cap: int) -> tuple[Sink, int]:
+        needed = _SUMMARY_COPIES * len(chains) * summary_bytes(self._job)
+        if not fits_anywhere(needed) and needed > (free := free_memory()):
+            raise TooManyDraws(
+                f"The running summaries of what keep leaves out need {needed / 1e9:,.1f} GB with their checkpoints, "
+                f"and {free / 1e9:,.1f} GB is free. Run fewer chains, or keep those variables, which then go to disk."
+            )
         sink = Store(self._folder, chains, self._stopping.draws, attrs)
         self._resumed = any(chain.draws for chain in chains)
         if self._resumed:

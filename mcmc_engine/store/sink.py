@@ -12,6 +12,7 @@ import numpy as np
 from mcmc_engine.chains.chain import Chain
 from mcmc_engine.chains.sinks import DrawBuffer
 from mcmc_engine.chains.stopping import StopReason
+from mcmc_engine.chains.summary_group import summary_group
 from mcmc_engine.chains.tables import POSTERIOR, STATS, WARMUP, Key, Variable, new_tables, row_bytes
 from mcmc_engine.chains.trace import Groups, library_attrs
 from mcmc_engine.errors import StoreError
@@ -24,6 +25,7 @@ from mcmc_engine.store.files import (
     FORMAT_VERSION,
     METADATA,
     RUN,
+    SUMMARY_FILE,
     Folder,
     Json,
     damaged,
@@ -32,7 +34,9 @@ from mcmc_engine.store.files import (
 )
 from mcmc_engine.store.identity import identify, identify_run
 from mcmc_engine.store.layout import chunk_rows, lay_out
+from mcmc_engine.store.names import array_names
 from mcmc_engine.store.reader import open_groups
+from mcmc_engine.store.summary_file import pack_summary
 from mcmc_engine.store.variables import Joined, gaps, join
 
 _BUFFER_BYTES = 2**21
@@ -59,6 +63,7 @@ class Store:
         self._writes, self._due = 0, time.monotonic() + _SHORTEST_INTERVAL
         self._abandoned = False
         if folder.root is None:
+            array_names(name for part in job.summarised.values() for name in part)  # It refuses one that is too long.
             run = {"format_version": FORMAT_VERSION, "identity": identify(job), "verdicts": job.model.verdicts()}
             run["chunk_rows"] = chunk_rows(recorded, planned)
             unfinished: Attributes = {"sampling_time": 0.0, "stop_reason": StopReason.UNFINISHED.value, "converged": 0}
@@ -126,6 +131,9 @@ class Store:
             job, run = self._chains[0].job, self._root["attributes"][RUN]
             packed = checkpoint.pack(self._description, job.survey, snapshots, seconds, self._retunings)
             replace(path / CHECKPOINT, packed)
+            if job.summarised:
+                states = [checkpoint.by_name(self._description["layout"], snapshot) for snapshot in snapshots]
+                replace(path / SUMMARY_FILE, pack_summary(summary_group(job, states, self.discarded)))
             sync([path])
             run["identity"] |= identify_run(job)
             run["verdicts"] = job.model.verdicts()
