@@ -94,9 +94,8 @@ class Pilot:
             self._rows = _FEWEST_ROWS
         warmup, survey = plan.warmup // 3, Survey(starts=start[None], scales=scales)
         thin, keep = max(warmup // self._rows, 1), tuple(job.model.params)
-        own_job = Job(
-            job.model, Prepared(plan), seed, [{}], None if plan.is_open_ended else warmup, thin, keep, survey=survey
-        )
+        given_warmup = None if plan.is_open_ended else warmup
+        own_job = Job(job.model, Prepared(plan), seed, [{}], given_warmup, thin, keep, survey=survey, summarises=False)
         self.chain, self._scales = Chain(own_job, 0), scales
 
     def fly(self, is_given: bool) -> Cloud | None:

@@ -47,7 +47,8 @@ def total_with_outer_names(term: Compiled) -> Node:
     return cast(with_outer_names(term, term.traced.with_densities[:1])[0], "f")
 
 
-def _term_work(term: Compiled) -> float:
+def call_work(term: Compiled) -> float:
+    """That of one call of a function, in about nanoseconds."""
     if term.traced:
         return _CALL + work(term.traced.results)
     elements = sum(np.size(value) for value in term.example.values())
@@ -71,7 +72,7 @@ class Structure:
     @cached_property
     def value_work(self) -> float:
         """That of one evaluation of the log-density, in about nanoseconds."""
-        return sum(map(_term_work, self._terms))
+        return sum(map(call_work, self._terms))
 
     @property
     def gradient_work(self) -> float:
