@@ -61,7 +61,7 @@ def zeros(shape: int | tuple[int, ...], dtype: DTypeLike = np.float64) -> np.nda
     """Zeros that share no cache line with anything else, so that threads do not slow each other."""
     count = math.prod(shape) if isinstance(shape, tuple) else shape
     block, start, _ = _THREAD.arena.take(int(count) * np.dtype(dtype).itemsize)
-    return np.ndarray(shape, dtype, block.obj, start)
+    return np.ndarray(shape, dtype, block, start)
 
 
 def own(values: ArrayLike, dtype: DTypeLike = np.float64) -> np.ndarray:
@@ -195,7 +195,7 @@ class Struct(_Declared):
     def cell(self, name: str) -> np.ndarray:
         """A 0-d view of a scalar field."""
         field = self.layout[name]
-        return np.ndarray((), field.dtype, self._block.obj, self._start + 8 * field.offset)
+        return np.ndarray((), field.dtype, self._block, self._start + 8 * field.offset)
 
     def walk(self, prefix: str = "", seen: set[int] | None = None) -> Iterator[tuple[str, "Struct"]]:
         """This struct and each one below it, once, with its path. The order of declaration changes no path."""

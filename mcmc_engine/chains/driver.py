@@ -3,15 +3,15 @@
 import ctypes
 import math
 import threading
-import time
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import cast
 
 from mcmc_engine.chains.audit import Auditor
 from mcmc_engine.chains.chain import Chain
 from mcmc_engine.chains.diagnostics import FEWEST_DRAWS, Finding, examine, rough_ess
 from mcmc_engine.chains.mode_report import mode_attributes, mode_warnings
-from mcmc_engine.chains.progress import Progress, has_display
+from mcmc_engine.chains.progress import Progress
 from mcmc_engine.chains.report import (
     convergence_warnings,
     earlier_bias,
@@ -30,6 +30,7 @@ from mcmc_engine.chains.view import AUDITED_ROWS, View
 from mcmc_engine.chains.witnesses import different_function
 from mcmc_engine.methods.base import Attributes
 from mcmc_engine.threads import run_jobs
+from mcmc_kernels.waiting import KERNELS, has_display, running_time
 
 # Advances a chain some way toward a goal. What it changes after a wait, it must change inside the guard.
 Advance = Callable[[Chain, DrawBuffer, int, "Guard"], None]
@@ -81,8 +82,8 @@ class Driver:
         self._advance, self._auditor, self._threads = advance, auditor, threads
         self._job, self._guard = chains[0].job, Guard()
         self._busy: set[int] = set()
-        self._began, self._survey_seconds = time.perf_counter() - survey_seconds, survey_seconds
-        self._earlier_steps = self._steps()
+        self._began, self._survey_seconds = running_time() - survey_seconds, survey_seconds
+        self._earlier_steps, self._earlier_wait = self._steps(), KERNELS.seconds()
         self._tallies = Tallies(chains, sink)
         self._setbacks = Setbacks(chains, sink, stopping, self._tallies)
         self._reruns: list[Rerun] = []  # Those that are running.
@@ -106,6 +107,7 @@ class Driver:
         warmups = (chain.steps_for(max(discarded, chain.earlier_draws)) for chain in self._chains)
         return self._attrs | {
             "warmup": max(warmups),
+            "compile_time": cast(float, self._attrs["compile_time"]) + KERNELS.seconds() - self._earlier_wait,
             "sampling_time": self.seconds,
             "stop_reason": self.reason.value,
             "converged": int(self.converged),
@@ -271,7 +273,7 @@ class Driver:
         return sum(chain.clock.step for chain in self._chains)
 
     def _elapsed(self) -> float:
-        return time.perf_counter() - self._began
+        return running_time() - self._began
 
     def _unfinished_warmup(self) -> str:
         seconds = self.seconds - self._sink.earlier_seconds - self._survey_seconds

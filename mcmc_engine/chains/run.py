@@ -28,6 +28,7 @@ from mcmc_engine.methods.base import Attributes, Method
 from mcmc_engine.model.model import Model
 from mcmc_engine.model.modes import Survey
 from mcmc_engine.threads import thread_count
+from mcmc_kernels.waiting import running_time
 
 
 class TooManyDraws(MemoryError, ValueError):
@@ -96,10 +97,10 @@ class Run:
             return Survey(), 0.0
         guide = smoother_job(job)
         with survey_counter(self._options.progress) as report:
-            surveyor, began = Surveyor(guide or job, report), time.perf_counter()
+            surveyor, began = Surveyor(guide or job, report), running_time()
             with self._helpers(busy=1):
                 survey = surveyor.survey((self._stopping.max_time or math.inf) / 2)
-        return survey.for_starts_alone() if guide else survey, time.perf_counter() - began
+        return survey.for_starts_alone() if guide else survey, running_time() - began
 
     def _helpers(self, busy: int) -> AbstractContextManager[object]:
         """The threads that have no chain take shards of the density, if it has any."""

@@ -1,6 +1,5 @@
 """Finds where a density's mass is before the chains start: its peaks, which of them are modes, and starts in those."""
 
-import time
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from dataclasses import replace
@@ -18,6 +17,7 @@ from mcmc_engine.model.symmetry import Symmetry, find_symmetry, has_valley
 from mcmc_engine.model.targets import mixed_target, rescaled_target
 from mcmc_engine.threads import run_jobs
 from mcmc_kernels.survey.search import RUNAWAY
+from mcmc_kernels.waiting import running_time
 
 _STREAM = 2**32  # The key of the survey's random streams. Those of chains are their indices.
 _MOST_STARTS, _START_VALUES = 64, 2_000_000
@@ -71,7 +71,7 @@ class Surveyor:
         """After so long it makes do with what it has."""
         if not self._search.is_affordable:
             return Survey()
-        self._deadline = time.perf_counter() + seconds
+        self._deadline = running_time() + seconds
         with blas.one_thread() if self._is_compiled else nullcontext(), np.errstate(all="ignore"):
             has_ended = self._attend(self._search.run)
             peaks = self._search.peaks()
@@ -90,7 +90,7 @@ class Surveyor:
 
         def poll() -> None:
             self._report(self._search.evaluations)
-            if time.perf_counter() > self._deadline:
+            if running_time() > self._deadline:
                 raise _OutOfTime
 
         with suppress(_OutOfTime):
@@ -142,7 +142,7 @@ class Surveyor:
         return sorted((peak for peak, _ in kept), key=lambda peak: -peak.log_mass)
 
     def _fly(self, peak: Peak) -> Cloud | None:
-        if time.perf_counter() > self._deadline:
+        if running_time() > self._deadline:
             return None
         pilot = Pilot(self._job, int(self._rng.integers(2**63)), self._search.values(peak), peak.scales)
         clouds: list[Cloud | None] = []

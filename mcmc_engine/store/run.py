@@ -8,9 +8,10 @@ from mcmc_engine.chains.options import Options
 from mcmc_engine.chains.run import Finished, Run, TooManyDraws
 from mcmc_engine.chains.sinks import Sink
 from mcmc_engine.chains.summaries import summary_bytes
-from mcmc_engine.chains.tables import fits_anywhere, free_memory
+from mcmc_engine.chains.tables import fits_anywhere
 from mcmc_engine.chains.view import AUDITED_ROWS, View
 from mcmc_engine.errors import StoreError
+from mcmc_engine.limits import free_memory
 from mcmc_engine.methods.base import Attributes, Method
 from mcmc_engine.model.model import Model
 from mcmc_engine.model.modes import Survey

@@ -196,9 +196,9 @@ def _scan(primitive: Scan, node: Node, writer: Writer) -> None:
     recurrence: Recurrence = node.attr
     program, inner, states = writer.program, Writer(writer.program), writer.allocate(node, dense=True)
     if linear := as_linear(node):
-        first, factor, added = writer.read(node.args[0]), writer.read(linear.factor), writer.dense(linear.added).buffer
+        start, factor, added = writer.read(node.args[0]), writer.read(linear.factor), writer.dense(linear.added).buffer
         kernel = Kernel(recur_backward if recurrence.reverse else recur_forward)
-        program.add(kernel(first, factor, added, states.buffer, program.integer(steps_of(node))))
+        program.add(kernel(start, factor, added, states.buffer, program.integer(steps_of(node))))
         return
     (state, first), sequences, invariants = recurrence.split(list(zip(recurrence.slots, node.args, strict=True)))
     for slot, argument in invariants:
