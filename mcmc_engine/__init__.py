@@ -9,7 +9,7 @@ from mcmc_engine.analysis.optimize import optimize
 from mcmc_engine.analysis.pointwise import log_likelihood
 from mcmc_engine.analysis.predict import predict
 from mcmc_engine.analysis.prior import sample_prior
-from mcmc_engine.api import sample
+from mcmc_engine.api import sample, sample_many
 from mcmc_engine.compiler.scan import scan
 from mcmc_engine.compiler.solvers.black_box import with_pullback
 from mcmc_engine.distributions import logcdf, logpdf, logsf
@@ -69,6 +69,7 @@ __all__ = [
     "optimize",
     "predict",
     "sample",
+    "sample_many",
     "sample_prior",
     "scan",
     "with_pullback",

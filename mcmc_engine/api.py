@@ -1,17 +1,20 @@
-"""`sample`, which joins chains, stores and analysis."""
+"""`sample` and `sample_many`, which join chains, stores and analysis."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from mcmc_engine.analysis.pointwise import pointwise_groups
 from mcmc_engine.arguments import Seed
 from mcmc_engine.chains.init import Init
 from mcmc_engine.chains.options import DEFAULT_CHAINS, Options
-from mcmc_engine.chains.remote import Executor
 from mcmc_engine.chains.tables import POSTERIOR
 from mcmc_engine.chains.trace import Trace, to_arviz
+from mcmc_engine.chains.workers import Executor
 from mcmc_engine.errors import ConvergenceWarning, warn
+from mcmc_engine.many.cases import read_cases
 from mcmc_engine.methods.base import Method
 from mcmc_engine.model.model import Model
+from mcmc_engine.store.batch import run_batch
 from mcmc_engine.store.files import StorePath
 from mcmc_engine.store.run import run_chains
 
@@ -66,7 +69,8 @@ def sample(
         The parameters and derived variables to record. The others get running means, variances and quantiles, in the
         trace's `posterior_summary`, and the other parameters are still checked for convergence.
     threads
-        By default one for each core, or one in all if a function runs in Python.
+        By default one for each core. If a function runs in Python, a long run by default takes a process for each core
+        instead, up to one for each chain; give a number to keep it in this process.
     store
         A folder to stream draws and checkpoints to. Calling `sample` on it again continues the run.
     executor
@@ -99,3 +103,28 @@ def sample(
     except (Exception, KeyboardInterrupt) as error:  # They must not cost the draws.
         warn(f"The trace has no log_likelihood or log_prior, because of {error!r}. Try mc.log_likelihood for them.")
     return to_arviz(groups)
+
+
+def sample_many(
+    model: Model, datasets: Any, method: Method | None = None, *, store: StorePath | None = None, **options: Any
+) -> Trace:
+    """Fit one model to each of many data sets, and return one trace with a leading dimension `fit`.
+
+    Each fit stops by its own rule, and its verdict and any error are in the group `fit_stats`. One that fails has NaN
+    for its draws. Ctrl-C returns the fits so far.
+
+    Parameters
+    ----------
+    datasets
+        What `with_data` would take for each fit, of any lengths: a list of dicts or data frames, a dict of them by the
+        fits' labels, or a grouped frame such as `df.groupby("site")`.
+    store
+        A folder to write each fit to as it ends. Calling `sample_many` on it again runs the fits that it lacks.
+    method, options
+        As in `sample`, for each fit. `threads` and `executor` take whole fits. A fit that needs more than 1,000 draws a
+        chain to reach its ESS keeps evenly spaced ones.
+    """
+    if not isinstance(model, Model):
+        raise TypeError(f"sample_many takes a Model; got {type(model).__name__}.")
+    labels, cases = read_cases(model, datasets)
+    return to_arviz(run_batch(model, method, Options.of(options), labels, cases, store))

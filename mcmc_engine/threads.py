@@ -66,6 +66,7 @@ def run_jobs(
         for worker in workers:
             worker.start()
         while workers and not finished.wait(_POLL_SECONDS):
+            leave_if_halted()  # This may itself be a job.
             poll()
     except BaseException as error:
         errors.insert(0, error)

@@ -14,7 +14,7 @@ import mcmc_kernels
 LAYERS = {
     "mcmc_engine": [
         {"direct", "resampling", "imbalance"},
-        *["api", "analysis", "store", "chains", "methods", "model", "distributions", "compiler"],
+        *["api", "analysis", "store", "many", "chains", "methods", "model", "distributions", "compiler"],
         *["threads", "limits", "large", "blas", "arguments", "inputs", "errors"],
     ],
     "mcmc_engine.compiler": [

@@ -11,11 +11,13 @@ from typing import Any
 import numpy as np
 
 from mcmc_engine.analysis.prior import JointDraws
-from mcmc_engine.analysis.refits import Refits
 from mcmc_engine.analysis.verdict import Verdict
 from mcmc_engine.arguments import Seed, resolve_seed, whole_number
 from mcmc_engine.chains.tables import POSTERIOR, STATS
 from mcmc_engine.errors import ConvergenceWarning, warn
+from mcmc_engine.many.batch import Refits
+from mcmc_engine.many.cases import Case
+from mcmc_engine.many.fit import Fit
 from mcmc_engine.methods.base import Method
 from mcmc_engine.model.binding import Function
 from mcmc_engine.model.model import Model
@@ -96,25 +98,26 @@ def calibrate(
     if not isinstance(model, Model):
         raise TypeError(f"calibrate takes a Model, and fits it itself; got {type(model).__name__}.")
     count, number = whole_number("replicates", replicates, least=20), resolve_seed(seed)
-    refits = Refits(count, number, method, options if "draws" in options else {"ess": _ESS} | options)
+    refits = Refits(model, method, number, options if "draws" in options else {"ess": _ESS} | options)
     joint = JointDraws(model, count, number, "mc.calibrate(model, ", prior, function)
     joint.require_generative()
-    ties, ranks = np.random.default_rng(number), {name: list[np.ndarray]() for name in [*joint.parameters, LOG_DENSITY]}
-    with refits:
-        for replicate in range(count):
-            truth = {name: table[replicate] for name, table in joint.parameters.items()}
-            simulated = model.changed(model.with_labels(joint.data(replicate)))
-            groups = refits.run(simulated)
-            for name, value in truth.items():
-                ranks[name].append(_rank(value, groups[POSTERIOR][name].values, ties))
-            ranks[LOG_DENSITY].append(_rank(simulated.log_density(**truth), groups[STATS]["lp"].values, ties))
-    stacked = {name: np.array(rows) for name, rows in ranks.items()}
+    truths = [{name: table[replicate] for name, table in joint.parameters.items()} for replicate in range(count)]
+    ranks: dict[str, np.ndarray] = {name: np.empty(table.shape, int) for name, table in joint.parameters.items()}
+    ranks[LOG_DENSITY] = np.empty(count, int)
+
+    def rank(replicate: int, fit: Fit) -> None:
+        ties = np.random.default_rng([number, replicate])
+        for name, value in truths[replicate].items():
+            ranks[name][replicate] = _rank(value, fit.arrays[POSTERIOR, name], ties)
+        ranks[LOG_DENSITY][replicate] = _rank(fit.log_density, fit.arrays[STATS, "lp"], ties)
+
+    refits.run([Case(model.with_labels(joint.data(k)), point=truth) for k, truth in enumerate(truths)], rank)
     z_scores = {
         name: _z_scores(table) * (model.params[name].varies if name in model.params else 1)
-        for name, table in stacked.items()
+        for name, table in ranks.items()
     }
     limit = -ndtri(_FALSE_ALARMS / (4 * sum(np.size(item) for item in z_scores.values())))
-    result = Calibration(stacked, z_scores, [name for name, item in z_scores.items() if item.max() > limit])
+    result = Calibration(ranks, z_scores, [name for name, item in z_scores.items() if item.max() > limit])
     if not result.passed:
         warn(repr(result), ConvergenceWarning)
     return result

@@ -7,10 +7,11 @@ import numpy as np
 
 from mcmc_engine.analysis.observations import Terms, all_terms, why_no_likelihood
 from mcmc_engine.analysis.pointwise import pointwise_group
-from mcmc_engine.analysis.refits import Refits
 from mcmc_engine.arguments import Seed, resolve_seed, whole_number
-from mcmc_engine.chains.tables import POSTERIOR
 from mcmc_engine.errors import ModelError
+from mcmc_engine.many.batch import Refits
+from mcmc_engine.many.cases import Case
+from mcmc_engine.many.fit import Fit
 from mcmc_engine.methods.base import Method
 from mcmc_engine.model.columns import as_column
 from mcmc_engine.model.data import unknown_name
@@ -48,18 +49,26 @@ def kfold(
     present = np.ones(terms.shape, bool) if terms.present is None else terms.present
     folds = _folds(_units(model, groups, terms.shape)[present], whole_number("k", k, least=2), number)
     held_out, count = np.empty(len(folds)), int(folds.max()) + 1
-    with Refits(count + 1, number, method, options) as refits:
-        whole = pointwise_group(refits.run(model)[POSTERIOR], model, "log_likelihood")[name]
-        within = _log_mean_density(whole, np.ones(len(folds), bool))
-        for fold in range(count):
-            mask = np.zeros(terms.shape, bool)
-            mask[present] = folds == fold
-            posterior = refits.run(model.changed({}, terms.holding_out(name, mask)))[POSTERIOR]
-            table = pointwise_group(posterior, model, "log_likelihood")[name]
-            held_out[folds == fold] = _log_mean_density(table, folds == fold)
+    cases, within = [Case({})], np.empty(len(folds))
+    for fold in range(count):
+        mask = np.zeros(terms.shape, bool)
+        mask[present] = folds == fold
+        cases.append(Case({}, terms.holding_out(name, mask)))
+    wholes = []
+
+    def score(position: int, fit: Fit) -> None:
+        table = pointwise_group(fit.posterior(model.labels), model, "log_likelihood")[name]
+        if position:
+            held_out[folds == position - 1] = _log_mean_density(table, folds == position - 1)
+        else:
+            within[:] = _log_mean_density(table, np.ones(len(folds), bool))
+            wholes.append(table)
+
+    has_warned = Refits(model, method, number, options).run(cases, score)
+    (whole,) = wholes
     pointwise = whole.isel(chain=0, draw=0, drop=True).copy(data=held_out.reshape(whole.shape[2:]))
     samples = whole.sizes["chain"] * whole.sizes["draw"]
-    return _as_elpd(pointwise, float(np.sum(within - held_out)), samples, count, bool(refits.failures))
+    return _as_elpd(pointwise, float(np.sum(within - held_out)), samples, count, has_warned)
 
 
 def _log_mean_density(table: Any, chosen: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ import numpy as np
 from mcmc_engine.analysis.alignment import require_same_labels
 from mcmc_engine.analysis.observations import Terms, all_terms, why_no_likelihood
 from mcmc_engine.analysis.replay import Draws, replay, require_memory, start_from_trace
-from mcmc_engine.chains.tables import POSTERIOR
+from mcmc_engine.chains.tables import POSTERIOR, by_axes
 from mcmc_engine.chains.trace import Dataset, Groups, Trace, assembled, axes_of, groups_of, to_arviz
 from mcmc_engine.errors import ModelError
 from mcmc_engine.model.model import Model
@@ -102,10 +102,10 @@ class _Tables:
                 self._whole |= self._compute(
                     self._draws, [own for own, other in self.terms.items() if other.source is item.source]
                 )
-            return _outer(self._whole[name], key)
+            return by_axes(self._whole[name], key)
         chains, rows = np.arange(self._draws.chains)[key[0]], np.arange(self._draws.length)[key[1]]
         own = item.shape if item.present is None else (int(item.present.sum()),)
-        shape = _outer(np.broadcast_to(0.0, own), key[2:]).shape
+        shape = by_axes(np.broadcast_to(0.0, own), key[2:]).shape
         advice = f"To save the trace without it, `del trace[{self._group!r}]` first."
         require_memory(8 * chains.size * rows.size * math.prod(shape), f"The group {self._group}", advice)
         result = np.empty((chains.size, rows.size, *shape))
@@ -114,7 +114,7 @@ class _Tables:
             block = np.ravel(rows)[start : start + step]
             variables = {own: self._draws.variables[own][np.ravel(chains), block] for own in item.source.parameters}
             table = self._compute(Draws(variables, chains.size, len(block)), [name])[name]
-            result[:, start : start + step] = _outer(table, (slice(None), slice(None), *key[2:]))
+            result[:, start : start + step] = by_axes(table, (slice(None), slice(None), *key[2:]))
         return result.reshape((*chains.shape, *rows.shape, *shape))
 
     def _compute(self, draws: Draws, names: Sequence[str]) -> dict[str, np.ndarray]:
@@ -146,10 +146,3 @@ class _Unpickled:
 
 def _read(tables: _Tables | _Unpickled, name: str, key: tuple[int | slice | np.ndarray, ...]) -> np.ndarray:
     return (tables.tables if isinstance(tables, _Unpickled) else tables).read(name, key)
-
-
-def _outer(array: np.ndarray, key: tuple[int | slice | np.ndarray, ...]) -> np.ndarray:
-    """Index each axis on its own."""
-    for axis in reversed(range(len(key))):
-        array = array[(slice(None),) * axis + (key[axis], ...)]
-    return array

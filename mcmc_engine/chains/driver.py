@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import cast
 
+from mcmc_engine.chains.advance import Advance, Guard
 from mcmc_engine.chains.audit import Auditor
 from mcmc_engine.chains.chain import Chain
 from mcmc_engine.chains.diagnostics import FEWEST_DRAWS, Finding, examine, rough_ess
@@ -32,9 +33,6 @@ from mcmc_engine.methods.base import Attributes
 from mcmc_engine.threads import run_jobs
 from mcmc_kernels.waiting import KERNELS, has_display, running_time
 
-# Advances a chain some way toward a goal. What it changes after a wait, it must change inside the guard.
-Advance = Callable[[Chain, DrawBuffer, int, "Guard"], None]
-
 _MOST_FINDINGS = 8
 _SHORT_RUN_SECONDS = 0.5  # Until then the audit waits for the end, where it knows the extremes.
 _SUMMARY_ROWS = 20_000
@@ -46,26 +44,6 @@ class _OutOfTime(Exception):
     pass
 
 
-class Guard:
-    """Shuts out a thread that was left behind in a slow step, and that comes back after the run has ended."""
-
-    def __init__(self) -> None:
-        self._lock, self._open = threading.Lock(), True
-
-    def run(self, action: Callable[[], object]) -> None:
-        with self._lock:
-            if self._open:
-                action()
-
-    def close(self) -> None:
-        with self._lock:
-            self._open = False
-
-
-def advance_here(chain: Chain, buffer: DrawBuffer, goal: int, guard: Guard) -> None:
-    chain.advance(buffer.tables, buffer.first, goal)
-
-
 class Driver:
     def __init__(
         self,
@@ -74,12 +52,11 @@ class Driver:
         stopping: Stopping,
         advance: Advance,
         auditor: Auditor,
-        threads: int,
         attrs: Attributes,
         survey_seconds: float,
     ) -> None:
         self._chains, self._sink, self._stopping = chains, sink, stopping
-        self._advance, self._auditor, self._threads = advance, auditor, threads
+        self._advance, self._auditor = advance, auditor
         self._job, self._guard = chains[0].job, Guard()
         self._busy: set[int] = set()
         self._began, self._survey_seconds = running_time() - survey_seconds, survey_seconds
@@ -222,10 +199,10 @@ class Driver:
             chain.summaries.coverage.reruns_left -= 1
             self._sink.commit(chain, self._sink.buffer(chain))
         # As many at a time as there are threads, since each takes the memory of a chain.
-        for start in range(0, len(chains), self._threads):
-            self._reruns = [Rerun(chain, self._sink.discarded) for chain in chains[start : start + self._threads]]
-            jobs = [partial(rerun.proceed, self._advance_rerun) for rerun in self._reruns]
-            run_jobs(jobs, self._threads, poll=self._poll, halt=self._halt)
+        count = self._advance.threads
+        for start in range(0, len(chains), count):
+            self._reruns = [Rerun(chain, self._sink.discarded) for chain in chains[start : start + count]]
+            self._run_slices([partial(rerun.proceed, self._advance_rerun) for rerun in self._reruns])
             for rerun in self._reruns:
                 rerun.conclude()
         self._reruns = []
@@ -242,9 +219,22 @@ class Driver:
     def _reach(self, goal: int) -> None:
         last = self._sink.discarded + goal
         if behind := [chain for chain in self._chains if chain.draws < last]:
-            jobs = [partial(self._slice, chain, last) for chain in behind]
-            run_jobs(jobs, self._threads, poll=self._poll, halt=self._halt)
+            self._run_slices([partial(self._slice, chain, last) for chain in behind])
             self._poll(last=True)
+
+    def _run_slices(self, jobs: list[Callable[[], bool]]) -> None:
+        """Until each job says that it has no more to do. The number of threads may change on the way."""
+        while jobs:
+            threads, waiting = self._advance.begin(), list[Callable[[], bool]]()
+            turns = [partial(self._take_turn, job, threads, waiting) for job in jobs]
+            run_jobs(turns, threads, poll=self._poll, halt=self._halt)
+            jobs = waiting
+
+    def _take_turn(self, job: Callable[[], bool], threads: int, waiting: list[Callable[[], bool]]) -> bool:
+        if self._advance.threads == threads:
+            return job()
+        waiting.append(job)
+        return False
 
     def _slice(self, chain: Chain, goal: int) -> bool:
         buffer = self._sink.buffer(chain)
@@ -266,8 +256,8 @@ class Driver:
     def _audit(self) -> None:
         view = View(self._chains, self._sink, AUDITED_ROWS)
         self._auditor.conclude(view)
-        if self._advance is not advance_here and (evidence := self._auditor.foreign_draw(view)):
-            raise different_function(f"in a draw that it made, {evidence}")
+        if self._advance.has_used_workers and (evidence := self._auditor.foreign_draw(view)):
+            raise self._advance.foreign(different_function(f"in a draw that it made, {evidence}"))
 
     def _steps(self) -> int:
         return sum(chain.clock.step for chain in self._chains)

@@ -1,13 +1,14 @@
 """The options of a run, as the user gave them, and their checks."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
+from typing import Any, Self
 
 from mcmc_engine.arguments import Seed, positive_number, resolve_seed, whole_number
 from mcmc_engine.chains.init import Init, given_starts
 from mcmc_engine.chains.job import Job, kept_names
-from mcmc_engine.chains.remote import Executor
 from mcmc_engine.chains.stopping import Stopping
+from mcmc_engine.chains.workers import Executor
 from mcmc_engine.methods.base import Method, require_method
 from mcmc_engine.methods.choice import Automatic
 from mcmc_engine.model.model import Model
@@ -31,6 +32,18 @@ class Options:
     threads: int | None = None
     executor: "Executor | None" = None
     progress: bool = True
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> Self:
+        known = [field.name for field in fields(cls)]
+        for name in given.keys() - known:
+            raise TypeError(f"`{name}` is no option of these fits. Choose from: {', '.join(known)}.")
+        return cls(**given)
+
+    @property
+    def leaves_cores_open(self) -> bool:
+        """Whether the user has said nothing of where chains are to run."""
+        return self.threads is None and self.executor is None
 
     def stopping(self) -> Stopping:
         return Stopping(

@@ -23,10 +23,10 @@ def survey_counter(is_wanted: bool) -> Iterator[Callable[[int], object]]:
         yield lambda evaluations: counter.update(evaluations - counter.n)
 
 
-def fit_counter(count: int, is_wanted: bool) -> Any:
+def fit_counter(count: int, done: int, is_wanted: bool) -> Any:
     from tqdm import tqdm  # Slow to import.
 
-    return tqdm(total=count, unit=" fits", delay=_DELAY, disable=not (is_wanted and has_display()))
+    return tqdm(total=count, initial=done, unit=" fits", delay=_DELAY, disable=not (is_wanted and has_display()))
 
 
 class Progress:

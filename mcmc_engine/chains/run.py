@@ -7,19 +7,23 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import NamedTuple
 
+from mcmc_engine.chains.advance import Advance
 from mcmc_engine.chains.audit import Auditor
 from mcmc_engine.chains.chain import Chain
-from mcmc_engine.chains.driver import Advance, Driver, advance_here
+from mcmc_engine.chains.driver import Driver
 from mcmc_engine.chains.job import Job
 from mcmc_engine.chains.mode_report import symmetry_notice
 from mcmc_engine.chains.options import Options
+from mcmc_engine.chains.pool import Overflow, Pool
 from mcmc_engine.chains.progress import survey_counter
 from mcmc_engine.chains.remote import Remote
 from mcmc_engine.chains.sinks import Memory, Sink
 from mcmc_engine.chains.stopping import StopReason
+from mcmc_engine.chains.summaries import summary_bytes
 from mcmc_engine.chains.survey import Surveyor, needs_survey, smoother_job
 from mcmc_engine.chains.tables import fits_anywhere, row_bytes
-from mcmc_engine.chains.trace import converter, object_attrs, to_arviz
+from mcmc_engine.chains.trace import converter, data_groups, object_attrs, to_arviz
+from mcmc_engine.chains.workers import Workers
 from mcmc_engine.compiler.audit import Mismatch, audited
 from mcmc_engine.compiler.shards import helpers
 from mcmc_engine.errors import PerformanceWarning, warn
@@ -51,16 +55,23 @@ class Run:
         self._job = options.job(model, method)
         self._given_warmup = self._job.given_warmup
         self._threads = thread_count(options.threads)
+        self._pool = Pool(min(self._threads, len(self._job.starts)) if options.leaves_cores_open else 1)
         converter()
 
     def complete(self) -> Finished:
         """It takes another attempt each time that the audit finds compiled code wrong."""
         for notice in self._job.plan.notices:
-            warn(notice, PerformanceWarning)
-        finished = audited(self._attempt, self._start_again)
+            self._notify(notice, PerformanceWarning)
+        with self._pool:
+            finished = audited(self._attempt, self._start_again)
+        for notice in self._pool.notices:
+            self._notify(notice, PerformanceWarning)
         for notice in symmetry_notice(self._job):
-            warn(notice)
+            self._notify(notice, UserWarning)
         return finished
+
+    def _notify(self, notice: str, category: type[Warning]) -> None:
+        warn(notice, category)
 
     def _attempt(self) -> Finished:
         job, options = self._job, self._options
@@ -73,13 +84,7 @@ class Run:
         attrs["compile_time"] = earlier + time.perf_counter() - began - survey_seconds
         sink, cap = self._open_sink(chains, auditor, attrs, self._stopping.cap(job.plan.cap))
 
-        advance: Advance = advance_here
-        threads = self._threads
-        if options.executor is not None:
-            advance, threads = Remote(options.executor, chains[0]), len(chains)
-        elif options.threads is None and not chains[0].is_compiled:
-            threads = 1  # More would only fight over the GIL.
-        driver = Driver(chains, sink, self._stopping, advance, auditor, threads, attrs, survey_seconds)
+        driver = Driver(chains, sink, self._stopping, self._advance(chains), auditor, attrs, survey_seconds)
         try:
             with chains[0].reproducible_blas(), self._helpers(busy=len(chains)):
                 driver.run(cap, options.progress)
@@ -90,6 +95,15 @@ class Run:
             raise
         return Finished(job, sink, driver.reason, driver.seconds, driver.warnings)
 
+    def _advance(self, chains: Sequence[Chain]) -> Advance:
+        if self._options.executor is not None:
+            workers = Workers(self._options.executor, chains[0], self._job)
+            workers.deliver()
+            return Remote(workers, len(chains))
+        if self._options.leaves_cores_open and not chains[0].is_compiled:  # Threads would only fight over the GIL.
+            return Overflow(self._pool)
+        return Advance(self._threads)
+
     def _survey(self) -> tuple[Survey, float]:
         """And the seconds that it took, compilation aside."""
         job = self._job.explored
@@ -97,7 +111,13 @@ class Run:
             return Survey(), 0.0
         guide = smoother_job(job)
         with survey_counter(self._options.progress) as report:
-            surveyor, began = Surveyor(guide or job, report), running_time()
+
+            def attend(evaluations: int) -> None:
+                report(evaluations)
+                if not surveyor.is_compiled:
+                    self._pool.start_if_slow()
+
+            surveyor, began = Surveyor(guide or job, attend), running_time()
             with self._helpers(busy=1):
                 survey = surveyor.survey((self._stopping.max_time or math.inf) / 2)
         return survey.for_starts_alone() if guide else survey, running_time() - began
@@ -110,7 +130,7 @@ class Run:
 
     def _open_sink(self, chains: Sequence[Chain], auditor: Auditor, attrs: Attributes, cap: int) -> tuple[Sink, int]:
         """The sink, and as much of the cap on draws as it can hold."""
-        return Memory(chains), _fit_in_memory(chains, cap, self._stopping.fixed)
+        return Memory(chains, data_groups(self._job.model)), fit_in_memory(chains, cap, self._stopping.fixed)
 
     def _start_again(self) -> str:
         """Plan afresh, since the model may have lost its gradient, and say what will run."""
@@ -118,11 +138,12 @@ class Run:
         return f"The sampler is {self._job.plan.name}."
 
 
-def _fit_in_memory(chains: Sequence[Chain], cap: int, required: bool) -> int:
+def fit_in_memory(chains: Sequence[Chain], cap: int, required: bool) -> int:
+    """As much of the cap on draws as there is room for."""
     each = len(chains) * row_bytes(chains[0].variables)
     if fits_anywhere(cap * each):
         return cap
-    free = free_memory()
+    free = free_memory() - len(chains) * summary_bytes(chains[0].job)
     if (cap if required else 1) * each > free:
         raise TooManyDraws(
             f"{len(chains)} chains of {cap:,} draws need {cap * each / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB is free. "

@@ -9,7 +9,7 @@ import numpy as np
 from mcmc_engine.chains.chain import Chain
 from mcmc_engine.chains.summary_group import POSTERIOR_SUMMARY, summary_group
 from mcmc_engine.chains.tables import Key, Tables, Variable, new_tables
-from mcmc_engine.chains.trace import Groups, build_groups, data_groups
+from mcmc_engine.chains.trace import Groups, build_groups
 from mcmc_engine.methods.base import Attributes
 
 
@@ -60,12 +60,13 @@ class Memory:
     earlier_seconds, discarded = 0.0, 0
     ended = outdated = False
 
-    def __init__(self, chains: Sequence[Chain]) -> None:
+    def __init__(self, chains: Sequence[Chain], data: Groups) -> None:
+        """`data` are those groups of the trace, made while a failure would cost no draws."""
         self._chains, self.variables = chains, chains[0].variables
         self._tables = new_tables(self.variables, len(chains), 0)
-        self._data = data_groups(chains[0].job.model)  # Now, while a failure would cost no draws.
+        self._data = data
         self._buffers: list[DrawBuffer] = []
-        self._groups: Groups = {}
+        self.attrs: Attributes = {}
 
     def reserve(self, draws: int, attrs: Attributes) -> None:
         held = max(chain.draws for chain in self._chains) - self.discarded
@@ -109,13 +110,16 @@ class Memory:
         return rows.reshape(*rows.shape[:2], math.prod(rows.shape[2:]))[..., elements]
 
     def finish(self, attrs: Attributes) -> None:
-        rows = slice(self.count())
-        tables = {key: self._rows(key, rows) for key in self._tables}
+        self.attrs = attrs
+
+    def tables(self) -> Tables:
+        return {key: self._rows(key, slice(self.count())) for key in self._tables}
+
+    def summaries(self) -> Groups:
         job = self._chains[0].job
-        self._groups = build_groups(job.model, tables, attrs) | self._data
-        if job.summarised:
-            states = [chain.memory for chain in self._chains]
-            self._groups[POSTERIOR_SUMMARY] = summary_group(job, states, self.discarded)
+        if not job.summarised:
+            return {}
+        return {POSTERIOR_SUMMARY: summary_group(job, [chain.memory for chain in self._chains], self.discarded)}
 
     def result(self) -> Groups:
-        return self._groups
+        return build_groups(self._chains[0].job.model, self.tables(), self.attrs) | self._data | self.summaries()

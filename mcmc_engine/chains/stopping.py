@@ -8,7 +8,7 @@ from enum import Enum
 from mcmc_engine.chains.diagnostics import RELIABLE_ESS, Finding
 
 DEFAULT_ESS = 1000
-_FIRST_CHECK = 1000
+FIRST_CHECK = 1000
 _GROWTH = 1.5
 _HOPELESS = 4  # A run gives up if the cap would leave it short by this factor.
 
@@ -36,6 +36,7 @@ class Stopping:
     draws: int | None
     ess: float | None
     max_time: float | None
+    first_check: int = FIRST_CHECK
 
     @property
     def fixed(self) -> bool:
@@ -56,7 +57,7 @@ class Stopping:
         """
         if ended and done < cap and not self.fixed:
             yield done
-        count = _FIRST_CHECK
+        count = self.first_check
         while count < cap and not self.fixed:
             if count > done or (count == done and not ended):
                 yield count

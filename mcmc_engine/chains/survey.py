@@ -60,9 +60,9 @@ class Surveyor:
             target = rescaled_target(self._state, self._space.continuous)
         else:
             target = mixed_target(self._state, self._density)
-        self._is_compiled = all(function.compiled for function in self._state.functions)
+        self.is_compiled = all(function.compiled for function in self._state.functions)
         # Without a gradient climbs are dearer, so it takes the longer share from the start, unless calls are slow.
-        is_thorough = job.plan.crosses_modes or (self._is_compiled and not job.plan.gradient)
+        is_thorough = job.plan.crosses_modes or (self.is_compiled and not job.plan.gradient)
         self._search = PeakSearch(self._state, target, run_evaluations(job), job.starts, is_thorough)
         self._start_count = min(len(job.starts), _MOST_STARTS, max(_START_VALUES // self._space.size, 4))
         self._deadline, self._pause = np.inf, self._search.pause
@@ -72,7 +72,7 @@ class Surveyor:
         if not self._search.is_affordable:
             return Survey()
         self._deadline = running_time() + seconds
-        with blas.one_thread() if self._is_compiled else nullcontext(), np.errstate(all="ignore"):
+        with blas.one_thread() if self.is_compiled else nullcontext(), np.errstate(all="ignore"):
             has_ended = self._attend(self._search.run)
             peaks = self._search.peaks()
             if not (has_ended and peaks):

@@ -39,6 +39,13 @@ def fits_anywhere(size: int) -> bool:
     return size <= 2**24
 
 
+def by_axes(array: np.ndarray, key: tuple[int | slice | np.ndarray, ...]) -> np.ndarray:
+    """Index each axis on its own."""
+    for axis in reversed(range(len(key))):
+        array = array[(slice(None),) * axis + (key[axis], ...)]
+    return array
+
+
 def _flat(array: np.ndarray, dtype: type) -> np.ndarray:
     return array.reshape(-1).view(dtype)
 

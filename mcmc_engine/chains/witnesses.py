@@ -41,7 +41,7 @@ def witnesses(chain: Chain) -> list[Witness]:
     return found
 
 
-def require_same_functions(chain: Chain, expected: list[Witness]) -> None:
+def require_same_functions(chain: Chain, expected: list[Witness], is_exact: bool) -> None:
     model = chain.job.model
     for index, values, result in expected:
         function = chain.state.functions[index]
@@ -49,7 +49,11 @@ def require_same_functions(chain: Chain, expected: list[Witness]) -> None:
         def here(point: Arguments, function: Compiled = function) -> list[np.ndarray]:
             return _in_python(model, function, point)
 
-        if Judge(here, values, log_density=function in model.terms).difference(values, result):
+        if is_exact:
+            differs = [part.tobytes() for part in here(values)] != [part.tobytes() for part in result]
+        else:
+            differs = bool(Judge(here, values, log_density=function in model.terms).difference(values, result))
+        if differs:
             raise different_function(
                 f"{function.label} gives {here(values)[0]} there and {result[0]} here"
                 + (f", at {show(values)}" if values else "")

@@ -73,6 +73,8 @@ class Compiled:
         Checks a result and names the parts of it that become outputs.
     constant
         The arguments that are data, the same in every example and every `bind`.
+    settled
+        Those that are data too, but of which each `bind` has its own. What they alone decide is worked out there.
     total
         Whether to sum each part to a scalar.
     dtype
@@ -95,6 +97,7 @@ class Compiled:
         select: Select = whole,
         *,
         constant: Collection[str] = (),
+        settled: Collection[str] = (),
         total: bool = False,
         dtype: type | None = None,
         policy: Policy = ANY_ROUTE,
@@ -102,6 +105,7 @@ class Compiled:
         self.function, self.label, self.policy = function, label, policy
         self.frozen = freeze(function) if policy.compiles else function
         self._select, self._constant, self._total, self._dtype = select, constant, total, dtype
+        self._settled = settled
         self.on_change_of_route: Callable[[Compiled], None] | None = None
         self.range_error: type[Exception] | None = None
         self._numba: NumbaCode | None = None
@@ -285,9 +289,12 @@ class Compiled:
         if self.undefined:
             return
         self.example = {name: self.probes[0].arguments[own] for name, own in self._spelling.items()}
-        constant = frozenset(own for name, own in self._spelling.items() if name in self._constant)
+        constant, settled = (
+            frozenset(own for name, own in self._spelling.items() if name in names)
+            for names in (self._constant, self._settled)
+        )
         self.request = Request(
-            self.frozen, self.probes[0].arguments, constant, self._describe(), self._total, self.range_error
+            self.frozen, self.probes[0].arguments, constant, self._describe(), self._total, self.range_error, settled
         )
         draws = any(isinstance(value, Generator) for value in self.example.values())
         self._prepare_reference(examples)
@@ -396,9 +403,7 @@ def warn_if_slow(functions: Iterable[Compiled], needing_gradient: Collection[Com
     slow = [item for item in functions if item.obstacles and not item.compiled]
     if slow:
         lines = [f"{item.label}: {item.obstacles[0 if item in needing_gradient else -1]}" for item in slow]
-        lines.append(
-            "It runs in Python, far slower and on one core. Rewrite that line, or pass jit=False to accept this."
-        )
+        lines.append("It runs in Python, which is far slower. Rewrite that line, or pass jit=False to accept this.")
         if any(item in needing_gradient for item in slow):
             lines.append(f"It has no gradient either, so by default {sampler} samples it, and not NUTS.")
         warn("\n".join(lines), PerformanceWarning)

@@ -10,11 +10,12 @@ from mcmc_engine.compiler.backend import emission, ir, machine
 from mcmc_engine.compiler.backend.listing import Listing
 from mcmc_engine.compiler.backend.lookout import lookouts
 from mcmc_engine.compiler.backend.tape import Tape
-from mcmc_engine.compiler.functions.request import Arguments
+from mcmc_engine.compiler.functions.request import Arguments, Obstacle
 from mcmc_engine.compiler.graph.delegated import Alarm
 from mcmc_engine.compiler.graph.kinds import DTYPES
 from mcmc_engine.compiler.graph.leaves import as_node, is_number
 from mcmc_engine.compiler.graph.node import Node
+from mcmc_engine.compiler.passes.hoisting import hoisted
 from mcmc_kernels.calls import CompiledCall
 from mcmc_kernels.collector import collector_paused
 from mcmc_kernels.delegation import Delegate
@@ -99,3 +100,23 @@ class GraphCode:
             case ir.WorkSpace(size):
                 return zeros(size, DTYPES[parameter.buffer.kind])
         return self._data[parameter.buffer.name]
+
+
+class StagedCode(GraphCode):
+    """Code that does the work which needs no `changing` input only once, when it is bound."""
+
+    def __init__(self, name: str, results: Sequence[Node], varying: int, fault: Node, changing: Sequence[Node]) -> None:
+        invariants, self._held, (*results, fault) = hoisted([*results, fault], changing)
+        super().__init__(name, results, varying, fault)
+        self._setup = GraphCode("setup", invariants, varying) if invariants else None
+        if self._setup and self._setup.may_give_up:
+            raise Obstacle("a solver works on the data alone")
+
+    def load(self) -> bool:
+        return any([super().load(), self._setup and self._setup.load()])
+
+    def bind(self, arguments: Arguments, outputs: Sequence[np.ndarray], alarm: Alarm | None = None) -> Routine:
+        held = {node.attr: zeros(node.shape, DTYPES[node.kind]) for node in self._held}
+        if self._setup:
+            self._setup.bind(arguments, list(held.values()))()
+        return super().bind({**arguments, **held}, outputs, alarm)

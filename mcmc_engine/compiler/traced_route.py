@@ -38,11 +38,12 @@ from mcmc_engine.compiler.graph.kinds import DTYPES, kind_of, widest_kind
 from mcmc_engine.compiler.graph.leaves import INPUT, SLOT, as_node
 from mcmc_engine.compiler.graph.node import MissingRule, Node, make, ordered
 from mcmc_engine.compiler.graph.reductions import total
-from mcmc_engine.compiler.graph_code import GraphCode
+from mcmc_engine.compiler.graph_code import GraphCode, StagedCode
 from mcmc_engine.compiler.passes.folding import Fold, fold
 from mcmc_engine.compiler.passes.gradient import gradient
+from mcmc_engine.compiler.passes.hoisting import hoisted
 from mcmc_engine.compiler.passes.loops.primitive import without_unused_states
-from mcmc_engine.compiler.passes.work import has_long_loops
+from mcmc_engine.compiler.passes.work import has_long_loops, work
 from mcmc_engine.compiler.shards import ShardedSums, sharded
 from mcmc_engine.errors import ModelError
 from mcmc_kernels.fallback import Undecided
@@ -247,7 +248,17 @@ class TracedFunction:
 
     @property
     def varying(self) -> int:
-        return sum(node.size for node in self.inputs.values())
+        return sum(node.size for node in self.changing)
+
+    @property
+    def changing(self) -> list[Node]:
+        """The inputs that may differ at each call."""
+        return [node for name, node in self.inputs.items() if name not in self.request.settled]
+
+    @cached_property
+    def work(self) -> float:
+        """That of one call for its value."""
+        return work(hoisted(self.results, self.changing).roots if self.request.settled else self.results)
 
     def gradient_obstacle(self, names: Sequence[str]) -> Obstacle | None:
         if is_draw(self.drawn):
@@ -321,6 +332,8 @@ class TracedCode:
     def _code(self) -> GraphCode:
         name = "gradient" if self._differentiated else "value"
         roots = Roots(self._results, self._trace.drawn, self._trace.fault)
+        if self._trace.request.settled:
+            return StagedCode(name, roots.results, self._trace.varying, roots.fault, self._trace.changing)
         if not is_draw(roots.drawn):
             roots = Roots.of(sharded(roots.all(), self._trace.varying))
         return GraphCode(name, roots.results, self._trace.varying, roots.fault, roots.drawn)

@@ -146,14 +146,25 @@ class CompiledParts(ModelParts):
             self.written[label] = self._compile(function, label)
         self._complete()
 
+    def _policy(self, is_density: bool) -> policy.Policy:
+        return policy.for_model(self.jit, is_density=is_density)
+
     def _compile(self, function: Function, label: str) -> Compiled:
         select: Select = results.scalar if label in BASES else results.pointwise
         if label in ("derived", "gradient"):
             select = results.named if label == "derived" else results.block_values(self.space, self.space.continuous)
-        allowed = policy.for_model(self.jit, is_density=select in (results.scalar, results.pointwise))
+        allowed = self._policy(is_density=select in (results.scalar, results.pointwise))
         total, dtype = select is results.pointwise, None if label == "derived" else float
         return Compiled(
-            function, label, self.examples(), select, constant=self.constant, total=total, dtype=dtype, policy=allowed
+            function,
+            label,
+            self.examples(),
+            select,
+            constant=self.constant,
+            settled=self.data.keys() - self.constant,
+            total=total,
+            dtype=dtype,
+            policy=allowed,
         )
 
     def _compile_again(self, functions: Collection[Compiled]) -> None:

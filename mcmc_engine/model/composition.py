@@ -86,8 +86,13 @@ def composed(
     imputations: Mapping[str, Imputation] | None = None,
     stand_ins: Mapping[str, np.ndarray] | None = None,
     left_out: np.ndarray | None = None,
+    selections: Mapping[str, str] | None = None,
+    is_summed: bool = False,
 ) -> Bound:
-    """The function with 0 for the rows of its result that are `left_out`. `stand_ins` replace whole arrays."""
+    """The function with 0 for the rows of its result that are `left_out`. `stand_ins` replace whole arrays.
+
+    `selections` names, for some arrays, a further argument: the mask of the rows that the function is to get.
+    """
     source, computed = _Source(), dict[str, str]()
     for name, (parameter, places) in (imputations or {}).items():
         if name in function.spelling:
@@ -95,12 +100,17 @@ def composed(
     for name, values in (stand_ins or {}).items():
         everywhere, flat = source.constant(np.arange(values.size)), source.constant(values.ravel())
         computed[name] = f"filled({source.array(name)}, {everywhere}, {flat})"
+    for name, mask in (selections or {}).items():
+        if name in function.spelling:
+            computed[name] = f"{source.array(name)}[{source.array(mask)}]"
     if derived:
         source.lines.append(f"derived = {source.call(derived, {})}")
         computed |= {name: f"derived[{source.constant(name)}]" for name in derived_names}
     result = source.call(function, computed)
     if left_out is not None:
         result = f"np.where({source.constant(left_out)}, 0.0, {result})"
+    if is_summed:
+        result = f"np.sum({result})"
     parameters = ", ".join([*source.arrays.values(), *source.objects])
     wrapper = define(parameters, [*source.lines, f"return {result}"], filled=filled, **source.constants)
     return Bound(wrapper, source.arrays, source.objects, original=unbound(function))

@@ -20,7 +20,7 @@ from mcmc_engine.compiler.policy import ROUTES
 from mcmc_engine.errors import ModelError, warn
 from mcmc_engine.model.binding import Function
 from mcmc_engine.model.compilation import CompiledParts
-from mcmc_engine.model.data import Data, is_frame
+from mcmc_engine.model.data import Data
 from mcmc_engine.model.default import DefaultChoice, choose_default
 from mcmc_engine.model.explanation import explain
 from mcmc_engine.model.jumps import staircases
@@ -127,13 +127,7 @@ class Model(CompiledParts):
         parameter along its axis. If `data` was a tuple, its items have the names of the function's arguments, or can
         all be given in order.
         """
-        table = items[0] if len(items) == 1 and not self.is_positional else None
-        if is_frame(table) or isinstance(table, Mapping):
-            items, named = (), self.named_changes(table) | named
-        if items and (named or not self.is_positional or len(items) != len(self.data_names)):
-            other_way = ", or all of them in order" if self.is_positional else ", or a data frame"
-            raise ModelError(f"with_data takes any of {', '.join(self.data_names)} by name{other_way}.")
-        other = self.changed(dict(zip(self.data_names, items, strict=True)) if items else named)
+        other = self.changed(self.changes_in(items, named))
         other._warn_if_slow([new for old, new in zip(self.functions, other.functions, strict=True) if old.compiled])
         other._report_gaps()
         return other

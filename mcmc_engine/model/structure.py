@@ -14,7 +14,6 @@ from mcmc_engine.compiler.graph.leaves import INPUT, inputs_of
 from mcmc_engine.compiler.graph.node import Node, make
 from mcmc_engine.compiler.graph.rewriting import rewrite
 from mcmc_engine.compiler.passes.factors import Factor, find_factors
-from mcmc_engine.compiler.passes.work import work
 from mcmc_engine.model.division import Division
 from mcmc_engine.model.effects import Effect, find_effects
 from mcmc_engine.model.priors import PriorQuantiles, prior_quantiles
@@ -50,7 +49,7 @@ def total_with_outer_names(term: Compiled) -> Node:
 def call_work(term: Compiled) -> float:
     """That of one call of a function, in about nanoseconds."""
     if term.traced:
-        return _CALL + work(term.traced.results)
+        return _CALL + term.traced.work
     elements = sum(np.size(value) for value in term.example.values())
     return (_CALL if term.compiled else _PYTHON_CALL) + _NUMBA_ELEMENT * elements
 

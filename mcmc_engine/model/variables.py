@@ -1,7 +1,7 @@
 """A model's parameters and data, with their labels. Labels in the data may give the parameters their lengths."""
 
 import zlib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, Self
 
@@ -84,6 +84,16 @@ class ModelVariables:
         given = by_name(data)
         return {name: given[name] for name in given if name in self.data_names} if is_frame(data) else given
 
+    def changes_in(self, items: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
+        """By name, from the arguments of `with_data`."""
+        table = items[0] if len(items) == 1 and not self.is_positional else None
+        if is_frame(table) or isinstance(table, Mapping):
+            return self.named_changes(table) | dict(named)
+        if items and (named or not self.is_positional or len(items) != len(self.data_names)):
+            other_way = ", or all of them in order" if self.is_positional else ", or a data frame"
+            raise ModelError(f"with_data takes any of {', '.join(self.data_names)} by name{other_way}.")
+        return dict(zip(self.data_names, items, strict=True) if items else named)
+
     def suspect_data(self) -> dict[str, object]:
         """Those that a function takes, with 0 for the missing values that are dealt with."""
         arrays = {name: np.where(mask, 0, self.data[name]) for name, mask in self.gaps.elements.items()}
@@ -98,8 +108,7 @@ class ModelVariables:
     def with_other_data(self, given: Mapping[str, Any]) -> Self:
         """A copy with some data replaced, and with room in its parameters for new labels. Nothing is compiled."""
         self._require_places(given)
-        other = object.__new__(type(self))
-        vars(other).update(vars(self))
+        other = self._shallow_copy()
         other.labels, columns = self.labels.for_new_data(given)
         other._take_data(given, columns)
         other.labels.drop_coords(name for name in given if other._shape(name) != self._shape(name))
@@ -130,6 +139,12 @@ class ModelVariables:
         """Arguments on which to try a function before it is compiled."""
         for values in self.points():
             yield self.space.views(values) | self.data | ({"rng": Rng.seeded(0)} if rng else {})
+
+    def _shallow_copy(self) -> Self:
+        """`copy.copy` would go through a pickle."""
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        return other
 
     def _shape(self, name: str) -> tuple[int, ...] | None:
         return self.data[name].shape if name in self.data else None

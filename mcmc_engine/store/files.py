@@ -26,6 +26,7 @@ FORMAT_VERSION = 2
 RUN = "mcmc_engine"  # The root attribute that describes the run.
 METADATA, CHECKPOINT, CHECKSUMS, LOCK = "zarr.json", "checkpoint.npz", "checksums.json", "writer.lock"
 SUMMARY_FILE = "posterior_summary.zip"
+FITS = "fits"  # The folder of a store that `sample_many` wrote, and its entry in the description of the run.
 DRAFT, READY = ".draft", ".ready"  # A store that is to replace this one, while it is built and once it is whole.
 SUPERSEDED = "superseded_"
 
@@ -99,7 +100,7 @@ class Folder:
 
     @property
     def failed_before_any_draw(self) -> bool:
-        nodes = self.root["consolidated_metadata"]["metadata"] if self.root else {}
+        nodes = (self.root or {}).get("consolidated_metadata", {}).get("metadata", {})
         failed = bool(nodes) and nodes["posterior"]["attributes"]["stop_reason"] == StopReason.ERROR.value
         arrays = [array for own in (self.run or {}).get("arrays", {}).values() for array in own.values()]
         return failed and not any(nodes[array]["shape"][1] for array in arrays)

@@ -1,5 +1,6 @@
 """What a store records of a job, so that it can refuse to continue any other."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +13,7 @@ from mcmc_engine.model.binding import Function
 from mcmc_engine.model.model import Model
 from mcmc_engine.model.objects import same_content
 from mcmc_engine.store import version_1
-from mcmc_engine.store.files import Folder, Json
+from mcmc_engine.store.files import FITS, Folder, Json
 from mcmc_engine.store.settings import defaults_in, functions_in, plain, same_choice
 
 _SETTINGS = "the method's settings"
@@ -92,7 +93,16 @@ def _data_digest(model: Model, name: str) -> str:
     return digest([model.data[name], model.labels.coding.labels_as_text(name)] if is_labelled else model.data[name])
 
 
-def _data_digests(identity: Json) -> dict[str, list[str]]:
+def data_digests(model: Model, names: Collection[str]) -> dict[str, list[str]]:
+    arrays = {name: [_data_digest(model, name)] for name in names if name in model.data}
+    return arrays | {name: model.object_digests[name] for name in names if name in model.objects}
+
+
+def same_data(there: Mapping[str, list[str]], here: Mapping[str, list[str]]) -> bool:
+    return there.keys() == here.keys() and all(same_content(there[name], here[name]) for name in there)
+
+
+def _stored_digests(identity: Json) -> dict[str, list[str]]:
     return {name: [one] for name, one in identity["data"].items()} | identity.get("objects", {})
 
 
@@ -103,7 +113,7 @@ def _model_differences(stored: Json, job: Job) -> list[str]:
         found.append("the model's params")
     if stored["labels"] != given["labels"]:
         found.append("the model's dims or coords")
-    there, here = _data_digests(stored), _data_digests(given)
+    there, here = _stored_digests(stored), _stored_digests(given)
     names = sorted(there.keys() | here.keys())
     found += [f"the data `{name}`" for name in names if not same_content(there.get(name, ()), here.get(name, ()))]
     # Either digest will do: the bytecode changes with the version of Python, and the source may not be at hand.
@@ -119,10 +129,13 @@ def _model_differences(stored: Json, job: Job) -> list[str]:
     ]
 
 
-def continuing(job: Job, folder: Folder, seed_given: bool) -> Job:
+def continuing(job: Job, folder: Folder, seed_given: bool, *, is_many: bool = False) -> Job:
     """The job with the stored settings that it leaves open. It is refused if it is not the stored job."""
     if folder.run is None:
         return job
+    if (FITS in folder.run) != is_many:
+        writer = "sample" if is_many else "sample_many"
+        raise StoreError(f"{folder.path} was written by {writer}, and has been left as it was. Choose a new folder.")
     stored = folder.run["identity"]
     adopted = replace(job, seed=job.seed if seed_given else stored["settings"]["seed"])
     # What the stored run found wrong decides its method, but holds only for the same functions and data.

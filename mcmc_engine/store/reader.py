@@ -6,7 +6,8 @@ from mcmc_engine.chains.summary_group import POSTERIOR_SUMMARY
 from mcmc_engine.chains.trace import Groups, Trace, to_arviz
 from mcmc_engine.errors import StoreError, warn
 from mcmc_engine.store.chunks import Chunks
-from mcmc_engine.store.files import READY, SUMMARY_FILE, StorePath, read_root
+from mcmc_engine.store.files import FITS, READY, RUN, SUMMARY_FILE, StorePath, read_root
+from mcmc_engine.store.fits import open_fits
 from mcmc_engine.store.names import as_given
 from mcmc_engine.store.summary_file import read_summary
 
@@ -30,6 +31,8 @@ def open_groups(store: StorePath) -> Groups:
         if not path.exists():
             raise FileNotFoundError(f"There is no store at {path}.")
         raise StoreError(f"{path} is not a store that `sample` wrote, or its run has only just begun.")
+    if FITS in (run := root["attributes"][RUN]):
+        return open_fits(path, run)
     groups = {}
     for name, group in xr.open_groups(
         StrictStore(Chunks.open(path, root)), engine="zarr", consolidated=True, chunks=None, cache=False

@@ -8,7 +8,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import mcmc_engine as mc
-from mcmc_engine.chains import remote
+from mcmc_engine.chains import workers
 from tests import scripts
 from tests.long_runs.kinds import METHODS, assert_same, build
 
@@ -110,7 +110,7 @@ def test_workers_sample_the_scripts_own_density_or_refuse(tmp_path):
 def test_workers_that_last_for_one_task_make_progress(normal):
     class Forgetful(ThreadPoolExecutor):
         def submit(self, function, *arguments):
-            return super().submit(lambda: (remote._jobs.clear(), function(*arguments))[1])
+            return super().submit(lambda: (workers._jobs.clear(), function(*arguments))[1])
 
     with Forgetful(1) as pool:
         assert_same(mc.sample(normal, seed=1), mc.sample(normal, seed=1, executor=pool))

@@ -430,7 +430,8 @@ def _is_mask_of_labels(item: object) -> bool:
     """One that depends on a continuous parameter is not traced, since no gradient would show how its rows change."""
     if not (isinstance(item, Traced) and item.dtype == bool and item.ndim and not item.is_ragged and item.varies):
         return False
-    return {node.kind for node in inputs_of([item.node]).values()} == {"i"}
+    kinds = {node.kind for node in inputs_of([item.node]).values()}
+    return bool(kinds) and "f" not in kinds
 
 
 def _as_nodes(items: Sequence[object]) -> list[Value] | None:

@@ -108,8 +108,16 @@ def _reduction(function: Function, neutral: float, a: Masked, axis: int | None =
     return call(function, a.filled(np.asarray(neutral, a.dtype)[()]), axis=axis)
 
 
-def _mean(a: Masked, axis: int | None = None) -> Value:
+def mean(a: Traced, axis: int | None = None) -> Value:
+    """For any array whose length varies."""
     return call(np.sum, a, axis) / (a.size if axis is None else a.shape[axis])
+
+
+def _variance(a: Masked, axis: int | None = None, *, ddof: int = 0) -> Value:
+    if axis:
+        _refuse()
+    count = a.size if axis is None else a.length
+    return call(np.sum, (a - mean(a, axis)) ** 2, axis) / call(np.maximum, count - ddof, 0)
 
 
 def _product(function: Function, a: Value, b: Value) -> Value:
@@ -144,7 +152,9 @@ _RULES: dict[object, Callable[..., Value]] = {
     np.prod: partial(_reduction, np.prod, 1),
     np.any: partial(_reduction, np.any, False),
     np.all: partial(_reduction, np.all, True),
-    np.mean: _mean,
+    np.mean: mean,
+    np.var: _variance,
+    np.std: lambda *arguments, **keywords: call(np.sqrt, _variance(*arguments, **keywords)),
     np.dot: partial(_product, np.dot),
     np.matmul: partial(_product, np.matmul),
     np.shape: lambda a: a.shape,

@@ -16,6 +16,7 @@ from mcmc_engine.compiler.frontend.array import Function, Standin, Traced, Value
 from mcmc_engine.compiler.frontend.complex_array import Complex, varies
 from mcmc_engine.compiler.frontend.loops import ragged_rules, running, sequences, syntax, vectorize  # noqa: F401
 from mcmc_engine.compiler.frontend.loops.lists import IndexedList
+from mcmc_engine.compiler.frontend.masked import Masked
 from mcmc_engine.compiler.frontend.paths import Untraceable, refuse
 from mcmc_engine.compiler.functions import handlers
 from mcmc_engine.compiler.functions.references import (
@@ -148,7 +149,8 @@ def _sum(items: Value, *rest: object, **keywords: object) -> Value:
     """The sum of a traced array is one operation, with no loop. Unlike NumPy's, it does not widen a narrow type."""
     if sequences.is_packed(items) and not keywords:
         return running.reduced(operator.add, items, rest[0] if rest else 0)
-    if isinstance(items, Traced) and items.size and items.dtype in DTYPES.values() and not rest and not keywords:
+    has_rows = isinstance(items, Masked) or (isinstance(items, Traced) and items.size)
+    if has_rows and items.dtype in DTYPES.values() and not rest and not keywords:
         return np.sum(items, axis=0)
     return sum(items, *rest, **keywords)
 

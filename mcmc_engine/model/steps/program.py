@@ -11,12 +11,10 @@ from mcmc_engine.compiler.graph.densities import with_formulas
 from mcmc_engine.compiler.graph.kinds import DTYPES
 from mcmc_engine.compiler.graph.leaves import inputs_of
 from mcmc_engine.compiler.graph.node import Node
-from mcmc_engine.compiler.graph.rewriting import substitute
 from mcmc_engine.compiler.graph_code import GraphCode
 from mcmc_engine.compiler.passes.folding import fold
-from mcmc_engine.compiler.passes.hoisting import invariants
+from mcmc_engine.compiler.passes.hoisting import hoisted
 from mcmc_engine.compiler.passes.work import work
-from mcmc_engine.model.conditionals import new_input
 from mcmc_engine.model.state import read_only
 from mcmc_kernels.struct import Routine, zeros
 
@@ -52,9 +50,7 @@ class Program:
 
     def __init__(self, results: Sequence[Node], changing: Collection[Node] = ()) -> None:
         folded, _ = fold(with_formulas(results))
-        self._invariants = invariants(folded, changing)
-        self._held = [new_input("held", str(k), node.shape, node.kind) for k, node in enumerate(self._invariants)]
-        self.results = substitute(folded, dict(zip(self._invariants, self._held, strict=True)))
+        self._invariants, self._held, self.results = hoisted(folded, changing)
 
     @property
     def work(self) -> float:

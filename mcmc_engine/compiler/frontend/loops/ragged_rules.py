@@ -107,10 +107,6 @@ def _reduction(function: Function, join: Function, start: float, a: Ragged, axis
     return by_column if axis is not None or a.ndim == 1 else call(function, by_column)
 
 
-def _mean(a: Ragged, axis: int | None = None) -> Value:
-    return call(np.sum, a, axis) / (a.size if axis is None else a.shape[axis])
-
-
 def _logsumexp(a: Ragged) -> Value:
     largest = apply(detached, reduced(partial(call, np.maximum), a, np.float64(-np.inf)))
     shift = call(np.where, call(np.isfinite, call(np.max, largest)), call(np.max, largest), 0.0)[()]
@@ -134,7 +130,7 @@ _OF_RAGGED: dict[object, Rule] = {
     np.any: partial(_reduction, np.any, np.logical_or, False),
     np.all: partial(_reduction, np.all, np.logical_and, True),
     np.logaddexp.reduce: lambda a, axis=0: _reduction(np.logaddexp.reduce, np.logaddexp, -np.inf, a, axis),
-    np.mean: _mean,
+    np.mean: masked.mean,
     **{function: partial(_product, function) for function in (np.dot, np.matmul, np.inner)},
     np.flip: lambda a: a[::-1] if a.ndim == 1 else _refuse(np.flip),
     np.diff: lambda a: a[1:] - a[:-1] if a.ndim == 1 else _refuse(np.diff),
