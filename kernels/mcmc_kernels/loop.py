@@ -5,7 +5,7 @@ import numpy as np
 from mcmc_kernels.jit import inline, kernel
 from mcmc_kernels.native.routines import invoke
 from mcmc_kernels.point import Density, LabelledCall, run
-from mcmc_kernels.struct import Bytes, Indices, Routine, Struct
+from mcmc_kernels.struct import Bytes, Indices, Routine, Struct, Vector
 
 
 class Column(Struct):
@@ -123,3 +123,12 @@ def replay(job: Replay) -> None:
                 cells[i] = table[np.uint64(job.recorder.row * cells.size + i)]
         invoke(job.call)
         _record(job.recorder)
+
+
+@kernel
+def has_extremes(values: Vector, least: float, most: float) -> bool:
+    """Whether any but a zero has a magnitude outside this range."""
+    found = False
+    for value in values:
+        found |= value != 0 and not least < abs(value) < most
+    return found

@@ -1,9 +1,9 @@
 """State that Python and kernels share: named scalars and arrays behind one pointer."""
 
 import math
+import struct as packing
 import threading
 from collections.abc import Callable, Iterator
-from struct import Struct as Codec
 from typing import Annotated, Any, ClassVar, NoReturn, Self, TypeVar, dataclass_transform, get_args, get_origin
 
 import numpy as np
@@ -27,6 +27,12 @@ F = TypeVar("F", bound=Callable[..., None])
 _SCALARS = {float: types.float64, int: types.int64, bool: types.boolean}
 _BLOCK = 2**14
 _PADDING = 128  # Two cache lines, which some processors fetch as a pair.
+
+
+class Codec(packing.Struct):
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        """Numba's cache pickles a class of structs whole, if a script defines it."""
+        return Codec, (self.format,)
 
 
 class _Arena:
@@ -123,7 +129,7 @@ class Field:
         else:
             table = np.array([item.address for item in value if isinstance(item, self._struct)], np.int64)
             if table.size == len(value):
-                struct._held.append(table)
+                struct.held.append(table)
                 return array_words(table)
         raise TypeError(f"{type(struct).__name__}.{self.name} must be {self.numba_type}")
 
@@ -173,7 +179,7 @@ class Struct(_Declared):
             raise TypeError(f"{type(self).__name__} needs {min(self._required - values.keys())}")
         self._block, self._start, self.address = _THREAD.arena.take(8 * self._size)
         self._values = values  # Among them, whatever the addresses in the words point to.
-        self._held: list[object] = []
+        self.held: list[object] = []
         for name, value in values.items():
             field = layout.get(name)
             if field is None:
@@ -189,7 +195,7 @@ class Struct(_Declared):
 
     def holding(self, owner: object) -> Self:
         """Keep `owner` alive with this struct, which holds an address inside it."""
-        self._held.append(owner)
+        self.held.append(owner)
         return self
 
     def cell(self, name: str) -> np.ndarray:

@@ -64,7 +64,7 @@ class Calibration(Verdict):
             worst = np.unravel_index(self.z_scores[name].argmax(), self.z_scores[name].shape)
             ranks = np.moveaxis(self.ranks[name], 0, -1)[worst]
             panel.axhspan(*binom.interval(0.99, len(ranks), 1 / _BINS), color="0.85", zorder=0)
-            panel.hist(ranks, _BINS, (0, DRAWS + 1), color="C3" if name in self.wrong else "C0", rwidth=0.9)
+            panel.hist(ranks, _BINS, range=(0, DRAWS + 1), color="C3" if name in self.wrong else "C0", rwidth=0.9)
             panel.set_title(f"{name}{list(map(int, worst)) or ''}", parse_math=False)
             panel.set_xlabel("rank")
         for panel in panels.flat[len(names) :]:

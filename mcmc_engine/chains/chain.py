@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
+from itertools import accumulate
 
 import numpy as np
 
@@ -13,15 +14,15 @@ from mcmc_engine.chains.starts import find_start
 from mcmc_engine.chains.summaries import Summaries
 from mcmc_engine.chains.tables import POSTERIOR, STATS, Key, Tables, Variable, recorder
 from mcmc_engine.compiler.backend.lookout import cycles_go_on
+from mcmc_engine.compiler.graph_code import setups_in
 from mcmc_engine.errors import ModelError, show
 from mcmc_engine.methods.base import Trouble
 from mcmc_engine.methods.crossing import start_step
 from mcmc_engine.model.propriety import improper_parameter
 from mcmc_engine.model.state import State
-from mcmc_kernels.loop import Loop, LoopState, Recorder
+from mcmc_kernels.loop import Loop, LoopState, Recorder, has_extremes
 from mcmc_kernels.point import Point
-from mcmc_kernels.random.stream import Stream
-from mcmc_kernels.struct import fixed, zeros
+from mcmc_kernels.struct import Routine, fixed, zeros
 from mcmc_kernels.watch import Watch
 
 _FAR, _NEAR_ZERO = 1e12, 1e-100  # Values that make it worth asking whether the density is proper.
@@ -75,12 +76,12 @@ class Chain:
             (group, name): Variable(*shapes[name]) if group == POSTERIOR else Variable(cell.shape, cell.dtype)
             for (group, name), cell in self._cells.items()
         }
-        idle = Recorder(columns=[], narrow=[])
+        self._idle = Recorder(columns=[], narrow=[])
         self._loop = Loop(
             state=self._loop_state,
             derived=derived if keeps_derived else [],
             summaries=[*self.summaries.routines] if self.summaries else [],
-            recorder=idle,
+            recorder=self._idle,
             thin=job.thin,
         )
         self._tables: Tables | None = None
@@ -166,13 +167,12 @@ class Chain:
 
     def snapshot(self) -> np.ndarray:
         """The bytes of `memory`, end to end."""
-        return np.concatenate(self._bytes)
+        return np.frombuffer(bytearray().join(part for part, _ in self._bytes), np.uint8)
 
     def restore(self, snapshot: np.ndarray) -> None:
-        start = 0
-        for part in self._bytes:
-            part[:] = snapshot[start : start + part.size]
-            start += part.size
+        content = snapshot.data
+        for part, place in self._bytes:
+            part[:] = content[place]
 
     def tune_again(self, stored: Mapping[str, np.ndarray], times: int) -> None:
         """Take over from another sampler's chain, before any step. This is the `times`th time that the run does so.
@@ -183,9 +183,24 @@ class Chain:
             array[...] = stored[name]
         self._loop_state.earlier_draws = self.draws
         self._loop_state.moves = self.moves  # The next draw will count as one, as a chain's first does.
-        fresh = dict(Stream.seeded(self._seed(_RETUNING_STREAM, times)).memory())
-        for name, cell in self.state.point.stream.memory():
-            cell[...] = fresh[name]
+        self.state.reseed(self._seed(_RETUNING_STREAM, times))
+
+    def retire(self) -> None:
+        """Let go of its run's draws."""
+        self._loop.recorder, self._tables = self._idle, None
+
+    def start_over(self, job: Job, index: int, blank: np.ndarray) -> None:
+        """Become what a new chain of a like job would be. `blank` is the snapshot of any new one."""
+        self.job, self.index = job, index
+        self.sightings, self._known_proper = [], set(job.plan.exact)
+        self.restore(blank)
+        self.state.take_over(job.model, self._seed(), job.survey)
+        for setup in self._setups:
+            setup()
+
+    @cached_property
+    def _setups(self) -> list[Routine]:
+        return setups_in(self._loop) if self.job.model.settled else []
 
     @cached_property
     def _lasting(self) -> dict[str, np.ndarray]:
@@ -203,8 +218,11 @@ class Chain:
         }
 
     @cached_property
-    def _bytes(self) -> list[np.ndarray]:
-        return [array.reshape(-1).view(np.uint8) for array in self.memory.values()]
+    def _bytes(self) -> list[tuple[memoryview, slice]]:
+        """Those of each array in `memory`, and their place in a snapshot."""
+        parts = [array.reshape(-1).view(np.uint8).data for array in self.memory.values()]
+        ends = accumulate(map(len, parts))
+        return [(part, slice(end - len(part), end)) for part, end in zip(parts, ends, strict=True)]
 
     def _seed(self, *purpose: int) -> np.random.SeedSequence:
         return np.random.SeedSequence(self.job.seed, spawn_key=(self.index, *purpose))
@@ -241,6 +259,8 @@ class Chain:
         self.sightings.append(Sighting(kind, state.point.values.copy()))
 
     def _refuse_runaway(self) -> None:
+        if not has_extremes(self.state.point.values, _NEAR_ZERO, _FAR):
+            return
         for name, value in self.state.values.items():
             size = np.abs(value)
             if name in self._known_proper or ((size < _FAR) & ((size > _NEAR_ZERO) | (size == 0))).all():

@@ -18,6 +18,7 @@ from mcmc_engine.chains.pool import Overflow, Pool
 from mcmc_engine.chains.progress import survey_counter
 from mcmc_engine.chains.remote import Remote
 from mcmc_engine.chains.sinks import Memory, Sink
+from mcmc_engine.chains.spares import keep_chains, new_chains
 from mcmc_engine.chains.stopping import StopReason
 from mcmc_engine.chains.summaries import summary_bytes
 from mcmc_engine.chains.survey import Surveyor, needs_survey, smoother_job
@@ -45,6 +46,12 @@ class Finished(NamedTuple):
     reason: StopReason
     seconds: float
     warnings: list[str]  # On convergence, for the caller to give.
+    chains: list[Chain]
+
+    def release(self) -> None:
+        """Nothing more will be read from the sink."""
+        if self.reason.by_rule:
+            keep_chains(self.chains)
 
 
 class Run:
@@ -77,7 +84,7 @@ class Run:
         job, options = self._job, self._options
         began, earlier = time.perf_counter(), job.model.compile_time
         job.survey, survey_seconds = self._survey()
-        chains = [Chain(job, index) for index in range(len(job.starts))]
+        chains = new_chains(job)
         auditor = Auditor(chains[0])
         attrs: Attributes = {"method": job.plan.name, "seed": job.seed, "warmup": job.warmup, "thin": job.thin}
         attrs |= object_attrs(job.model)
@@ -93,7 +100,7 @@ class Run:
                 error.trace = to_arviz(sink.result())  # type: ignore[attr-defined]
                 error.add_note(f"The {sink.count()} draws a chain from before this are in the exception's `trace`.")
             raise
-        return Finished(job, sink, driver.reason, driver.seconds, driver.warnings)
+        return Finished(job, sink, driver.reason, driver.seconds, driver.warnings, chains)
 
     def _advance(self, chains: Sequence[Chain]) -> Advance:
         if self._options.executor is not None:

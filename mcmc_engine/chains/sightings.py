@@ -38,6 +38,8 @@ class Sighting(NamedTuple):
 
 def drain(obstructions: Obstructions) -> Iterator[Sighting]:
     """The points that have been sampled since the last call."""
+    if not obstructions.offered.any():
+        return
     rows = obstructions.rows.reshape(KINDS, -1, obstructions.rows.shape[1])
     for number, kind in OBSTRUCTION_KINDS.items():
         yield from (Sighting(kind, row) for row in rows[number, : obstructions.offered[number]].copy())

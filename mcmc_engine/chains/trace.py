@@ -64,14 +64,30 @@ _remembered_coordinates = lru_cache(maxsize=64)(_coordinates)  # They take as lo
 
 def dataset(labels: Labels, arrays: Mapping[str, np.ndarray], lead: Mapping[str, _Axis], attrs: Attributes) -> Dataset:
     """`lead` has the labels along the axes that all the arrays begin with."""
-    import xarray as xr
-
-    variables, coords = {}, dict(lead)
+    layout, coords = [], dict(lead)
     for name, array in arrays.items():
         own = axes_of(labels, name, array.shape[len(lead) :], arrays)
-        variables[name] = xr.Variable((*lead, *own), array, fastpath=True)
+        layout.append((name, (*lead, *own), array.shape))
         coords |= own
-    return assembled(variables, coords, attrs)
+    build: Callable[..., Dataset] = _remembered_blank if _are_numbered(coords) else _blank
+    group = build(tuple(layout), *coords.items()).copy(data=arrays)
+    group.attrs = {**attrs, **library_attrs()}
+    return group
+
+
+def _blank(layout: Sequence[tuple[str, tuple[str, ...], tuple[int, ...]]], *coords: tuple[str, _Axis]) -> Dataset:
+    """One whose variables have these names, axes and shapes, and take no memory."""
+    import xarray as xr
+
+    variables = {name: xr.Variable(axes, np.broadcast_to(0.0, shape), fastpath=True) for name, axes, shape in layout}
+    return assembled(variables, dict(coords), {})
+
+
+_remembered_blank = lru_cache(maxsize=64)(_blank)  # A copy takes half as long to make.
+
+
+def _are_numbered(coords: Mapping[str, _Axis]) -> bool:
+    return all(isinstance(along, range) for along in coords.values())
 
 
 def axes_of(labels: Labels, name: str, shape: tuple[int, ...], variables: Collection[str]) -> dict[str, _Axis]:
@@ -83,8 +99,7 @@ def axes_of(labels: Labels, name: str, shape: tuple[int, ...], variables: Collec
 def assembled(variables: Mapping[str, "xr.Variable"], coords: Mapping[str, _Axis], attrs: Attributes) -> Dataset:
     import xarray as xr
 
-    numbered = all(isinstance(along, range) for along in coords.values())
-    coordinates: Callable[..., xr.Coordinates] = _remembered_coordinates if numbered else _coordinates
+    coordinates: Callable[..., xr.Coordinates] = _remembered_coordinates if _are_numbered(coords) else _coordinates
     return xr.Dataset(variables, coordinates(*coords.items()), {**attrs, **library_attrs()})
 
 

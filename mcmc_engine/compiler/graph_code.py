@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from mcmc_kernels.calls import CompiledCall
 from mcmc_kernels.collector import collector_paused
 from mcmc_kernels.delegation import Delegate
 from mcmc_kernels.native.layout import data_address
-from mcmc_kernels.struct import Routine, fixed, own, zeros
+from mcmc_kernels.struct import Routine, Struct, fixed, own, zeros
 
 
 def _delegate(binding: ir.ToTask, alarm: Alarm) -> Delegate:
@@ -117,6 +118,16 @@ class StagedCode(GraphCode):
 
     def bind(self, arguments: Arguments, outputs: Sequence[np.ndarray], alarm: Alarm | None = None) -> Routine:
         held = {node.attr: zeros(node.shape, DTYPES[node.kind]) for node in self._held}
+        routine = super().bind({**arguments, **held}, outputs, alarm)
         if self._setup:
-            self._setup.bind(arguments, list(held.values()))()
-        return super().bind({**arguments, **held}, outputs, alarm)
+            routine.holding(Setup(self._setup.bind(arguments, list(held.values()))()))
+        return routine
+
+
+class Setup(NamedTuple):
+    routine: Routine
+
+
+def setups_in(root: Struct) -> list[Routine]:
+    """What must be run again, for the staged code below this struct, after its settled arguments are overwritten."""
+    return [item.routine for _, struct in root.walk() for item in struct.held if isinstance(item, Setup)]

@@ -105,6 +105,7 @@ class Fitter:
         if finished.reason is StopReason.INTERRUPTED:
             raise KeyboardInterrupt
         fit = kept_of(finished, kept_draws(options), run.notices)
+        finished.release()
         return fit._replace(log_density=model.log_density(**case.point)) if case.point else fit
 
     def _template(self, form: Form) -> Template | None:

@@ -2,7 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +11,7 @@ import numpy as np
 from mcmc_engine.many.cases import Case
 from mcmc_engine.model.model import Model
 
-_FEWEST_MEMBERS = 4  # A template takes about as long to make as three models do.
 _MOST_ELEMENTS = 2**14  # In a data set. A longer one gains more from a trace of its own than that costs.
-_SHORT, _GROWTH = 128, 1.5  # Rows: up to these, lengths are not told apart; and the most that padding adds beyond.
 _EXAMPLES = 3
 
 
@@ -57,8 +56,17 @@ def _outline(model: Model, case: Case) -> _Outline | None:
     return _Outline((types, tuple(lengths), shapes), lengths, tuple(arrays))
 
 
-def _band(length: int) -> int:
-    return max(math.ceil(math.log(length / _SHORT, _GROWTH)), 0)
+def _band(shortest: int, growth: float, length: int) -> int:
+    return max(math.ceil(math.log(length / shortest, growth)), 0)
+
+
+# How lengths are told apart, and the fewest members that repay a template, which costs as much as three models do.
+# Padding wastes work in each fit, so very many are split more finely.
+_GROUPINGS: list[tuple[Callable[[int], int], int]] = [
+    (partial(_band, 32, 1.25), 100),
+    (partial(_band, 128, 1.5), 4),
+    (int, 4),
+]
 
 
 def _form(members: Sequence[int], outlines: Mapping[int, _Outline]) -> Form:
@@ -74,12 +82,12 @@ def find_forms(model: Model, cases: Sequence[Case]) -> list[list[Form]]:
     if model.space.integers or not all(function.traced for function in model.functions):
         return forms
     outlines = {index: outline for index, case in enumerate(cases) if (outline := _outline(model, case))}
-    for rounded in (_band, int):
+    for rounded, fewest in _GROUPINGS:
         groups = defaultdict(list)
         for index, outline in outlines.items():
             groups[outline.kind, *map(rounded, outline.lengths.values())].append(index)
         for members in groups.values():
-            if len(members) >= _FEWEST_MEMBERS:
+            if len(members) >= fewest:
                 form = _form(members, outlines)
                 for index in members:
                     forms[index] += [] if form in forms[index] else [form]

@@ -6,7 +6,7 @@ compares the two for each data set, it is the data set itself.
 """
 
 import threading
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NoReturn, Self
 
@@ -32,19 +32,15 @@ class Template(Model):
         if example.gaps.elements or not all(function.traced for function in example.functions):
             raise Obstacle("it has missing data, or is not traced")
         vars(self).update(vars(example))
-        self._form, self._constant = form, [name for name in example.data if name not in form.names]
+        self._form = form
         self._masks = {name: input_key("rows", names[0]) for names, _ in form.paddings for name in names}
-        self.data = self._padded(example.data)
+        self.data, self.settled = self._padded(example.data), {*form.names, *self._masks.values()}
         self._forget()
         self._install({label: self._for_any_member(item) for label, item in example.written.items()})
         if self.structure.value_work > example.structure.value_work + _SPARE_WORK:
             raise Obstacle("much work is saved by knowing the data")
         if _effects(self) != _effects(example):
             raise Obstacle("a hierarchy is seen only by knowing the data")
-
-    @property
-    def constant(self) -> Collection[str]:
-        return self._constant
 
     def on(self, member: Model) -> Self:
         """A copy that shares its code, for a member as `with_other_data` gives it."""

@@ -61,6 +61,7 @@ class Plan:
     uses_gradient: bool = False  # Whether any of its steps needs one.
     needs_values_alone: bool = False  # Whether it reads only the value of the density, so that a part may serve.
     single_proposal: bool = False  # Whether a step is plain Metropolis-Hastings, which most often stays put.
+    is_reusable: bool = False  # Whether its steps read nothing of the survey before they `begin`.
     crosses_modes: bool = False  # Whether it is made to move between modes.
     jumps: bool = False  # Whether moves between any modes that the survey finds are added to it.
     local: "Plan | None" = None  # The part of it that explores one mode, if it is not the whole.

@@ -108,6 +108,7 @@ class NUTS(Method):
             evaluations=_FEW_LEAPFROGS,
             is_open_ended=is_tuned,
             is_reversible=True,
+            is_reusable=True,
             cap=100_000,
             gradient=True,
             uses_gradient=True,
@@ -147,12 +148,24 @@ class NUTS(Method):
         if self.step_size is not None:
             nuts.size.averaged, nuts.jitter = self.step_size, 0.0
             return Step(nuts, stats, counters)
-        scales[:] = state.first_scales(names)
+
+        def begin() -> None:
+            scales[:] = state.first_scales(names)
+
         structure = state.model.structure
         rescaling = structure.rescaling(names)
         work = structure.gradient_work + (rescaling.work if rescaling else 0.0)
         warmup = Warmup(nuts, record, MetricChoice(nuts, record, work, partial(structure.sparsity, names)))
-        return Step(nuts, stats, counters, warmup.pauses, warmup.tune, retune=warmup.retune, describe=warmup.describe)
+        return Step(
+            nuts,
+            stats,
+            counters,
+            warmup.pauses,
+            warmup.tune,
+            begin=begin,
+            retune=warmup.retune,
+            describe=warmup.describe,
+        )
 
 
 def _new_tree(target: Target, max_depth: int) -> Tree:

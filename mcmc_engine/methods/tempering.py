@@ -151,6 +151,7 @@ def _start(inner: Plan, count: int, repeats: int, proper: bool, state: State) ->
         for rung in states:
             rung.point.values[:], rung.point.log_densities[:] = state.point.values, state.point.log_densities
         set_temperatures(np.ones(count) if pilot else first_ladder)
+        joint.begin()
 
     def pauses() -> set[int]:
         return {*joint.pauses(), *rounds, pilot} - {0}

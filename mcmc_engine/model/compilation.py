@@ -76,7 +76,7 @@ class CompiledParts(ModelParts):
     @property
     def constant(self) -> Collection[str]:
         """The arguments that compilers may treat as fixed."""
-        return tuple(self.data)
+        return [name for name in self.data if name not in self.settled]
 
     @property
     def division(self) -> Division:
@@ -161,7 +161,7 @@ class CompiledParts(ModelParts):
             self.examples(),
             select,
             constant=self.constant,
-            settled=self.data.keys() - self.constant,
+            settled=self.settled,
             total=total,
             dtype=dtype,
             policy=allowed,

@@ -256,6 +256,7 @@ class Model(CompiledParts):
         self._staircases = self._has_hierarchy = None
         self._local = threading.local()
         self.kept_for_analysis: dict[str, Any] = {}
+        self.kept_for_runs: dict[object, Any] = {}
 
     def _report_gaps(self) -> None:
         if self.gaps.elements:

@@ -19,6 +19,8 @@ from mcmc_engine.model.variables import ModelVariables
 class ModelParts(ModelVariables):
     """The parameters, the data and the compiled functions."""
 
+    settled: Collection[str] = ()  # The data that its code takes as inputs, so that it serves other data sets too.
+
     def __init__(
         self, params: Mapping[str, Support], data: Data, functions: Mapping[str, Function], labels: Labels
     ) -> None:

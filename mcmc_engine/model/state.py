@@ -81,7 +81,13 @@ class State:
             obstructions=obstructions,
         )
         self.values = space.views(values)
-        self.arguments: Arguments = {**self.values, **model.data, "rng": Rng(stream=self.point.stream)}
+        self._own_data = {name: own(model.data[name], model.data[name].dtype) for name in model.settled}
+        self.arguments: Arguments = {
+            **self.values,
+            **model.data,
+            **self._own_data,
+            "rng": Rng(stream=self.point.stream),
+        }
         self.reference: Term | None = None
         # Those that steps move along a gradient, in order.
         self.gradient_blocks: dict[tuple[str, ...], None] = outer.gradient_blocks if outer else {}
@@ -94,6 +100,18 @@ class State:
     def functions(self) -> list[Compiled]:
         """Those of the user's functions that are bound to the point."""
         return list(dict.fromkeys(function for function, _ in self._calls))
+
+    def take_over(self, model: ModelParts, seed: np.random.SeedSequence, survey: Survey) -> None:
+        """For another run, of a model with the same code."""
+        self.model, self.survey = model, survey
+        self.reseed(seed)
+        for name, array in self._own_data.items():
+            array[...] = model.data[name]
+
+    def reseed(self, seed: np.random.SeedSequence) -> None:
+        fresh, stream = Stream.seeded(seed), self.point.stream
+        for name in Stream.layout:
+            setattr(stream, name, getattr(fresh, name))
 
     def terms_like(self, other: "State") -> list[list[Term]]:
         """For each of the model's terms, the forms in which another state evaluates it: alone, or with a gradient."""

@@ -48,7 +48,7 @@ class Request:
     outputs: tuple[Output, ...]
     total: bool  # Whether each output is the sum of the elements of its part.
     range_error: type[Exception] | None = None  # Where the function raises this, its results are NaN.
-    settled: frozenset[str] = frozenset()  # Data that differ from one `bind` to the next, and never change after it.
+    settled: frozenset[str] = frozenset()  # Data that differ from one `bind` to the next, and not from call to call.
 
 
 class Code(Protocol):
