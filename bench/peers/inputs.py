@@ -26,5 +26,5 @@ def inputs(name: str, data: Data) -> dict:
         case "diamonds":
             found = {"X": data["X"][:, 1:] - data["X"][:, 1:].mean(axis=0), "y": data["Y"]}
         case _:
-            found = {key: data[key] for key in ("y", "sigma", "sigma1") if key in data}
+            found = {key: data[key] for key in ("X", "y", "sigma", "sigma1") if key in data}
     return found | {"N": len(found.get("y", ()))}

@@ -34,8 +34,8 @@ def build(name: str, data: Data) -> Callable[[], None]:
             case "kidiq":
                 beta = flat("beta", shape=(2,))
                 sample("y", dist.Normal(beta[0] + beta[1] * X[:, 0], sample("sigma", dist.HalfCauchy(2.5))), obs=y)
-            case "wells":
-                sample("y", dist.BernoulliLogits(X @ normal("b", 5.0, 4)), obs=y)
+            case "wells" | "logistic":
+                sample("y", dist.BernoulliLogits(X @ normal("b", 5.0, X.shape[1])), obs=y)
             case "radon":
                 level = normal("mu", 10.0) + sample("tau", dist.HalfNormal(1.0)) * normal("z", 1.0, d["J"])
                 mean = level[d["county"] - 1] + normal("b", 10.0) * X[:, 0]
@@ -61,23 +61,59 @@ def build(name: str, data: Data) -> Callable[[], None]:
     return model
 
 
-def prepare(name: str, data: Data, draws: int, dense: bool) -> Run:
+def prepare(name: str, data: Data, draws: int, dense: bool, chains: int = 4, warmup: int = 1000) -> Run:
     import jax
     from numpyro.infer import MCMC, NUTS
 
     def chain(key):
-        mcmc = MCMC(NUTS(build(name, data), dense_mass=dense), num_warmup=1000, num_samples=draws, progress_bar=False)
+        mcmc = MCMC(NUTS(build(name, data), dense_mass=dense), num_warmup=warmup, num_samples=draws, progress_bar=False)
         mcmc.run(key)
         return mcmc.get_samples()
 
     def keys(seed):
-        return jax.random.split(jax.random.PRNGKey(seed), 4)
+        return jax.random.split(jax.random.PRNGKey(seed), chains)
 
-    program = jax.jit(lambda four: jax.lax.map(chain, four)).lower(keys(0)).compile()
+    program = jax.jit(lambda each: jax.lax.map(chain, each)).lower(keys(0)).compile()
 
     def run(seed: int) -> tuple[float, dict[str, np.ndarray]]:
-        four, start = keys(seed), time.perf_counter()
-        found = jax.block_until_ready(program(four))
+        each, start = keys(seed), time.perf_counter()
+        found = jax.block_until_ready(program(each))
+        return time.perf_counter() - start, {key: np.asarray(value) for key, value in found.items()}
+
+    return run
+
+
+def prepare_many(name: str, datasets: list[Data], chains: int, warmup: int, draws: int) -> Run:
+    """Every chain of every fit side by side under `vmap`, with the rows padded and masked. Draws are by fit first."""
+    import jax
+    import numpyro.distributions as dist
+    from numpyro import sample
+    from numpyro.infer import MCMC, NUTS
+
+    lengths = np.array([len(data["y"]) for data in datasets])
+    x, y = (np.array([np.resize(data[key], lengths.max()) for data in datasets]) for key in "xy")
+    mask = np.arange(lengths.max()) < lengths[:, None]
+
+    def model(x, y, mask):
+        line = sample("a", dist.Normal(0.0, 1.0)) + sample("b", dist.Normal(0.0, 1.0)) * x
+        if name == "linear":
+            sample("y", dist.Normal(line, sample("s", dist.LogNormal(0.0, 0.5))).mask(mask), obs=y)
+        else:
+            sample("y", dist.BernoulliLogits(line).mask(mask), obs=y)
+
+    def chain(key, *data):
+        mcmc = MCMC(NUTS(model), num_warmup=warmup, num_samples=draws, progress_bar=False)
+        mcmc.run(key, *data)
+        return mcmc.get_samples()
+
+    def keys(seed):
+        return jax.random.split(jax.random.PRNGKey(seed), (len(datasets), chains))
+
+    program = jax.jit(jax.vmap(jax.vmap(chain, (0, None, None, None)))).lower(keys(0), x, y, mask).compile()
+
+    def run(seed: int) -> tuple[float, dict[str, np.ndarray]]:
+        each, start = keys(seed), time.perf_counter()
+        found = jax.block_until_ready(program(each, x, y, mask))
         return time.perf_counter() - start, {key: np.asarray(value) for key, value in found.items()}
 
     return run

@@ -26,8 +26,8 @@ def build(name: str, data: Data) -> Any:
             case "kidiq":
                 beta = pm.Flat("beta", shape=2)
                 pm.Normal("y", beta[0] + beta[1] * X[:, 0], pm.HalfCauchy("sigma", 2.5), observed=y)
-            case "wells":
-                pm.Bernoulli("y", logit_p=X @ pm.Normal("b", 0, 5, shape=4), observed=y)
+            case "wells" | "logistic":
+                pm.Bernoulli("y", logit_p=X @ pm.Normal("b", 0, 5, shape=X.shape[1]), observed=y)
             case "radon":
                 level = pm.Normal("mu", 0, 10) + pm.HalfNormal("tau", 1) * pm.Normal("z", shape=d["J"])
                 pm.Normal(
@@ -59,7 +59,7 @@ def build(name: str, data: Data) -> Any:
     return model
 
 
-def prepare(name: str, data: Data, draws: int, metric: str) -> Run:
+def prepare(name: str, data: Data, draws: int, metric: str, chains: int = 4) -> Run:
     """nutpie chooses its own warm-up, which is shorter than the others' 1,000."""
     import nutpie
 
@@ -68,7 +68,7 @@ def prepare(name: str, data: Data, draws: int, metric: str) -> Run:
     def run(seed: int) -> tuple[float, dict[str, np.ndarray]]:
         start = time.perf_counter()
         options = {"save_warmup": False, "progress_bar": False, "adaptation": metric}
-        trace = nutpie.sample(model, draws=draws, chains=4, cores=1, seed=seed, **options)
+        trace = nutpie.sample(model, draws=draws, chains=chains, cores=1, seed=seed, **options)
         return time.perf_counter() - start, {key: value.values for key, value in trace.posterior.data_vars.items()}
 
     return run

@@ -55,4 +55,4 @@ def rows(data: Path | None) -> Iterator[Row]:
     for whole, found in ratios.items():
         if found:
             case = "whole call" if whole else "sampling time"
-            yield Row(f"geometric mean of the ratios, {case}", "x", float(np.exp(np.mean(np.log(found)))), target=7)
+            yield Row(f"geometric mean of the ratios, {case}", "x", float(np.exp(np.mean(np.log(found)))), target=9)

@@ -21,6 +21,12 @@ from bench import datasets
 from bench.peers import {} as peer
 peer.prepare("eight_schools", datasets.load("eight_schools", None), 1000, {!r})(1)
 """
+SCALARS = """
+import mcmc_engine as mc
+def log_density(**values):
+    return sum(mc.logpdf.normal(value, 0, 1) for value in values.values())
+mc.sample(mc.Model(log_density, params={f"p{k}": mc.Real() for k in range(1000)}), seed=1)
+"""
 COMPILE = """
 import sys, time
 from pathlib import Path
@@ -87,3 +93,4 @@ def rows(data: Path | None) -> Iterator[Row]:
                 target=target,
                 lower_is_better=True,
             )
+    yield Row("1,000 named scalars, a new model", "s", unseen(SCALARS, "MCMC_ENGINE_CACHE"), lower_is_better=True)

@@ -1,6 +1,7 @@
 """The processes that a function in Python gets by default, if its run is long enough to repay starting them."""
 
 import multiprocessing
+import signal
 import time
 from concurrent.futures import Future, wait
 from typing import Any, Self
@@ -16,6 +17,7 @@ from mcmc_kernels.waiting import running_time
 WORTH_A_POOL = 3.0  # Seconds of work still to do. A worker takes about as long to import the engine.
 
 _FIRST_LOOK = 0.5  # Seconds.
+_IDLE_SECONDS = 300  # After which a worker ends, as it must if this process has been killed.
 _OWN_THREADS = 1.4  # Processor time over wall time, above which a function is using other cores by itself.
 
 
@@ -81,7 +83,12 @@ class Pool:
 
         if self.is_available and not self._executor:
             try:
-                self._executor = ProcessPoolExecutor(self.size)
+                self._executor = ProcessPoolExecutor(
+                    self.size,
+                    timeout=_IDLE_SECONDS,
+                    initializer=signal.signal,
+                    initargs=(signal.SIGINT, signal.SIG_IGN),
+                )
                 for _ in range(self.size):
                     self._executor.submit(_is_ready)
             except (OSError, NotImplementedError) as error:  # The system may allow no more processes, or no semaphore.

@@ -88,3 +88,47 @@ def test_ctrl_c_stops_compilation_even_inside_a_call_from_llvm(tmp_path, work):
         {work}
     """
     assert scripts.run(source, tmp_path).split() == ["stopped", "True"]
+
+
+def test_compiling_a_kernel_is_announced_and_is_no_part_of_sampling_time(tmp_path):
+    source = """
+        from numba.core import event
+        from mcmc_engine.methods.base import Method, Plan, Step
+        from mcmc_kernels.jit import kernel
+        from mcmc_kernels.struct import Routine
+
+        class Slowly(event.Listener):
+            def on_start(self, _): time.sleep(0.7)
+            def on_end(self, _): pass
+
+        class Idle(Routine):
+            pass
+
+        @Idle.runs
+        @kernel
+        def idle(routine): pass
+
+        @kernel
+        def first(x): return x
+        @kernel
+        def second(x): return x
+        @kernel
+        def third(x): return x
+
+        def tune(step):
+            with event.install_listener("numba:compile", Slowly()):
+                first(1), second(1), third(1)
+
+        class Late(Method):
+            def prepare(self, model, names):
+                return Plan("Late", 5, lambda state: Step(Idle(), pauses=lambda: [2], tune=tune))
+
+        model = mc.Model(lambda x: -x * x, params={"x": mc.Real()})
+        sys.stderr = sys.stdout
+        sys.stdout.isatty = lambda: True
+        attrs = mc.sample(model, Late(), chains=1, draws=9, max_time=1.5, progress=False).posterior.attrs
+        print(attrs["stop_reason"], attrs["sampling_time"] < 1.5 < attrs["compile_time"])
+    """
+    output = scripts.run(source, tmp_path)
+    assert output.count("compiling its kernels") == 1
+    assert output.split()[-2:] == ["draws", "True"]

@@ -133,3 +133,12 @@ def test_a_function_that_cannot_be_compiled_runs_in_python_after_one_warning():
     assert model.log_density(x=0.3) == pytest.approx(stats.skewnorm(3).logpdf(0.3))
     with pytest.raises(mc.ModelError, match="jit=True"):
         mc.Model(density, params=X, jit=True)
+
+
+def test_hundreds_of_named_scalars_keep_their_gradient():
+    def log_density(**values):
+        return sum(mc.logpdf.normal(value, k, 2) for k, value in enumerate(values.values()))
+
+    names = [f"p{k}" for k in range(400)]
+    model = mc.Model(log_density, params={name: mc.Real() for name in names})
+    np.testing.assert_allclose(list(model.gradient(**dict.fromkeys(names, 0.0)).values()), np.arange(400) / 4)

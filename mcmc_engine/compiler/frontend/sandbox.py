@@ -147,10 +147,11 @@ def _isinstance(value: object, kinds: object) -> bool:
 
 def _sum(items: Value, *rest: object, **keywords: object) -> Value:
     """The sum of a traced array is one operation, with no loop. Unlike NumPy's, it does not widen a narrow type."""
+    if isinstance(items, Masked) and items.dtype in DTYPES.values() and not rest and not keywords:
+        return np.sum(items, axis=0)
     if sequences.is_packed(items) and not keywords:
         return running.reduced(operator.add, items, rest[0] if rest else 0)
-    has_rows = isinstance(items, Masked) or (isinstance(items, Traced) and items.size)
-    if has_rows and items.dtype in DTYPES.values() and not rest and not keywords:
+    if isinstance(items, Traced) and items.size and items.dtype in DTYPES.values() and not rest and not keywords:
         return np.sum(items, axis=0)
     return sum(items, *rest, **keywords)
 

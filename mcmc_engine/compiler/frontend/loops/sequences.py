@@ -11,7 +11,6 @@ from mcmc_engine.compiler.frontend.array import Traced, Value, depends, node_of
 from mcmc_engine.compiler.frontend.complex_array import Complex
 from mcmc_engine.compiler.frontend.keys import Within
 from mcmc_engine.compiler.frontend.loops.lists import TracedList, item_at
-from mcmc_engine.compiler.frontend.masked import Masked
 from mcmc_engine.compiler.frontend.paths import refuse
 from mcmc_engine.compiler.graph.elementwise import not_equal, where
 from mcmc_engine.compiler.graph.leaves import as_node
@@ -58,7 +57,7 @@ def length_of(items: Any) -> Value:
     """Python's `len`, which may vary."""
     if isinstance(items, Steps):
         return scalars.integer(items.indexed.length, paths.EXACT - 1)
-    return items.length if is_packed(items) or isinstance(items, Masked) else len(items)
+    return items.length if is_packed(items) else len(items)
 
 
 class Combined:
