@@ -1,3 +1,6 @@
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -91,3 +94,15 @@ def test_a_damaged_fit_is_named_and_costs_no_other(model, tmp_path):
     np.testing.assert_array_equal(a[2], whole[2])
     with pytest.raises(mc.StoreError, match=r"1\.npz is damaged"):
         a[1].load()
+
+
+@pytest.mark.filterwarnings("ignore::mcmc_engine.ConvergenceWarning")
+def test_a_released_store_opens_whole_and_resumes(model, tmp_path, fitted):
+    """Never rewrite the archive. Its second data set was None."""
+    shutil.unpack_archive(Path(__file__).parent / "version_2.zip", tmp_path)
+    stored, expected = mc.open_trace(tmp_path / "store"), np.load(tmp_path / "a.npy")
+    np.testing.assert_array_equal(stored.posterior["a"].sel(fit=["north", "south", "east"]), expected)
+    first, second = lines.datasets(2)
+    fits = mc.sample_many(model, [first, first, second], draws=20, chains=2, store=tmp_path / "store")
+    assert fitted == [1]
+    np.testing.assert_array_equal(fits.posterior["a"][::2], expected[::2])
