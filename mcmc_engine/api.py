@@ -98,7 +98,8 @@ def sample(
     for message in finished.warnings:
         warn(message, ConvergenceWarning)
     groups = finished.sink.result()
-    finished.release()
+    if store is None:
+        finished.release()
     try:
         groups |= pointwise_groups(groups[POSTERIOR], model)
     except (Exception, KeyboardInterrupt) as error:  # They must not cost the draws.

@@ -84,7 +84,7 @@ class Run:
         job, options = self._job, self._options
         began, earlier = time.perf_counter(), job.model.compile_time
         job.survey, survey_seconds = self._survey()
-        chains = new_chains(job)
+        chains = self._new_chains()
         auditor = Auditor(chains[0])
         attrs: Attributes = {"method": job.plan.name, "seed": job.seed, "warmup": job.warmup, "thin": job.thin}
         attrs |= object_attrs(job.model)
@@ -101,6 +101,9 @@ class Run:
                 error.add_note(f"The {sink.count()} draws a chain from before this are in the exception's `trace`.")
             raise
         return Finished(job, sink, driver.reason, driver.seconds, driver.warnings, chains)
+
+    def _new_chains(self) -> list[Chain]:
+        return new_chains(self._job)
 
     def _advance(self, chains: Sequence[Chain]) -> Advance:
         if self._options.executor is not None:

@@ -49,6 +49,10 @@ class StoredRun(Run):
             return survey, 0.0
         return super()._survey()
 
+    def _new_chains(self) -> list[Chain]:
+        """Spare ones would save nothing beside the writing."""
+        return [Chain(self._job, index) for index in range(len(self._job.starts))]
+
     def _open_sink(self, chains: Sequence[Chain], auditor: Auditor, attrs: Attributes, cap: int) -> tuple[Sink, int]:
         needed = _SUMMARY_COPIES * len(chains) * summary_bytes(self._job)
         if not fits_anywhere(needed) and needed > (free := free_memory()):
