@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from mcmc_engine.imbalance.tree import grow_tree, make_screen
 from mcmc_engine.threads import run_jobs, thread_count
 from mcmc_kernels.imbalance.pairs import BLOCK_UNIT, join
 from mcmc_kernels.imbalance.ranking import NO_ROW
 from mcmc_kernels.imbalance.search import Index, Packet, search
 from mcmc_kernels.imbalance.sparse_search import Compressed, search_sparse
-from mcmc_kernels.imbalance.tree import SAMPLE, Nodes, Screen, fill_screen, find_leaves, grow
+from mcmc_kernels.imbalance.tree import find_leaves
 from mcmc_kernels.native.lanes import LANES
 from mcmc_kernels.struct import zeros
 
@@ -91,23 +92,15 @@ class PointSet:
         X, (size, width) = self.points, (order.size, self.points.shape[1])
         # The more columns, the less a box rules out, so the more rows must share the cost of testing it.
         leaf_size = min(16 + width * width, 1024)
-        capacity = 8 * size // leaf_size + 64
-        start, stop, left, column = np.empty((4, capacity), np.int64)
-        nodes = Nodes(start, stop, left, column, np.empty(capacity))
         # The screen's error grows with the distance from its centre, which outliers must therefore not move.
         sample = X[order[:: size // 64 + 1]]
         centre = np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64)
-        count = grow(X, order, nodes, leaf_size, k + 1, np.empty_like(order), np.empty((2, max(width, SAMPLE))))
-
-        points = np.zeros((size + LANES, width), np.float32)  # The last packet or tile may overhang.
-        low, high = (np.full((count, width), edge, np.float32) for edge in (np.inf, -np.inf))
-        screen = Screen(centre, 2.0 ** (40 - self.exponent), points, low, high)
-        held = np.zeros(len(points), bool)
-        fill_screen(X, order, nodes, screen, held)
+        nodes = grow_tree(X, order, leaf_size, k + 1, self.threads)
+        screen, held = make_screen(X, order, nodes, centre, 2.0 ** (40 - self.exponent), self.threads)
         # In units of float32's rounding error: 2 a column for the product and 1 for the norm (Higham 2002,
         # section 3.1), and the rest for rounding the coordinates and the thresholds.
         error = math.expm1((3 * width + 24) * 2.0**-24)
-        norms = np.einsum("ij,ij->i", points, points)
+        norms = np.einsum("ij,ij->i", screen.points, screen.points)
         upper = np.where(held, norms * np.float32(sign + error), np.float32(np.inf))
         return Index(order, nodes, screen, sign, error, norms * np.float32(sign - error), upper)
 

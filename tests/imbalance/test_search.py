@@ -1,5 +1,7 @@
 """The neighbour search against sorting every distance."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from mcmc_engine.imbalance import nearest_neighbors
+from mcmc_engine.imbalance import nearest_neighbors, tree
 from mcmc_engine.imbalance.search import PointSet
 
 
@@ -92,6 +94,25 @@ def test_any_queries_among_any_rows(kind, size, columns, farthest, single, seed)
     np.testing.assert_allclose(found.squared, squared, rtol=1e-14)
     if kind in (normal, ties, copies):  # Elsewhere, the order of a sum can decide between distances.
         np.testing.assert_array_equal(found.rows, expected)
+
+
+@given(st.sampled_from(KINDS), st.integers(30, 600), st.integers(1, 4), st.integers(8, 200), st.integers(0, 999))
+def test_a_tree_joined_from_subtrees_gives_exact_neighbours(kind, size, columns, subtree_rows, seed):
+    X = kind(np.random.default_rng(seed), (size, columns))
+    with patch.object(tree, "_SUBTREE_ROWS", subtree_rows):
+        distances = nearest_neighbors(X, 3, n_jobs=3)[0]
+    np.testing.assert_allclose(distances, np.linalg.norm(X[oracle(X, 3)] - X[:, None], axis=2), rtol=1e-14)
+
+
+@pytest.mark.parametrize("kind", [normal, copies])
+def test_threads_build_the_same_tree(kind):
+    X, queries = kind(np.random.default_rng(4), (70_000, 3)), np.arange(0, 70_000, 3500)
+    orders = np.tile(np.arange(len(X)), (2, 1))
+    one, three = (tree.grow_tree(X, order, 25, 4, threads) for order, threads in zip(orders, (1, 3), strict=True))
+    np.testing.assert_array_equal(*orders)
+    np.testing.assert_array_equal(one[:3], three[:3])
+    assert (one.stop - one.start)[one.left == 0].max() <= 25
+    np.testing.assert_array_equal(PointSet(X, 3).searcher(3)(queries).rows, oracle(X, 3, queries))
 
 
 @pytest.mark.parametrize("exponent", [-900, -150, 150, 900])

@@ -70,59 +70,86 @@ def _any_cut(X: np.ndarray, order: np.ndarray, start: int, stop: int) -> tuple[i
     return -1, 0.0
 
 
+@inline
+def _partition(
+    X: np.ndarray, order: np.ndarray, start: int, stop: int, column: int, cut: float, spare: np.ndarray
+) -> int:
+    """Move the rows that go left to the front, keeping the order on both sides, and return where the rest begin."""
+    middle, moved = start, start
+    for i in range(start, stop):
+        row = order[uint64(i)]
+        goes_left = X[uint64(row), uint64(column)] <= cut
+        order[uint64(middle)] = spare[uint64(moved)] = row
+        middle += goes_left
+        moved += 1 - goes_left
+    for i in range(moved - start):
+        order[uint64(middle + i)] = spare[uint64(start + i)]
+    return middle
+
+
 @kernel
 def grow(
-    X: np.ndarray, order: np.ndarray, nodes: Nodes, leaf_size: int, copies: int, spare: np.ndarray, work: np.ndarray
+    X: np.ndarray,
+    order: np.ndarray,
+    nodes: Nodes,
+    root: int,
+    first: int,
+    limit: int,
+    leaf_size: int,
+    copies: int,
+    spare: np.ndarray,
+    work: np.ndarray,
 ) -> int:
-    """Split the ascending rows `order` in place, breadth first while nodes last, and return the number of nodes.
+    """Split the ascending rows of `root` in place, breadth first while the nodes from `first` to `limit` last.
 
+    Returns the first node left unused. Only the root's own stretch of `order` and `spare` is touched.
     Splits are stable. So a leaf of equal rows can be cut to its first `copies`, which win every tie with the rest.
     """
-    nodes.start[0], nodes.stop[0] = 0, order.size
-    node, count = 0, 1
-    while node < count:
+    node, free = root, first
+    while node < free:
         start, stop = nodes.start[node], nodes.stop[node]
         nodes.left[node] = 0
-        if stop - start > leaf_size and count + 2 <= nodes.left.size:
+        if stop - start > leaf_size and free + 2 <= limit:
             column, cut = _sampled_cut(X, order, start, stop, work)
             if column < 0:
                 column, cut = _any_cut(X, order, start, stop)
             if column < 0:
                 nodes.stop[node] = min(stop, start + copies)
             else:
-                middle, moved = start, 0
-                for i in range(start, stop):
-                    row = order[uint64(i)]
-                    goes_left = X[uint64(row), uint64(column)] <= cut
-                    order[uint64(middle)] = spare[uint64(moved)] = row
-                    middle += goes_left
-                    moved += 1 - goes_left
-                for i in range(moved):
-                    order[uint64(middle + i)] = spare[i]
-                nodes.left[node], nodes.column[node], nodes.cut[node] = count, column, cut
-                nodes.start[count], nodes.stop[count] = start, middle
-                nodes.start[count + 1], nodes.stop[count + 1] = middle, stop
-                count += 2
-        node += 1
-    return count
+                middle = _partition(X, order, start, stop, column, cut, spare)
+                nodes.left[node], nodes.column[node], nodes.cut[node] = free, column, cut
+                nodes.start[free], nodes.stop[free] = start, middle
+                nodes.start[free + 1], nodes.stop[free + 1] = middle, stop
+                free += 2
+        node = first if node == root else node + 1
+    return free
 
 
 @kernel
-def fill_screen(X: np.ndarray, order: np.ndarray, nodes: Nodes, screen: Screen, held: np.ndarray) -> None:
-    """Copy the rows into the screen, mark their places as `held`, and find the boxes from the leaves up."""
+def fill_leaves(
+    X: np.ndarray, order: np.ndarray, nodes: Nodes, first: int, last: int, screen: Screen, held: np.ndarray
+) -> None:
+    """For the leaves among some nodes: copy the rows into the screen, mark their places as `held`, and box them."""
     centre, scale, points, low, high = screen
-    for node in range(low.shape[0] - 1, -1, -1):
-        left = nodes.left[node]
-        if left:
-            for j in range(X.shape[1]):
-                low[node, j] = min(low[left, j], low[left + 1, j])
-                high[node, j] = max(high[left, j], high[left + 1, j])
+    for node in range(first, last):
+        if nodes.left[node]:
             continue
         for i in range(nodes.start[node], nodes.stop[node]):
             row, held[i] = order[i], True
             for j in range(X.shape[1]):
                 value = np.float32((X[row, j] - centre[j]) * scale)
                 points[i, j], low[node, j], high[node, j] = value, min(low[node, j], value), max(high[node, j], value)
+
+
+@kernel
+def merge_boxes(nodes: Nodes, low: np.ndarray, high: np.ndarray) -> None:
+    """Find the other nodes' boxes, from the leaves up."""
+    for node in range(low.shape[0] - 1, -1, -1):
+        left = nodes.left[node]
+        if left:
+            for j in range(low.shape[1]):
+                low[node, j] = min(low[left, j], low[left + 1, j])
+                high[node, j] = max(high[left, j], high[left + 1, j])
 
 
 @kernel
