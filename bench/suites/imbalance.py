@@ -14,6 +14,7 @@ from sklearn.datasets import make_classification
 
 from bench.harness import Row, best_seconds, two_cores
 from mcmc_engine import imbalance
+from mcmc_engine.imbalance.search import PointSet
 
 Data = tuple[np.ndarray, np.ndarray]
 
@@ -35,8 +36,16 @@ CASES: list[tuple[str, dict[str, Any], tuple[int, int, int], float | None]] = [
     *(("NearMiss", {"version": version}, (30_000, 3_000, 16), 3) for version in (1, 3)),
     ("NearMiss", {"version": 2}, (10_000, 1_000, 16), 3),
     ("EditedNearestNeighbours", {}, (30_000, 3_000, 16), None),
+    ("RepeatedEditedNearestNeighbours", {}, (30_000, 3_000, 16), 5),
+    ("AllKNN", {}, (30_000, 3_000, 16), 5),
+    ("NeighbourhoodCleaningRule", {}, (30_000, 3_000, 16), 5),
     ("CondensedNearestNeighbour", {}, (2_000, 200, 16), 100),
     ("SMOTEENN", {}, (10_000, 1_000, 16), None),
+    # Both sides of these spend most of their time in the same scikit-learn estimator.
+    ("SVMSMOTE", {}, (5_000, 500, 16), None),
+    ("KMeansSMOTE", {"cluster_balance_threshold": 0.1}, (30_000, 3_000, 16), None),
+    ("ClusterCentroids", {}, (5_000, 500, 16), None),
+    ("InstanceHardnessThreshold", {}, (1_000, 100, 16), None),
 ]
 
 
@@ -77,6 +86,8 @@ def samplers() -> Iterator[Row]:
     X, y = simulate(30_000, 3_000, 16)
     X[:, :4] = np.rint(X[:, :4])
     yield beside_peer("SMOTENC", "30,000 / 3,000 / 12 + 4", (X, y), categorical_features=[0, 1, 2, 3])
+    X, y = simulate(30_000, 3_000, 16)
+    yield beside_peer("SMOTEN", "30,000 / 3,000 / 16", (np.rint(X).astype(int), y), 5)
     clustered = make_classification(30_000, 16, n_informative=8, weights=[0.9], random_state=0)
     for name in "TomekLinks", "OneSidedSelection":
         yield beside_peer(name, "make_classification, 30,000 / 3,000 / 16", clustered, 10)
@@ -124,6 +135,18 @@ def searches() -> Iterator[Row]:
             two = best_seconds(search)
         name = f"5 neighbours on two threads, {size:,} x {columns}"
         yield Row(name, "ms", 1e3 * two, 1e3 * one, "one thread", 1.7, lower_is_better=True)
+    X = simulate(2_000_000, 0, 6)[0]
+    one = best_seconds(partial(PointSet(X, 1).searcher, 5))
+    with two_cores():
+        two = best_seconds(partial(PointSet(X, 2).searcher, 5))
+    yield Row(
+        "Building the tree on two threads, 2,000,000 x 6",
+        "ms",
+        1e3 * two,
+        1e3 * one,
+        "one thread",
+        lower_is_better=True,
+    )
 
 
 def scaling() -> Iterator[Row]:

@@ -6,9 +6,10 @@ from functools import partial
 import numpy as np
 
 from mcmc_engine.imbalance.annotations import RandomState, Strategy
-from mcmc_engine.imbalance.base import OverSampler, Problem, check_choice, legacy_random
-from mcmc_engine.imbalance.random_samplers import check_amount, column_spread
+from mcmc_engine.imbalance.base import OverSampler, Problem, check_amount, check_choice
+from mcmc_engine.imbalance.random_samplers import column_spread
 from mcmc_engine.imbalance.recipes import Jitter, Recipe, cast, row_slices
+from mcmc_engine.imbalance.seeds import legacy_random
 from mcmc_engine.imbalance.tables import Table
 from mcmc_engine.threads import run_jobs
 from mcmc_kernels.imbalance.warp import warp

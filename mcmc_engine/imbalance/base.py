@@ -1,16 +1,20 @@
 """What all samplers share: one check of the input, and the two ways of making the output."""
 
+import math
+import numbers
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin
-from sklearn.utils import InputTags, Tags, TargetTags, check_random_state
+from scipy import sparse
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils import InputTags, Tags, TargetTags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from mcmc_engine.imbalance.annotations import Features, Outcomes, RandomState, Strategy
+from mcmc_engine.imbalance.annotations import Features, Outcomes, Strategy
 from mcmc_engine.imbalance.labels import ClassLabels
 from mcmc_engine.imbalance.neighbours import threads_for
 from mcmc_engine.imbalance.recipes import Recipe
@@ -35,13 +39,6 @@ class _Tags(Tags):
     sampler_tags: _SamplerTags = field(default_factory=_SamplerTags)
 
 
-def legacy_random(random_state: RandomState) -> np.random.RandomState:
-    """scikit-learn's reading of `random_state`, which gives imbalanced-learn's draws; a Generator will also do."""
-    if isinstance(random_state, np.random.Generator):
-        return np.random.RandomState(random_state.bit_generator)
-    return check_random_state(random_state)
-
-
 def read(X: Features, y: Outcomes) -> tuple[Table, ClassLabels]:
     table, labels = as_table(X), ClassLabels(y)
     if table.shape[0] != len(labels):
@@ -58,7 +55,31 @@ def check_choice(name: str, value: object, choices: tuple[object, ...]) -> None:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
 
 
-def _with_index(X: Any, y: Any, *, keep: bool = False) -> tuple[Any, Any]:
+def check_amount(name: str, value: object, most: float = math.inf) -> float:
+    if not (isinstance(value, numbers.Real) and 0 <= float(value) <= most and math.isfinite(value)):
+        bound = "0 or more" if most == math.inf else f"from 0 to {most:g}"
+        raise ValueError(f"{name} must be a number, {bound}; got {value!r}.")
+    return float(value)
+
+
+def check_estimator(name: str, estimator: object, attribute: str, example: str) -> None:
+    if isinstance(estimator, type) or not hasattr(estimator, attribute):
+        raise ValueError(f"{name} must be an estimator object with {attribute}, such as {example}; got {estimator!r}.")
+
+
+def check_sampler(name: str, sampler: BaseEstimator) -> BaseEstimator:
+    """A fresh copy of `sampler`."""
+    if isinstance(sampler, type) or not hasattr(sampler, "fit_resample"):
+        raise ValueError(f"{name} must be a sampler object with fit_resample, such as SMOTE(); got {sampler!r}.")
+    if isinstance(sampler, Pipeline) and any(hasattr(step, "transform") for _, step in sampler.steps):
+        raise ValueError(
+            f"{name} is a pipeline with a transformer, which would change the rows to learn from but not those to "
+            "predict. Put all the steps, and then the classifier, in one Pipeline."
+        )
+    return clone(sampler)
+
+
+def with_index(X: Any, y: Any, *, keep: bool = False) -> tuple[Any, Any]:
     """Number new pandas objects from 0, unless told to `keep` their index, and let y follow X."""
     for part in X, y:
         if isinstance(part, pd.Series | pd.DataFrame):
@@ -79,6 +100,13 @@ class Problem:
     def point_set(self, rows: np.ndarray | slice = slice(None)) -> PointSet:
         return PointSet(self.table.points(rows), self.threads)
 
+    def features(self, rows: np.ndarray | slice = slice(None)) -> Any:
+        """Some rows for a scikit-learn estimator, most of which refuse a sparse matrix with 64-bit indices."""
+        points = self.table.points(rows)
+        if not sparse.issparse(points):
+            return points
+        return sparse.csr_matrix((points.data, points.indices, points.indptr), shape=points.shape)
+
     def describe(self, code: int) -> str:
         return f"Class {self.labels.names[code]!r}"
 
@@ -88,10 +116,19 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
 
     _kind: ClassVar[SamplerKind]
     _estimator_type = "sampler"
-    _reports_indices = False
     _takes_images = False
 
     sampling_strategy: Strategy
+
+    @property
+    def _sampling_type(self) -> str:
+        """The kind by imbalanced-learn's name for it, which its ensembles read."""
+        return "clean-sampling" if self._kind == "cleaning" else self._kind
+
+    @property
+    def _reports_indices(self) -> bool:
+        """Whether `fit_resample` sets `sample_indices_`."""
+        return False
 
     @property
     def _only_copies(self) -> bool:
@@ -156,7 +193,7 @@ class OverSampler(Sampler):
 
     @abstractmethod
     def _recipes(self, problem: Problem, wanted: dict[int, int]) -> list[Recipe]:
-        """One recipe for each class in `wanted`, which gives its number of new rows."""
+        """Recipes for each class in `wanted` in turn, which gives its number of new rows."""
 
     def _resample(self, problem: Problem) -> tuple[Any, Any]:
         recipes = self._recipes(problem, {code: count for code, count in problem.targets.items() if count})
@@ -166,7 +203,7 @@ class OverSampler(Sampler):
             self.sample_indices_ = np.concatenate([np.arange(size), *parents])
         table, y = problem.table, problem.labels.extend(parents)
         X = table.take(self.sample_indices_) if self._only_copies else table.extend(recipes, problem.threads)
-        return _with_index(X, y)
+        return with_index(X, y)
 
     @property
     def parents_(self) -> np.ndarray:
@@ -193,7 +230,7 @@ class Selector(Sampler):
 
     def _resample(self, problem: Problem) -> tuple[Any, Any]:
         rows = self.sample_indices_ = self._select(problem)
-        return _with_index(problem.table.take(rows), problem.labels.take(rows), keep=self._only_copies)
+        return with_index(problem.table.take(rows), problem.labels.take(rows), keep=self._only_copies)
 
 
 def by_class(labels: ClassLabels, chosen: dict[int, np.ndarray]) -> np.ndarray:

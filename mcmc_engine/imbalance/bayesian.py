@@ -12,11 +12,12 @@ from mcmc_engine.api import sample
 from mcmc_engine.arguments import positive_number
 from mcmc_engine.distributions import logpdf
 from mcmc_engine.imbalance.annotations import Features, Outcomes, RandomState
-from mcmc_engine.imbalance.base import legacy_random, read
+from mcmc_engine.imbalance.base import read
 from mcmc_engine.imbalance.classifiers import read_labels
 from mcmc_engine.imbalance.metadata import read_weights
 from mcmc_engine.imbalance.neighbours import threads_for
 from mcmc_engine.imbalance.recipes import row_slices
+from mcmc_engine.imbalance.seeds import legacy_random
 from mcmc_engine.inputs import refuse_masked
 from mcmc_engine.model.model import Model
 from mcmc_engine.model.supports import Real

@@ -12,8 +12,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from mcmc_engine.imbalance.annotations import Features, Outcomes
-from mcmc_engine.imbalance.base import read
-from mcmc_engine.imbalance.combined import check_sampler
+from mcmc_engine.imbalance.base import check_sampler, read
 from mcmc_engine.imbalance.labels import ClassLabels
 from mcmc_engine.imbalance.metadata import FitArguments, fit_with, requests_of
 from mcmc_engine.imbalance.tables import Table
@@ -29,6 +28,11 @@ def read_labels(y: Any) -> Any:
     if len(shape) == 2 and shape[1] > 1:
         raise ValueError("Multilabel and multioutput targets are not supported. Give one label a row.")
     return column_or_1d(y, warn=True) if len(shape) == 2 else y
+
+
+def require_same_classes(before: np.ndarray, labels: ClassLabels) -> None:
+    if not np.array_equal(before, labels.classes):
+        raise ValueError(f"warm_start needs the same classes as before, {before.tolist()}. Turn it off.")
 
 
 class Wrapper(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
@@ -55,8 +59,8 @@ class Wrapper(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         if isinstance(template, type) or not (hasattr(template, "fit") and hasattr(template, "predict")):
             raise ValueError(f"estimator must be a classifier object, such as LogisticRegression(); got {template!r}.")
         table, labels = read(self._check_columns(X, reset=reset), read_labels(y))
-        if not (reset or np.array_equal(self.classes_, labels.classes)):
-            raise ValueError(f"warm_start needs the same classes as before, {self.classes_.tolist()}. Turn it off.")
+        if not reset:
+            require_same_classes(self.classes_, labels)
         self.classes_: np.ndarray = labels.classes
         return table, labels
 
@@ -83,7 +87,8 @@ class ResampledClassifier(Wrapper):
 
     Parameters
     ----------
-    sampler : sampler
+    sampler : sampler or None
+        None resamples nothing, so that a grid of samplers can include that choice.
     estimator : classifier
 
     Attributes
@@ -95,7 +100,7 @@ class ResampledClassifier(Wrapper):
         Each class's share of the rows before and after resampling, which is what `correct_prior` needs.
     """
 
-    def __init__(self, sampler: BaseEstimator, estimator: BaseEstimator) -> None:
+    def __init__(self, sampler: BaseEstimator | None, estimator: BaseEstimator) -> None:
         self.sampler = sampler
         self.estimator = estimator
 
@@ -104,10 +109,12 @@ class ResampledClassifier(Wrapper):
 
         Those with a value for each row follow the rows. Weights are interpolated for new ones.
         """
-        sampler = check_sampler("sampler", self.sampler)
+        sampler = None if self.sampler is None else check_sampler("sampler", self.sampler)
         table, labels = self._read(X, y)
         arguments = FitArguments.routed(self, self.estimator, fit_params, len(labels))
-        X, y = sampler.fit_resample(table.given, labels.classes[labels.codes])
+        X, y = table.given, labels.classes[labels.codes]
+        if sampler is not None:
+            X, y = sampler.fit_resample(X, y)
         after = ClassLabels(y)
         if lost := [name for name in labels.names if name not in after.names]:
             raise ValueError(f"The sampler removed every row of class {lost[0]!r}. Choose a gentler one.")
@@ -140,5 +147,6 @@ class ResampledClassifier(Wrapper):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan &= get_tags(self.sampler).input_tags.allow_nan
+        if self.sampler is not None:
+            tags.input_tags.allow_nan &= get_tags(self.sampler).input_tags.allow_nan
         return tags

@@ -35,6 +35,21 @@ def majority_vote(classes: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
     return winners
 
 
+def agree(classes: np.ndarray, rows: np.ndarray, neighbours: np.ndarray, kind_sel: str) -> np.ndarray:
+    """Whether each of `rows` shares its class with "all" of its `neighbours`, or with their "mode"."""
+    votes = classes[neighbours] if kind_sel == "all" else majority_vote(classes, neighbours)[:, None]
+    return (votes == classes[rows, None]).all(axis=1)
+
+
+def kept_by_class(problem: Problem, keep: np.ndarray) -> np.ndarray:
+    """The rows that the mask keeps, class after class, with a warning if a class has none."""
+    labels = problem.labels
+    chosen = {code: np.flatnonzero(keep & (labels.codes == code)) for code in range(labels.counts.size)}
+    for code in (code for code, rows in chosen.items() if not rows.size):
+        warn(f"{problem.describe(code)} lost every row. Try kind_sel='mode', or a smaller n_neighbors.")
+    return by_class(labels, chosen)
+
+
 class TomekLinks(Selector):
     """Remove rows that are the nearest neighbour of their own nearest neighbour, in another class (Tomek 1976).
 
@@ -103,10 +118,5 @@ class EditedNearestNeighbours(Selector):
         judged = np.flatnonzero(~keep)
         for first in range(0, judged.size, _BLOCK):
             rows = judged[first : first + _BLOCK]
-            neighbours = search(rows).rows
-            votes = classes[neighbours] if self.kind_sel == "all" else majority_vote(classes, neighbours)[:, None]
-            keep[rows] = (votes == classes[rows, None]).all(axis=1)
-        chosen = {code: np.flatnonzero(keep & (classes == code)) for code in problem.targets}
-        for code in (code for code, rows in chosen.items() if not rows.size):
-            warn(f"{problem.describe(code)} lost every row. Try kind_sel='mode', or a smaller n_neighbors.")
-        return by_class(labels, chosen)
+            keep[rows] = agree(classes, rows, search(rows).rows, self.kind_sel)
+        return kept_by_class(problem, keep)

@@ -3,20 +3,13 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from mcmc_engine.imbalance.annotations import RandomState, Strategy
-from mcmc_engine.imbalance.base import Problem, Sampler
+from mcmc_engine.imbalance.base import Problem, Sampler, check_sampler
 from mcmc_engine.imbalance.cleaning import EditedNearestNeighbours, TomekLinks
 from mcmc_engine.imbalance.smote import SMOTE
-
-
-def check_sampler(name: str, sampler: BaseEstimator) -> BaseEstimator:
-    """A fresh copy of `sampler`."""
-    if isinstance(sampler, type) or not hasattr(sampler, "fit_resample"):
-        raise ValueError(f"{name} must be a sampler object with fit_resample, such as SMOTE(); got {sampler!r}.")
-    return clone(sampler)
 
 
 class _SMOTEThenClean(Sampler):

@@ -6,10 +6,11 @@ from sklearn.base import clone
 
 from mcmc_engine.arguments import whole_number
 from mcmc_engine.imbalance.annotations import NeighbourCount, RandomState, Strategy
-from mcmc_engine.imbalance.base import Problem, Selector, by_class, legacy_random
+from mcmc_engine.imbalance.base import Problem, Selector, by_class
 from mcmc_engine.imbalance.cleaning import majority_vote, without_tomek_links
 from mcmc_engine.imbalance.neighbours import Neighbourhood
 from mcmc_engine.imbalance.search import PointSet, read_only, without_empty_columns
+from mcmc_engine.imbalance.seeds import legacy_random
 from mcmc_kernels.imbalance.condense import condense
 
 _DENSE_BLOCK, _SPARSE_BLOCK = 2048, 256  # Rows visited between searches of the store. A block is made dense.

@@ -6,55 +6,98 @@ from typing import Self
 import numpy as np
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, clone
-from sklearn.ensemble import AdaBoostClassifier
+from sklearn.ensemble import AdaBoostClassifier, BaseEnsemble
+from sklearn.metrics import accuracy_score
 from sklearn.utils.parallel import Parallel, delayed
 
 from mcmc_engine.arguments import whole_number
+from mcmc_engine.errors import warn
 from mcmc_engine.imbalance.annotations import Features, Outcomes, RandomState, Strategy
-from mcmc_engine.imbalance.base import by_class, check_choice, legacy_random
+from mcmc_engine.imbalance.base import by_class, check_choice
 from mcmc_engine.imbalance.classifiers import Wrapper
 from mcmc_engine.imbalance.labels import ClassLabels
 from mcmc_engine.imbalance.metadata import FitArguments, fit_with
+from mcmc_engine.imbalance.seeds import SEED_LIMIT, legacy_random, with_new_seeds
 from mcmc_engine.imbalance.strategy import resolve_strategy
 from mcmc_engine.imbalance.tables import Table
 
-_SEEDS = 2**31 - 1
+
+def member_seeds(random_state: RandomState, count: int) -> np.ndarray:
+    """A seed for each member. The first ones do not depend on `count`, so a warm start gives the same ensemble."""
+    return legacy_random(random_state).randint(SEED_LIMIT, size=count)
+
+
+def subset_sizes(strategy: Strategy, labels: ClassLabels) -> dict[int, int]:
+    """The rows that a member keeps of each class that is reduced, or an error if it would lack a class."""
+    sizes = resolve_strategy(strategy, labels, "under-sampling")
+    if not all(sizes.values()):
+        raise ValueError("sampling_strategy leaves a class with no rows. Drop that class from X and y instead.")
+    return sizes
+
+
+def score_out_of_bag(
+    labels: ClassLabels,
+    samples: list[np.ndarray],
+    probabilities: Callable[[int, np.ndarray], np.ndarray],
+    metric: Callable[..., float] = accuracy_score,
+) -> tuple[np.ndarray, float]:
+    """Each row's mean `probabilities(member's place, rows)` over the members whose samples lack it, and their score."""
+    totals, votes = np.zeros((len(labels), labels.counts.size)), np.zeros(len(labels))
+    for place, sample in enumerate(samples):
+        if (unseen := np.delete(np.arange(len(labels)), sample)).size:
+            totals[unseen] += probabilities(place, unseen)
+            votes[unseen] += 1
+    scored = votes > 0
+    if not np.bincount(labels.codes[scored], minlength=labels.counts.size).all():
+        raise ValueError(
+            "oob_score has no rows to score in one class, since every member learned from all of them. "
+            "Use bootstrap=True, with enough members, or cross-validation."
+        )
+    if not scored.all():
+        warn(f"{np.sum(~scored)} rows are in every member's sample, so oob_score_ leaves them out. Raise n_estimators.")
+    score = metric(labels.classes[labels.codes[scored]], labels.classes[totals[scored].argmax(axis=1)])
+    return totals / np.where(scored, votes, np.nan)[:, None], float(score)
 
 
 def _fit_member(
     template: BaseEstimator, table: Table, labels: ClassLabels, arguments: FitArguments, rows: np.ndarray, seed: int
 ) -> BaseEstimator:
-    member = clone(template)
-    names = [name for name in member.get_params() if name.split("__")[-1] == "random_state"]
-    member.set_params(**dict(zip(names, legacy_random(seed).randint(_SEEDS, size=len(names)).tolist(), strict=True)))
+    member = with_new_seeds(template, legacy_random(seed))
     return fit_with(member, table.take(rows), labels.classes[labels.codes[rows]], arguments.for_rows(rows))
 
 
-class _Ensemble(Wrapper):
+class Ensemble(Wrapper, BaseEnsemble):
+    """Averages its members' probabilities. It has their number as its length, and gives them by index or in a loop."""
+
     n_estimators: int
     sampling_strategy: Strategy
     classes_: np.ndarray
     estimators_: list[BaseEstimator]
+    estimators_samples_: list[np.ndarray]
+    estimators_features_: list[np.ndarray]
 
     def _template(self) -> BaseEstimator:
         return AdaBoostClassifier() if self.estimator is None else self.estimator
 
-    def _sizes(self, labels: ClassLabels) -> dict[int, int]:
-        sizes = resolve_strategy(self.sampling_strategy, labels, "under-sampling")
-        if not all(sizes.values()):
-            raise ValueError("sampling_strategy leaves a class with no rows. Drop that class from X and y instead.")
-        return sizes
+    @property
+    def n_classes_(self) -> int:
+        return self.classes_.size
 
-    def _probabilities(self, member: BaseEstimator, X: Features) -> np.ndarray:
+    def _probabilities(self, place: int, X: Features) -> np.ndarray:
+        """Those of one member, with zero for any class that its sampler removed."""
+        member = self.estimators_[place]
         if hasattr(member, "predict_proba"):
-            return member.predict_proba(X)
-        if not hasattr(member, "decision_function"):
+            known = member.predict_proba(X)
+        elif hasattr(member, "decision_function"):
+            scores = member.decision_function(X)
+            known = softmax(np.column_stack([np.zeros_like(scores), scores]) if scores.ndim == 1 else scores, axis=1)
+        else:
             return (member.predict(X)[:, None] == self.classes_).astype(float)
-        scores = member.decision_function(X)
-        return softmax(np.column_stack([np.zeros_like(scores), scores]) if scores.ndim == 1 else scores, axis=1)
-
-    def _mean(self, answer: Callable[[BaseEstimator], np.ndarray]) -> np.ndarray:
-        return np.asarray(sum(map(answer, self.estimators_))) / len(self.estimators_)
+        if known.shape[1] == self.n_classes_:
+            return known
+        probabilities = np.zeros((len(known), self.n_classes_))
+        probabilities[:, np.searchsorted(self.classes_, member.classes_)] = known
+        return probabilities
 
     def predict_proba(self, X: Features) -> np.ndarray:
         """The members' mean probabilities, (n_rows, n_classes). They assume balanced classes: see `correct_prior`.
@@ -62,7 +105,7 @@ class _Ensemble(Wrapper):
         A member with no probabilities gives the softmax of its decision function, or else its vote.
         """
         X = self._check_columns(X)
-        return self._mean(lambda member: self._probabilities(member, X))
+        return np.asarray(sum(self._probabilities(place, X) for place in range(len(self)))) / len(self)
 
     def predict_log_proba(self, X: Features) -> np.ndarray:
         """The log of `predict_proba`."""
@@ -80,7 +123,7 @@ class _Ensemble(Wrapper):
         return self.classes_[best]
 
 
-class EasyEnsembleClassifier(_Ensemble):
+class EasyEnsembleClassifier(Ensemble):
     """Average classifiers that are each trained on an independent, balanced subset.
 
     Parameters
@@ -101,9 +144,13 @@ class EasyEnsembleClassifier(_Ensemble):
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
+    n_classes_ : int
+    estimator_ : classifier
+        The one of which each member is a copy.
     estimators_ : list of classifiers
-    estimators_samples_ : list of ndarray
-        The rows on which each was trained.
+        The members, which `len`, indexing and loops also reach.
+    estimators_samples_, estimators_features_ : list of ndarray
+        The rows and the columns on which each was trained.
     class_prior_, resampled_prior_ : ndarray of shape (n_classes,)
         Each class's share of all the rows and of a subset, which is what `correct_prior` needs.
     """
@@ -140,8 +187,8 @@ class EasyEnsembleClassifier(_Ensemble):
         count = whole_number("n_estimators", self.n_estimators, least=max(len(members), 1))
         table, labels = self._read(X, y, reset=not warm)
         arguments = FitArguments.routed(self, self._template(), fit_params, len(labels))
-        sizes, subsets = self._sizes(labels), []
-        seeds = legacy_random(self.random_state).randint(_SEEDS, size=(count, 2))[len(members) :]
+        sizes, subsets = subset_sizes(self.sampling_strategy, labels), []
+        seeds = legacy_random(self.random_state).randint(SEED_LIMIT, size=(count, 2))[len(members) :]
         for random in map(legacy_random, seeds[:, 0]):
             drawn = {code: labels.draw(code, size, self.replacement, random) for code, size in sizes.items()}
             subsets.append(by_class(labels, drawn))
@@ -149,13 +196,14 @@ class EasyEnsembleClassifier(_Ensemble):
             delayed(_fit_member)(self._template(), table, labels, arguments, rows, seed)
             for rows, seed in zip(subsets, seeds[:, 1], strict=True)
         )
-        self.estimators_samples_: list[np.ndarray] = samples + subsets
+        self.estimator_, self.estimators_samples_ = clone(self._template()), samples + subsets
+        self.estimators_features_ = [np.arange(table.shape[1])] * count
         counts = np.bincount(labels.codes[self.estimators_samples_[-1]])
         self.class_prior_, self.resampled_prior_ = labels.counts / len(labels), counts / counts.sum()
         return self
 
 
-class BalanceCascadeClassifier(_Ensemble):
+class BalanceCascadeClassifier(Ensemble):
     """Train stages in turn, each on a balanced subset of the majority rows that earlier stages found hardest.
 
     After each stage, the majority rows that it gets right most surely leave the pool. The threshold keeps the share
@@ -175,7 +223,7 @@ class BalanceCascadeClassifier(_Ensemble):
 
     Attributes
     ----------
-    classes_, estimators_, estimators_samples_
+    classes_, n_classes_, estimator_, estimators_, estimators_samples_, estimators_features_
         As for `EasyEnsembleClassifier`.
     pool_sizes_ : ndarray of shape (n_estimators, n_classes)
         The rows of each class from which each stage drew.
@@ -204,21 +252,22 @@ class BalanceCascadeClassifier(_Ensemble):
         stages = whole_number("n_estimators", self.n_estimators, least=1)
         table, labels = self._read(X, y)
         arguments = FitArguments.routed(self, self._template(), fit_params, len(labels))
-        sizes, random = self._sizes(labels), legacy_random(self.random_state)
+        sizes, random = subset_sizes(self.sampling_strategy, labels), legacy_random(self.random_state)
         last = [sizes.get(code, count) for code, count in enumerate(labels.counts)]
         self.pool_sizes_ = np.rint(np.geomspace(labels.counts, last, stages)).astype(int)
         self.thresholds_ = np.ones((stages - 1, labels.counts.size))
-        self.estimators_, self.estimators_samples_ = [], []
+        self.estimator_, self.estimators_, self.estimators_samples_ = clone(self._template()), [], []
+        self.estimators_features_ = [np.arange(table.shape[1])] * stages
 
         pools = {code: labels.rows(code) for code in sizes}
         for stage in range(stages):
             rows = by_class(labels, {code: random.choice(pools[code], sizes[code], replace=False) for code in pools})
-            member = _fit_member(self._template(), table, labels, arguments, rows, random.randint(_SEEDS))
+            member = _fit_member(self._template(), table, labels, arguments, rows, random.randint(SEED_LIMIT))
             self.estimators_.append(member)
             self.estimators_samples_.append(rows)
             for code in pools if stage < stages - 1 else ():
                 pool = random.permutation(pools[code])  # So that a stable sort breaks ties at random.
-                sureness = self._probabilities(member, table.take(pool))[:, code]
+                sureness = self._probabilities(stage, table.take(pool))[:, code]
                 hardest = np.argsort(sureness, kind="stable")[: self.pool_sizes_[stage + 1, code]]
                 pools[code], self.thresholds_[stage, code] = pool[hardest], sureness[hardest[-1]]
         return self

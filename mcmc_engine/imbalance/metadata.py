@@ -25,6 +25,11 @@ def read_weights(name: str, values: object, size: int) -> np.ndarray:
     return weights
 
 
+def row_count(value: object) -> int:
+    """The length of a list, an array or a frame, and 0 for anything else."""
+    return len(value) if isinstance(value, list | tuple) else next(iter(getattr(value, "shape", ())), 0)
+
+
 def _can_request(estimator: BaseEstimator) -> bool:
     try:
         get_routing_for_object(estimator)
@@ -59,38 +64,46 @@ class FitArguments:
     @classmethod
     def routed(cls, wrapper: BaseEstimator, estimator: BaseEstimator, given: dict[str, object], size: int) -> Self:
         """Those of the arguments `given` to a wrapper's `fit`, with `size` rows, that are for its estimator."""
-        aliases = set()
         if routing_is_on():
             given = process_routing(wrapper, "fit", **given)["estimator"]["fit"]
-            aliases = _aliases_of_weights(requests_of(estimator))
+        return cls.of(estimator, given, size)
+
+    @classmethod
+    def of(cls, estimator: BaseEstimator, given: dict[str, object], size: int) -> Self:
+        """Sort the arguments `given` for an estimator's `fit`, with `size` rows."""
+        aliases = _aliases_of_weights(requests_of(estimator)) if routing_is_on() else set()
         arguments = cls({}, {}, {})
         for name, value in given.items():
-            length = len(value) if isinstance(value, list | tuple) else next(iter(getattr(value, "shape", ())), None)
             if value is not None and (name.endswith("sample_weight") or name in aliases):
                 arguments.weights[name] = read_weights(name, value, size)
-            elif length == size and not name.endswith("_val"):  # A validation set has rows of its own.
+            elif row_count(value) == size and not name.endswith("_val"):  # A validation set has rows of its own.
                 arguments.by_row[name] = value
             else:
                 arguments.fixed[name] = value
         return arguments
 
-    def for_rows(self, rows: np.ndarray) -> dict[str, object]:
-        chosen = {name: _safe_indexing(value, rows) for name, value in (self.weights | self.by_row).items()}
-        return self.fixed | chosen
+    def take(self, rows: np.ndarray) -> Self:
+        weights = {name: values[rows] for name, values in self.weights.items()}
+        by_row = {name: _safe_indexing(values, rows) for name, values in self.by_row.items()}
+        return type(self)(weights, by_row, self.fixed)
 
-    def after(self, sampler: BaseEstimator) -> dict[str, object]:
+    def for_rows(self, rows: np.ndarray) -> dict[str, object]:
+        chosen = self.take(rows)
+        return chosen.fixed | chosen.weights | chosen.by_row
+
+    def after(self, sampler: BaseEstimator | None) -> dict[str, object]:
         """For a fitted sampler's output. A new row's weight is interpolated, and all else is its first parent's."""
-        if not (self.weights or self.by_row):
-            return self.fixed
+        if sampler is None or not (self.weights or self.by_row):
+            return self.fixed | self.weights | self.by_row
         if hasattr(sampler, "sample_indices_"):
             return self.for_rows(sampler.sample_indices_)
         if not hasattr(sampler, "parents_"):
             name = next(iter(self.weights | self.by_row))
             raise ValueError(f"{name} cannot follow {sampler!r}, which does not say where its rows come from.")
         first, second = sampler.parents_.T
-        arguments = self.for_rows(first)
+        arguments, steps = self.for_rows(first), np.maximum(sampler.steps_, 0)  # Extrapolation could pass zero.
         for name, weights in self.weights.items():
-            arguments[name] = weights[first] + sampler.steps_ * (weights[second] - weights[first])
+            arguments[name] = weights[first] + steps * (weights[second] - weights[first])
         return arguments
 
 

@@ -1,7 +1,5 @@
 """Over- and under-sampling by drawing rows at random."""
 
-import math
-import numbers
 from collections.abc import Hashable, Mapping
 from typing import Any
 
@@ -9,21 +7,15 @@ import numpy as np
 from scipy import sparse
 
 from mcmc_engine.imbalance.annotations import RandomState, Strategy
-from mcmc_engine.imbalance.base import OverSampler, Problem, Selector, by_class, check_choice, legacy_random
+from mcmc_engine.imbalance.base import OverSampler, Problem, Selector, by_class, check_amount, check_choice
 from mcmc_engine.imbalance.recipes import Jitter, Recipe
+from mcmc_engine.imbalance.seeds import legacy_random
 
 
 def column_spread(points: np.ndarray | sparse.csr_array) -> np.ndarray:
     """The standard deviation of each column, and exactly zero for a constant one."""
     dense = points if isinstance(points, np.ndarray) else points.toarray()
     return np.where((dense == dense[0]).all(axis=0), 0.0, dense.std(axis=0, dtype=np.float64))
-
-
-def check_amount(name: str, value: object, most: float = math.inf) -> float:
-    if not (isinstance(value, numbers.Real) and 0 <= float(value) <= most and math.isfinite(value)):
-        bound = "0 or more" if most == math.inf else f"from 0 to {most:g}"
-        raise ValueError(f"{name} must be a number, {bound}; got {value!r}.")
-    return float(value)
 
 
 class RandomOverSampler(OverSampler):

@@ -85,8 +85,17 @@ class Interpolation(Recipe):
         cells = places[self.parents] + (1j * places)[self.partners]
         ends = cells.data.real.astype(np.int64), cells.data.imag.astype(np.int64)
         values = np.empty((cells.nnz, 1), X.dtype)
-        Interpolation(*ends, np.repeat(self.steps, np.diff(cells.indptr))).fill(source, slice(None), values, 1)
+        type(self)(*ends, np.repeat(self.steps, np.diff(cells.indptr))).fill(source, slice(None), values, 1)
         return sparse.csr_array((values[:, 0], cells.indices, cells.indptr), shape=cells.shape)
+
+
+class Extrapolation(Interpolation):
+    """The `steps` are negative, so a new row may lie beyond the limits of its dtype, at which it is then held."""
+
+    def fill(self, source: np.ndarray, columns: slice, out: np.ndarray, threads: int) -> None:
+        for part in row_slices(*out.shape):
+            start, end = source[self.parents[part]], source[self.partners[part]]
+            out[part] = _shifted(start, self.steps[part, None] * _gaps(start, end))
 
 
 @dataclass
@@ -109,11 +118,19 @@ class Jitter(Recipe):
         return sparse.csr_array(new)
 
 
+def _gaps(start: np.ndarray, end: np.ndarray) -> np.ndarray:
+    """`end - start`. Integers are subtracted before they become floats, so that none wraps or loses low bits."""
+    if start.dtype.kind == "f":
+        return end - start
+    sizes = np.maximum(start, end).astype(np.uint64) - np.minimum(start, end).astype(np.uint64)
+    return np.where(start < end, 1.0, -1.0) * sizes
+
+
 def _shifted(values: np.ndarray, shifts: np.ndarray) -> np.ndarray:
-    rough = cast(values + shifts, values.dtype)
     if values.dtype.kind not in "iu" or values.itemsize < 8:
-        return rough
-    # Floats cannot hold every 64-bit integer, so add in integers wherever that does not wrap around.
+        return cast(values + shifts, values.dtype)
+    # Floats cannot hold every 64-bit integer, so add in integers, and stop at the limit where that wraps around.
     steps = cast(shifts, np.dtype(np.int64))
     exact = values + steps.astype(values.dtype)
-    return np.where((exact < values) == (steps < 0), exact, rough)
+    low, high = np.array([np.iinfo(values.dtype).min, np.iinfo(values.dtype).max], values.dtype)
+    return np.where((exact < values) == (steps < 0), exact, np.where(steps < 0, low, high))

@@ -13,8 +13,8 @@ from mcmc_engine.compiler.frontend.array import Traced
 from mcmc_engine.distributions import logpdf
 from mcmc_engine.distributions.forms import as_floats
 from mcmc_engine.imbalance.annotations import Outcomes
+from mcmc_engine.imbalance.base import check_amount
 from mcmc_engine.imbalance.labels import ClassLabels
-from mcmc_engine.imbalance.random_samplers import check_amount
 from mcmc_engine.inputs import refuse_masked, require_same_order
 
 Prior = ArrayLike | Mapping[Any, float]  # A share or a count for each class.

@@ -46,7 +46,7 @@ def without_empty_columns(matrix: sparse.csr_array) -> sparse.csr_array:
     return sparse.csr_array((matrix.data, indices, matrix.indptr), shape=(matrix.shape[0], max(used.size, 1)))
 
 
-def _empty_lists(count: int, k: int) -> tuple[np.ndarray, np.ndarray]:
+def empty_lists(count: int, k: int) -> tuple[np.ndarray, np.ndarray]:
     return np.full((count, k), np.inf), np.full((count, k), NO_ROW)
 
 
@@ -118,13 +118,13 @@ class PointSet:
         if break_even < queries.size * len(X) and index.sign > 0 and _rows_held(index) == len(X) > 16 * LANES:
             starts = np.linspace(0, queries.size - LANES, 6, dtype=int)[1:-1]
             probe = by_home[(starts[:, None] + np.arange(LANES)).ravel()]
-            if break_even < queries.size * fill(probe, *_empty_lists(probe.size, k)) / starts.size:
+            if break_even < queries.size * fill(probe, *empty_lists(probe.size, k)) / starts.size:
                 return Neighbours(*(part[queries] for part in self._search_pairs(index, k)))
         return self._collect(by_home, k, index.screen.points.size, fill)
 
     def _search_pairs(self, index: Index, k: int) -> Neighbours:
         X, (size, width) = self.points, self.points.shape
-        keys, rows = _empty_lists(size, k)
+        keys, rows = empty_lists(size, k)
         limits = np.full(size + LANES, np.inf, np.float32)
         most = min(math.isqrt(_JOB_PRODUCTS // width), size if self.threads == 1 else size // (8 * self.threads))
         step = BLOCK_UNIT * (most // BLOCK_UNIT + 1)
@@ -160,7 +160,7 @@ class PointSet:
 
         def job(part: slice) -> None:
             mine = slots[part]
-            keys, rows = _empty_lists(mine.size, k)
+            keys, rows = empty_lists(mine.size, k)
             fill(mine, keys, rows)
             found.rows[mine], found.squared[mine] = rows, np.abs(keys)
 

@@ -4,9 +4,10 @@ import numpy as np
 
 from mcmc_engine.errors import warn
 from mcmc_engine.imbalance.annotations import NeighbourCount, RandomState, Strategy
-from mcmc_engine.imbalance.base import OverSampler, Problem, check_choice, legacy_random
+from mcmc_engine.imbalance.base import OverSampler, Problem, check_choice
 from mcmc_engine.imbalance.neighbours import Neighbourhood
 from mcmc_engine.imbalance.recipes import Interpolation, Recipe
+from mcmc_engine.imbalance.seeds import legacy_random
 
 _BLOCK = 2**14  # Draws held at once. Touching fresh memory costs as much as drawing, so these arrays stay small.
 
@@ -40,7 +41,7 @@ def require_classes(problem: Problem, near: Neighbourhood, wanted: dict[int, int
         near.require(int(problem.labels.counts[code]), problem.describe(code))
 
 
-def _count_strangers(problem: Problem, near: Neighbourhood, wanted: dict[int, int]) -> dict[int, np.ndarray]:
+def count_strangers(problem: Problem, near: Neighbourhood, wanted: dict[int, int]) -> dict[int, np.ndarray]:
     """For each row of each wanted class, how many of its neighbours in all the data belong to another class."""
     near.require(len(problem.labels), "X")
     labels, search = problem.labels, near.searcher(problem.point_set())
@@ -141,7 +142,7 @@ class BorderlineSMOTE(OverSampler):
         )
         labels, recipes = problem.labels, list[Recipe]()
         self.in_danger_indices = {}
-        for code, strangers in _count_strangers(problem, wide, wanted).items():
+        for code, strangers in count_strangers(problem, wide, wanted).items():
             rows = labels.rows(code)
             starts = np.flatnonzero((2 * strangers >= wide.k) & (strangers < wide.k))
             if starts.size and self.kind == "borderline-2":
@@ -163,9 +164,10 @@ class BorderlineSMOTE(OverSampler):
         return recipes
 
 
-def _apportion(total: int, weights: np.ndarray, random: np.random.RandomState) -> np.ndarray:
+def apportion(total: int, weights: np.ndarray, random: np.random.RandomState) -> np.ndarray:
     """Whole shares that sum to `total`, by largest remainder. Ties are drawn, so that early rows gain nothing."""
     shares, remainders = np.divmod(total * weights, weights.sum())
+    shares = shares.astype(np.int64)
     shares[np.lexsort((random.permutation(weights.size), -remainders))[: total - shares.sum()]] += 1
     return shares
 
@@ -205,9 +207,9 @@ class ADASYN(OverSampler):
         near, random = Neighbourhood.of("n_neighbors", self.n_neighbors), legacy_random(self.random_state)
         require_classes(problem, near, wanted)
         recipes: list[Recipe] = []
-        for code, strangers in _count_strangers(problem, near, wanted).items():
+        for code, strangers in count_strangers(problem, near, wanted).items():
             rows, count = problem.labels.rows(code), wanted[code]
-            shares = _apportion(count, strangers if strangers.any() else np.ones_like(strangers), random)
+            shares = apportion(count, strangers if strangers.any() else np.ones_like(strangers), random)
             starts = np.flatnonzero(shares)
             places = np.repeat(np.arange(starts.size), shares[starts])
             partners = class_neighbours(problem, near, rows, starts)[places, random.randint(near.k, size=count)]

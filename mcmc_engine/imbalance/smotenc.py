@@ -9,11 +9,12 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 
 from mcmc_engine.imbalance.annotations import NeighbourCount, RandomState, Strategy
-from mcmc_engine.imbalance.base import Problem, legacy_random
+from mcmc_engine.imbalance.base import Problem
 from mcmc_engine.imbalance.neighbours import Neighbourhood
 from mcmc_engine.imbalance.random_samplers import column_spread
 from mcmc_engine.imbalance.recipes import Recipe
 from mcmc_engine.imbalance.search import PointSet
+from mcmc_engine.imbalance.seeds import legacy_random
 from mcmc_engine.imbalance.smote import SMOTE, draw_segments
 from mcmc_engine.imbalance.tables import Table
 
@@ -43,7 +44,7 @@ def _one_hot(codes: np.ndarray, height: float) -> sparse.csr_array:
     return sparse.csr_array((np.full(codes.size, height), codes, np.arange(codes.size + 1)))
 
 
-def _commonest(votes: np.ndarray, places: np.ndarray, random: np.random.RandomState) -> np.ndarray:
+def commonest(votes: np.ndarray, places: np.ndarray, random: np.random.RandomState) -> np.ndarray:
     """For each of `places`, a position in that row of `votes` which holds its commonest value. Ties are drawn."""
     tally = np.column_stack([(votes == vote[:, None]).sum(axis=1) for vote in votes.T])
     winners = tally == tally.max(axis=1, keepdims=True)
@@ -99,7 +100,7 @@ class SMOTENC(SMOTE):
         if not self.categorical_features_.size:
             raise ValueError("SMOTENC needs a categorical column, but categorical_features selects none. Use SMOTE.")
         if not self.continuous_features_.size:
-            raise ValueError("SMOTENC needs a numeric column, but all are categorical. Use RandomOverSampler.")
+            raise ValueError("SMOTENC needs a numeric column, but all are categorical. Use SMOTEN.")
         for j in self.continuous_features_.tolist():
             table.number_column(j)
 
@@ -121,5 +122,5 @@ class SMOTENC(SMOTE):
         recipe = draw_segments(random, rows, rows[neighbours], count)
         places = np.searchsorted(rows, recipe.parents)
         for j, codes in categories.items():
-            recipe.categories[j] = rows[neighbours[places, _commonest(codes[neighbours], places, random)]]
+            recipe.categories[j] = rows[neighbours[places, commonest(codes[neighbours], places, random)]]
         return recipe

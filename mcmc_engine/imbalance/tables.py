@@ -17,7 +17,7 @@ from mcmc_engine.imbalance.recipes import Recipe, row_slices
 from mcmc_engine.inputs import refuse_masked
 from mcmc_engine.threads import run_jobs
 
-_REMEDY = "Encode or drop it; SMOTENC takes categorical columns, and the random samplers take anything."
+_REMEDY = "Encode or drop it; SMOTENC and SMOTEN take categorical columns, and the random samplers take anything."
 
 
 def as_table(X: Any) -> "Table":

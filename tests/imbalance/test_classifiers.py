@@ -7,7 +7,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.ensemble import AdaBoostClassifier
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.metrics import balanced_accuracy_score
-from sklearn.model_selection import cross_val_score
+from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -17,6 +17,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from mcmc_engine.imbalance import (
     SMOTE,
     BalanceCascadeClassifier,
+    BalancedBaggingClassifier,
     EasyEnsembleClassifier,
     RandomOverSampler,
     RandomUnderSampler,
@@ -28,7 +29,11 @@ ENSEMBLES = [EasyEnsembleClassifier, BalanceCascadeClassifier]
 
 def wrappers(estimator):
     resampled = ResampledClassifier(RandomOverSampler(random_state=0), estimator)
-    return [resampled, *(kind(2, estimator, random_state=0) for kind in ENSEMBLES)]
+    return [
+        resampled,
+        BalancedBaggingClassifier(estimator, 2, random_state=0),
+        *(kind(2, estimator, random_state=0) for kind in ENSEMBLES),
+    ]
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
@@ -60,6 +65,15 @@ def test_cross_validation_does_not_leak(classes):
     assert cross_val_score(model, *sampler.fit_resample(X, y), scoring="roc_auc").mean() > 0.85
     honest = cross_val_score(ResampledClassifier(sampler, model), X, y, scoring="roc_auc").mean()
     assert abs(honest - 0.5) < 4 * np.sqrt((1 / 50 + 1 / 450) / 12)
+
+
+def test_a_grid_can_include_no_resampling(classes):
+    X, y = classes(200, 20)
+    grid, weights = {"sampler": [SMOTE(random_state=0), None]}, 5 + X[:, 0]
+    search = GridSearchCV(ResampledClassifier(None, LogisticRegression()), grid, scoring="neg_log_loss", cv=2)
+    best = search.fit(X, y, sample_weight=weights).best_estimator_
+    assert best.sampler_ is None and best.resampled_prior_.tolist() == best.class_prior_.tolist()
+    np.testing.assert_array_equal(best.predict_proba(X), LogisticRegression().fit(X, y, weights).predict_proba(X))
 
 
 @pytest.mark.parametrize("kind", [SMOTE, RandomUnderSampler])

@@ -8,15 +8,18 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from joblib import parallel_config
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
 
 from mcmc_engine import imbalance as im
 
 COPYING = [im.RandomOverSampler(random_state=0), im.RandomUnderSampler(random_state=0)]
 GROWING = [
     im.RandomOverSampler(shrinkage=1, random_state=0),
-    *(kind(random_state=0) for kind in (im.SMOTE, im.BorderlineSMOTE, im.ADASYN, im.Augment)),
+    *(kind(random_state=0) for kind in (im.SMOTE, im.BorderlineSMOTE, im.ADASYN, im.Augment, im.SVMSMOTE)),
+    im.KMeansSMOTE(kmeans_estimator=3, cluster_balance_threshold=0.1, random_state=0),
     im.SMOTENC([-1], random_state=0),
 ]
 MEASURING = [
@@ -26,7 +29,10 @@ MEASURING = [
         for kind in (im.SMOTETomek, im.SMOTEENN, im.CondensedNearestNeighbour, im.OneSidedSelection)
     ),
     *(kind() for kind in (im.NearMiss, im.TomekLinks, im.EditedNearestNeighbours)),
+    *(kind() for kind in (im.RepeatedEditedNearestNeighbours, im.AllKNN, im.NeighbourhoodCleaningRule)),
+    im.InstanceHardnessThreshold(estimator=LogisticRegression(), cv=2, random_state=0),
 ]
+CENTROIDS = im.ClusterCentroids(voting="soft", random_state=0)
 
 
 def each(samplers):
@@ -56,7 +62,7 @@ HOLDERS = [
 ]
 
 
-@each(COPYING + MEASURING)
+@each([*COPYING, *MEASURING, CENTROIDS, im.SMOTEN(random_state=0)])
 def test_every_container_gives_the_same_rows(sampler, classes):
     X, y = classes(90, 25, 40)
     X[:, -1] = X[:, -1] > 1
@@ -74,7 +80,18 @@ def test_every_container_gives_the_same_rows(sampler, classes):
         np.testing.assert_array_equal(y_new, y_expected)
 
 
-@each([im.SMOTE(random_state=0), im.NearMiss()])
+@each(
+    [
+        im.SMOTE(random_state=0),
+        im.NearMiss(),
+        im.SVMSMOTE(random_state=0),
+        im.SMOTEN(random_state=0),
+        im.AllKNN(),
+        im.NeighbourhoodCleaningRule(),
+        MEASURING[-1],
+        CENTROIDS,
+    ]
+)
 def test_every_kind_of_label(sampler, classes):
     X, y = classes(50, 20)
     X_expected, codes = sampler.fit_resample(X, y)
@@ -116,7 +133,7 @@ def test_original_rows_keep_every_bit(sampler, library, classes):
         assert np.asarray(new[name])[original].tolist() == values[rows].tolist()
 
 
-@each(GROWING + COPYING)
+@each([*GROWING, *COPYING, im.SMOTEN(), im.ClusterCentroids()])
 def test_three_sparse_classes_come_back_balanced(sampler, classes):
     X, y = classes(80, 20, 40)
     X_new, y_new = sampler.fit_resample(sparse.csr_matrix(X * (X > 0.5)), y)
@@ -124,7 +141,7 @@ def test_three_sparse_classes_come_back_balanced(sampler, classes):
     assert np.bincount(y_new).tolist() in ([80] * 3, [20] * 3)
 
 
-@each(MEASURING)
+@each([*MEASURING, CENTROIDS])
 @pytest.mark.parametrize(("value", "word"), [(np.nan, "NaN"), (None, "NaN"), (np.inf, "infinity"), ("tall", "tall")])
 def test_errors_name_the_column(sampler, value, word, classes):
     X, y = classes(30, 10)
@@ -213,6 +230,17 @@ def test_every_percentage_is_exact(classes):
         (im.NearMiss(version=4), "version"),
         (im.RandomOverSampler(shrinkage=-1), "shrinkage"),
         (im.SMOTEENN(smote=im.SMOTE), "sampler object"),
+        (im.RepeatedEditedNearestNeighbours(max_iter=0), "max_iter"),
+        (im.AllKNN(kind_sel="most"), "kind_sel"),
+        (im.NeighbourhoodCleaningRule(threshold_cleaning=-1), "threshold_cleaning"),
+        (im.InstanceHardnessThreshold(estimator=im.SMOTE()), "predict_proba"),
+        (im.InstanceHardnessThreshold(cv=1), "cv"),
+        (im.ClusterCentroids(voting="loud"), "voting"),
+        (im.ClusterCentroids(estimator=LogisticRegression()), "n_clusters"),
+        (im.KMeansSMOTE(density_exponent="steep"), "density_exponent"),
+        (im.KMeansSMOTE(kmeans_estimator=2.5), "kmeans_estimator"),
+        (im.SVMSMOTE(svm_estimator=LogisticRegression()), "support_"),
+        (im.SMOTEN(k_neighbors=10), "has 10 rows"),
     ],
 )
 def test_bad_arguments(sampler, message, classes):
@@ -226,7 +254,8 @@ def test_threads_and_pickling_change_nothing(sampler, classes):
     X[:, -1] = X[:, -1] > 1
     one, three = clone(sampler).set_params(n_jobs=1), clone(sampler).set_params(n_jobs=3)
     expected = one.fit_resample(X, y)[0]
-    np.testing.assert_array_equal(three.fit_resample(X, y)[0], expected)
+    with parallel_config("threading"):
+        np.testing.assert_array_equal(three.fit_resample(X, y)[0], expected)
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(one)).fit_resample(X, y)[0], expected)
 
 

@@ -15,6 +15,7 @@ from sklearn.preprocessing import FunctionTransformer
 from mcmc_engine.imbalance import (
     SMOTE,
     BalanceCascadeClassifier,
+    BalancedBaggingClassifier,
     BayesianLogisticRegression,
     EasyEnsembleClassifier,
     RandomUnderSampler,
@@ -27,6 +28,7 @@ WRAPPERS = {
     "SMOTE": lambda estimator: ResampledClassifier(SMOTE(random_state=0), estimator),
     "under-sampling": lambda estimator: ResampledClassifier(RandomUnderSampler(random_state=0), estimator),
     "ensemble": lambda estimator: EasyEnsembleClassifier(2, estimator, random_state=0),
+    "bagging": lambda estimator: BalancedBaggingClassifier(estimator, 2, sampler=SMOTE(), random_state=0),
     "cascade": lambda estimator: BalanceCascadeClassifier(2, estimator, random_state=0),
 }
 
