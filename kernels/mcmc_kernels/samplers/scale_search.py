@@ -21,18 +21,28 @@ class ScaleSearch(Routine):
 
 
 @inline
-def move_one(search: ScaleSearch, i: int) -> bool:
+def propose_one(search: ScaleSearch, i: int) -> None:
     target = search.target
     copy(target.position, target.trial)
     target.trial[i] += search.scales[i] * normal(target.point.stream)
-    return metropolis_test(target, 0.0)
+
+
+@inline
+def move_one(search: ScaleSearch, i: int) -> bool:
+    propose_one(search, i)
+    return metropolis_test(search.target, 0.0)
+
+
+@inline
+def adapt_one(search: ScaleSearch, i: int, accepted: bool) -> None:
+    target = search.target
+    gain = 2.0 if 4 * target.point.clock.step < 3 * search.sweeps else 0.4
+    scale = search.scales[i] * math.exp(gain * (accepted - 0.44))
+    search.scales[i] = min(max(scale, SMALLEST_SCALE), LARGEST_SCALE, target.periods[i])
 
 
 @ScaleSearch.runs
 @kernel
 def sweep(search: ScaleSearch) -> None:
-    target = search.target
-    gain = 2.0 if 4 * target.point.clock.step < 3 * search.sweeps else 0.4
     for i in range(search.scales.size):
-        scale = search.scales[i] * math.exp(gain * (move_one(search, i) - 0.44))
-        search.scales[i] = min(max(scale, SMALLEST_SCALE), LARGEST_SCALE, target.periods[i])
+        adapt_one(search, i, move_one(search, i))
