@@ -3,47 +3,62 @@
 Whatever is fitted, the chain stays exact. A fit's share rests on how it did when it was tried, never on how it looks.
 """
 
+from collections.abc import Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 
-from mcmc_engine.methods.learning import circular_mean, offsets_from, recent_places
-from mcmc_engine.methods.mixture_fit import MOST_COMPONENTS, Fit, best_proposal, mixture_fits, moment_fit
+from mcmc_engine.methods.base import Names
+from mcmc_engine.methods.learning import circular_mean, recent_places
+from mcmc_engine.methods.mixture_fit import (
+    MOST_COMPONENTS,
+    Fit,
+    best_proposal,
+    mixture_fits,
+    moment_fit,
+    with_each_tail,
+)
 from mcmc_engine.methods.regression_fit import Regression, coefficient_count, regression_fit
+from mcmc_engine.model.model import Model
 from mcmc_engine.model.state import scratch
-from mcmc_kernels.samplers.independence import Independence, Mixture
-from mcmc_kernels.samplers.metropolis import Evaluations, RandomWalk
-from mcmc_kernels.struct import zeros
+from mcmc_kernels import transforms
+from mcmc_kernels.samplers.independence import Frame, Mixture, enter_rows, log_densities_at
+from mcmc_kernels.samplers.metropolis import Evaluations, Independence, RandomWalk, Waits
+from mcmc_kernels.struct import own, zeros
 
 LARGEST_FIT = 40  # Coordinates. The time that a regression takes grows with their sixth power.
-NEARLY_EXACT = 1.5  # An autocorrelation time that leaves little for another fit to gain.
+NEARLY_EXACT = 1.6  # An autocorrelation time that leaves little for another fit to gain.
 
-_DEFENSIVE_FREEDOM, _DEFENSIVE_WIDTH = 4.0, 1.3
 _FIRST_ERROR = 0.5  # In log-density. With less, a regression is tried before the chain has shown any shape.
-_FEWEST_ATTEMPTS, _TRIAL_ATTEMPTS = 20, 80
+_CEILING = 2.0  # Over the median weight.
+_CONDITIONAL_FREEDOM = 12.0
+_FEWEST_ATTEMPTS, _TRIAL_ATTEMPTS = 20, 100
 _WALK_TIME = 3.3  # The autocorrelation time of the best random walk on a normal, for each coordinate.
 _STEP_WORK, _DRAW_WORK, _COMPONENT_WORK = 40.0, 30.0, 25.0
 _MIXTURE_WORK = 5e6  # About that of fitting mixtures. Warm-up spends it only once it has spent as much on steps.
 _NEGLIGIBLE_CORRELATION = 0.1  # The norm of all of them together.
 
 
-def new_proposals(periods: np.ndarray) -> tuple[Independence, Independence]:
-    """The fitted one and the defensive one, which share a mixture that is still empty."""
-    size = periods.size
+def new_frame(origin: np.ndarray, low: np.ndarray, high: np.ndarray, periods: np.ndarray) -> Frame:
+    is_plain = not np.isfinite([low, high, periods]).any()
+    return Frame(is_plain=is_plain, origin=own(origin), low=own(low), high=own(high), periods=own(periods))
+
+
+def new_independence(size: int) -> Independence:
+    """With an empty mixture, and no share of the steps."""
+    endless = np.full(size, np.inf)
     mixture = Mixture(
-        periodic=bool(np.isfinite(periods).any()),
-        origin=zeros(size),
+        frame=new_frame(np.zeros(size), -endless, endless, endless),
         weights=zeros(MOST_COMPONENTS),
-        log_heights=zeros(MOST_COMPONENTS),
+        heights=zeros(MOST_COMPONENTS),
         centres=zeros((MOST_COMPONENTS, size)),
         roots=zeros((MOST_COMPONENTS * size, size)),
         inverse_roots=zeros((MOST_COMPONENTS * size, size)),
+        offset=scratch(size),
+        scores=scratch(size),
     )
-    offset, scores = scratch(size), scratch(size)
-    return (
-        Independence(mixture=mixture, freedom=np.inf, width=1.0, offset=offset, scores=scores),
-        Independence(mixture=mixture, freedom=_DEFENSIVE_FREEDOM, width=_DEFENSIVE_WIDTH, offset=offset, scores=scores),
-    )
+    return Independence(mixture=mixture, waits=Waits())
 
 
 def new_evaluations(size: int) -> Evaluations:
@@ -52,104 +67,146 @@ def new_evaluations(size: int) -> Evaluations:
     return Evaluations(positions=zeros((rows, size)), log_densities=zeros(rows))
 
 
-def install(walk: RandomWalk, fit: Fit, origin: np.ndarray) -> None:
-    """Make it the walk's mixture, which has yet to be tried. Its centres are offsets from the origin."""
-    mixture, (count, size) = walk.fitted.mixture, fit.centres.shape
-    sds = np.linalg.norm(fit.roots, axis=2)
+def set_mixture(mixture: Mixture, frame: Frame, fit: Fit) -> None:
+    (count, size), sds = fit.centres.shape, np.linalg.norm(fit.roots, axis=2)
     unit_roots = fit.roots / sds[:, :, None]
     dense = np.linalg.norm(unit_roots @ unit_roots.transpose(0, 2, 1) - np.eye(size)) > _NEGLIGIBLE_CORRELATION
     if not dense:
         fit = fit._replace(roots=sds[:, :, None] * np.eye(size))
+    log_heights = fit.log_heights()
     mixture.inverse_roots[: count * size] = np.linalg.inv(fit.roots).reshape(-1, size)
-    mixture.count, mixture.dense, mixture.origin[:] = count, bool(dense), origin
-    mixture.weights[:count], mixture.log_heights[:count] = fit.weights, fit.log_heights()
     mixture.centres[:count], mixture.roots[: count * size] = fit.centres, fit.roots.reshape(-1, size)
-    walk.fitted.freedom = fit.freedom
-    walk.fitted.version_seen = walk.defensive.version_seen = -1
-    walk.waits.attempts = walk.waits.latest = walk.waits.squares = 0
+    mixture.weights[:count], mixture.heights[:count] = fit.weights, np.exp(log_heights - log_heights.max())
+    mixture.count, mixture.dense = count, bool(dense)
+    mixture.freedom, mixture.defensive_height = fit.freedom, fit.defensive_height()
+    for (_, cell), (_, content) in zip(mixture.frame.memory(), frame.memory(), strict=True):
+        cell[...] = content  # A snapshot holds views of the mixture's own frame.
+
+
+class _Sample(NamedTuple):
+    """Positions, with the target's log-density at each."""
+
+    rows: np.ndarray
+    log_densities: np.ndarray
+
+    def seen_in(self, frame: Frame) -> "_Sample":
+        offsets, log_jacobians = np.empty(self.rows.shape), np.empty(len(self.rows))
+        enter_rows(frame, self.rows, offsets, log_jacobians)
+        return _Sample(offsets, self.log_densities - log_jacobians)
+
+
+def _natural_bounds(model: Model, names: Names) -> np.ndarray:
+    """The low and the high one of each coordinate that is a bounded value of its own, and otherwise infinities."""
+    block = model.space.block(names)
+    bounds = np.outer([-1, 1], np.full(block.size, np.inf))
+    for name in names:
+        support = model.space.params[name]
+        if support.kind == transforms.BOUNDED and not support.parents:
+            bounds[:, block.coordinates[name]] = support.low.ravel(), support.high.ravel()
+    return bounds
 
 
 class IndependenceTuner:
-    def __init__(self, walk: RandomWalk, evaluation_work: float, is_conditional: bool) -> None:
-        """A conditional target moves with other blocks, so its log-densities cannot be compared with each other."""
-        self._walk, self._size, self._periods = walk, walk.scales.size, walk.target.periods
-        self._is_conditional = is_conditional
-        self.step_work = evaluation_work + _STEP_WORK
+    def __init__(self, walk: RandomWalk, model: Model, names: Names) -> None:
+        self._walk, self._independence, self._size = walk, walk.independence, walk.scales.size
+        # A conditional moves with the other blocks, so its log-densities cannot be compared with each other.
+        self._is_conditional = len(names) < len(model.params)
+        self._bounds = _natural_bounds(model, names)
+        self.step_work = model.structure.value_work + _STEP_WORK
 
     def correlation_time(self) -> float:
-        """That of a chain of fitted proposals alone, in steps: a draw that is held for n of them counts n times."""
-        waits = self._walk.waits
+        """That of a chain of independence proposals alone: a draw that is held for n of them counts n times."""
+        waits = self._independence.waits
         return waits.squares / waits.attempts if waits.attempts >= _FEWEST_ATTEMPTS else np.inf
 
     def gain(self) -> float:
-        """How many times less work an effective draw takes with fitted proposals than with random-walk moves."""
-        walk, size, mixture = self._walk, self._size, self._walk.fitted.mixture
-        time = self.correlation_time()
-        if time > walk.waits.attempts / 8:  # So few were accepted that longer waits may be yet to come.
+        """How many times less work an effective draw takes with independence proposals than with the random walk."""
+        walk, size, mixture, time = self._walk, self._size, self._independence.mixture, self.correlation_time()
+        if time > self._independence.waits.attempts / 8:  # So few were accepted that longer waits may be yet to come.
             return 0.0
         walk_time = (1 + _WALK_TIME * size) / min(walk.proposal_scale.factor, 1.0) ** 2
         walk_work = self.step_work + walk.dense * size**2 / 2
-        fitted_work = self.step_work + _DRAW_WORK + mixture.count * (_COMPONENT_WORK + mixture.dense * size**2 / 2)
-        return walk_time * walk_work / (time * fitted_work)
+        mixture_work = self.step_work + _DRAW_WORK + mixture.count * (_COMPONENT_WORK + mixture.dense * size**2 / 2)
+        return walk_time * walk_work / (time * mixture_work)
 
-    def earned_shares(self) -> tuple[float, float]:
-        """Those of the fitted and the defensive proposals. The worse the fit, the more it needs the other moves."""
+    def earned_share(self) -> float:
+        """The worse the fit, the more it needs the random walk."""
         gain = self.gain()
         if gain < 1.2:
-            return 0.0, 0.0
-        if gain < 3 or self._is_conditional:
-            return 0.35, 0.15
-        return (0.8, 0.1) if self.correlation_time() < NEARLY_EXACT else (0.6, 0.2)
+            return 0.0
+        if gain < 2 or self._is_conditional:
+            return 0.5
+        return 0.9 if self.correlation_time() < NEARLY_EXACT else 0.8
 
-    def set_shares(self, fitted: float, defensive: float) -> None:
-        self._walk.fitted_share, self._walk.independence_share = fitted, fitted + defensive
+    def begin_trial(self, earned: float, steps: int) -> None:
+        """Set the share for so many steps of warm-up: enough to judge the fit, and to tune the random walk."""
+        if self._independence.mixture.count:
+            self._independence.share = min(max(earned, _TRIAL_ATTEMPTS / steps, 0.1), 0.75)
 
-    def begin_trial(self, earned: tuple[float, float], steps: int) -> None:
-        """Set the shares for so many steps of warm-up: enough to judge the fit, and to tune the random walk."""
-        if self._walk.fitted.mixture.count:
-            fitted = min(max(earned[0], _TRIAL_ATTEMPTS / steps, 0.05), 0.6)
-            self.set_shares(fitted, fitted / 4)
-
-    def fit_to_search(self) -> np.ndarray | None:
-        """If the search for scales has shown a close fit, install it and return its sds given the other coordinates."""
-        origin = circular_mean(self._walk.target.position[None], self._periods)
-        regression = self._regression(origin)
-        if not (regression and regression.error < _FIRST_ERROR and _is_sound(regression.fit)):
-            return None
-        install(self._walk, regression.fit, origin)
-        return 1 / np.linalg.norm(np.linalg.inv(regression.fit.roots[0]), axis=0)
+    def fit_to_search(self) -> bool:
+        """Install a regression on what the search for scales has tried, if one fits closely."""
+        found = [(self._regression(frame), frame) for frame in self._frames(self._walk.target.position[None])]
+        close = [(regression, frame) for regression, frame in found if regression and regression.error < _FIRST_ERROR]
+        if not close:
+            return False
+        regression, frame = min(close, key=lambda pair: pair[0].error)
+        return self._install(frame, regression.fit)
 
     def refit(self, effective: float) -> None:
         """Install the best fit to warm-up so far, whose history is worth so many independent draws."""
         walk, places = self._walk, recent_places(self._walk.history)
         if len(places) <= 2 * self._size:
             return
-        origin = circular_mean(walk.history.rows[places], self._periods)
-        rows = offsets_from(origin, walk.history.rows[places], self._periods)
+        draws, candidates, log_ratios = _Sample(walk.history.rows[places], walk.history_log_densities[places]), [], []
         with suppress(np.linalg.LinAlgError):  # The chain has yet to move in some direction.
-            if self._is_conditional:
-                fit = moment_fit(rows, effective)._replace(freedom=8.0)
-            else:
-                fit = self._best_fit(origin, rows, walk.history_log_densities[places], effective)
-            if _is_sound(fit):
-                install(walk, fit, origin)
+            for frame in self._frames(draws.rows):
+                rows, log_densities = draws.seen_in(frame)
+                if self._is_conditional:
+                    self._install(frame, moment_fit(rows, effective)._replace(freedom=_CONDITIONAL_FREEDOM))
+                    return
+                for fit in self._fits(frame, rows, effective):
+                    for variant, own_log_densities in with_each_tail(fit, rows):
+                        candidates.append((frame, variant))
+                        log_ratios.append(own_log_densities - log_densities)
+            self._install(*candidates[best_proposal(np.array(log_ratios))])
 
-    def _best_fit(self, origin: np.ndarray, rows: np.ndarray, log_densities: np.ndarray, effective: float) -> Fit:
-        fits = [moment_fit(rows, effective)]
-        if regression := self._regression(origin):
-            fits.append(regression.fit)
+    def set_ceiling(self) -> None:
+        """From the weights of the chain's recent draws. A conditional has none."""
+        walk, places, independence = self._walk, recent_places(self._walk.history), self._independence
+        if independence.mixture.count and len(places) and not self._is_conditional:
+            log_densities_at(independence.mixture, walk.history.rows[places], own_log_densities := np.empty(len(places)))
+            log_weights = walk.history_log_densities[places] - own_log_densities
+            independence.log_ceiling = np.median(log_weights) + np.log(_CEILING)
+
+    def _frames(self, rows: np.ndarray) -> Iterator[Frame]:
+        """The unconstrained scale, and the natural one if that differs: a bound far from the mass only bends it."""
+        periods, endless = self._walk.target.periods, np.full(self._size, np.inf)
+        origin = circular_mean(rows, periods)
+        yield new_frame(origin, -endless, endless, periods)
+        if np.isfinite(self._bounds).any():
+            yield new_frame(origin, self._bounds[0], self._bounds[1], periods)
+
+    def _fits(self, frame: Frame, rows: np.ndarray, effective: float) -> Iterator[Fit]:
+        yield moment_fit(rows, effective)
+        if regression := self._regression(frame):
+            yield regression.fit
         if self._walk.history.offered * self.step_work > _MIXTURE_WORK or self._walk.progress.retuned_at:
-            fits += mixture_fits(rows, effective)
-        return best_proposal(fits, rows, log_densities)
+            yield from mixture_fits(rows, effective)
 
-    def _regression(self, origin: np.ndarray) -> Regression | None:
+    def _regression(self, frame: Frame) -> Regression | None:
         evaluations = self._walk.evaluations
-        positions = offsets_from(origin, evaluations.positions[: evaluations.count], self._periods)
+        tried = _Sample(evaluations.positions[: evaluations.count], evaluations.log_densities[: evaluations.count])
         with suppress(np.linalg.LinAlgError):
-            return regression_fit(positions, evaluations.log_densities[: evaluations.count])
+            return regression_fit(*tried.seen_in(frame))
         return None
 
-
-def _is_sound(fit: Fit) -> bool:
-    sizes = np.diagonal(fit.roots, axis1=1, axis2=2)
-    return bool(np.all(np.abs(fit.centres) < 1e140) and np.all(np.abs(fit.roots) < 1e140) and np.all(sizes > 1e-140))
+    def _install(self, frame: Frame, fit: Fit) -> bool:
+        """Unless rounding has ruined it."""
+        sizes = np.diagonal(fit.roots, axis1=1, axis2=2)
+        if not (np.all(np.abs(fit.centres) < 1e140) and np.all(np.abs(fit.roots) < 1e140) and np.all(sizes > 1e-140)):
+            return False
+        independence, waits = self._independence, self._independence.waits
+        set_mixture(independence.mixture, frame, fit)
+        independence.version_seen, independence.log_ceiling = -1, np.inf
+        waits.attempts = waits.latest = waits.squares = 0
+        return True

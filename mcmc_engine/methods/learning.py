@@ -49,28 +49,21 @@ def recent_places(history: History) -> np.ndarray:
 
 
 def recent_rows(history: History, periods: np.ndarray | None = None) -> np.ndarray:
-    """Periodic coordinates are laid out around their circular mean, which becomes their zero."""
+    """Periodic coordinates are laid out around their circular mean."""
     rows = history.rows[recent_places(history)]
-    if periods is None or not len(rows):
-        return rows
-    return offsets_from(circular_mean(rows, periods), rows, periods)
+    if periods is not None and len(rows) and np.isfinite(periods).any():
+        circular = np.isfinite(periods)
+        offsets = (rows - circular_mean(rows, periods))[:, circular]
+        rows[:, circular] = offsets - np.rint(offsets / periods[circular]) * periods[circular]
+    return rows
 
 
 def circular_mean(rows: np.ndarray, periods: np.ndarray) -> np.ndarray:
     """It is 0 in the coordinates that are not periodic."""
     mean, circular = np.zeros(periods.size), np.isfinite(periods)
-    if circular.any():
-        turns = np.exp(2j * np.pi * rows[:, circular] / periods[circular])
-        mean[circular] = np.angle(turns.mean(axis=0)) * periods[circular] / (2 * np.pi)
+    turns = np.exp(2j * np.pi * rows[:, circular] / periods[circular])
+    mean[circular] = np.angle(turns.mean(axis=0)) * periods[circular] / (2 * np.pi)
     return mean
-
-
-def offsets_from(origin: np.ndarray, rows: np.ndarray, periods: np.ndarray) -> np.ndarray:
-    """By the shortest way in periodic coordinates."""
-    offsets, circular = rows - origin, np.isfinite(periods)
-    if circular.any():
-        offsets[:, circular] -= np.rint(offsets[:, circular] / periods[circular]) * periods[circular]
-    return offsets
 
 
 def growing_pauses(first: int, last: int, growth: float) -> list[int]:

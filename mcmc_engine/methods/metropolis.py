@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from mcmc_engine.errors import ModelError
 from mcmc_engine.methods.base import Method, Names, Plan, Step, acceptance, require_density
-from mcmc_engine.methods.independence import LARGEST_FIT, IndependenceTuner, new_evaluations, new_proposals
+from mcmc_engine.methods.independence import LARGEST_FIT, IndependenceTuner, new_evaluations, new_independence
 from mcmc_engine.methods.integers import plan_integers
 from mcmc_engine.methods.learning import DENSE_LIMIT, new_history, new_scale_search
 from mcmc_engine.methods.metropolis_warmup import BEST_SCALE, Warmup
@@ -18,7 +18,7 @@ from mcmc_engine.model.binding import Function
 from mcmc_engine.model.model import Model
 from mcmc_engine.model.state import State, read_only
 from mcmc_engine.model.steps.subject import Heat
-from mcmc_kernels.samplers.metropolis import Progress, ProposalScale, RandomWalk, Waits
+from mcmc_kernels.samplers.metropolis import Progress, ProposalScale, RandomWalk
 from mcmc_kernels.struct import own, zeros
 
 _VARIATES = 512
@@ -87,7 +87,6 @@ class Metropolis(Method):
         scales = BEST_SCALE / np.sqrt(size) if self.scale is None else self.scale.ravel()
         is_conditional = fitted_model is not None and len(names) < len(fitted_model.params)
         history = new_history((900 if fitted_model else 300) + 30 * size if adaptive else 0, size)
-        fitted, defensive = new_proposals(target.periods if fitted_model else zeros(0))
         walk = RandomWalk(
             target=target,
             adaptive=adaptive,
@@ -98,16 +97,14 @@ class Metropolis(Method):
             root=zeros((size, size) if dense else (0, 0)),
             variates=variates,
             noise=read_only(variates.reshape(-1, size)),
-            fitted=fitted,
-            defensive=defensive,
+            independence=new_independence(size if fitted_model else 0),
             history_log_densities=zeros(len(history.rows)),
             evaluations=new_evaluations(size if fitted_model and not is_conditional else 0),
-            waits=Waits(),
             progress=Progress(),
         )
         if not (adaptive and walk.search.sweeps):
             return Step(walk, acceptance(walk))
-        tuner = IndependenceTuner(walk, fitted_model.structure.value_work, is_conditional) if fitted_model else None
+        tuner = IndependenceTuner(walk, fitted_model, names) if fitted_model else None
         warmup = Warmup(walk, tuner)
         return Step(
             walk, acceptance(walk), pauses=warmup.pauses, tune=warmup.tune, retune=warmup.retune, describe=warmup.describe

@@ -35,10 +35,9 @@ class Warmup:
 
     def pauses(self) -> list[int]:
         searched = self._walk.search.sweeps
-        if self._clock.step <= searched and not self._progress.retuned_at:
-            return [*(sweeps for sweeps in self._search_pauses if sweeps < searched), searched, *self._fits()[:1]]
+        in_search = [sweeps for sweeps in self._search_pauses if sweeps < searched]
         fits = [] if self._progress.is_ending else self._fits()
-        return [*fits, self._clock.warmup] if self._tuner else fits
+        return [*in_search, searched, *fits, *([self._clock.warmup] if self._tuner else [])]
 
     @reproducible_algebra()
     def tune(self, step: int) -> None:
@@ -56,11 +55,11 @@ class Warmup:
         progress, step = self._progress, self._clock.step
         if trouble is not Trouble.SLOW_MIXING or progress.retuned_at:
             return 0
-        progress.retuned_at, progress.is_ending = step, False
+        progress.retuned_at, progress.reviewed_at, progress.is_ending = step, step, False
         return step + _LONGER * self._length
 
     def describe(self) -> Attributes:
-        return {"independence_share": self._walk.independence_share} if self._tuner else {}
+        return {"independence_share": self._walk.independence.share} if self._tuner else {}
 
     def _fits(self) -> list[int]:
         """The steps at which the random walk is fitted in the present round."""
@@ -76,11 +75,9 @@ class Warmup:
 
     def _in_search(self, step: int) -> None:
         walk, search = self._walk, self._walk.search
-        if self._tuner and self._search_pauses and self._fits():
-            sds = self._tuner.fit_to_search()
-            if sds is not None:
-                search.sweeps, search.scales[:] = step, np.minimum(BEST_SCALE * sds, walk.target.periods)
-                self._tuner.begin_trial((0.0, 0.0), _SHORTEST_TRIAL)
+        if self._tuner and self._search_pauses and self._fits() and self._tuner.fit_to_search():
+            search.sweeps = step
+            self._tuner.begin_trial(0.0, _SHORTEST_TRIAL)
         if step == search.sweeps:
             walk.scales[:], self._progress.reviewed_at = search.scales / np.sqrt(self._size), step
 
@@ -93,20 +90,21 @@ class Warmup:
         return is_time_left and (step >= due or step == self._fits()[-1])
 
     def _review(self, tuner: IndependenceTuner, step: int) -> None:
-        progress, time, earned = self._progress, tuner.correlation_time(), tuner.earned_shares()
-        progress.fresh_draws += self._walk.fitted_share * (step - progress.reviewed_at) / time
+        progress, time, earned = self._progress, tuner.correlation_time(), tuner.earned_share()
+        progress.fresh_draws += self._walk.independence.share * (step - progress.reviewed_at) / time
         progress.reviewed_at = step
         last_stretch = max(_SHORTEST_TRIAL, step // 5)
         if self._may_end(tuner, step) and step + last_stretch < self._length:
             progress.is_ending, self._clock.warmup = True, step + last_stretch
         elif time > NEARLY_EXACT:
             tuner.refit(min(self._effective_draws(), len(self._walk.history.rows)))
+        tuner.set_ceiling()
         steps = min(max(_SHORTEST_TRIAL, int((self._growth - 1) * step)), self._clock.warmup - step)
         tuner.begin_trial(earned, steps)
 
     def _may_end(self, tuner: IndependenceTuner, step: int) -> bool:
         time = tuner.correlation_time()
-        is_learnt = time < NEARLY_EXACT or step > _PATIENCE * time
+        is_learnt = time < NEARLY_EXACT or step > _PATIENCE * time**2
         is_open = self._clock.is_open_ended and not self._progress.retuned_at
         return is_open and is_learnt and tuner.gain() > _LEAST_GAIN
 
@@ -114,7 +112,7 @@ class Warmup:
         if self._progress.is_ending and not self._may_end(tuner, step):
             self._progress.is_ending, self._clock.warmup = False, self._length
         else:
-            tuner.set_shares(*tuner.earned_shares())
+            self._walk.independence.share = tuner.earned_share()
 
 
 def _fit_walk(walk: RandomWalk, effective: float) -> None:

@@ -1,14 +1,16 @@
 """Fits mixtures of multivariate t distributions to a chain's positions, and says which would make the best proposal."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from mcmc_kernels.samplers.independence import DEFENSIVE_FREEDOM, DEFENSIVE_SHARE, DEFENSIVE_WIDTH
+
 MOST_COMPONENTS = 8
 
-_FREEDOMS = (np.inf, 16.0, 8.0, 4.0)
+_FREEDOMS = (np.inf, 12.0, 5.0)
 _ITERATIONS = 8  # Of EM, after each split.
 _DRAWS_A_PARAMETER = 1.5  # Effective ones, without which a mixture is not worth trying.
 _LEAST_RATE = 0.03  # Other moves free a chain that is stuck, about as fast as this acceptance rate would.
@@ -34,16 +36,31 @@ class Fit(NamedTuple):
         return np.einsum("kir,kir->kr", scores, scores)
 
     def log_density(self, squared_distances: np.ndarray) -> np.ndarray:
-        size, freedom = self.centres.shape[1], self.freedom
-        if freedom == np.inf:
-            falloff = -0.5 * (squared_distances + size * math.log(2 * math.pi))
-        else:
-            constant = math.lgamma((freedom + size) / 2) - math.lgamma(freedom / 2)
-            constant -= 0.5 * size * math.log(freedom * math.pi)
-            falloff = constant - 0.5 * (freedom + size) * np.log1p(squared_distances / freedom)
-        terms = self.log_heights()[:, None] + falloff
-        largest = terms.max(axis=0)
-        return largest + np.log(np.exp(terms - largest).sum(axis=0))
+        """That of the proposal made from it, with its defensive twins."""
+        size, log_heights = self.centres.shape[1], self.log_heights()
+        own = _falloff(squared_distances, self.freedom, size)
+        twins = _falloff(squared_distances / DEFENSIVE_WIDTH**2, DEFENSIVE_FREEDOM, size)
+        total = np.exp(log_heights - log_heights.max()) @ (own + self.defensive_height() * twins)
+        return np.log(total) + log_heights.max() + _log_constant(self.freedom, size)
+
+    def defensive_height(self) -> float:
+        """The density of a component's twin at their centre, over its own, with their shares."""
+        size = self.centres.shape[1]
+        ratio = math.exp(_log_constant(DEFENSIVE_FREEDOM, size) - _log_constant(self.freedom, size))
+        return ratio / DEFENSIVE_WIDTH**size * DEFENSIVE_SHARE / (1 - DEFENSIVE_SHARE)
+
+
+def _falloff(squared_distances: np.ndarray, freedom: float, size: int) -> np.ndarray:
+    if freedom == np.inf:
+        return np.exp(-0.5 * squared_distances)
+    return (1 + squared_distances / freedom) ** (-0.5 * (freedom + size))
+
+
+def _log_constant(freedom: float, size: int) -> float:
+    """The log-density of a standard t at its centre."""
+    if freedom == np.inf:
+        return -0.5 * size * math.log(2 * math.pi)
+    return math.lgamma((freedom + size) / 2) - math.lgamma(freedom / 2) - 0.5 * size * math.log(freedom * math.pi)
 
 
 def lower_root(rows: np.ndarray) -> np.ndarray:
@@ -95,26 +112,24 @@ def _maximise(scores: np.ndarray, shares: np.ndarray, prior_rows: float) -> Fit:
     return Fit((counts + prior_rows) / np.sum(counts + prior_rows), centres, np.linalg.cholesky(covariances))
 
 
-def _with_each_tail(fit: Fit, rows: np.ndarray) -> Iterator[tuple[Fit, np.ndarray]]:
+def with_each_tail(fit: Fit, rows: np.ndarray) -> Iterator[tuple[Fit, np.ndarray]]:
     """With its log-density at the rows. A normal fit is also tried with heavier tails around a narrower core."""
     distances = fit.squared_distances(rows)
     for freedom in _FREEDOMS if fit.freedom == np.inf else [fit.freedom]:
         shrinkage = 1 - 1 / freedom if fit.freedom == np.inf else 1.0
         variant = fit._replace(roots=fit.roots * np.sqrt(shrinkage), freedom=freedom)
-        yield variant, variant.log_density(distances / shrinkage)
+        yield variant, variant.log_density(distances / shrinkage) - fit.optimism
 
 
-def best_proposal(fits: Sequence[Fit], rows: np.ndarray, log_densities: np.ndarray) -> Fit:
-    """The one that would hold a chain at these rows for the shortest time. `log_densities` are the target's.
+def best_proposal(log_ratios: np.ndarray) -> int:
+    """The one that would hold a chain for the shortest time, given (proposal, draw of the target).
 
-    With v the ratio of the proposal's density to the target's, a proposal from x is accepted at a rate of the mean of
-    min(v(x), v(y)) over the target's y. The target's unknown constant is the same for every fit.
+    With v the ratio of a proposal's density to the target's, a proposal from x is accepted at a rate of the mean of
+    min(v(x), v(y)) over the target's y. The target's unknown constant is the same for every proposal.
     """
-    variants, proposal_log_densities = zip(*(pair for fit in fits for pair in _with_each_tail(fit, rows)), strict=True)
-    optimisms = np.array([variant.optimism for variant in variants])
-    log_ratios = np.sort(np.nan_to_num(proposal_log_densities - log_densities, nan=-np.inf), axis=1)
-    log_ratios -= optimisms[:, None]
-    ratios = np.exp(np.minimum(log_ratios - log_ratios[:, len(rows) // 2].max(), 50.0))
-    rates = np.cumsum(ratios, axis=1) + ratios * np.arange(len(rows))[::-1]
+    count = log_ratios.shape[1]
+    log_ratios = np.sort(np.where(np.isnan(log_ratios), -np.inf, log_ratios), axis=1)
+    ratios = np.exp(np.minimum(log_ratios - log_ratios[:, count // 2].max(), 50.0))
+    rates = np.cumsum(ratios, axis=1) + ratios * np.arange(count)[::-1]
     rates /= rates.mean(axis=1).max()
-    return variants[np.argmin(np.mean(1 / (rates + _LEAST_RATE), axis=1))]
+    return int(np.argmin(np.mean(1 / (rates + _LEAST_RATE), axis=1)))

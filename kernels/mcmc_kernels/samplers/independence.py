@@ -1,82 +1,130 @@
-"""Independence proposals from a mixture of multivariate t distributions (Tierney 1994; Giordani and Kohn 2010)."""
+"""Independence proposals from a mixture of multivariate t distributions (Tierney 1994; Giordani and Kohn 2010).
+
+Each component has a defensive twin (Hesterberg 1995), wider and with heavy tails, to go where the fit seldom would.
+"""
 
 import math
 
 import numpy as np
 
-from mcmc_kernels.jit import inline, vector_kernel
+from mcmc_kernels.jit import inline, kernel, vector_kernel
 from mcmc_kernels.random.continuous import gamma
 from mcmc_kernels.random.stream import Stream, fill_normal, uniform
 from mcmc_kernels.struct import Matrix, Struct, Vector
-from mcmc_kernels.target import Target
+from mcmc_kernels.supports.intervals import bounded, bounded_coordinate
 from mcmc_kernels.transforms import shortest_way
+
+DEFENSIVE_SHARE, DEFENSIVE_FREEDOM, DEFENSIVE_WIDTH = 0.2, 4.0, 1.3
+
+
+class Frame(Struct):
+    """The coordinates in which a mixture is laid out: offsets from an origin.
+
+    One with a finite bound is on the natural scale, and a periodic one is cut half a period from the origin.
+    """
+
+    is_plain: bool = True  # Whether it has none of either.
+    origin: Vector
+    low: Vector
+    high: Vector
+    periods: Vector
 
 
 class Mixture(Struct):
-    """The components' places and shapes. It has room for more than the `count` that are in use."""
+    """It has room for more components than the `count` that are in use."""
 
+    frame: Frame
     count: int = 0
     dense: bool = False  # If not, only the diagonals of the factors are read.
-    periodic: bool  # Whether any coordinate is. Each is then cut half a period from the origin.
-    origin: Vector
+    freedom: float = np.inf  # That of every component: a whole number, or inf for normal ones.
     weights: Vector
-    log_heights: Vector  # The log of each weight over the determinant of its factor.
-    centres: Matrix  # From the origin.
+    heights: Vector  # The density of each at its centre, weight included, up to a common factor,
+    defensive_height: float = 0.0  # and its twin's over that.
+    centres: Matrix
     roots: Matrix  # For each component in turn, the rows of a lower factor of its scale matrix,
     inverse_roots: Matrix  # and of the inverse of that.
-
-
-class Independence(Struct):
-    """A proposal that gives a mixture its tails."""
-
-    mixture: Mixture
-    freedom: float  # Of every component: inf for normal ones.
-    width: float  # A factor on their size.
-    log_density: float = 0.0  # The proposal's, up to a constant, at the chain's position,
-    version_seen: int = -1  # as of this version of the point.
-    trial_log_density: float = 0.0
-    offset: Vector  # Work space: a position, from the origin,
+    offset: Vector  # Work space: a position in the frame,
     scores: Vector  # and the same from one component's centre, or in its units.
 
 
 @inline
-def _log_falloff(proposal: Independence, squared_distance: float) -> float:
-    freedom = proposal.freedom
-    if freedom == np.inf:
-        return -0.5 * squared_distance
-    return -0.5 * (freedom + proposal.scores.size) * math.log1p(squared_distance / freedom)
+def _has_bound(frame: Frame, i: int) -> bool:
+    return frame.low[i] > -np.inf or frame.high[i] < np.inf
+
+
+@kernel
+def _enter(frame: Frame, position: Vector, offset: Vector) -> float:
+    """Set the offset from a position, and return the log Jacobian of that up to a constant."""
+    log_jacobian = 0.0
+    for i in range(offset.size):
+        coordinate = position[i]
+        if _has_bound(frame, i):
+            coordinate, part = bounded(coordinate, frame.low[i], frame.high[i])
+            log_jacobian += part
+        offset[i] = shortest_way(coordinate - frame.origin[i], frame.periods[i])
+    return log_jacobian
+
+
+@kernel
+def _leave(frame: Frame, offset: Vector, position: Vector) -> bool:
+    """Set the position from an offset, unless that is beyond a bound or a cut."""
+    for i in range(offset.size):
+        if not (frame.low[i] < frame.origin[i] + offset[i] < frame.high[i] and abs(offset[i]) < frame.periods[i] / 2):
+            return False
+    for i in range(offset.size):
+        position[i] = frame.origin[i] + offset[i]
+        if _has_bound(frame, i):
+            position[i] = bounded_coordinate(position[i], frame.low[i], frame.high[i])
+    return True
+
+
+@kernel
+def enter_rows(frame: Frame, positions: Matrix, offsets: Matrix, log_jacobians: Vector) -> None:
+    for row in range(len(positions)):
+        log_jacobians[row] = _enter(frame, positions[row], offsets[row])
+
+
+@inline
+def _t_falloff(squared_distance: float, freedom: float, size: int) -> float:
+    return (1 / math.sqrt(1 + squared_distance / freedom)) ** (int(freedom) + size)
+
+
+@inline
+def _falloff(mixture: Mixture, squared_distance: float) -> float:
+    """The density of a component and its twin, over the component's at its centre."""
+    size = mixture.offset.size
+    twin = mixture.defensive_height * _t_falloff(squared_distance / DEFENSIVE_WIDTH**2, DEFENSIVE_FREEDOM, size)
+    if mixture.freedom == np.inf:
+        return twin + math.exp(-0.5 * squared_distance)
+    return twin + _t_falloff(squared_distance, mixture.freedom, size)
 
 
 @vector_kernel
-def _log_density_at_offset(proposal: Independence) -> float:
-    mixture, offset, centred = proposal.mixture, proposal.offset, proposal.scores
-    inverse_roots, size = mixture.inverse_roots, offset.size
-    largest, total = -np.inf, 0.0
+def log_density_at(mixture: Mixture, position: Vector) -> float:
+    """Up to a constant."""
+    offset, centred, inverse_roots, size = mixture.offset, mixture.scores, mixture.inverse_roots, position.size
+    log_jacobian, total = _enter(mixture.frame, position, offset), 0.0
     for k in range(mixture.count):
         for i in range(size):
             centred[i] = offset[i] - mixture.centres[k, i]
         squares = 0.0
-        for i in range(size):
-            score = 0.0
-            for j in range(0 if mixture.dense else i, i + 1):
-                score += inverse_roots[k * size + i, j] * centred[j]
-            squares += score * score
-        log_term = mixture.log_heights[k] + _log_falloff(proposal, squares / proposal.width**2)
-        if mixture.count == 1:
-            return log_term
-        if log_term > largest:
-            largest, total = log_term, 1.0 + total * math.exp(largest - log_term)
-        elif log_term > -np.inf:
-            total += math.exp(log_term - largest)
-    return largest + math.log(total)
+        if mixture.dense:
+            for i in range(size):
+                score = 0.0
+                for j in range(i + 1):
+                    score += inverse_roots[k * size + i, j] * centred[j]
+                squares += score * score
+        else:
+            for i in range(size):
+                squares += (inverse_roots[k * size + i, i] * centred[i]) ** 2
+        total += mixture.heights[k] * _falloff(mixture, squares)
+    return math.log(total) + log_jacobian if total > 0 else -np.inf
 
 
-@inline
-def _catch_up(proposal: Independence, target: Target) -> None:
-    origin, offset = proposal.mixture.origin, proposal.offset
-    for i in range(offset.size):
-        offset[i] = shortest_way(target.position[i] - origin[i], target.periods[i])
-    proposal.log_density, proposal.version_seen = _log_density_at_offset(proposal), target.point.version
+@kernel
+def log_densities_at(mixture: Mixture, positions: Matrix, out: Vector) -> None:
+    for row in range(len(positions)):
+        out[row] = log_density_at(mixture, positions[row])
 
 
 @inline
@@ -89,47 +137,40 @@ def _pick_component(stream: Stream, mixture: Mixture) -> int:
     return mixture.count - 1
 
 
-@vector_kernel
-def propose(proposal: Independence, target: Target) -> bool:
-    """Set the trial position, and the proposal's log-density there and at the chain's position.
+@inline
+def _draw_stretch(stream: Stream, mixture: Mixture) -> float:
+    """The factor that turns a normal vector into one from a component or its twin."""
+    is_defensive = uniform(stream) < DEFENSIVE_SHARE
+    freedom, width = (DEFENSIVE_FREEDOM, DEFENSIVE_WIDTH) if is_defensive else (mixture.freedom, 1.0)
+    return width * math.sqrt(0.5 * freedom / gamma(stream, 0.5 * freedom)) if freedom < np.inf else width
 
-    If the draw lies beyond the cut in a periodic coordinate, it sets no trial and returns False: that is a rejection.
+
+@vector_kernel
+def draw(mixture: Mixture, stream: Stream, position: Vector) -> float:
+    """Set the position to a draw, and return the log-density there.
+
+    If the draw falls outside the frame, the position is left alone and the result is NaN.
     """
-    if proposal.version_seen != target.point.version:
-        _catch_up(proposal, target)
-    mixture, stream, offset, scores = proposal.mixture, target.point.stream, proposal.offset, proposal.scores
-    k, size = _pick_component(stream, mixture), scores.size
+    offset, scores, roots, size = mixture.offset, mixture.scores, mixture.roots, position.size
+    k, stretch = _pick_component(stream, mixture), _draw_stretch(stream, mixture)
     fill_normal(stream, scores)
-    stretch = 1.0
-    if proposal.freedom < np.inf:
-        stretch = math.sqrt(0.5 * proposal.freedom / gamma(stream, 0.5 * proposal.freedom))
-    roots, centre, factor, squares = mixture.roots, mixture.centres[k], stretch * proposal.width, 0.0
+    centre, squares = mixture.centres[k], 0.0
     if mixture.dense:
         for i in range(size):
             move = 0.0
             for j in range(i + 1):
                 move += roots[k * size + i, j] * scores[j]
-            offset[i] = centre[i] + factor * move
+            offset[i] = centre[i] + stretch * move
             squares += scores[i] * scores[i]
     else:
         for i in range(size):
-            offset[i] = centre[i] + factor * roots[k * size + i, i] * scores[i]
+            offset[i] = centre[i] + stretch * roots[k * size + i, i] * scores[i]
             squares += scores[i] * scores[i]
-    if mixture.periodic:
-        for i in range(size):
-            if abs(offset[i]) >= target.periods[i] / 2:
-                return False
-    trial, origin = target.trial, mixture.origin
+    if not mixture.frame.is_plain:
+        return log_density_at(mixture, position) if _leave(mixture.frame, offset, position) else np.nan
+    origin = mixture.frame.origin
     for i in range(size):
-        trial[i] = origin[i] + offset[i]
-    if mixture.count == 1:
-        proposal.trial_log_density = mixture.log_heights[0] + _log_falloff(proposal, squares * stretch**2)
-    else:
-        proposal.trial_log_density = _log_density_at_offset(proposal)
-    return True
-
-
-@inline
-def follow(proposal: Independence, target: Target) -> None:
-    """For when the chain has moved to the trial position."""
-    proposal.log_density, proposal.version_seen = proposal.trial_log_density, target.point.version
+        position[i] = origin[i] + offset[i]
+    if mixture.count > 1:
+        return log_density_at(mixture, position)
+    return math.log(mixture.heights[0] * _falloff(mixture, squares * stretch**2))

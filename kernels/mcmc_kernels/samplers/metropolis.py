@@ -1,7 +1,8 @@
 """Random-walk Metropolis with a covariance learnt in warm-up (Haario, Saksman and Tamminen 2001).
 
-A share of its steps may be independence proposals instead. Each kind of step is reversible by itself, and the choice
-among them ignores the point, so the whole is reversible too.
+Some steps may be independence proposals instead. Those would leave a chain stuck wherever its weight, the target's
+density over theirs, is large. So their chance is `share * min(1, ceiling / weight)`, and in such places the chain is
+a plain random walk. Each kind of step allows for its chance at both ends of its move, and so is reversible by itself.
 """
 
 import math
@@ -10,12 +11,13 @@ import numpy as np
 
 from mcmc_kernels.history import History, remember
 from mcmc_kernels.jit import inline, kernel, vector_kernel
+from mcmc_kernels.native.routines import invoke
 from mcmc_kernels.point import copy, tuning
-from mcmc_kernels.random.stream import Stream, fill_normal, sfc64, uniform
-from mcmc_kernels.samplers.independence import Independence, follow, propose
+from mcmc_kernels.random.stream import Stream, exponential, fill_normal, sfc64, uniform
+from mcmc_kernels.samplers.independence import Mixture, draw, log_density_at
 from mcmc_kernels.samplers.scale_search import ScaleSearch, adapt_one, propose_one
 from mcmc_kernels.struct import Matrix, Routine, Struct, Vector
-from mcmc_kernels.target import Target, metropolis_test, refresh
+from mcmc_kernels.target import Target, accept, refresh, reject
 
 _UNIFORM_UNIT = math.sqrt(3) / 2**31
 
@@ -58,6 +60,22 @@ def _count_attempt(waits: Waits, accepted: bool) -> None:
     waits.latest = 0 if accepted else waits.latest + 1
 
 
+class Independence(Struct):
+    mixture: Mixture
+    share: float = 0.0
+    log_ceiling: float = np.inf
+    log_density: float = 0.0  # The mixture's at the chain's position,
+    version_seen: int = -1  # as of this version of the point.
+    waits: Waits  # In warm-up. A proposal that is not made because of the ceiling counts as refused.
+
+
+@inline
+def _chance(independence: Independence, log_weight: float) -> float:
+    if log_weight <= independence.log_ceiling:
+        return independence.share
+    return independence.share * math.exp(independence.log_ceiling - log_weight)
+
+
 class Progress(Struct):
     """How far warm-up has got. Only Python reads it, but a snapshot must hold it."""
 
@@ -82,13 +100,9 @@ class RandomWalk(Routine):
     unused: int = 0  # Rows of it.
     accepted: bool = False
 
-    fitted: Independence  # As like the target as warm-up could make it.
-    defensive: Independence  # The same with heavy tails, to go where that seldom would and to come back.
-    independence_share: float = 0.0  # Of the steps, for those two together,
-    fitted_share: float = 0.0  # and for the first.
+    independence: Independence
     history_log_densities: Vector  # At the rows of the history.
     evaluations: Evaluations
-    waits: Waits  # Of the fitted proposal, in warm-up.
 
 
 @kernel
@@ -106,15 +120,31 @@ def fill_uniform(stream: Stream, out: Vector) -> None:
 
 
 @kernel
-def _test_and_record(walk: RandomWalk, log_hastings: float) -> bool:
-    target, evaluations = walk.target, walk.evaluations
-    if not evaluations.log_densities.size:
-        return metropolis_test(target, log_hastings)
-    row = evaluations.count % evaluations.log_densities.size
-    copy(target.trial, evaluations.positions[row])  # A rejection may overwrite it.
-    accepted = metropolis_test(target, log_hastings)
-    evaluations.log_densities[row] = target.trial_log_density
-    evaluations.count += 1
+def _record_trial(walk: RandomWalk) -> None:
+    evaluations = walk.evaluations
+    if evaluations.log_densities.size:
+        row = evaluations.count % evaluations.log_densities.size
+        copy(walk.target.trial, evaluations.positions[row])
+        evaluations.log_densities[row] = walk.target.trial_log_density
+        evaluations.count += 1
+
+
+@inline
+def _margin(walk: RandomWalk, adapting: bool) -> float:
+    """Evaluate the trial, and return by how much its log-density would pass the test of a symmetric proposal."""
+    target = walk.target
+    invoke(target)
+    if adapting:
+        _record_trial(walk)
+    return target.trial_log_density - target.log_density + exponential(target.point.stream)
+
+
+@inline
+def _conclude(target: Target, accepted: bool) -> bool:
+    if accepted:
+        accept(target)
+    else:
+        reject(target)
     return accepted
 
 
@@ -143,25 +173,52 @@ def _propose_move(walk: RandomWalk) -> None:
 
 
 @inline
-def _test(walk: RandomWalk, log_hastings: float, adapting: bool) -> bool:
-    return _test_and_record(walk, log_hastings) if adapting else metropolis_test(walk.target, log_hastings)
+def _independence_step(walk: RandomWalk, adapting: bool) -> bool:
+    target, independence = walk.target, walk.independence
+    there = draw(independence.mixture, target.point.stream, target.trial)
+    if np.isnan(there):
+        return False
+    margin, here, log_ceiling = _margin(walk, adapting), independence.log_density, independence.log_ceiling
+    log_chance_here = min(log_ceiling - (target.log_density - here), 0.0)
+    log_chance_there = min(log_ceiling - (target.trial_log_density - there), 0.0)
+    accepted = _conclude(target, margin + here - there + log_chance_there - log_chance_here > 0)
+    if accepted:
+        independence.log_density, independence.version_seen = there, target.point.version
+    return accepted
 
 
 @inline
-def _independence_step(walk: RandomWalk, proposal: Independence, adapting: bool) -> bool:
-    if not propose(proposal, walk.target):
-        return False
-    accepted = _test(walk, proposal.log_density - proposal.trial_log_density, adapting)
+def _walk_step(walk: RandomWalk, chance: float, adapting: bool) -> bool:
+    """`chance` is what an independence proposal had."""
+    target, independence = walk.target, walk.independence
+    _propose_move(walk)
+    margin = _margin(walk, adapting)
+    if independence.share == 0:
+        return _conclude(target, margin > 0)
+    margin -= math.log1p(-chance)
+    if not margin > 0:  # The chance at the trial could only lower it.
+        return _conclude(target, False)
+    there = log_density_at(independence.mixture, target.trial)
+    accepted = _conclude(target, margin + math.log1p(-_chance(independence, target.trial_log_density - there)) > 0)
     if accepted:
-        follow(proposal, walk.target)
+        independence.log_density, independence.version_seen = there, target.point.version
     return accepted
+
+
+@inline
+def _chance_here(walk: RandomWalk) -> float:
+    target, independence = walk.target, walk.independence
+    if independence.version_seen != target.point.version:
+        independence.log_density = log_density_at(independence.mixture, target.position)
+        independence.version_seen = target.point.version
+    return _chance(independence, target.log_density - independence.log_density)
 
 
 @kernel
 def _search_scales(walk: RandomWalk) -> None:
     for i in range(walk.scales.size):
         propose_one(walk.search, i)
-        adapt_one(walk.search, i, _test_and_record(walk, 0.0))
+        adapt_one(walk.search, i, _conclude(walk.target, _margin(walk, True) > 0))
 
 
 @inline
@@ -181,17 +238,13 @@ def step(walk: RandomWalk) -> None:
     if adapting and target.point.clock.step < walk.search.sweeps:
         _search_scales(walk)
         return
-    choice = uniform(target.point.stream) if walk.independence_share > 0 else 1.0
-    if choice < walk.independence_share:
-        is_fitted = choice < walk.fitted_share
-        accepted = _independence_step(walk, walk.fitted if is_fitted else walk.defensive, adapting)
-        if adapting and is_fitted:
-            _count_attempt(walk.waits, accepted)
-    else:
-        _propose_move(walk)
-        accepted = _test(walk, 0.0, adapting)
-        if adapting:
-            adapt_scale(walk.proposal_scale, accepted)
-    walk.accepted = accepted
+    share = walk.independence.share
+    choice, chance = (uniform(target.point.stream), _chance_here(walk)) if share > 0 else (1.0, 0.0)
+    is_independent = choice < chance
+    walk.accepted = _independence_step(walk, adapting) if is_independent else _walk_step(walk, chance, adapting)
     if adapting:
+        if choice < share:
+            _count_attempt(walk.independence.waits, is_independent and walk.accepted)
+        if not is_independent:
+            adapt_scale(walk.proposal_scale, walk.accepted)
         _remember(walk)
