@@ -30,7 +30,6 @@ from mcmc_kernels.struct import own, zeros
 LARGEST_FIT = 40  # Coordinates. The time that a regression takes grows with their sixth power.
 NEARLY_EXACT = 1.6  # An autocorrelation time that leaves little for another fit to gain.
 
-_FIRST_ERROR = 0.5  # In log-density. With less, a regression is tried before the chain has shown any shape.
 _CEILING = 2.0  # Over the median weight.
 _CONDITIONAL_FREEDOM = 12.0
 _FEWEST_ATTEMPTS, _TRIAL_ATTEMPTS = 20, 100
@@ -95,6 +94,13 @@ class _Sample(NamedTuple):
         return _Sample(offsets, self.log_densities - log_jacobians)
 
 
+def _slopes(frame: Frame, position: np.ndarray) -> np.ndarray:
+    """The derivative of each of the frame's coordinates in the position's."""
+    has_low, has_high = np.isfinite(frame.low), np.isfinite(frame.high)
+    between = (frame.high - frame.low) / (2 * np.cosh(position / 2)) ** 2
+    return np.select([has_low & has_high, has_low, has_high], [between, np.exp(position), -np.exp(position)], 1.0)
+
+
 def _natural_bounds(model: Model, names: Names) -> np.ndarray:
     """The low and the high one of each coordinate that is a bounded value of its own, and otherwise infinities."""
     block = model.space.block(names)
@@ -141,16 +147,22 @@ class IndependenceTuner:
     def begin_trial(self, earned: float, steps: int) -> None:
         """Set the share for so many steps of warm-up: enough to judge the fit, and to tune the random walk."""
         if self._independence.mixture.count:
-            self._independence.share = min(max(earned, _TRIAL_ATTEMPTS / steps, 0.1), 0.75)
+            self._independence.share = min(max(earned, min(_TRIAL_ATTEMPTS / steps, 0.5), 0.1), 0.75)
 
-    def fit_to_search(self) -> bool:
-        """Install a regression on what the search for scales has tried, if one fits closely."""
-        found = [(self._regression(frame), frame) for frame in self._frames(self._walk.target.position[None])]
-        close = [(regression, frame) for regression, frame in found if regression and regression.error < _FIRST_ERROR]
+    def follow_regression(self) -> np.ndarray | None:
+        """Install a regression on the positions tried, if one fits closely. It needs no draws of the target.
+
+        The result is then a factor of the covariance on the unconstrained scale, near the chain.
+        """
+        position = self._walk.target.position
+        found = [(self._regression(frame), frame) for frame in self._frames(position[None])]
+        close = [(regression, frame) for regression, frame in found if regression and regression.is_close]
         if not close:
-            return False
+            return None
         regression, frame = min(close, key=lambda pair: pair[0].error)
-        return self._install(frame, regression.fit)
+        if not self._install(frame, regression.fit):
+            return None
+        return regression.fit.roots[0] / _slopes(frame, position)[:, None]
 
     def refit(self, effective: float) -> None:
         """Install the best fit to warm-up so far, whose history is worth so many independent draws."""

@@ -18,6 +18,7 @@ _FITTING_SHARE = 0.9  # Of a round.
 _SHORTEST_TRIAL = 150  # Steps.
 _CHEAP_WORK = 500.0  # A step that takes less is worth so little beside a fit that fits are made less often.
 _GROWTH, _GROWTH_IF_CHEAP = 1.4, 2.5  # In the steps so far, from one fit of the independence proposals to the next.
+_DRAWS_A_COEFFICIENT = 2  # Effective ones, from which the history can judge a regression.
 _LEAST_GAIN = 2.0  # Over the random walk, for warm-up to end early.
 _PATIENCE = 200  # Autocorrelation times, before a fit that is not nearly exact is taken to be as good as it will get.
 
@@ -36,7 +37,9 @@ class Warmup:
     def pauses(self) -> list[int]:
         searched = self._walk.search.sweeps
         in_search = [sweeps for sweeps in self._search_pauses if sweeps < searched]
-        fits = [] if self._progress.is_ending else self._fits()
+        fits = [self._next_review()] if self._progress.follows_regression else self._fits()
+        if self._progress.is_ending:
+            fits = []
         return [*in_search, searched, *fits, *([self._clock.warmup] if self._tuner else [])]
 
     @reproducible_algebra()
@@ -49,7 +52,8 @@ class Warmup:
         else:
             if tuner and self._is_review_due(step):
                 self._review(tuner, step)
-            _fit_walk(walk, self._effective_draws())
+            if not self._progress.follows_regression:
+                _fit_walk(walk, self._effective_draws())
 
     def retune(self, trouble: Trouble) -> int:
         progress, step = self._progress, self._clock.step
@@ -75,32 +79,51 @@ class Warmup:
 
     def _in_search(self, step: int) -> None:
         walk, search = self._walk, self._walk.search
-        if self._tuner and self._search_pauses and self._fits() and self._tuner.fit_to_search():
+        if self._tuner and self._follow_regression(self._tuner, step):
             search.sweeps = step
             self._tuner.begin_trial(0.0, _SHORTEST_TRIAL)
-        if step == search.sweeps:
-            walk.scales[:], self._progress.reviewed_at = search.scales / np.sqrt(self._size), step
+        elif step == search.sweeps:
+            walk.scales[:] = search.scales / np.sqrt(self._size)
+        self._progress.reviewed_at = step
+
+    def _follow_regression(self, tuner: IndependenceTuner, step: int) -> bool:
+        """Shape both kinds of proposal by a close regression, while the history is too short to judge any fit by."""
+        walk = self._walk
+        is_early = self._effective_draws() < _DRAWS_A_COEFFICIENT * coefficient_count(self._size)
+        if not (self._search_pauses and is_early and step + _SHORTEST_TRIAL <= self._length / 2):
+            return False
+        root = tuner.follow_regression()
+        if root is None or not np.all(np.abs(root) < 1e140):
+            return False
+        walk.scales[:] = np.linalg.norm(root, axis=1) * BEST_SCALE / np.sqrt(self._size)
+        if walk.root.size:
+            walk.root[:], walk.dense = root * BEST_SCALE / np.sqrt(self._size), True
+        walk.proposal_scale.factor, walk.proposal_scale.updates = 1.0, 0
+        self._progress.follows_regression = True
+        return True
+
+    def _next_review(self) -> int:
+        progress = self._progress
+        start = progress.retuned_at or self._walk.search.sweeps
+        return max(progress.reviewed_at + _SHORTEST_TRIAL, start + int(self._growth * (progress.reviewed_at - start)))
 
     def _is_review_due(self, step: int) -> bool:
         """The last fit has one too, so that the best-informed proposals are tried on the last stretch."""
-        progress = self._progress
-        start = progress.retuned_at or self._walk.search.sweeps
-        due = max(progress.reviewed_at + _SHORTEST_TRIAL, start + self._growth * (progress.reviewed_at - start))
         is_time_left = self._clock.warmup - step >= _SHORTEST_TRIAL / 2
-        return is_time_left and (step >= due or step == self._fits()[-1])
+        return is_time_left and (step >= self._next_review() or step in self._fits()[-1:])
 
     def _review(self, tuner: IndependenceTuner, step: int) -> None:
+        """Judge the independence proposals by the window that has ended, and set up the next."""
         progress, time, earned = self._progress, tuner.correlation_time(), tuner.earned_share()
         progress.fresh_draws += self._walk.independence.share * (step - progress.reviewed_at) / time
-        progress.reviewed_at = step
+        progress.reviewed_at, progress.follows_regression = step, False
         last_stretch = max(_SHORTEST_TRIAL, step // 5)
         if self._may_end(tuner, step) and step + last_stretch < self._length:
             progress.is_ending, self._clock.warmup = True, step + last_stretch
-        elif time > NEARLY_EXACT:
+        elif time > NEARLY_EXACT and not self._follow_regression(tuner, step):
             tuner.refit(min(self._effective_draws(), len(self._walk.history.rows)))
         tuner.set_ceiling()
-        steps = min(max(_SHORTEST_TRIAL, int((self._growth - 1) * step)), self._clock.warmup - step)
-        tuner.begin_trial(earned, steps)
+        tuner.begin_trial(earned, min(self._next_review(), self._clock.warmup) - step)
 
     def _may_end(self, tuner: IndependenceTuner, step: int) -> bool:
         time = tuner.correlation_time()

@@ -11,13 +11,19 @@ import numpy as np
 from mcmc_engine.methods.mixture_fit import Fit, lower_root
 from mcmc_kernels.target import NO_DENSITY
 
-_FREEDOMS = np.array([np.inf, 40.0, 20.0, 12.0, 8.0, 6.0, 5.0, 4.0, 3.0])
+_FREEDOMS = np.array([np.inf, 60, 40, 30, 25, 20, 15, 12, 10, 9, 8, 7, 6, 5, 4, 3])
 _DEEPEST = 8.0  # In typical falls. A position that is lower still says nothing of where the mass is.
+_CLOSE_ERROR, _CLOSE_REACH = 0.6, 3.0
 
 
 class Regression(NamedTuple):
     fit: Fit
     error: float  # The root mean square, in log-density.
+    reach: float  # The largest sd of a coordinate given the others, over the sd of its positions.
+
+    @property
+    def is_close(self) -> bool:
+        return self.error < _CLOSE_ERROR and self.reach < _CLOSE_REACH
 
 
 def coefficient_count(size: int) -> int:
@@ -25,10 +31,11 @@ def coefficient_count(size: int) -> int:
 
 
 def regression_fit(positions: np.ndarray, log_densities: np.ndarray) -> Regression | None:
-    """None if the values show no peak, or are too few.
+    """None if the values are too few.
 
     With f the fall of a t's log-density from any level, and k = 2 / (freedom + size), (exp(k f) - 1) / k is quadratic
     in the position. So is f itself for a normal, which is the limit. One design then serves every freedom.
+    In a direction whose curvature is lost in the errors, the fit is only as wide as the values can vouch for.
     """
     size, is_usable = positions.shape[1], log_densities > NO_DENSITY
     if not is_usable.any():
@@ -59,13 +66,13 @@ def regression_fit(positions: np.ndarray, log_densities: np.ndarray) -> Regressi
     level, slope, hessian = coefficients[0, best], coefficients[1 : size + 1, best], np.zeros((size, size))
     hessian[first, second] = coefficients[size + 1 :, best]
     curvatures, axes = np.linalg.eigh(hessian + hessian.T)
-    if not curvatures[0] > 0:
-        return None
+    curvatures = np.maximum(np.abs(curvatures), 2 * errors[best] * np.sqrt(size / len(falls)))
     peak = -axes @ (slope @ axes / curvatures)
     freedom, spread = _FREEDOMS[best], 1.0
     if freedom < np.inf:
         spread = (1 + bends[best] * (level + slope @ peak / 2)) * (freedom + size) / freedom
-    if not spread > 0:
+    if not (spread > 0 and np.all(curvatures > 0)):
         return None
-    shape = lower_root((axes * np.sqrt(spread / curvatures)).T)
-    return Regression(Fit.single(mean + root @ peak, root @ shape, freedom), errors[best])
+    shape = root @ lower_root((axes * np.sqrt(spread / curvatures)).T)
+    reach = np.max(1 / np.linalg.norm(np.linalg.inv(shape), axis=0) / np.linalg.norm(root, axis=1))
+    return Regression(Fit.single(mean + root @ peak, shape, freedom), errors[best], reach)

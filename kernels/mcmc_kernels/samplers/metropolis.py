@@ -82,6 +82,7 @@ class Progress(Struct):
     retuned_at: int = 0  # The step at which a second round began, if one did.
     reviewed_at: int = 0  # That at which the independence proposals were last judged.
     fresh_draws: float = 0.0  # About how many effective draws they have given.
+    follows_regression: bool = False  # Whether the random walk has its shape from one, and not from its history.
     is_ending: bool = False  # Whether warm-up is on its last stretch, ahead of time.
 
 
