@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from mcmc_engine.methods.base import Names
 from mcmc_engine.methods.learning import circular_mean, recent_places
@@ -23,12 +24,12 @@ from mcmc_engine.methods.regression_fit import Regression, coefficient_count, re
 from mcmc_engine.model.model import Model
 from mcmc_engine.model.state import scratch
 from mcmc_kernels import transforms
-from mcmc_kernels.samplers.independence import Frame, Mixture, enter_rows, log_densities_at
+from mcmc_kernels.samplers.mixture import Frame, Mixture, enter_rows, log_densities_at
 from mcmc_kernels.samplers.metropolis import Evaluations, Independence, RandomWalk, Waits
 from mcmc_kernels.struct import own, zeros
 
 LARGEST_FIT = 40  # Coordinates. The time that a regression takes grows with their sixth power.
-NEARLY_EXACT = 1.6  # An autocorrelation time that leaves little for another fit to gain.
+NEARLY_EXACT = 1.8  # An autocorrelation time that leaves little for another fit to gain.
 
 _CEILING = 2.0  # Over the median weight.
 _CONDITIONAL_FREEDOM = 12.0
@@ -52,6 +53,7 @@ def new_independence(size: int) -> Independence:
         weights=zeros(MOST_COMPONENTS),
         heights=zeros(MOST_COMPONENTS),
         centres=zeros((MOST_COMPONENTS, size)),
+        sds=zeros((MOST_COMPONENTS, size)),
         roots=zeros((MOST_COMPONENTS * size, size)),
         inverse_roots=zeros((MOST_COMPONENTS * size, size)),
         offset=scratch(size),
@@ -73,11 +75,13 @@ def set_mixture(mixture: Mixture, frame: Frame, fit: Fit) -> None:
     if not dense:
         fit = fit._replace(roots=sds[:, :, None] * np.eye(size))
     log_heights = fit.log_heights()
-    mixture.inverse_roots[: count * size] = np.linalg.inv(fit.roots).reshape(-1, size)
+    # Substitution, unlike a general inverse, loses no digits to coordinates of very different scales.
+    inverses = [solve_triangular(root, np.eye(size), lower=True) for root in fit.roots]
+    mixture.inverse_roots[: count * size], mixture.sds[:count] = np.vstack(inverses), sds
     mixture.centres[:count], mixture.roots[: count * size] = fit.centres, fit.roots.reshape(-1, size)
     mixture.weights[:count], mixture.heights[:count] = fit.weights, np.exp(log_heights - log_heights.max())
     mixture.count, mixture.dense = count, bool(dense)
-    mixture.freedom, mixture.defensive_height = fit.freedom, fit.defensive_height()
+    mixture.freedom, mixture.twin_height, mixture.arm_height = fit.freedom, fit.twin_height(), fit.arm_height()
     for (_, cell), (_, content) in zip(mixture.frame.memory(), frame.memory(), strict=True):
         cell[...] = content  # A snapshot holds views of the mixture's own frame.
 

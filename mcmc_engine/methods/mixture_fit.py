@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcmc_kernels.samplers.independence import DEFENSIVE_FREEDOM, DEFENSIVE_SHARE, DEFENSIVE_WIDTH
+from mcmc_kernels.samplers.mixture import ARM_START, ARMS_SHARE, TWIN_FREEDOM, TWIN_SHARE, TWIN_WIDTH
 
 MOST_COMPONENTS = 8
 
+_CORE_SHARE = 1 - TWIN_SHARE - ARMS_SHARE
 _FREEDOMS = (np.inf, 12.0, 5.0)
 _ITERATIONS = 8  # Of EM, after each split.
 _DRAWS_A_PARAMETER = 1.5  # Effective ones, without which a mixture is not worth trying.
@@ -36,18 +37,24 @@ class Fit(NamedTuple):
         return np.einsum("kir,kir->kr", scores, scores)
 
     def log_density(self, squared_distances: np.ndarray) -> np.ndarray:
-        """That of the proposal made from it, with its defensive twins."""
+        """With its twins, and up to a constant that all fits share. A fit gets no credit for what its arms reach."""
         size, log_heights = self.centres.shape[1], self.log_heights()
         own = _falloff(squared_distances, self.freedom, size)
-        twins = _falloff(squared_distances / DEFENSIVE_WIDTH**2, DEFENSIVE_FREEDOM, size)
-        total = np.exp(log_heights - log_heights.max()) @ (own + self.defensive_height() * twins)
+        twins = _falloff(squared_distances / TWIN_WIDTH**2, TWIN_FREEDOM, size)
+        total = np.exp(log_heights - log_heights.max()) @ (own + self.twin_height() * twins)
         return np.log(total) + log_heights.max() + _log_constant(self.freedom, size)
 
-    def defensive_height(self) -> float:
+    def twin_height(self) -> float:
         """The density of a component's twin at their centre, over its own, with their shares."""
         size = self.centres.shape[1]
-        ratio = math.exp(_log_constant(DEFENSIVE_FREEDOM, size) - _log_constant(self.freedom, size))
-        return ratio / DEFENSIVE_WIDTH**size * DEFENSIVE_SHARE / (1 - DEFENSIVE_SHARE)
+        ratio = math.exp(_log_constant(TWIN_FREEDOM, size) - _log_constant(self.freedom, size))
+        return ratio / TWIN_WIDTH**size * TWIN_SHARE / _CORE_SHARE
+
+    def arm_height(self) -> float:
+        """The same for an arm, whose density is this times a normal's falloff in the rest, over its score squared."""
+        size = self.centres.shape[1]
+        ratio = math.exp(_log_constant(np.inf, size - 1) - _log_constant(self.freedom, size))
+        return ratio * ARM_START / 2 * ARMS_SHARE / size / _CORE_SHARE
 
 
 def _falloff(squared_distances: np.ndarray, freedom: float, size: int) -> np.ndarray:

@@ -14,7 +14,7 @@ from mcmc_kernels.jit import inline, kernel, vector_kernel
 from mcmc_kernels.native.routines import invoke
 from mcmc_kernels.point import copy, tuning
 from mcmc_kernels.random.stream import Stream, exponential, fill_normal, sfc64, uniform
-from mcmc_kernels.samplers.independence import Mixture, draw, log_density_at
+from mcmc_kernels.samplers.mixture import Mixture, draw, log_density_at
 from mcmc_kernels.samplers.scale_search import ScaleSearch, adapt_one, propose_one
 from mcmc_kernels.struct import Matrix, Routine, Struct, Vector
 from mcmc_kernels.target import Target, accept, refresh, reject

@@ -1,6 +1,8 @@
 """Independence proposals from a mixture of multivariate t distributions (Tierney 1994; Giordani and Kohn 2010).
 
-Each component has a defensive twin (Hesterberg 1995), wider and with heavy tails, to go where the fit seldom would.
+Each component has two defensive parts (Hesterberg 1995), to go where the fit seldom would. Its twin is wider, with heavy
+tails. But that stretches all coordinates at once, and so misses a long tail in one of them. Its arms each put one
+coordinate far out, with the others where a normal would have them given that.
 """
 
 import math
@@ -9,12 +11,13 @@ import numpy as np
 
 from mcmc_kernels.jit import inline, kernel, vector_kernel
 from mcmc_kernels.random.continuous import gamma
-from mcmc_kernels.random.stream import Stream, fill_normal, uniform
+from mcmc_kernels.random.stream import Stream, below, fill_normal, open_uniform, uniform
 from mcmc_kernels.struct import Matrix, Struct, Vector
 from mcmc_kernels.supports.intervals import bounded, bounded_coordinate
 from mcmc_kernels.transforms import shortest_way
 
-DEFENSIVE_SHARE, DEFENSIVE_FREEDOM, DEFENSIVE_WIDTH = 0.2, 4.0, 1.3
+TWIN_SHARE, TWIN_FREEDOM, TWIN_WIDTH = 0.15, 4.0, 1.3
+ARMS_SHARE, ARM_START = 0.1, 2.5  # Beyond so many sds, an arm's density falls as the inverse square.
 
 
 class Frame(Struct):
@@ -39,8 +42,10 @@ class Mixture(Struct):
     freedom: float = np.inf  # That of every component: a whole number, or inf for normal ones.
     weights: Vector
     heights: Vector  # The density of each at its centre, weight included, up to a common factor,
-    defensive_height: float = 0.0  # and its twin's over that.
+    twin_height: float = 0.0  # its twin's over that,
+    arm_height: float = 0.0  # and the same for the factor of an arm's.
     centres: Matrix
+    sds: Matrix  # The lengths of the rows of the factors.
     roots: Matrix  # For each component in turn, the rows of a lower factor of its scale matrix,
     inverse_roots: Matrix  # and of the inverse of that.
     offset: Vector  # Work space: a position in the frame,
@@ -90,13 +95,17 @@ def _t_falloff(squared_distance: float, freedom: float, size: int) -> float:
 
 
 @inline
-def _falloff(mixture: Mixture, squared_distance: float) -> float:
-    """The density of a component and its twin, over the component's at its centre."""
-    size = mixture.offset.size
-    twin = mixture.defensive_height * _t_falloff(squared_distance / DEFENSIVE_WIDTH**2, DEFENSIVE_FREEDOM, size)
+def _falloff(mixture: Mixture, k: int, squared_distance: float) -> float:
+    """The density of a component with its defensive parts at the offset, over the component's at its centre."""
+    offset, centre, sds, size = mixture.offset, mixture.centres[k], mixture.sds[k], mixture.offset.size
+    total = mixture.twin_height * _t_falloff(squared_distance / TWIN_WIDTH**2, TWIN_FREEDOM, size)
+    for i in range(size):
+        if abs(offset[i] - centre[i]) > ARM_START * sds[i]:
+            square = ((offset[i] - centre[i]) / sds[i]) ** 2
+            total += mixture.arm_height * math.exp(-0.5 * max(squared_distance - square, 0.0)) / square
     if mixture.freedom == np.inf:
-        return twin + math.exp(-0.5 * squared_distance)
-    return twin + _t_falloff(squared_distance, mixture.freedom, size)
+        return total + math.exp(-0.5 * squared_distance)
+    return total + _t_falloff(squared_distance, mixture.freedom, size)
 
 
 @vector_kernel
@@ -117,7 +126,7 @@ def log_density_at(mixture: Mixture, position: Vector) -> float:
         else:
             for i in range(size):
                 squares += (inverse_roots[k * size + i, i] * centred[i]) ** 2
-        total += mixture.heights[k] * _falloff(mixture, squares)
+        total += mixture.heights[k] * _falloff(mixture, k, squares)
     return math.log(total) + log_jacobian if total > 0 else -np.inf
 
 
@@ -138,11 +147,24 @@ def _pick_component(stream: Stream, mixture: Mixture) -> int:
 
 
 @inline
-def _draw_stretch(stream: Stream, mixture: Mixture) -> float:
-    """The factor that turns a normal vector into one from a component or its twin."""
-    is_defensive = uniform(stream) < DEFENSIVE_SHARE
-    freedom, width = (DEFENSIVE_FREEDOM, DEFENSIVE_WIDTH) if is_defensive else (mixture.freedom, 1.0)
-    return width * math.sqrt(0.5 * freedom / gamma(stream, 0.5 * freedom)) if freedom < np.inf else width
+def _draw_scores(stream: Stream, mixture: Mixture, k: int) -> None:
+    """From a component or one of its defensive parts, in the component's units."""
+    scores, size, part = mixture.scores, mixture.scores.size, uniform(stream)
+    fill_normal(stream, scores)
+    if part < ARMS_SHARE:
+        i = below(stream, size)
+        row, sd, present = mixture.roots[k * size + i], mixture.sds[k, i], 0.0
+        for j in range(i + 1):
+            present += row[j] / sd * scores[j]
+        wanted = math.copysign(ARM_START / open_uniform(stream), present)
+        for j in range(i + 1):
+            scores[j] += (wanted - present) * (row[j] / sd)
+        return
+    freedom, stretch = (TWIN_FREEDOM, TWIN_WIDTH) if part < ARMS_SHARE + TWIN_SHARE else (mixture.freedom, 1.0)
+    if freedom < np.inf:
+        stretch *= math.sqrt(0.5 * freedom / gamma(stream, 0.5 * freedom))
+        for i in range(size):
+            scores[i] *= stretch
 
 
 @vector_kernel
@@ -152,19 +174,19 @@ def draw(mixture: Mixture, stream: Stream, position: Vector) -> float:
     If the draw falls outside the frame, the position is left alone and the result is NaN.
     """
     offset, scores, roots, size = mixture.offset, mixture.scores, mixture.roots, position.size
-    k, stretch = _pick_component(stream, mixture), _draw_stretch(stream, mixture)
-    fill_normal(stream, scores)
-    centre, squares = mixture.centres[k], 0.0
+    k = _pick_component(stream, mixture)
+    _draw_scores(stream, mixture, k)
+    centre, sds, squares = mixture.centres[k], mixture.sds[k], 0.0
     if mixture.dense:
         for i in range(size):
             move = 0.0
             for j in range(i + 1):
                 move += roots[k * size + i, j] * scores[j]
-            offset[i] = centre[i] + stretch * move
+            offset[i] = centre[i] + move
             squares += scores[i] * scores[i]
     else:
         for i in range(size):
-            offset[i] = centre[i] + stretch * roots[k * size + i, i] * scores[i]
+            offset[i] = centre[i] + sds[i] * scores[i]
             squares += scores[i] * scores[i]
     if not mixture.frame.is_plain:
         return log_density_at(mixture, position) if _leave(mixture.frame, offset, position) else np.nan
@@ -173,4 +195,4 @@ def draw(mixture: Mixture, stream: Stream, position: Vector) -> float:
         position[i] = origin[i] + offset[i]
     if mixture.count > 1:
         return log_density_at(mixture, position)
-    return math.log(mixture.heights[0] * _falloff(mixture, squares * stretch**2))
+    return math.log(mixture.heights[0] * _falloff(mixture, 0, squares))
