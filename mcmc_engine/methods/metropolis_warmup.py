@@ -1,6 +1,7 @@
 """The warm-up of Metropolis: a search for scales, and then windows that each end in new proposals.
 
-If its length is open, it ends early once independence proposals have proved good in two windows running.
+If its length is open, it ends early once independence proposals have proved good in two windows running. It never
+does so while its steps have cost next to nothing, since a longer one may yet find mass that the proposals miss.
 """
 
 import numpy as np
@@ -20,6 +21,7 @@ _CHEAP_WORK = 500.0  # A step that takes less is worth so little beside a fit th
 _GROWTH, _GROWTH_IF_CHEAP = 1.4, 2.5  # In the steps so far, from one fit of the independence proposals to the next.
 _DRAWS_A_COEFFICIENT = 2  # Effective ones, from which the history can judge a regression.
 _LEAST_GAIN = 2.0  # Over the random walk, for warm-up to end early.
+_LEAST_WORK = 3e6  # That its steps must have taken for the same.
 _PATIENCE = 200  # Autocorrelation times, before a fit that is not nearly exact is taken to be as good as it will get.
 
 
@@ -129,7 +131,7 @@ class Warmup:
         time = tuner.correlation_time()
         is_learnt = time < NEARLY_EXACT or step > _PATIENCE * time**2
         is_open = self._clock.is_open_ended and not self._progress.retuned_at
-        return is_open and is_learnt and tuner.gain() > _LEAST_GAIN
+        return is_open and is_learnt and step * tuner.step_work > _LEAST_WORK and tuner.gain() > _LEAST_GAIN
 
     def _finish(self, tuner: IndependenceTuner, step: int) -> None:
         if self._progress.is_ending and not self._may_end(tuner, step):
