@@ -36,7 +36,9 @@ def unfinished_warmup(chains: Sequence[Chain], steps_a_second: float) -> str:
     planned = sum(chain.clock.warmup for chain in chains)
     if done == planned:
         return ""
-    about = "at least" if chains[0].clock.is_open_ended else "about"
+    about = "about"
+    if chains[0].clock.is_open_ended:
+        about = "up to" if chains[0].job.plan.may_end_early else "at least"
     said = f" Warm-up had made {done:,} of {about} {planned:,} steps over all chains ({done / planned:.0%})"
     if not steps_a_second:
         return f"{said}, too few to tell how long the rest would take."

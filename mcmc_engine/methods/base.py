@@ -55,6 +55,7 @@ class Plan:
     steps_per_sweep: int = 1  # About how many steps do the work of one sweep.
     evaluations: float = 1.0  # About how many times a step evaluates the density.
     is_open_ended: bool = False  # Whether its step ends the default warm-up itself, when its tuning is done.
+    may_end_early: bool = False  # If so, `warmup` is the most that it expects to take, and otherwise the least.
     is_reversible: bool = False
     cap: int = 1_000_000  # Draws a chain, when none are asked for.
     gradient: bool = False  # Whether it always evaluates the whole density with its gradient.

@@ -54,7 +54,8 @@ def _on_local_density(plan: Plan, local: LocalDensity) -> Plan:
         step, draws = plan.start(inner), [local.integrated.bind(state).routine] if local.integrated else []
         return replace(step, routine=Nested(update=inner.update, inner=inner.point, step=step.routine, draws=draws))
 
-    return replace(plan, start=start, needs_values_alone=False)
+    in_one_mode = _on_local_density(plan.local, local) if plan.local else None
+    return replace(plan, start=start, needs_values_alone=False, local=in_one_mode)
 
 
 class Collapsed(Method):

@@ -8,82 +8,40 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from mcmc_engine.methods.base import Names
 from mcmc_engine.methods.learning import circular_mean, recent_places
-from mcmc_engine.methods.mixture_fit import (
-    MOST_COMPONENTS,
-    Fit,
-    best_proposal,
-    mixture_fits,
-    moment_fit,
-    with_each_tail,
-)
+from mcmc_engine.methods.mixture import frame_slopes, natural_bounds, new_frame, new_mixture, set_mixture
+from mcmc_engine.methods.mixture_fit import Fit, best_proposal, mixture_fits, moment_fit, with_each_tail
 from mcmc_engine.methods.regression_fit import Regression, coefficient_count, regression_fit
 from mcmc_engine.model.model import Model
-from mcmc_engine.model.state import scratch
-from mcmc_kernels import transforms
-from mcmc_kernels.samplers.mixture import Frame, Mixture, enter_rows, log_densities_at
-from mcmc_kernels.samplers.metropolis import Evaluations, Independence, RandomWalk, Waits
-from mcmc_kernels.struct import own, zeros
+from mcmc_kernels.samplers.independence import Independence, Waits
+from mcmc_kernels.samplers.metropolis import Evaluations, RandomWalk
+from mcmc_kernels.samplers.mixture import Frame, enter_rows, log_densities_at
+from mcmc_kernels.struct import zeros
 
 LARGEST_FIT = 40  # Coordinates. The time that a regression takes grows with their sixth power.
 NEARLY_EXACT = 1.8  # An autocorrelation time that leaves little for another fit to gain.
 
 _CEILING = 2.0  # Over the median weight.
-_CONDITIONAL_FREEDOM = 12.0
-_FEWEST_ATTEMPTS, _TRIAL_ATTEMPTS = 20, 100
+_CONDITIONAL_FREEDOM = 12.0  # That of the t for a block of a sweep.
+_FEWEST_ATTEMPTS, _TRIAL_ATTEMPTS = 20, 100  # To judge a fit at all, and well.
 _WALK_TIME = 3.3  # The autocorrelation time of the best random walk on a normal, for each coordinate.
+# Work beside the density's: of any step, and what an independence proposal and each of its components add.
 _STEP_WORK, _DRAW_WORK, _COMPONENT_WORK = 40.0, 30.0, 25.0
+_REGRESSION_WORK = 0.07  # For each row and pair of coefficients.
 _MIXTURE_WORK = 5e6  # About that of fitting mixtures. Warm-up spends it only once it has spent as much on steps.
-_NEGLIGIBLE_CORRELATION = 0.1  # The norm of all of them together.
-
-
-def new_frame(origin: np.ndarray, low: np.ndarray, high: np.ndarray, periods: np.ndarray) -> Frame:
-    is_plain = not np.isfinite([low, high, periods]).any()
-    return Frame(is_plain=is_plain, origin=own(origin), low=own(low), high=own(high), periods=own(periods))
 
 
 def new_independence(size: int) -> Independence:
     """With an empty mixture, and no share of the steps."""
-    endless = np.full(size, np.inf)
-    mixture = Mixture(
-        frame=new_frame(np.zeros(size), -endless, endless, endless),
-        weights=zeros(MOST_COMPONENTS),
-        heights=zeros(MOST_COMPONENTS),
-        centres=zeros((MOST_COMPONENTS, size)),
-        sds=zeros((MOST_COMPONENTS, size)),
-        roots=zeros((MOST_COMPONENTS * size, size)),
-        inverse_roots=zeros((MOST_COMPONENTS * size, size)),
-        offset=scratch(size),
-        scores=scratch(size),
-    )
-    return Independence(mixture=mixture, waits=Waits())
+    return Independence(mixture=new_mixture(size), waits=Waits())
 
 
 def new_evaluations(size: int) -> Evaluations:
     """With room for a regression in so many coordinates, or with none for 0."""
     rows = 400 + 3 * coefficient_count(size) if size else 0
     return Evaluations(positions=zeros((rows, size)), log_densities=zeros(rows))
-
-
-def set_mixture(mixture: Mixture, frame: Frame, fit: Fit) -> None:
-    (count, size), sds = fit.centres.shape, np.linalg.norm(fit.roots, axis=2)
-    unit_roots = fit.roots / sds[:, :, None]
-    dense = np.linalg.norm(unit_roots @ unit_roots.transpose(0, 2, 1) - np.eye(size)) > _NEGLIGIBLE_CORRELATION
-    if not dense:
-        fit = fit._replace(roots=sds[:, :, None] * np.eye(size))
-    log_heights = fit.log_heights()
-    # Substitution, unlike a general inverse, loses no digits to coordinates of very different scales.
-    inverses = [solve_triangular(root, np.eye(size), lower=True) for root in fit.roots]
-    mixture.inverse_roots[: count * size], mixture.sds[:count] = np.vstack(inverses), sds
-    mixture.centres[:count], mixture.roots[: count * size] = fit.centres, fit.roots.reshape(-1, size)
-    mixture.weights[:count], mixture.heights[:count] = fit.weights, np.exp(log_heights - log_heights.max())
-    mixture.count, mixture.dense = count, bool(dense)
-    mixture.freedom, mixture.twin_height, mixture.arm_height = fit.freedom, fit.twin_height(), fit.arm_height()
-    for (_, cell), (_, content) in zip(mixture.frame.memory(), frame.memory(), strict=True):
-        cell[...] = content  # A snapshot holds views of the mixture's own frame.
 
 
 class _Sample(NamedTuple):
@@ -98,30 +56,13 @@ class _Sample(NamedTuple):
         return _Sample(offsets, self.log_densities - log_jacobians)
 
 
-def _slopes(frame: Frame, position: np.ndarray) -> np.ndarray:
-    """The derivative of each of the frame's coordinates in the position's."""
-    has_low, has_high = np.isfinite(frame.low), np.isfinite(frame.high)
-    between = (frame.high - frame.low) / (2 * np.cosh(position / 2)) ** 2
-    return np.select([has_low & has_high, has_low, has_high], [between, np.exp(position), -np.exp(position)], 1.0)
-
-
-def _natural_bounds(model: Model, names: Names) -> np.ndarray:
-    """The low and the high one of each coordinate that is a bounded value of its own, and otherwise infinities."""
-    block = model.space.block(names)
-    bounds = np.outer([-1, 1], np.full(block.size, np.inf))
-    for name in names:
-        support = model.space.params[name]
-        if support.kind == transforms.BOUNDED and not support.parents:
-            bounds[:, block.coordinates[name]] = support.low.ravel(), support.high.ravel()
-    return bounds
-
-
 class IndependenceTuner:
     def __init__(self, walk: RandomWalk, model: Model, names: Names) -> None:
         self._walk, self._independence, self._size = walk, walk.independence, walk.scales.size
         # A conditional moves with the other blocks, so its log-densities cannot be compared with each other.
         self._is_conditional = len(names) < len(model.params)
-        self._bounds = _natural_bounds(model, names)
+        self._is_compiled = all(term.compiled for term in model.terms)
+        self._bounds = natural_bounds(model, names)
         self.step_work = model.structure.value_work + _STEP_WORK
 
     def correlation_time(self) -> float:
@@ -166,7 +107,7 @@ class IndependenceTuner:
         regression, frame = min(close, key=lambda pair: pair[0].error)
         if not self._install(frame, regression.fit):
             return None
-        return regression.fit.roots[0] / _slopes(frame, position)[:, None]
+        return regression.fit.roots[0] / frame_slopes(frame, position)[:, None]
 
     def refit(self, effective: float) -> None:
         """Install the best fit to warm-up so far, whose history is worth so many independent draws."""
@@ -190,7 +131,8 @@ class IndependenceTuner:
         """From the weights of the chain's recent draws. A conditional has none."""
         walk, places, independence = self._walk, recent_places(self._walk.history), self._independence
         if independence.mixture.count and len(places) and not self._is_conditional:
-            log_densities_at(independence.mixture, walk.history.rows[places], own_log_densities := np.empty(len(places)))
+            own_log_densities = np.empty(len(places))
+            log_densities_at(independence.mixture, walk.history.rows[places], own_log_densities)
             log_weights = walk.history_log_densities[places] - own_log_densities
             independence.log_ceiling = np.median(log_weights) + np.log(_CEILING)
 
@@ -210,7 +152,11 @@ class IndependenceTuner:
             yield from mixture_fits(rows, effective)
 
     def _regression(self, frame: Frame) -> Regression | None:
+        """None while the evaluations have taken less work than it would. One in Python may take any amount."""
         evaluations = self._walk.evaluations
+        work = _REGRESSION_WORK * len(evaluations.positions) * coefficient_count(self._size) ** 2
+        if self._is_compiled and evaluations.count * self.step_work < work:
+            return None
         tried = _Sample(evaluations.positions[: evaluations.count], evaluations.log_densities[: evaluations.count])
         with suppress(np.linalg.LinAlgError):
             return regression_fit(*tried.seen_in(frame))

@@ -27,7 +27,8 @@ _VARIATES = 512
 class Metropolis(Method):
     """Metropolis-Hastings. By default, a random walk, mixed with independence proposals wherever those pay.
 
-    Warm-up learns both, and they are frozen afterwards.
+    Warm-up learns both, and they are frozen afterwards. The independence proposals come from a normal, a t or a mixture
+    with heavy tails, fitted in up to 40 coordinates. If they prove good, a costly density gets a far shorter warm-up.
 
     Parameters
     ----------
@@ -76,7 +77,7 @@ class Metropolis(Method):
             return walk_alone
         # An independence proposal could carry a pilot out of the mode that it is there to measure.
         start = partial(self._start, names, model)
-        return replace(walk_alone, start=start, is_open_ended=True, local=walk_alone)
+        return replace(walk_alone, start=start, is_open_ended=True, may_end_early=True, local=walk_alone)
 
     def _start(self, names: Names, fitted_model: Model | None, state: State) -> Step:
         """With no `fitted_model` it is a random walk alone."""
@@ -107,7 +108,12 @@ class Metropolis(Method):
         tuner = IndependenceTuner(walk, fitted_model, names) if fitted_model else None
         warmup = Warmup(walk, tuner)
         return Step(
-            walk, acceptance(walk), pauses=warmup.pauses, tune=warmup.tune, retune=warmup.retune, describe=warmup.describe
+            walk,
+            acceptance(walk),
+            pauses=warmup.pauses,
+            tune=warmup.tune,
+            retune=warmup.retune,
+            describe=warmup.describe,
         )
 
 

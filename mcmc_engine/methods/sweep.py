@@ -65,6 +65,8 @@ def plan_sweep(plans: Mapping[Names, Plan], at_random: bool = False) -> Plan:
         return joint
 
     described = [f"{', '.join(names)}: {plan.name}" for names, plan in plans.items()]
+    has_local = any(plan.local for plan in plans.values())
+    local = plan_sweep({names: plan.local or plan for names, plan in plans.items()}, at_random) if has_local else None
     return Plan(
         f"Gibbs({'; '.join(described)})",
         max(1000, *(plan.warmup for plan in plans.values())),
@@ -72,6 +74,7 @@ def plan_sweep(plans: Mapping[Names, Plan], at_random: bool = False) -> Plan:
         steps_per_sweep=max(plan.steps_per_sweep for plan in plans.values()),
         evaluations=sum(plan.evaluations for plan in plans.values()),
         uses_gradient=any(plan.uses_gradient for plan in plans.values()),
+        local=local,
         blocks=tuple(block for names, plan in plans.items() for block in plan.blocks or [names]),
         notices=tuple(notice for plan in plans.values() for notice in plan.notices),
         latents=tuple(name for plan in plans.values() for name in plan.latents),

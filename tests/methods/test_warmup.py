@@ -15,7 +15,7 @@ import mcmc_engine as mc
 from mcmc_engine import logpdf
 from mcmc_engine.chains import progress
 from mcmc_engine.chains.chain import Chain
-from mcmc_engine.methods import metropolis, nuts_warmup
+from mcmc_engine.methods import metropolis_warmup, nuts_warmup
 from tests.exact import assert_follows, assert_mean
 from tests.long_runs.kinds import assert_same
 from tests.long_runs.test_store import advance_until
@@ -75,8 +75,13 @@ def test_after_slow_mixing_it_tunes_for_longer(monkeypatch):
 
 @converges
 def test_a_random_walk_that_mixes_slowly_tunes_for_longer_and_resumes_exactly(monkeypatch, tmp_path):
-    tune = metropolis._tune
-    monkeypatch.setattr(metropolis, "_tune", lambda walk, step: (walk.retuned_at or step <= 200) and tune(walk, step))
+    tune = metropolis_warmup.Warmup.tune
+
+    def only_in_the_second_round(warmup, step):
+        if warmup._progress.retuned_at:
+            tune(warmup, step)
+
+    monkeypatch.setattr(metropolis_warmup.Warmup, "tune", only_in_the_second_round)
     model = mc.Model(lambda x: -0.5 * (x[0] ** 2 + 1e4 * (x[1] - x[0]) ** 2), params={"x": mc.Real(2)})
     trace = mc.sample(model, mc.Metropolis(), draws=6000, seed=1)
     assert trace.posterior.attrs["warmup"] == 6000 + 2000 + 12_000

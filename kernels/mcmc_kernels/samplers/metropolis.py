@@ -1,8 +1,7 @@
 """Random-walk Metropolis with a covariance learnt in warm-up (Haario, Saksman and Tamminen 2001).
 
-Some steps may be independence proposals instead. Those would leave a chain stuck wherever its weight, the target's
-density over theirs, is large. So their chance is `share * min(1, ceiling / weight)`, and in such places the chain is
-a plain random walk. Each kind of step allows for its chance at both ends of its move, and so is reversible by itself.
+Some steps may be independence proposals instead, with a chance that depends on where the chain is. Each kind of step
+allows for its chance at both ends of its move, and so is reversible by itself.
 """
 
 import math
@@ -14,7 +13,8 @@ from mcmc_kernels.jit import inline, kernel, vector_kernel
 from mcmc_kernels.native.routines import invoke
 from mcmc_kernels.point import copy, tuning
 from mcmc_kernels.random.stream import Stream, exponential, fill_normal, sfc64, uniform
-from mcmc_kernels.samplers.mixture import Mixture, draw, log_density_at
+from mcmc_kernels.samplers.independence import Independence, chance_at, count_attempt
+from mcmc_kernels.samplers.mixture import draw, log_density_at
 from mcmc_kernels.samplers.scale_search import ScaleSearch, adapt_one, propose_one
 from mcmc_kernels.struct import Matrix, Routine, Struct, Vector
 from mcmc_kernels.target import Target, accept, refresh, reject
@@ -43,37 +43,6 @@ class Evaluations(Struct):
     positions: Matrix
     log_densities: Vector
     count: int = 0
-
-
-class Waits(Struct):
-    """Counts the proposals that it takes to have one accepted."""
-
-    attempts: int = 0
-    latest: int = 0  # Since the last that was accepted.
-    squares: int = 0  # The sum of the squares of all the waits, the latest included.
-
-
-@inline
-def _count_attempt(waits: Waits, accepted: bool) -> None:
-    waits.attempts += 1
-    waits.squares += 2 * waits.latest + 1
-    waits.latest = 0 if accepted else waits.latest + 1
-
-
-class Independence(Struct):
-    mixture: Mixture
-    share: float = 0.0
-    log_ceiling: float = np.inf
-    log_density: float = 0.0  # The mixture's at the chain's position,
-    version_seen: int = -1  # as of this version of the point.
-    waits: Waits  # In warm-up. A proposal that is not made because of the ceiling counts as refused.
-
-
-@inline
-def _chance(independence: Independence, log_weight: float) -> float:
-    if log_weight <= independence.log_ceiling:
-        return independence.share
-    return independence.share * math.exp(independence.log_ceiling - log_weight)
 
 
 class Progress(Struct):
@@ -200,7 +169,7 @@ def _walk_step(walk: RandomWalk, chance: float, adapting: bool) -> bool:
     if not margin > 0:  # The chance at the trial could only lower it.
         return _conclude(target, False)
     there = log_density_at(independence.mixture, target.trial)
-    accepted = _conclude(target, margin + math.log1p(-_chance(independence, target.trial_log_density - there)) > 0)
+    accepted = _conclude(target, margin + math.log1p(-chance_at(independence, target.trial_log_density - there)) > 0)
     if accepted:
         independence.log_density, independence.version_seen = there, target.point.version
     return accepted
@@ -212,7 +181,7 @@ def _chance_here(walk: RandomWalk) -> float:
     if independence.version_seen != target.point.version:
         independence.log_density = log_density_at(independence.mixture, target.position)
         independence.version_seen = target.point.version
-    return _chance(independence, target.log_density - independence.log_density)
+    return chance_at(independence, target.log_density - independence.log_density)
 
 
 @kernel
@@ -245,7 +214,7 @@ def step(walk: RandomWalk) -> None:
     walk.accepted = _independence_step(walk, adapting) if is_independent else _walk_step(walk, chance, adapting)
     if adapting:
         if choice < share:
-            _count_attempt(walk.independence.waits, is_independent and walk.accepted)
+            count_attempt(walk.independence.waits, is_independent and walk.accepted)
         if not is_independent:
             adapt_scale(walk.proposal_scale, walk.accepted)
         _remember(walk)

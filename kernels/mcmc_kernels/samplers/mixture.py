@@ -1,8 +1,9 @@
 """Independence proposals from a mixture of multivariate t distributions (Tierney 1994; Giordani and Kohn 2010).
 
-Each component has two defensive parts (Hesterberg 1995), to go where the fit seldom would. Its twin is wider, with heavy
-tails. But that stretches all coordinates at once, and so misses a long tail in one of them. Its arms each put one
-coordinate far out, with the others where a normal would have them given that.
+Each component has two defensive parts (Hesterberg 1995), to go where the fit seldom would. Its twin is wider, with
+heavy tails, but stretches all coordinates at once and so misses a long tail in one of them. Its arms each put one
+coordinate far out, with the others where a normal would have them given that. All are cut off at the component's
+reach, since a user's function may fail, or take very long, at absurd values.
 """
 
 import math
@@ -18,6 +19,7 @@ from mcmc_kernels.transforms import shortest_way
 
 TWIN_SHARE, TWIN_FREEDOM, TWIN_WIDTH = 0.15, 4.0, 1.3
 ARMS_SHARE, ARM_START = 0.1, 2.5  # Beyond so many sds, an arm's density falls as the inverse square.
+SQUARED_REACH, SQUARED_REACH_A_COORDINATE = 200.0, 10.0  # In sds: the reach is 14 in one coordinate and 24 in forty.
 
 
 class Frame(Struct):
@@ -90,6 +92,11 @@ def enter_rows(frame: Frame, positions: Matrix, offsets: Matrix, log_jacobians: 
 
 
 @inline
+def _is_in_reach(squared_distance: float, size: int) -> bool:
+    return squared_distance < SQUARED_REACH + SQUARED_REACH_A_COORDINATE * size
+
+
+@inline
 def _t_falloff(squared_distance: float, freedom: float, size: int) -> float:
     return (1 / math.sqrt(1 + squared_distance / freedom)) ** (int(freedom) + size)
 
@@ -126,7 +133,8 @@ def log_density_at(mixture: Mixture, position: Vector) -> float:
         else:
             for i in range(size):
                 squares += (inverse_roots[k * size + i, i] * centred[i]) ** 2
-        total += mixture.heights[k] * _falloff(mixture, k, squares)
+        if _is_in_reach(squares, size):
+            total += mixture.heights[k] * _falloff(mixture, k, squares)
     return math.log(total) + log_jacobian if total > 0 else -np.inf
 
 
@@ -171,7 +179,7 @@ def _draw_scores(stream: Stream, mixture: Mixture, k: int) -> None:
 def draw(mixture: Mixture, stream: Stream, position: Vector) -> float:
     """Set the position to a draw, and return the log-density there.
 
-    If the draw falls outside the frame, the position is left alone and the result is NaN.
+    If the draw is out of reach or outside the frame, the position is left alone and the result is NaN.
     """
     offset, scores, roots, size = mixture.offset, mixture.scores, mixture.roots, position.size
     k = _pick_component(stream, mixture)
@@ -188,6 +196,8 @@ def draw(mixture: Mixture, stream: Stream, position: Vector) -> float:
         for i in range(size):
             offset[i] = centre[i] + sds[i] * scores[i]
             squares += scores[i] * scores[i]
+    if not _is_in_reach(squares, size):
+        return np.nan
     if not mixture.frame.is_plain:
         return log_density_at(mixture, position) if _leave(mixture.frame, offset, position) else np.nan
     origin = mixture.frame.origin
