@@ -1,4 +1,4 @@
-"""Random-walk Metropolis against BlackJAX and emcee, and how it scales."""
+"""Metropolis against BlackJAX and emcee, how it scales, and how often it calls a black box."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -9,13 +9,16 @@ import numpy as np
 
 import mcmc_engine as mc
 from bench import datasets, models
+from bench.black_boxes import FAR_FROM_NORMAL, NEARLY_NORMAL, BlackBox, WalkAlone, counted_run
 from bench.efficiency import ess_per_second, ours
 from bench.harness import Row, best_seconds, peak_memory, two_cores
+from mcmc_engine.methods.base import Method
 from mcmc_engine.threads import run_jobs
 from mcmc_kernels.random.stream import Stream
 from mcmc_kernels.samplers.metropolis import fill_uniform
 
 SIZE, DRAWS = 10, 250_000  # A chain, so that we and BlackJAX each store a million.
+SEEDS = 20
 
 
 def looped(x):
@@ -25,9 +28,9 @@ def looped(x):
     return -0.5 * total
 
 
-def steps_per_second(model: mc.Model, draws: int, **options: object) -> float:
+def steps_per_second(model: mc.Model, draws: int, method: Method | None = None, **options: object) -> float:
     """Stored draws over the time of the whole call: warm-up steps cost time but are not counted."""
-    run = ours(model, mc.Metropolis(), draws=draws, **options)
+    run = ours(model, method or mc.Metropolis(), draws=draws, **options)
     return 4 * draws / min(run(seed)[0] for seed in range(max(2, min(3, 4 * 10**6 // draws))))
 
 
@@ -76,7 +79,21 @@ def long_run(draws: int) -> None:
     mc.sample(models.normal({}, SIZE), mc.Metropolis(), draws=draws, seed=1)
 
 
+def most_calls(box: BlackBox, method: Method | None = None) -> int:
+    return max(counted_run(box, seed, method)[0] for seed in range(1, SEEDS + 1))
+
+
+def call_rows() -> Iterator[Row]:
+    unit = f"calls, worst of {SEEDS} seeds"
+    for name, box in NEARLY_NORMAL.items():
+        yield Row(f"in Python: {name}", unit, most_calls(box), target=20_000, lower_is_better=True)
+    for name, box in FAR_FROM_NORMAL.items():
+        alone = most_calls(box, WalkAlone())
+        yield Row(f"in Python: {name}", unit, most_calls(box), alone, "our random walk alone", 1, lower_is_better=True)
+
+
 def rows(data: Path | None) -> Iterator[Row]:
+    yield from call_rows()
     loop, array = mc.Model(looped, params={"x": mc.Real(SIZE)}), models.normal({}, SIZE)
     rate, floor = steps_per_second(array, DRAWS), variates_per_second(1) / SIZE
     yield Row("10-d normal", "steps/s", rate, floor, "floor: its variates alone")
@@ -108,16 +125,22 @@ def rows(data: Path | None) -> Iterator[Row]:
     import jax.numpy as jnp
 
     root = np.full(SIZE, 2.38 / SIZE**0.5)
-    peer, looping, vectorised = best_in_turns(
+    peer, looping, vectorised, walking = best_in_turns(
         lambda: blackjax_steps(lambda x: -0.5 * jnp.sum(x * x), np.zeros(SIZE), root, 10**6),
         lambda: steps_per_second(loop, DRAWS),
         lambda: steps_per_second(array, DRAWS),
+        lambda: steps_per_second(array, DRAWS, WalkAlone()),
     )
     yield Row("10-d normal as a loop", "steps/s", looping, peer, "BlackJAX", 6)
     yield Row("10-d normal as an expression", "steps/s", vectorised, peer, "BlackJAX", 8)
+    yield Row("the same, by our random walk alone", "steps/s", walking, peer, "BlackJAX", 8)
     peer = max(emcee_rate(None), emcee_rate([(emcee.moves.DEMove(), 1.0)]))
-    for method, target in ((mc.Metropolis(), 100), (mc.DifferentialEvolution(), None)):
-        rate = ess_per_second(ours(loop, method, draws=100_000, thin=10))
+    # Thinning would throw away draws of Metropolis, which are nearly independent here.
+    for method, draws, thin, target in (
+        (mc.Metropolis(), DRAWS, 1, 300),
+        (mc.DifferentialEvolution(), 10**5, 10, None),
+    ):
+        rate = ess_per_second(ours(loop, method, draws=draws, thin=thin))
         yield Row(
             f"10-d normal, {type(method).__name__}", "ESS/s", rate, peer, "emcee, the better of two moves", target
         )

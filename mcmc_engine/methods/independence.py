@@ -30,6 +30,7 @@ _WALK_TIME = 3.3  # The autocorrelation time of the best random walk on a normal
 # Work beside the density's: of any step, and what an independence proposal and each of its components add.
 _STEP_WORK, _DRAW_WORK, _COMPONENT_WORK = 40.0, 30.0, 25.0
 _REGRESSION_WORK = 0.07  # For each row and pair of coefficients.
+_REGRESSION_SHARE = 0.25
 _MIXTURE_WORK = 5e6  # About that of fitting mixtures. Warm-up spends it only once it has spent as much on steps.
 
 
@@ -152,10 +153,10 @@ class IndependenceTuner:
             yield from mixture_fits(rows, effective)
 
     def _regression(self, frame: Frame) -> Regression | None:
-        """None while the evaluations have taken less work than it would. One in Python may take any amount."""
+        """None while its work would add much to that of the evaluations. One in Python may take any amount."""
         evaluations = self._walk.evaluations
         work = _REGRESSION_WORK * len(evaluations.positions) * coefficient_count(self._size) ** 2
-        if self._is_compiled and evaluations.count * self.step_work < work:
+        if self._is_compiled and work > _REGRESSION_SHARE * evaluations.count * self.step_work:
             return None
         tried = _Sample(evaluations.positions[: evaluations.count], evaluations.log_densities[: evaluations.count])
         with suppress(np.linalg.LinAlgError):
