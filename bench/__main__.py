@@ -32,7 +32,7 @@ def describe_machine() -> str:
 def format_row(row: Row) -> str:
     ratio = "" if row.ratio is None else f"{figure(row.ratio)}x"
     bound = "" if row.ratio is not None else "at most " if row.lower_is_better else "at least "
-    target = "" if row.target is None else f"{bound}{row.target:.3g}{ratio[-1:]}{'' if row.met else ', **missed**'}"
+    target = "" if row.target is None else f"{bound}{figure(row.target)}{ratio[-1:]}{'' if row.met else ', **missed**'}"
     return f"| {' | '.join([row.name, row.unit, figure(row.ours), row.peer_name, figure(row.peer), ratio, target])} |"
 
 

@@ -156,7 +156,7 @@ def test_it_takes_a_small_share_of_the_calls_of_a_slow_function(monkeypatch):
         return -0.5 * np.sum((x - 30) ** 2)
 
     monkeypatch.setattr(Surveyor, "survey", counted)
-    mc.sample(mc.Model(density, params={"x": mc.Real(3)}, jit=False), seed=1)
+    mc.sample(mc.Model(density, params={"x": mc.Real(3)}, jit=False), warmup=3000, seed=1)  # All of the default.
     assert 0 < counts[0] < 0.2 * len(calls)
 
 
