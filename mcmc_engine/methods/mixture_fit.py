@@ -73,7 +73,7 @@ def _log_constant(freedom: float, size: int) -> float:
 def lower_root(rows: np.ndarray) -> np.ndarray:
     """The Cholesky factor of `rows.T @ rows`. A QR keeps the small directions, which that would lose to rounding."""
     upper = np.linalg.qr(rows, mode="r")
-    return upper.T * np.sign(np.diag(upper))
+    return np.transpose(upper) * np.sign(np.diag(upper))
 
 
 def _parameter_count(components: int, size: int) -> int:
