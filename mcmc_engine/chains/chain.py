@@ -12,7 +12,7 @@ from mcmc_engine.chains.job import Job
 from mcmc_engine.chains.sightings import Kind, Sighting, drain
 from mcmc_engine.chains.starts import find_start
 from mcmc_engine.chains.summaries import Summaries
-from mcmc_engine.chains.tables import POSTERIOR, STATS, Key, Tables, Variable, recorder
+from mcmc_engine.chains.tables import POSTERIOR, STATS, Key, Tables, Variable, new_tables, recorder, redirect
 from mcmc_engine.compiler.backend.lookout import cycles_go_on
 from mcmc_engine.compiler.graph_code import setups_in
 from mcmc_engine.errors import ModelError, show
@@ -20,7 +20,7 @@ from mcmc_engine.methods.base import Trouble
 from mcmc_engine.methods.crossing import start_step
 from mcmc_engine.model.propriety import improper_parameter
 from mcmc_engine.model.state import State
-from mcmc_kernels.loop import Loop, LoopState, Recorder, has_extremes
+from mcmc_kernels.loop import Loop, LoopState, has_extremes
 from mcmc_kernels.point import Point
 from mcmc_kernels.struct import Routine, fixed, zeros
 from mcmc_kernels.watch import Watch
@@ -76,12 +76,12 @@ class Chain:
             (group, name): Variable(*shapes[name]) if group == POSTERIOR else Variable(cell.shape, cell.dtype)
             for (group, name), cell in self._cells.items()
         }
-        self._idle = Recorder(columns=[], narrow=[])
+        self._no_rows = new_tables(self.variables, 0)
         self._loop = Loop(
             state=self._loop_state,
             derived=derived if keeps_derived else [],
             summaries=[*self.summaries.routines] if self.summaries else [],
-            recorder=self._idle,
+            recorder=recorder(self._cells, self._no_rows),
             thin=job.thin,
         )
         self._tables: Tables | None = None
@@ -131,7 +131,7 @@ class Chain:
         """Step until there are `goal` draws, or until paused. Row 0 of the tables is for draw number `first`."""
         loop = self._loop
         if tables is not self._tables:
-            loop.recorder, self._tables = recorder(self._cells, tables), tables
+            self._record_in(tables)
         loop.recorder.row, loop.pause = self.draws - first, False
         try:
             if not self._loop_state.started:
@@ -187,7 +187,7 @@ class Chain:
 
     def retire(self) -> None:
         """Let go of its run's draws."""
-        self._loop.recorder, self._tables = self._idle, None
+        self._record_in(self._no_rows)
 
     def start_over(self, job: Job, index: int, blank: np.ndarray) -> None:
         """Become what a new chain of a like job would be. `blank` is the snapshot of any new one."""
@@ -223,6 +223,10 @@ class Chain:
         parts = [array.reshape(-1).view(np.uint8).data for array in self.memory.values()]
         ends = accumulate(map(len, parts))
         return [(part, slice(end - len(part), end)) for part, end in zip(parts, ends, strict=True)]
+
+    def _record_in(self, tables: Tables) -> None:
+        redirect(self._loop.recorder, [tables[key] for key in self._cells])
+        self._tables = tables
 
     def _seed(self, *purpose: int) -> np.random.SeedSequence:
         return np.random.SeedSequence(self.job.seed, spawn_key=(self.index, *purpose))

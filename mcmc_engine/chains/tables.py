@@ -1,7 +1,7 @@
 """Arrays of draws, and the recorders through which kernels fill them."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -65,3 +65,13 @@ def recorder(cells: Mapping[K, np.ndarray], tables: Mapping[K, np.ndarray]) -> R
             ends = {"cells": _flat(source, np.uint8), "table": _flat(table, np.uint8)}
             narrow.append(NarrowColumn(**ends, size=source.size, spacing=source.itemsize, width=table.itemsize))
     return Recorder(columns=columns, narrow=narrow)
+
+
+def redirect(recorder: Recorder, tables: Sequence[np.ndarray]) -> None:
+    """To other tables of the same types, in the order of its cells."""
+    columns, narrow = iter(recorder.columns), iter(recorder.narrow)
+    for table in tables:
+        if table.itemsize == 8:
+            next(columns).table = _flat(table, np.int64)
+        else:
+            next(narrow).table = _flat(table, np.uint8)

@@ -13,6 +13,7 @@ from mcmc_engine.model.model import Model
 
 _MOST_ELEMENTS = 2**14  # In a data set. A longer one gains more from a trace of its own than that costs.
 _EXAMPLES = 3
+_VECTOR = 8  # Rows that compiled code takes at once. Any that are left over take as long as several of those.
 
 
 class Padding(NamedTuple):
@@ -57,13 +58,13 @@ def _outline(model: Model, case: Case) -> _Outline | None:
 
 
 def _band(shortest: int, growth: float, length: int) -> int:
-    return max(math.ceil(math.log(length / shortest, growth)), 0)
+    return max(math.ceil(math.log(math.ceil(length / _VECTOR) * _VECTOR / shortest, growth)), 0)
 
 
 # How lengths are told apart, and the fewest members that repay a template, which costs as much as three models do.
 # Padding wastes work in each fit, so very many are split more finely.
 _GROUPINGS: list[tuple[Callable[[int], int], int]] = [
-    (partial(_band, 32, 1.25), 100),
+    (partial(_band, 16, 1.15), 100),
     (partial(_band, 128, 1.5), 4),
     (int, 4),
 ]
@@ -72,7 +73,8 @@ _GROUPINGS: list[tuple[Callable[[int], int], int]] = [
 def _form(members: Sequence[int], outlines: Mapping[int, _Outline]) -> Form:
     first = outlines[members[0]]
     lengths = {names: {outlines[index].lengths[names] for index in members} for names in first.lengths}
-    paddings = tuple(Padding(names, max(found)) for names, found in lengths.items() if len(found) > 1)
+    longest = {names: max(found) for names, found in lengths.items() if len(found) > 1}
+    paddings = tuple(Padding(names, math.ceil(rows / _VECTOR) * _VECTOR) for names, rows in longest.items())
     return Form(first.names, paddings, tuple(members[:_EXAMPLES]))
 
 
