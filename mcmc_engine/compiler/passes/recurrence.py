@@ -118,7 +118,7 @@ def as_linear(node: Node) -> LinearRecurrence | None:
     for product, added in permutations(map(_without_axes, body.args)):
         for own, factor in permutations(map(_without_axes, product.args)) if product.primitive is multiply else ():
             if own is state and added in sequences and (factor in invariants or factor.is_constant):
-                return LinearRecurrence(arguments.get(factor, factor), arguments[added])
+                return LinearRecurrence(arguments.get(factor, factor), reshape(arguments[added], (steps_of(node),)))
     return None
 
 
