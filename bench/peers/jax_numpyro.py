@@ -86,7 +86,7 @@ def prepare(name: str, data: Data, draws: int, dense: bool, chains: int = 4, war
 def prepare_many(name: str, datasets: list[Data], chains: int, warmup: int, draws: int) -> Run:
     """Every chain of every fit side by side under `vmap`, with the rows padded and masked. Draws are by fit first."""
     import jax
-    import numpyro.distributions as dist
+    from numpyro import distributions as dist
     from numpyro import sample
     from numpyro.infer import MCMC, NUTS
 

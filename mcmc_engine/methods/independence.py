@@ -10,9 +10,18 @@ from typing import NamedTuple
 import numpy as np
 
 from mcmc_engine.methods.base import Names
-from mcmc_engine.methods.learning import circular_mean, recent_places
-from mcmc_engine.methods.mixture import frame_slopes, natural_bounds, new_frame, new_mixture, set_mixture
-from mcmc_engine.methods.mixture_fit import Fit, best_proposal, mixture_fits, moment_fit, with_each_tail
+from mcmc_engine.methods.learning import circular_mean, left_in_place, recent_places, recent_rows
+from mcmc_engine.methods.mixture import fit_of, frame_slopes, natural_bounds, new_frame, new_mixture, set_mixture
+from mcmc_engine.methods.mixture_fit import (
+    MOST_COMPONENTS,
+    Fit,
+    best_proposal,
+    lower_root,
+    mixture_fits,
+    moment_fit,
+    with_each_tail,
+)
+from mcmc_engine.methods.outskirts import highest_on_outskirts
 from mcmc_engine.methods.regression_fit import Regression, coefficient_count, regression_fit
 from mcmc_engine.model.model import Model
 from mcmc_kernels.samplers.independence import Independence, Waits
@@ -24,6 +33,8 @@ LARGEST_FIT = 40  # Coordinates. The time that a regression takes grows with the
 NEARLY_EXACT = 1.8  # An autocorrelation time that leaves little for another fit to gain.
 
 _CEILING = 2.0  # Over the median weight.
+_DEEPEST_MISSED, _UNCOVERED = 8.0, 1.0  # In log-density: below the peak, and in weight above the ceiling.
+_NEW_WEIGHT = 0.15
 _CONDITIONAL_FREEDOM = 12.0  # That of the t for a block of a sweep.
 _FEWEST_ATTEMPTS, _TRIAL_ATTEMPTS = 20, 100  # To judge a fit at all, and well.
 _WALK_TIME = 3.3  # The autocorrelation time of the best random walk on a normal, for each coordinate.
@@ -136,6 +147,40 @@ class IndependenceTuner:
             log_densities_at(independence.mixture, walk.history.rows[places], own_log_densities)
             log_weights = walk.history_log_densities[places] - own_log_densities
             independence.log_ceiling = np.median(log_weights) + np.log(_CEILING)
+
+    def cover_missed_mass(self) -> bool:
+        """Add a component for any place far out that has much density and few proposals, and say whether there was."""
+        walk, mixture = self._walk, self._independence.mixture
+        if mixture.count == MOST_COMPONENTS:
+            return False
+        fit, places = fit_of(mixture), recent_places(walk.history)
+        core = int(np.argmax(fit.weights))
+        position, height = self._highest_on_outskirts(fit.centres[core], fit.roots[core])
+        proposed, peak = np.empty(1), np.median(walk.history_log_densities[places]) + self._size / 2
+        log_densities_at(mixture, position[None], proposed)
+        self.set_ceiling()
+        if not (height > peak - _DEEPEST_MISSED and height - proposed[0] > self._independence.log_ceiling + _UNCOVERED):
+            return False
+        (centre,) = _Sample(position[None], proposed).seen_in(mixture.frame).rows
+        root = lower_root(np.vstack([fit.roots[core].T, (centre - fit.centres[core]) / 2]))
+        weights = np.append((1 - _NEW_WEIGHT) * fit.weights, _NEW_WEIGHT)
+        wider = Fit(weights, np.vstack([fit.centres, centre]), np.vstack([fit.roots, root[None]]), fit.freedom)
+        return self._install(mixture.frame, wider)
+
+    def _highest_on_outskirts(self, centre: np.ndarray, root: np.ndarray) -> tuple[np.ndarray, float]:
+        """Those of a component, whose frame is taken to be straight near the chain's recent draws."""
+        walk, target, frame = self._walk, self._walk.target, self._independence.mixture.frame
+        mean = circular_mean(walk.history.rows[recent_places(walk.history)], target.periods)
+        mean += recent_rows(walk.history, target.periods).mean(axis=0)
+        (offset,), slopes = _Sample(mean[None], np.zeros(1)).seen_in(frame).rows, frame_slopes(frame, mean)
+
+        def log_density(position: np.ndarray) -> float:
+            target.trial[:] = position
+            return target().trial_log_density
+
+        with left_in_place(target):
+            rng = np.random.default_rng(target.point.stream.a)
+            return highest_on_outskirts(log_density, mean + (centre - offset) / slopes, root / slopes[:, None], rng)
 
     def _frames(self, rows: np.ndarray) -> Iterator[Frame]:
         """The unconstrained scale, and the natural one if that differs: a bound far from the mass only bends it."""

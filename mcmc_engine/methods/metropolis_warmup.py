@@ -121,7 +121,8 @@ class Warmup:
         progress.reviewed_at, progress.follows_regression = step, False
         last_stretch = max(_SHORTEST_TRIAL, step // 5)
         if self._may_end(tuner, step) and step + last_stretch < self._length:
-            progress.is_ending, self._clock.warmup = True, step + last_stretch
+            if not tuner.cover_missed_mass():
+                progress.is_ending, self._clock.warmup = True, step + last_stretch
         elif time > NEARLY_EXACT and not self._follow_regression(tuner, step):
             tuner.refit(min(self._effective_draws(), len(self._walk.history.rows)))
         tuner.set_ceiling()

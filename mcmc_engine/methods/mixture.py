@@ -52,6 +52,12 @@ def new_mixture(size: int) -> Mixture:
     )
 
 
+def fit_of(mixture: Mixture) -> Fit:
+    count, size = mixture.count, mixture.offset.size
+    roots = mixture.roots[: count * size].reshape(count, size, size)
+    return Fit(mixture.weights[:count].copy(), mixture.centres[:count].copy(), roots.copy(), mixture.freedom)
+
+
 def set_mixture(mixture: Mixture, frame: Frame, fit: Fit) -> None:
     from scipy.linalg import solve_triangular
 

@@ -164,13 +164,20 @@ def test_a_short_run_finds_a_shoulder_in_one_parameter(seed):
     assert_mean(counted_run(BlackBox(log_density, mc.Real(8)), seed)[1].posterior["x"][..., 0], 0.8)
 
 
-def test_a_cheap_density_keeps_its_whole_warmup_and_so_finds_an_oblique_shoulder():
-    def log_density(x):
-        along = np.sum(x) / 8**0.5
-        first = np.logaddexp(np.log(0.9) - 0.5 * along**2, np.log(0.1 / 4) - 0.5 * ((along - 8) / 4) ** 2)
-        return first - 0.5 * (np.sum(x**2) - along**2)
+def oblique_shoulder(x):
+    along = np.sum(x) / 8**0.5
+    first = np.logaddexp(np.log(0.9) - 0.5 * along**2, np.log(0.1 / 4) - 0.5 * ((along - 8) / 4) ** 2)
+    return first - 0.5 * (np.sum(x**2) - along**2)
 
-    model = mc.Model(log_density, params={"x": mc.Real(8)})
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_warmup_that_would_end_early_first_finds_an_oblique_shoulder(seed):
+    x = counted_run(BlackBox(lambda x: oblique_shoulder(x + 3), mc.Real(8)), seed)[1].posterior["x"].values + 3
+    assert_mean(x.sum(axis=-1) / 8**0.5, 0.8)
+
+
+def test_a_cheap_density_keeps_its_whole_warmup_and_so_finds_an_oblique_shoulder():
+    model = mc.Model(oblique_shoulder, params={"x": mc.Real(8)})
     for seed in range(5):
         posterior = mc.sample(model, mc.Metropolis(), seed=seed).posterior
         assert posterior.attrs["warmup"] >= 24_000
