@@ -14,7 +14,7 @@ from mcmc_engine.chains.progress import fit_counter
 from mcmc_engine.chains.workers import Workers
 from mcmc_engine.errors import ConvergenceWarning, PerformanceWarning, warn
 from mcmc_engine.many.cases import Case
-from mcmc_engine.many.fit import Fit, Outcome
+from mcmc_engine.many.fit import Fit
 from mcmc_engine.many.fitter import Fitter, Order
 from mcmc_engine.many.forms import find_forms
 from mcmc_engine.many.remote import fit_on_workers
@@ -104,22 +104,20 @@ class Refits:
 
     def run(self, cases: Sequence[Case], receive: Callable[[int, Fit], object]) -> bool:
         """Says whether any gave a warning."""
-        outcomes = [Outcome()] * len(cases)
+        warnings = [""] * len(cases)
 
         def take(number: int, fit: Fit) -> None:
-            outcomes[number] = fit.outcome
+            warnings[number] = fit.outcome.warnings.partition("\n")[0]
             receive(number, fit)
 
+        for notice in self._batch.job.plan.notices:
+            warn(notice, PerformanceWarning)
         self._batch.run(cases, take, is_strict=True)
-        return warn_of(outcomes)
+        return warn_of(warnings, "gave warnings")
 
 
-def warn_of(outcomes: Sequence[Outcome], advice: str = "") -> bool:
-    """Say how many fits gave errors and warnings, and whether any did."""
-    for kind, texts in (
-        ("failed", [outcome.error for outcome in outcomes]),
-        ("gave warnings", [outcome.warnings.partition("\n")[0] for outcome in outcomes]),
-    ):
-        if found := [text for text in texts if text]:
-            warn(f"{len(found)} of {len(texts)} fits {kind}.{advice} The first was: {found[0]}", ConvergenceWarning)
-    return any(outcome.error or outcome.warnings for outcome in outcomes)
+def warn_of(texts: Sequence[str], what: str, category: type[Warning] = ConvergenceWarning) -> bool:
+    """Say how many fits have a text, if any has."""
+    if found := [text for text in texts if text]:
+        warn(f"{len(found)} of {len(texts)} fits {what}. The first was: {found[0]}", category)
+    return bool(found)

@@ -21,7 +21,8 @@ class Outcome(NamedTuple):
     stop_reason: str = StopReason.UNFINISHED.value
     converged: int = 0
     error: str = ""
-    warnings: str = ""  # A line for each.
+    warnings: str = ""  # On convergence, with a line for each,
+    notices: str = ""  # and all else that `with_data` and `sample` would have said.
     method: str = ""
     draws: int = 0  # Those that each chain made, before they were thinned.
     sampling_time: float = 0.0
@@ -78,7 +79,7 @@ def kept_of(finished: Finished, most: int, notices: list[str]) -> Fit:
             arrays[group, name] = variable.values
             layouts[group, name] = Layout(variable.dims, variable.shape, variable.dtype)
         coords |= {axis: index.to_numpy() for axis, index in summary.indexes.items() if not hasattr(index, "step")}
-    warnings = "\n".join([*finished.warnings, *notices])
+    texts = "\n".join(finished.warnings), "\n".join(notices)
     converged = int(sink.attrs["converged"] == 1)
-    outcome = Outcome(finished.reason.value, converged, "", warnings, job.plan.name, count, finished.seconds)
+    outcome = Outcome(finished.reason.value, converged, "", *texts, job.plan.name, count, finished.seconds)
     return Fit(outcome, layouts, arrays, coords)

@@ -83,4 +83,7 @@ def _report(outcomes: Sequence[Outcome]) -> None:
         raise ModelError(f"Every fit failed. The first gave {outcomes[0].error}")
     if left := outcomes.count(UNFINISHED.outcome):
         warn(f"Interrupted with {left} of {len(outcomes)} fits still to do. Their draws are NaN.", ConvergenceWarning)
-    warn_of(outcomes, f" See the trace's {FIT_STATS}.")
+    where = f"as the trace's {FIT_STATS} shows"
+    warn_of([outcome.error for outcome in outcomes], f"failed, {where}")
+    warn_of([outcome.warnings.partition("\n")[0] for outcome in outcomes], f"gave warnings, {where}")
+    warn_of([outcome.notices.partition("\n")[0] for outcome in outcomes], f"gave notices, {where}", UserWarning)

@@ -151,7 +151,7 @@ def test_data_sets_come_in_any_form(model, eight):
 
 def test_missing_values_and_empty_data_sets_are_fitted(model):
     datasets = [{"x": [0.0, 1.0, 2.0], "y": [1.0, np.nan, 3.0]}, {"x": [], "y": []}, *lines.datasets(4)]
-    with pytest.warns(mc.ConvergenceWarning, match="Values are missing"):
+    with pytest.warns(UserWarning, match="Values are missing"):
         fits = mc.sample_many(model, datasets, seed=1)
     (_, mean), (_, sd) = lines.posterior({"x": np.array([0.0, 2.0]), "y": np.array([1.0, 3.0])})
     assert_follows(fits.posterior["b"][0], stats.norm(mean, sd))

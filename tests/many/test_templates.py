@@ -134,7 +134,7 @@ def test_an_index_out_of_range_is_that_fits_error():
 def test_the_audit_sends_a_fit_that_its_template_gets_wrong_to_a_model_of_its_own(monkeypatch, no_time_to_spare):
     """Here the padding counts, which the first data set cannot show, since it has none."""
     monkeypatch.setattr("mcmc_engine.compiler.frontend.masked.Masked.filled", lambda self, value: self.whole)
-    datasets, runs, run = sorted(lines.datasets(6), key=lambda data: -len(data["y"])), [], Fitter._run
+    datasets, runs, run = [*lines.datasets(1, lengths=(64, 65)), *lines.datasets(5)], [], Fitter._run
     monkeypatch.setattr(Fitter, "_run", lambda self, model, *rest: runs.append(model) or run(self, model, *rest))
     fits = mc.sample_many(lines.model(), datasets, seed=1, threads=1)
     assert [type(model) for model in runs[:3]] == [Template, Template, mc.Model]
