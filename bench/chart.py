@@ -32,9 +32,9 @@ if __name__ == "__main__":
         bars = axis.barh([k for k, _ in own], [ratio - 1 for _, ratio in own], left=1, label=name)
         axis.bar_label(bars, [f"{ratio:.3g}x" for _, ratio in own], padding=3, fontsize=9)
     axis.set(
-        xscale="log", xlim=(1, 400), xlabel="times the best peer setting, on one core", ylim=(len(rows) - 0.5, -0.5)
+        xscale="log", xlim=(1, 1000), xlabel="times the best peer setting, on one core", ylim=(len(rows) - 0.5, -0.5)
     )
-    axis.set_xticks([1, 3, 10, 30, 100], ["1", "3", "10", "30", "100"])
+    axis.set_xticks([1, 3, 10, 30, 100, 300], ["1", "3", "10", "30", "100", "300"])
     axis.set_yticks(range(len(rows)), [label for _, label, _ in rows], fontsize=9)
     axis.spines[["top", "right"]].set_visible(False)
     axis.legend(frameon=False, loc="upper right")
