@@ -29,6 +29,8 @@ LIKELIHOODS = {
     "standardised": lambda a, b, s, X, y: logpdf.normal(y, a + b[0] * (X[:, 0] - X[:, 0].mean()) / X[:, 0].std(), s),
     "groups": lambda b, s, group, y: logpdf.normal(y, b[group], s),
     "SciPy": lambda a, s, y, k: stats.norm.logpdf(y, a, s) - special.gammaln(k + 1),
+    "logistic": lambda a, b, X, k: logpdf.bernoulli_logit(k > 1, a + X @ b),
+    "a mixture": lambda a, s, y: np.logaddexp(logpdf.normal(y, a, s), logpdf.normal(y, 0, 1)) - np.log(s + y**2),
     "a scalar": lambda a, y, noise: logpdf.normal(y, a, noise),
     "where": lambda a, s, y: np.where(y > 0, logpdf.normal(y, a, s), mc.logcdf.normal(0, a, s)),
 }
