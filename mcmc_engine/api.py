@@ -98,8 +98,7 @@ def sample(
     for message in finished.warnings:
         warn(message, ConvergenceWarning)
     groups = finished.sink.result()
-    if store is None:
-        finished.release()
+    finished.release()
     try:
         groups |= pointwise_groups(groups[POSTERIOR], model)
     except (Exception, KeyboardInterrupt) as error:  # They must not cost the draws.

@@ -50,7 +50,7 @@ class Finished(NamedTuple):
 
     def release(self) -> None:
         """Nothing more will be read from the sink."""
-        if self.reason.by_rule:
+        if self.reason.by_rule and isinstance(self.sink, Memory):
             keep_chains(self.chains)
 
 

@@ -47,7 +47,8 @@ class Order(NamedTuple):
 class _FitRun(Run):
     def __init__(self, model: Model, method: Method | None, options: Options) -> None:
         super().__init__(model, method, options)
-        self._stopping = replace(self._stopping, first_check=kept_draws(options))
+        self.kept_draws = kept_draws(options)
+        self._stopping = replace(self._stopping, first_check=self.kept_draws)
         self.notices = [model.gaps.notice()] if model.gaps.elements else []
 
     def _notify(self, notice: str, category: type[Warning]) -> None:
@@ -104,7 +105,7 @@ class Fitter:
         finished = run.complete()
         if finished.reason is StopReason.INTERRUPTED:
             raise KeyboardInterrupt
-        fit = kept_of(finished, kept_draws(options), run.notices)
+        fit = kept_of(finished, run.kept_draws, run.notices)
         finished.release()
         return fit._replace(log_density=model.log_density(**case.point)) if case.point else fit
 

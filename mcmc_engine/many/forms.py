@@ -57,8 +57,12 @@ def _outline(model: Model, case: Case) -> _Outline | None:
     return _Outline((types, tuple(lengths), shapes), lengths, tuple(arrays))
 
 
+def _in_whole_vectors(rows: int) -> int:
+    return math.ceil(rows / _VECTOR) * _VECTOR
+
+
 def _band(shortest: int, growth: float, length: int) -> int:
-    return max(math.ceil(math.log(math.ceil(length / _VECTOR) * _VECTOR / shortest, growth)), 0)
+    return max(math.ceil(math.log(_in_whole_vectors(length) / shortest, growth)), 0)
 
 
 # How lengths are told apart, and the fewest members that repay a template, which costs as much as three models do.
@@ -73,8 +77,9 @@ _GROUPINGS: list[tuple[Callable[[int], int], int]] = [
 def _form(members: Sequence[int], outlines: Mapping[int, _Outline]) -> Form:
     first = outlines[members[0]]
     lengths = {names: {outlines[index].lengths[names] for index in members} for names in first.lengths}
-    longest = {names: max(found) for names, found in lengths.items() if len(found) > 1}
-    paddings = tuple(Padding(names, math.ceil(rows / _VECTOR) * _VECTOR) for names, rows in longest.items())
+    paddings = tuple(
+        Padding(names, _in_whole_vectors(max(found))) for names, found in lengths.items() if len(found) > 1
+    )
     return Form(first.names, paddings, tuple(members[:_EXAMPLES]))
 
 

@@ -1,9 +1,8 @@
 """The file from which a run resumes. Chains are restored by name, or tune again if their sampler has changed."""
 
-import io
 import json
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple, TypedDict
 
@@ -14,6 +13,7 @@ from mcmc_engine.chains.summaries import SUMMARY
 from mcmc_engine.chains.tables import STATS, Variable
 from mcmc_engine.model.modes import Survey
 from mcmc_engine.store import version_1
+from mcmc_engine.store.archives import Archive, about_in, opened, packed
 from mcmc_engine.store.files import Json, damaged
 from mcmc_engine.store.settings import plain
 
@@ -51,20 +51,13 @@ def describe(chain: Chain) -> Json:
 def pack(
     description: Json, survey: Survey, snapshots: Sequence[np.ndarray], seconds: float, retunings: list[Retuning]
 ) -> memoryview:
-    about = json.dumps(description | {"sampling_time": seconds, "retunings": retunings}).encode()
-    archive = io.BytesIO()
-    arrays: Json = {_SURVEY + name: array for name, array in survey.arrays().items() if array.size}
-    np.savez(archive, about=np.frombuffer(about, np.uint8), states=np.stack(snapshots), **arrays)
-    return archive.getbuffer()
+    arrays = {_SURVEY + name: array for name, array in survey.arrays().items() if array.size}
+    about = description | {"sampling_time": seconds, "retunings": retunings}
+    return packed(about, {"states": np.stack(snapshots), **arrays})
 
 
-@contextmanager
-def _opened(file: Path) -> Iterator[Mapping[str, np.ndarray]]:
-    try:
-        with np.load(file, allow_pickle=False) as archive:
-            yield archive
-    except Exception as error:  # The archive has checksums of its own, and fails in many ways.
-        raise damaged(file, "cannot be read") from error
+def _opened(file: Path) -> AbstractContextManager[Archive]:
+    return opened(file, damaged(file, "cannot be read"))
 
 
 def stored_survey(file: Path) -> Survey:
@@ -76,7 +69,7 @@ def stored_survey(file: Path) -> Survey:
 def resume(file: Path, chains: Sequence[Chain], stored_method: str) -> Resumed:
     """Put new chains where the checkpoint's were."""
     with _opened(file) as archive:
-        about, snapshots = json.loads(archive["about"].tobytes()), archive["states"]
+        about, snapshots = about_in(archive), archive["states"]
     states = [by_name(about["layout"], snapshot) for snapshot in snapshots]
     if "sampler" not in about:
         states = [version_1.lasting_state(state, chains[0].job.thin) for state in states]

@@ -1,10 +1,8 @@
 """The store of `sample_many`: an archive for each fit, which is written whole when that fit ends."""
 
-import io
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import asdict
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +16,7 @@ from mcmc_engine.many.cases import Case
 from mcmc_engine.many.fit import UNFINISHED, Fit, Layout, Outcome, failed
 from mcmc_engine.many.stacking import stacked
 from mcmc_engine.methods.base import Attributes
-from mcmc_engine.model.model import Model
+from mcmc_engine.store.archives import Archive, about_in, opened, packed
 from mcmc_engine.store.files import FITS, FORMAT_VERSION, METADATA, RUN, Folder, Json, replace, sync
 from mcmc_engine.store.identity import data_digests, identify, same_data
 
@@ -37,13 +35,8 @@ def _from_json(labels: Json) -> np.ndarray:
     return np.array(labels["values"], labels["dtype"])
 
 
-@contextmanager
-def _opened(file: Path) -> Iterator[Mapping[str, np.ndarray]]:
-    try:
-        with file.open("rb") as stream, np.load(stream) as archive:
-            yield archive
-    except Exception as error:  # The archive has checksums of its own, and fails in many ways.
-        raise StoreError(f"{file} is damaged. Delete it and call sample_many again, to repeat that fit.") from error
+def _opened(file: Path) -> AbstractContextManager[Archive]:
+    return opened(file, StoreError(f"{file} is damaged. Delete it and call sample_many again, to repeat that fit."))
 
 
 class _Arrays(Mapping[Key, np.ndarray]):
@@ -68,7 +61,7 @@ def _read(file: Path) -> tuple[Fit, Json]:
     if not file.exists():
         return UNFINISHED, {}
     with _opened(file) as archive:
-        about = json.loads(archive["about"].tobytes())
+        about = about_in(archive)
     layouts = {
         (group, name): Layout(tuple(axes), tuple(shape), np.dtype(dtype))
         for group, name, axes, shape, dtype in about["arrays"]
@@ -92,13 +85,14 @@ class FitStore:
     """Making one checks that the folder holds no other fits than these."""
 
     def __init__(self, folder: Folder, job: Job, stopping: Stopping, cases: Sequence[Case]) -> None:
-        self._folder, self._job, self._stopping, self._cases = folder, job, stopping, cases
+        self._folder, self._job, self._cases = folder, job, cases
+        self._stopping = {"draws": stopping.draws, "ess": stopping.ess, "max_time": stopping.max_time}
         self.ended: set[int] = set()
         if folder.run is None:
             return
         stored = folder.run[FITS]
-        for name, value in asdict(stopping).items():
-            if (there := stored["stopping"].get(name, value)) != value:
+        for name, value in self._stopping.items():
+            if (there := stored["stopping"][name]) != value:
                 raise self._refusal(f"{name} ({there} there, {value} here)")
         if len(cases) < (count := len(stored["labels"]["values"])):
             raise self._refusal(f"the number of data sets ({count} there, {len(cases)} here)")
@@ -111,8 +105,7 @@ class FitStore:
 
     def begin(self, labels: np.ndarray, attrs: Attributes) -> None:
         path = self._folder.path
-        stopping = {name: getattr(self._stopping, name) for name in ("draws", "ess", "max_time")}
-        about = {"labels": _as_json(labels), "stopping": stopping, "attrs": attrs}
+        about = {"labels": _as_json(labels), "stopping": self._stopping, "attrs": attrs}
         run = {"format_version": FORMAT_VERSION, "identity": identify(self._job), FITS: about}
         (path / FITS).mkdir(exist_ok=True)
         root = {"zarr_format": 3, "node_type": "group", "attributes": {RUN: run}}
@@ -126,17 +119,15 @@ class FitStore:
             "coords": {axis: _as_json(labels) for axis, labels in fit.coords.items()},
             "data": self._digests(number),
         }
-        content, arrays = io.BytesIO(), (fit.arrays[key] for key in fit.layouts)
-        np.savez(content, *arrays, about=np.frombuffer(json.dumps(about).encode(), np.uint8))
-        replace(_file(self._folder.path, number), content.getbuffer())
+        arrays = {f"arr_{position}": fit.arrays[key] for position, key in enumerate(fit.layouts)}
+        replace(_file(self._folder.path, number), packed(about, arrays))
         sync([self._folder.path / FITS])
 
     def _digests(self, number: int) -> Json:
-        """None for a data set that cannot be read."""
-        model: Model = self._job.model
+        """They are empty for a data set that cannot be read."""
         changes = self._cases[number].changes
         with suppress(Exception):
-            return data_digests(model.with_other_data(changes), changes)
+            return data_digests(self._job.model.with_other_data(changes), changes)
         return {}
 
     def _refusal(self, difference: str) -> StoreError:
