@@ -6,7 +6,8 @@ import numpy as np
 
 from mcmc_engine.analysis.replay import Draws, replay
 from mcmc_engine.compiler.compiled import Compiled, warn_if_slow
-from mcmc_engine.compiler.functions.request import Arguments
+from mcmc_engine.compiler.functions.probing import Select
+from mcmc_engine.compiler.functions.request import Arguments, Keys
 from mcmc_engine.compiler.policy import for_jit
 from mcmc_engine.distributions.rng import Rng
 from mcmc_engine.model import results
@@ -17,7 +18,7 @@ _EXAMPLES = 10
 
 
 class Supplied:
-    """It takes `rng`, variables and data by name, and returns a dict. The model need not be compiled for its data."""
+    """It takes `rng`, variables and data by name. The model need not be compiled for its data."""
 
     def __init__(self, model: Model, function: Function, label: str, variables: Collection[str]) -> None:
         self._model, self._label = model, label
@@ -25,7 +26,13 @@ class Supplied:
         self.taken = list(model.as_bound(self._function, label, [*variables, "rng"]).spelling)
 
     def at(self, draws: Draws, seed: int = 0, varying: Collection[str] = ()) -> dict[str, np.ndarray]:
-        """`varying` names any data that it is to take from the draws."""
+        """The dict that it returns. `varying` names any data that it is to take from the draws."""
+        return {str(path[0]): table for path, table in self.tables(draws, results.named, seed, varying).items()}
+
+    def tables(
+        self, draws: Draws, select: Select, seed: int = 0, varying: Collection[str] = ()
+    ) -> dict[Keys, np.ndarray]:
+        """Each part of its result that `select` names."""
         model = self._model
         data = {name: array for name, array in model.data.items() if name not in varying}
         drawn = [name for name in self.taken if name not in data and name != "rng"]
@@ -39,12 +46,10 @@ class Supplied:
                 yield {name: draws.read(name, (0, draw)) for name in drawn} | data | {"rng": Rng.seeded(0)}
 
         model.check_codes(self._function, self._label, next(examples()))
-        compiled = Compiled(
-            self._function, self._label, examples(), results.named, constant=data, policy=for_jit(model.jit)
-        )
+        compiled = Compiled(self._function, self._label, examples(), select, constant=data, policy=for_jit(model.jit))
         warn_if_slow([compiled])
         tables = replay(draws, data, compiled, seed=seed)
-        return {str(output.path[0]): table for output, table in zip(compiled.outputs, tables, strict=True)}
+        return {output.path: table for output, table in zip(compiled.outputs, tables, strict=True)}
 
 
 def derived_function(model: Model) -> Supplied | None:

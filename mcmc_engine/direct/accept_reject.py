@@ -10,14 +10,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mcmc_engine.arguments import Seed, resolve_seed, stream_keys
+from mcmc_engine.chains.init import Init
 from mcmc_engine.direct.coverage import require_coverage
 from mcmc_engine.direct.envelope import Peak, climb, highest, tail_ratios
 from mcmc_engine.direct.exploration import explore
+from mcmc_engine.direct.models.fitting import refuse_init, size_for_model, with_fitted_proposal
+from mcmc_engine.direct.models.results import ModelRejectionResult, variables_at
 from mcmc_engine.direct.pieces import Size, rng_at, run_draws, shape_of
 from mcmc_engine.direct.pointwise import PointFunction
-from mcmc_engine.direct.ratios import Ratio, least_ratio
+from mcmc_engine.direct.ratios import PoorProposal, Ratio, least_ratio
 from mcmc_engine.distributions.rng import Rng
 from mcmc_engine.errors import ModelError
+from mcmc_engine.model.model import Model
 from mcmc_engine.threads import leave_if_halted
 from mcmc_kernels.direct.blocks import SLACK, accept, count_irregular
 
@@ -27,6 +31,7 @@ _SEARCHES = 8
 _NEGLIGIBLE = 1e-15  # A part of the survey with a smaller share of the mass has no say in the bound.
 _UNBOUNDED = 20.0  # A log-ratio this far above every proposal's would leave nothing accepted.
 _LEAST_RATE = 1e-6
+_LEAST_FITTED_RATE = 1e-3  # For a Model, which a chain would sample far sooner.
 _PATIENCE_PROPOSALS, _PATIENCE_SECONDS = 2e7, 5.0
 _REMEDY = "Use a proposal that is closer to the target, or use inverse_transform or a Markov chain."
 
@@ -41,24 +46,25 @@ class RejectionResult:
 
 
 def rejection(
-    log_density: PointFunction,
-    proposal: object,
-    size: Size,
+    log_density: PointFunction | Model,
+    proposal: object = None,
+    size: Size | None = None,
     log_bound: float | None = None,
     *,
     support: tuple[ArrayLike, ArrayLike] = (-np.inf, np.inf),
+    init: Init = None,
     seed: Seed = None,
     threads: int | None = None,
-) -> RejectionResult:
+) -> RejectionResult | ModelRejectionResult:
     """Draw from a density by accepting some of a proposal's draws.
 
     Parameters
     ----------
     log_density
-        A function of one point, which need not be normalised.
+        A function of one point, which need not be normalised, or a `Model`.
     proposal
         A `scipy.stats` distribution, a `gaussian_kde` or a `Proposal`. It must reach all of the target, with tails that
-        are at least as heavy.
+        are at least as heavy. A `Model` takes none, since one is fitted at its modes.
     size : int or tuple of ints
         The number of draws to return.
     log_bound
@@ -66,6 +72,8 @@ def rejection(
         starts again with a higher one if a proposal exceeds it.
     support : (low, high)
         The interval that the target is cut off to, ends included. For a point that is an array, each end may be too.
+    init
+        For a `Model`, values from which to climb to a mode, as in `mc.optimize`.
     seed, threads
         One seed gives the same draws on any number of threads. By default there is a thread for each core.
 
@@ -73,7 +81,8 @@ def rejection(
     ------
     ModelError
         With the point, if the ratio exceeds `log_bound` or has no bound, or if the target has mass that the proposal
-        cannot reach. With the rate, if fewer than one proposal in a million is accepted.
+        cannot reach. With the rate, if fewer than one proposal in a million is accepted, or for a `Model`
+        one in 1,000.
 
     Examples
     --------
@@ -84,13 +93,37 @@ def rejection(
     """
     if log_bound is not None and not (isinstance(log_bound, numbers.Real) and math.isfinite(log_bound)):
         raise ValueError(f"log_bound must be a finite number or None; got {log_bound!r}.")
-    shape, seed, ratio = shape_of(size), resolve_seed(seed), Ratio(log_density, proposal, support)
+    seed = resolve_seed(seed)
+    if isinstance(log_density, Model):
+        if log_bound is not None:
+            raise ValueError("A Model takes no log_bound, since that depends on the proposal that is fitted to it.")
+        return _reject_model(log_density, shape_of(size_for_model(proposal, size, support)), init, seed, threads)
+    refuse_init(init)
+    shape, ratio = shape_of(size), Ratio.of(log_density, proposal, support)
     return ratio.audited(partial(_reject, ratio, shape, log_bound, seed, threads))
 
 
+def _reject_model(
+    model: Model, shape: tuple[int, ...], init: Init, seed: int, threads: int | None
+) -> ModelRejectionResult:
+    def sampler(ratio: Ratio) -> RejectionResult:
+        return ratio.audited(partial(_reject, ratio, (math.prod(shape),), None, seed, threads, _LEAST_FITTED_RATE))
+
+    found, density = with_fitted_proposal(model, init, seed, "rejection", sampler)
+    variables = variables_at(model, density, found.draws, seed)
+    draws = {name: array.reshape(shape + array.shape[1:]) for name, array in variables.items()}
+    return ModelRejectionResult(draws, found.acceptance_rate, model, shape)
+
+
 def _reject(
-    ratio: Ratio, shape: tuple[int, ...], log_bound: float | None, seed: int, threads: int | None
+    ratio: Ratio,
+    shape: tuple[int, ...],
+    log_bound: float | None,
+    seed: int,
+    threads: int | None,
+    least_rate: float = 0.0,
 ) -> RejectionResult:
+    """It does not begin under a bound that would leave less than `least_rate` accepted."""
     pilot = ratio.pilot(rng_at(stream_keys(seed, 1, purpose=1)[0]), _PILOT)
     points, log_proposal = pilot
     log_target = ratio.target(points)
@@ -112,6 +145,8 @@ def _reject(
     for search in range(_SEARCHES):
         bound = peak.log_ratio + _MARGIN * 2**search if log_bound is None else float(log_bound)
         run = _Run(ratio, out, bound, rate=float(np.exp(ratios - bound).mean()))
+        if run.rate < least_rate:
+            raise _unbounded(peak, f"which leaves an acceptance rate of {run.rate:.1g}")
         run_draws(run.fill, len(out), seed, threads)
         if not run.excesses:
             rate = len(out) / sum(run.tried) if len(out) else run.rate
@@ -136,9 +171,10 @@ def _exceeded(peak: Peak, log_bound: float) -> ModelError:
 
 
 def _unbounded(peak: Peak, evidence: str) -> ModelError:
-    return ModelError(
+    return PoorProposal(
         f"The proposal gives no usable envelope. At x = {peak.point}, log_density minus the proposal's log-density is "
-        f"{peak.log_ratio:.6g}, {evidence}. Use a proposal with heavier tails, or one that covers that point better."
+        f"{peak.log_ratio:.6g}, {evidence}. Use a proposal with heavier tails, or one that covers that point better.",
+        peak.point,
     )
 
 
@@ -189,7 +225,7 @@ class _Run:
             filled, tried = filled + accepted, tried + used
             spent = tried >= _PATIENCE_PROPOSALS or (self.rate < _LEAST_RATE and time.monotonic() > deadline)
             if spent and filled < min(len(out), tried * _LEAST_RATE):
-                raise ModelError(
+                raise PoorProposal(
                     f"{filled} of {tried:,} proposals were accepted: an acceptance rate of {filled / tried:.1g}, and "
                     f"{self.rate:.1g} by their densities. Lower log_bound if it is loose. {_REMEDY}"
                 )

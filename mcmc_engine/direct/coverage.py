@@ -9,7 +9,7 @@ import numpy as np
 from mcmc_engine.direct.exploration import Survey
 from mcmc_engine.direct.pointwise import Pointwise
 from mcmc_engine.direct.proposals import Proposal
-from mcmc_engine.direct.ratios import Pilot
+from mcmc_engine.direct.ratios import Pilot, PoorProposal
 from mcmc_engine.errors import ModelError
 
 _LOST_SHARE, _LOST_DRAWS = 1e-6, 0.1  # The most of the target that may be out of reach: the lesser of the two.
@@ -79,9 +79,11 @@ def require_visited(survey: Survey, largest_log_weight: float, ess: float) -> No
     """Refuse draws that missed more of the target than their standard errors allow for, such as a distant mode."""
     shares = survey.shares * (survey.outside | (survey.log_ratios > largest_log_weight + _UNSEEN_WEIGHT))
     if shares.sum() > 2 / np.sqrt(ess):
-        raise ModelError(
-            f"The target has mass that the proposal cannot reach in this many draws: near x = "
-            f"{survey.points[shares.argmax()]}, the weight is far above that of any draw. {_REMEDY}"
+        point = survey.points[shares.argmax()]
+        raise PoorProposal(
+            f"The target has mass that the proposal cannot reach in this many draws: near x = {point}, the weight is "
+            f"far above that of any draw. {_REMEDY}",
+            point,
         )
 
 

@@ -38,7 +38,7 @@ class Survey(NamedTuple):
 
 def explore(ratio: Ratio, pilot: Pilot, draws: int, *, thorough: bool) -> Survey:
     """The survey for a run of about `draws` evaluations. If `thorough`, it misses no peak that inversion finds."""
-    affordable = max(draws, _LEAST_POINTS) if ratio.target.function.in_python and not thorough else math.inf
+    affordable = max(draws, _LEAST_POINTS) if ratio.target.in_python and not thorough else math.inf
     rows = pilot.points.reshape(len(pilot.points), -1)
     whole = (rows == np.round(rows)).all(axis=0) & (np.abs(rows) < 2**52).all(axis=0)
     # Between atoms that are not integers there is nothing to measure, and off a sphere there is no density.
@@ -80,7 +80,7 @@ def _line_grid(ratio: Ratio, drawn: np.ndarray, spacing: float, whole: bool, tho
     if whole:
         near = np.arange(-_EVERY_INTEGER // spacing, _EVERY_INTEGER // spacing)
         parts += [centre + near, np.array([low, high, drawn[0] - 1, drawn[-1] + 1, drawn[-1] + 2])]
-        reach = _TRUSTED_REACH if ratio.target.function.takes_arrays else _LOOPING_REACH
+        reach = _TRUSTED_REACH if ratio.target.takes_arrays else _LOOPING_REACH
         reach = min(max(reach, 2 * (drawn[-1] - drawn[0])), 2.0**52)
     x = np.concatenate(parts)
     x = x[np.isfinite(x) & (np.abs(x) <= abs(centre) + reach)]

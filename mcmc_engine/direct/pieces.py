@@ -15,7 +15,7 @@ PIECE = 2**18  # Draws from one stream.
 BLOCK = 2**14  # Points that pass through all the stages of a sampler together, and stay in the cache meanwhile.
 
 
-def shape_of(size: Size) -> tuple[int, ...]:
+def shape_of(size: object) -> tuple[int, ...]:
     lengths = size if isinstance(size, tuple | list) else [size]
     return tuple(whole_number("size", length) for length in lengths)
 

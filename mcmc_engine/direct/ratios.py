@@ -1,7 +1,7 @@
 """The log-ratio of a target to a proposal, which rejection and importance sampling both start from."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,13 +9,22 @@ from numpy.typing import ArrayLike
 from mcmc_engine.compiler.spot_checks import with_audit
 from mcmc_engine.direct.frozen import as_proposal
 from mcmc_engine.direct.pointwise import PointFunction
-from mcmc_engine.direct.target import TargetDensity
+from mcmc_engine.direct.proposals import Proposal
+from mcmc_engine.direct.target import FunctionDensity, TargetDensity
 from mcmc_engine.distributions.rng import Rng
 from mcmc_engine.errors import ModelError, warn
 from mcmc_engine.threads import spans
 from mcmc_kernels.direct.blocks import RELATIVE_SLACK
 
 T = TypeVar("T")
+
+
+class PoorProposal(ModelError):
+    """A proposal that will not do for the target, with the point that shows it, if there is one."""
+
+    def __init__(self, message: str, point: np.ndarray | None = None) -> None:
+        super().__init__(message)
+        self.point = point
 
 
 class Pilot(NamedTuple):
@@ -28,10 +37,15 @@ class Pilot(NamedTuple):
 class Ratio:
     """A target and a proposal, and the points at which the target was NaN."""
 
-    def __init__(self, log_density: PointFunction, proposal: object, support: tuple[ArrayLike, ArrayLike]) -> None:
-        self.proposal = as_proposal(proposal)
-        self.target = TargetDensity(log_density, support, self.proposal.examples)
+    def __init__(self, target: TargetDensity, proposal: Proposal) -> None:
+        self.target, self.proposal = target, proposal
         self._undefined: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, log_density: PointFunction, proposal: object, support: tuple[ArrayLike, ArrayLike]) -> Self:
+        """From what the user gave."""
+        ready = as_proposal(proposal)
+        return cls(FunctionDensity(log_density, support, ready.examples), ready)
 
     def audited(self, work: Callable[[], T]) -> T:
         """The result of work that has passed the audit of both densities. It warns if the target was ever NaN."""
@@ -40,7 +54,7 @@ class Ratio:
             self._undefined = None
             return work()
 
-        result = with_audit(attempt, [self.target.function, *self.proposal.functions])
+        result = with_audit(attempt, [*self.target.functions, *self.proposal.functions])
         self._warn_of_nan()
         return result
 
@@ -62,8 +76,8 @@ class Ratio:
     def _warn_of_nan(self) -> None:
         if self._undefined is not None:
             warn(
-                f"log_density is NaN at some points, such as {self._undefined}. They count as outside its support. "
-                "Return -np.inf there if that is what you mean.",
+                f"log_density is NaN at some points, such as {self.target.show(self._undefined)}. They count as "
+                "outside its support. Return -np.inf there if that is what you mean.",
                 RuntimeWarning,
             )
 

@@ -201,14 +201,16 @@ class State:
         """The relative on which a function has raised, or else this state."""
         return next((state for state in self.relatives if state.point.running >= 0), self)
 
-    def explain_error(self, error: Exception, chain: int) -> Exception:
+    def explain_error(self, error: Exception, chain: int | None) -> Exception:
         """The exception to give the user for one that a kernel raised: it says which function, chain and point."""
         state = self.interrupted()
         if state.point.running < 0:
             return error
         function, shown = state._calls[state.point.running]
         given = {name: value for name, value in state.values.items() if name in function.names}
-        place = f"in chain {chain}" + (f", given {show(given)}" if given else "")
+        place = ("at a proposed point" if chain is None else f"in chain {chain}") + (
+            f", given {show(given)}" if given else ""
+        )
         if isinstance(error, Fault):
             message = f"{function.label} {error} {place}."
             if shown and not isinstance(error, WrongShape):

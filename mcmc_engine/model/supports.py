@@ -161,6 +161,14 @@ class Support:
         return np.ravel(np.isinf(self.low) & np.isinf(self.high))
 
     @property
+    def log_jacobian_constant(self) -> float:
+        """What the kernels leave out of the log Jacobian of its transform. Only the evidence needs it."""
+        if self.kind != transforms.BOUNDED:
+            return 0.0
+        widths = self.high - self.low
+        return float(np.log(widths[np.isfinite(widths)]).sum())
+
+    @property
     def dtype(self) -> np.dtype:
         """The type in which draws are stored."""
         return np.dtype(float)
@@ -405,6 +413,11 @@ class Covariance(_Square):
     @property
     def unconstrained_size(self) -> int:
         return self.shape[0] * (self.shape[0] + 1) // 2
+
+    @property
+    def log_jacobian_constant(self) -> float:
+        side = self.shape[0]
+        return -(self.unconstrained_size - side) * math.log(side) / 2
 
     @property
     def repeats(self) -> NDArray[np.bool_]:

@@ -1,0 +1,1 @@
+"""Importance and rejection sampling of a `Model`, on its unconstrained scale."""
