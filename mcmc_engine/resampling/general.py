@@ -11,19 +11,18 @@ from mcmc_engine.compiler.audit import step_down
 from mcmc_engine.compiler.compiled import Compiled
 from mcmc_engine.compiler.functions.judge import outcome_of
 from mcmc_engine.compiler.graph.ordering import longest_sort
-from mcmc_engine.compiler.policy import TRACED, for_statistic
-from mcmc_engine.compiler.positional import bind_positional, compile_positional
+from mcmc_engine.compiler.policy import NUMBA, TRACED, for_statistic
+from mcmc_engine.compiler.positional import Binding, bind_positional, compile_positional
 from mcmc_engine.inputs import nan_where_masked
 from mcmc_engine.resampling.auditing import IsRight, StatisticAudit, Versions
-from mcmc_engine.resampling.samples import Group
+from mcmc_engine.resampling.groups import Group
+from mcmc_engine.resampling.sources import Source, deletions, resamples, reweightings
 from mcmc_engine.threads import leave_if_halted, run_pieces
 from mcmc_kernels.faults import Fault
-from mcmc_kernels.resampling.indices import fill_resamples
+from mcmc_kernels.struct import zeros
 
 _BATCH_VALUES = 2**16  # Values in a batch of resamples, which then stays in the cache.
 _LONGEST_SORT = 32  # Not far beyond this, NumPy's vectorised sort makes up for the call in Python.
-
-ChosenRows = list[np.ndarray | None]  # For each group, a row of indices for each version of it, or None to leave it be.
 
 
 def on_slices(statistic: Callable[..., ArrayLike], *samples: np.ndarray) -> np.ndarray:
@@ -36,6 +35,15 @@ def on_slices(statistic: Callable[..., ArrayLike], *samples: np.ndarray) -> np.n
         leave_if_halted()
         values.append(statistic(*(sample[index] for sample in samples)))
     return np.moveaxis(nan_where_masked(values), 0, -1).reshape(np.shape(values[0]) + leading)
+
+
+def _bind(compiled: Compiled, samples: list[np.ndarray]) -> Binding:
+    """Bind the statistic to vectors as long as these samples. Numba's code reads their lengths as it runs."""
+    if compiled.route != NUMBA:
+        return bind_positional(compiled)
+    vectors, outputs = [zeros(sample.shape[-1:], sample.dtype) for sample in samples], compiled.new_outputs()
+    routine = compiled.code.bind(dict(zip(compiled.request.example, vectors, strict=True)), outputs)
+    return Binding(routine, vectors, [], outputs[0])
 
 
 class GeneralStatistic:
@@ -58,7 +66,6 @@ class GeneralStatistic:
         self._compiles = not vectorized
         self._values = sum(sample.size for group in groups for sample in group.samples)
         self._batch = max(1, min(batch or _BATCH_VALUES, _BATCH_VALUES // self._values))
-        self._samples = [[np.ascontiguousarray(sample) for sample in group.samples] for group in groups]
 
     @property
     def form(self) -> Self:
@@ -67,67 +74,40 @@ class GeneralStatistic:
 
     def resample(self, keys: list[np.ndarray]) -> np.ndarray:
         """The statistic on the resample of each key, along a last axis. `keys` has an array for each group."""
+        return self._evaluate(resamples(self._groups, keys))
 
-        def indices(piece: slice) -> ChosenRows:
-            chosen: ChosenRows = []
-            for group, own in zip(self._groups, keys, strict=True):
-                out = np.empty((len(own[piece]), group.size), np.int64)
-                fill_resamples(group.scheme(), own[piece], out)
-                chosen.append(group.in_given_order(out))
-            return chosen
-
-        return self._evaluate("resample", indices, len(keys[0]))
+    def reweight(self, keys: list[np.ndarray]) -> np.ndarray:
+        """The same for the Bayesian bootstrap. After the samples, the statistic takes each group's frequencies."""
+        return self._evaluate(reweightings(self._groups, keys))
 
     def leave_one_out(self, number: int) -> np.ndarray:
-        """The statistic without each observation of one group, along a last axis."""
-        return self.leave_out(number, np.arange(self._groups[number].size)[:, None])
+        """The statistic without each unit of one group, along a last axis."""
+        return self.leave_out(number, np.arange(self._groups[number].unit_count)[:, None])
 
     def leave_out(self, number: int, sets: np.ndarray) -> np.ndarray:
-        """The statistic without each row of `sets`, which are observations of one group."""
-        group = self._groups[number]
-        order = group.in_given_order(np.arange(group.size))
+        """The statistic without each row of `sets`, which are units of one group."""
+        return self._evaluate(deletions(self._groups, number, sets))
 
-        def indices(piece: slice) -> ChosenRows:
-            count = len(sets[piece])
-            kept = np.ones((count, group.size), bool)
-            np.put_along_axis(kept, sets[piece] if group.places is None else group.places[sets[piece]], False, axis=1)
-            rows = np.broadcast_to(order, kept.shape)[kept].reshape(count, -1)
-            return [rows if other is group else None for other in self._groups]
-
-        return self._evaluate("deletion", indices, len(sets))
-
-    def _gather(self, chosen: ChosenRows, count: int) -> list[np.ndarray]:
-        """Each sample, with an axis of versions before its last."""
-        return [
-            sample.take(rows, axis=-1, mode="clip")
-            if rows is not None
-            else np.repeat(group.in_given_order(sample)[..., None, :], count, axis=-2)
-            for group, samples, rows in zip(self._groups, self._samples, chosen, strict=True)
-            for sample in samples
-        ]
-
-    def _evaluate(self, noun: str, indices: Callable[[slice], ChosenRows], count: int) -> np.ndarray:
-        out = np.empty((*self._shape, count))
-        compiled = self._compile(self._gather(indices(slice(0, 3)), min(count, 3)), count) if self._compiles else None
-
-        def version(number: int) -> list[np.ndarray]:
-            return [sample[..., 0, :] for sample in self._gather(indices(slice(number, number + 1)), 1)]
-
-        versions = Versions(noun, version)
+    def _evaluate(self, source: Source) -> np.ndarray:
+        out, runs = np.empty((*self._shape, source.count)), source.runs_of_one_length()
+        batches = [run[start : start + self._batch] for run in runs for start in range(0, len(run), self._batch)]
+        compiled = self._compile(source.build(runs[0][:3]), source.count, len(runs) > 1) if self._compiles else None
+        versions = Versions(source.noun, source.one)
 
         def task(piece: slice) -> None:
-            samples = self._gather(indices(piece), piece.stop - piece.start)
+            batch = batches[piece.start]
+            samples, due = source.build(batch), (*self._shape, len(batch))
             with np.errstate(all="ignore"):
-                values = self._in_code(compiled, versions, piece, samples) if compiled else self._call(samples)
-            if values.shape != out[..., piece].shape:
+                values = self._in_code(compiled, versions, batch, samples) if compiled else self._call(samples)
+            if values.shape != due:
                 raise ValueError(
-                    f"statistic gave shape {values.shape} where {out[..., piece].shape} was due. Its shape must not "
-                    "depend on the data, and if it takes `axis` it must reduce that axis alone."
+                    f"statistic gave shape {values.shape} where {due} was due. Its shape must not depend on the "
+                    "data, and if it takes `axis` it must reduce that axis alone."
                 )
-            out[..., piece] = values
+            out[..., batch] = values
 
         # A statistic that runs in Python may not be safe on several threads, so that takes the user's word.
-        run_pieces(task, count, self._batch, self._threads if compiled else self._threads or 1)
+        run_pieces(task, len(batches), 1, self._threads if compiled else self._threads or 1)
         if compiled:
             self.audit.note("compiled", out, versions, functools.partial(self._demote, compiled))
         elif self._in_batches:
@@ -142,11 +122,13 @@ class GeneralStatistic:
         versions = zip(*(np.moveaxis(sample, -2, 0) for sample in samples), strict=True)
         return np.stack([nan_where_masked(self._statistic(*version, axis=-1)) for version in versions], axis=-1)
 
-    def _in_code(self, compiled: Compiled, versions: Versions, piece: slice, samples: list[np.ndarray]) -> np.ndarray:
+    def _in_code(
+        self, compiled: Compiled, versions: Versions, batch: np.ndarray, samples: list[np.ndarray]
+    ) -> np.ndarray:
         try:
             return self._run(compiled, samples)
         except Exception:  # The error stands only if Python raises too.
-            for number in range(piece.start, piece.stop):
+            for number in batch.tolist():
                 found = outcome_of(lambda version: [self._run(compiled, version)], versions.samples(number))
                 if isinstance(found, Exception):
                     self.audit.compare("compiled", versions, number, found, functools.partial(self._demote, compiled))
@@ -162,8 +144,10 @@ class GeneralStatistic:
         self._fault, self._compiles = reason, compiled.compiled
         return sentence
 
-    def _compile(self, samples: list[np.ndarray], count: int) -> Compiled | None:
+    def _compile(self, samples: list[np.ndarray], count: int, lengths_vary: bool = False) -> Compiled | None:
         policy = for_statistic(self._statistic, samples, count * self._values)
+        if lengths_vary:  # Traced code is for one length alone.
+            policy = policy.without(TRACED)
         if not policy.compiles:
             return None
         rows = [sample.reshape(-1, sample.shape[-1])[:3] for sample in samples]
@@ -178,7 +162,7 @@ class GeneralStatistic:
         return compiled if compiled.compiled else None
 
     def _run(self, compiled: Compiled, samples: list[np.ndarray]) -> np.ndarray:
-        routine, arguments, _, result = bind_positional(compiled)
+        routine, arguments, _, result = _bind(compiled, samples)
 
         def statistic(*vectors: np.ndarray) -> np.ndarray:
             for argument, vector in zip(arguments, vectors, strict=True):

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mcmc_engine.resampling.general import GeneralStatistic
-from mcmc_engine.resampling.samples import Group
+from mcmc_engine.resampling.groups import Group
 from mcmc_engine.resampling.summarised import SummarisedStatistic
 
 _MOST_DELETIONS = 1000  # For a general statistic. The acceleration is then off by about 0.001 at most.
@@ -18,19 +18,19 @@ class ConfidenceInterval(NamedTuple):
 
 def _influences(statistic: GeneralStatistic | SummarisedStatistic, number: int, group: Group) -> np.ndarray:
     """Independent contributions to the statistic from one group, along a last axis."""
-    if isinstance(statistic, GeneralStatistic) and group.size > _MOST_DELETIONS * group.block:
-        # Cumulants add over independent observations, so deleting them in sets estimates the same skewness.
-        width = -(-group.size // _MOST_DELETIONS)
-        count = group.size // width
+    if isinstance(statistic, GeneralStatistic) and group.unit_count > _MOST_DELETIONS * group.block:
+        # Cumulants add over independent units, so deleting them in sets estimates the same skewness.
+        width = -(-group.unit_count // _MOST_DELETIONS)
+        count = group.unit_count // width
         if group.block > 1:
             sets = np.arange(count * width).reshape(count, width)
         else:  # At random, since the data may be sorted, and with each stratum spread evenly over the sets.
             strata = np.repeat(np.arange(len(group.edges) - 1), np.diff(group.edges))
-            chosen = np.random.default_rng(0).permutation(group.size)[: count * width]
+            chosen = np.random.default_rng(0).permutation(group.unit_count)[: count * width]
             sets = chosen[np.argsort(strata[chosen], kind="stable")].reshape(width, count).T
         values, edges = statistic.leave_out(number, sets), np.array([0, count])
     elif group.block > 1:
-        count = group.size // group.block
+        count = group.unit_count // group.block
         sets, edges = np.arange(count * group.block).reshape(count, group.block), np.array([0, count])
         if isinstance(statistic, GeneralStatistic):
             values = statistic.leave_out(number, sets)

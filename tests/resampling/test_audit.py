@@ -5,7 +5,7 @@ import pytest
 
 from mcmc_engine.compiler import cache
 from mcmc_engine.compiler.audit import Allowance
-from mcmc_engine.resampling import auditing, bootstrap, general, jackknife, summarised
+from mcmc_engine.resampling import auditing, bootstrap, general, jackknife, resampled
 from tests.auditing import mended
 
 pytestmark = pytest.mark.usefixtures("no_time_to_spare")
@@ -48,13 +48,13 @@ def test_the_resamples_that_are_compared_are_those_that_were_used(statistic, sch
 
 @pytest.mark.parametrize("wrong", [1.0, -1.0, np.nan])
 def test_a_kernel_that_is_wrong_on_one_resample(wrong, monkeypatch):
-    tiled_moments = summarised.tiled_moments
+    tiled_moments = resampled.tiled_moments
 
     def faulty(stream, keys, rows, indices, out):
         tiled_moments(stream, keys, rows, indices, out)
         out[123, 0, 0] = wrong
 
-    monkeypatch.setattr(summarised, "tiled_moments", faulty)
+    monkeypatch.setattr(resampled, "tiled_moments", faulty)
     found = mended(lambda: bootstrap((X,), np.mean, n_resamples=300, seed=np.random.default_rng(1)), "resample 123")
     expected = bootstrap((X,), plain_mean, n_resamples=300, seed=np.random.default_rng(1))
     np.testing.assert_allclose(found.bootstrap_distribution, expected.bootstrap_distribution)

@@ -9,8 +9,8 @@ from scipy import stats
 
 from mcmc_engine.compiler import policy
 from mcmc_engine.resampling import bootstrap, general, intervals
-from mcmc_engine.resampling.methods import _prepare
-from mcmc_engine.resampling.samples import as_groups
+from mcmc_engine.resampling.forms import prepare
+from mcmc_engine.resampling.groups import as_groups
 from mcmc_engine.resampling.summarised import SummarisedStatistic
 from mcmc_kernels.random.stream import Stream
 from mcmc_kernels.resampling.indices import fill_resamples
@@ -73,7 +73,7 @@ def test_agrees_with_scipy(data, statistic, options):
 )
 def test_the_fast_kernels_give_what_the_statistic_gives(statistic, scheme):
     data, options = (np.stack([X, Z]), np.stack([Z, X**2])), {"paired": True, "axis": 1, "n_resamples": 500, "seed": 2}
-    assert isinstance(_prepare(statistic, as_groups(list(data), True), None, None, None)[0], SummarisedStatistic)
+    assert isinstance(prepare(statistic, as_groups(data, 1, True), None, None, None)[0], SummarisedStatistic)
     fast, plain = (bootstrap(data, form, **options, **scheme) for form in (statistic, opaque(statistic)))
     np.testing.assert_allclose(fast.bootstrap_distribution, plain.bootstrap_distribution, rtol=1e-12, atol=1e-14)
     if "block_size" not in scheme:  # There, one deletes blocks and the other adds up single deletions.
@@ -96,7 +96,7 @@ def test_quantiles_have_the_exact_bootstrap_distribution(statistic, n):
 @pytest.mark.parametrize("n", [3, 7, 2**15, 2**15 + 1, 100_003])
 def test_indices_are_uniform_and_independent(n):
     keys = np.random.PCG64(n).random_raw((10**6 // n, 4))
-    fill_resamples(as_groups([np.zeros(n)], False)[0].scheme(), keys, out := np.empty((len(keys), n), np.int64))
+    fill_resamples(as_groups([np.zeros(n)], 0, False)[0].scheme(), keys, out := np.empty((len(keys), n), np.int64))
     assert_follows(out.ravel(), stats.randint(0, n))
     classes = min(n, 8)
     for digits in (out.ravel() * classes // n, out.ravel() % classes):
@@ -198,8 +198,8 @@ def test_bca_is_linear_in_n():
         lengths.append(np.asarray(x).size)
         return x.mean(axis)
 
-    groups = as_groups([data[::100]], False)
-    grouped = intervals.bca_acceleration(_prepare(mean, groups, None, None, None)[0], groups)
+    groups = as_groups([data[::100]], 0, False)
+    grouped = intervals.bca_acceleration(prepare(mean, groups, None, None, None)[0], groups)
     assert sum(lengths) <= 1001 * 20_000
     assert grouped == pytest.approx(stats.skew(data[::100]) / (6 * np.sqrt(20_000)), abs=0.003)
 
@@ -241,7 +241,7 @@ def test_compiled_called_threaded_and_batched_all_agree(monkeypatch):
     [(lambda x: np.mean(np.exp(x)) / np.mean(x * x[0]), True), (lambda x: np.mean(np.sort(x)[3:-3]), False)],
 )
 def test_numpy_calls_are_traced_or_left_to_numpy(statistic, compiled):
-    prepared = _prepare(statistic, as_groups([X], False), None, None, None)[0]
+    prepared = prepare(statistic, as_groups([X], 0, False), None, None, None)[0]
     assert bool(prepared._compile([np.stack([X, Z])], 10**9)) == compiled
 
 

@@ -1,4 +1,4 @@
-"""The indices of a resample: simple, within strata, or in blocks."""
+"""The indices of a resample: simple, within strata, in blocks or by clusters."""
 
 import numpy as np
 from numba import int64, uint64
@@ -10,7 +10,7 @@ from mcmc_kernels.struct import Indices, Struct
 
 
 class Scheme(Struct):
-    """How to resample `edges[-1]` observations, which are sorted by stratum."""
+    """How to resample `edges[-1]` observations or clusters, which are sorted by stratum."""
 
     stream: Stream
     edges: Indices  # Stratum s runs from edges[s] to edges[s + 1].
@@ -71,3 +71,14 @@ def fill_indices(scheme: Scheme, key: np.ndarray, out: np.ndarray) -> None:
 def fill_resamples(scheme: Scheme, keys: np.ndarray, out: np.ndarray) -> None:
     for row in range(len(keys)):
         fill_indices(scheme, keys[row], out[row])
+
+
+@kernel
+def fill_cluster_rows(bounds: Indices, clusters: np.ndarray, out: np.ndarray) -> None:
+    """Each row of `out` gets the observations of one row of `clusters`, which must fill it exactly."""
+    for resample in range(len(clusters)):
+        filled = uint64(0)
+        for cluster in clusters[resample]:
+            for observation in range(bounds[cluster], bounds[cluster + 1]):
+                out[resample, filled] = observation
+                filled += uint64(1)
