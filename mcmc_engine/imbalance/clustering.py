@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.special import softmax
 from sklearn.base import BaseEstimator
 from sklearn.cluster import KMeans, MiniBatchKMeans
-from sklearn.metrics import pairwise_distances_chunked
+from sklearn.metrics import euclidean_distances
 from threadpoolctl import threadpool_limits
 
 from mcmc_engine import blas
@@ -31,7 +31,8 @@ from mcmc_engine.imbalance.seeds import legacy_random, with_default_seed
 from mcmc_engine.imbalance.smote import apportion, class_neighbours, draw_segments, require_classes
 from mcmc_engine.imbalance.tables import as_table
 
-_DISTANCE_MEBIBYTES = 16  # Distances held at once.
+_MOST_DISTANCES = 2**21  # Held at once.
+_MOST_STRIP_ROWS = 256  # The pairs within a strip are measured twice.
 
 
 def _fit_predict(clusterer: BaseEstimator, points: Any) -> np.ndarray:
@@ -51,12 +52,16 @@ def _nearest_rows(points: Any, centres: np.ndarray, threads: int) -> np.ndarray:
 
 
 def _mean_distance(points: Any) -> float:
-    """Over all pairs of different rows."""
+    """Over all pairs of different rows. Each strip of rows meets itself and those after it."""
     if not sparse.issparse(points):
         points = points - points[0].astype(np.float64)  # Distances from products lose what a large offset hides.
+    count, total = points.shape[0], 0.0
+    height = max(1, min(_MOST_STRIP_ROWS, _MOST_DISTANCES // count))
     with blas.one_thread():
-        total = sum(block.sum() for block in pairwise_distances_chunked(points, working_memory=_DISTANCE_MEBIBYTES))
-    return total / (points.shape[0] * (points.shape[0] - 1))
+        for start in range(0, count, height):
+            distances = euclidean_distances(points[start : start + height], points[start:])
+            total += np.triu(distances[:, :height], 1).sum() + distances[:, height:].sum()
+    return total / (count * (count - 1) / 2)
 
 
 class ClusterCentroids(Sampler):
@@ -194,6 +199,8 @@ class KMeansSMOTE(OverSampler):
 
     def _weights(self, problem: Problem, groups: list[np.ndarray]) -> np.ndarray:
         """The sparsity of each group of rows, as a share. It is found in logs, since the power can be vast."""
+        if len(groups) == 1:  # It has the whole share, however sparse it is.
+            return np.ones(1)
         exponent = problem.table.shape[1] if self.density_exponent == "auto" else float(self.density_exponent)
         distances = np.array([_mean_distance(problem.table.points(rows)) for rows in groups])
         log_distances = np.log(np.maximum(distances, np.finfo(float).tiny))

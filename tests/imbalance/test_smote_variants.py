@@ -6,10 +6,13 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
+from scipy.spatial.distance import pdist
 from sklearn.cluster import KMeans
 from sklearn.dummy import DummyClassifier
 
 from mcmc_engine.imbalance import SMOTEN, SVMSMOTE, KMeansSMOTE
+from mcmc_engine.imbalance.clustering import _mean_distance
 from mcmc_engine.imbalance.metadata import FitArguments
 from mcmc_engine.imbalance.recipes import Extrapolation
 from mcmc_engine.imbalance.smoten import value_difference_neighbours
@@ -92,3 +95,10 @@ def test_categories_keep_their_types(classes):
         new = SMOTEN(random_state=0, n_jobs=3).fit_resample(frame, y)[0]
         assert list(new.dtypes) == list(frame.dtypes)
         np.testing.assert_array_equal(np.where(pd.isna(new.to_numpy()), None, new.to_numpy()), expected)
+
+
+@pytest.mark.parametrize("count", [2, 256, 257, 700])
+@pytest.mark.parametrize("held", [np.asarray, sparse.csr_array])
+def test_a_clusters_mean_distance_counts_each_pair_once(count, held):
+    points = np.random.default_rng(count).normal(size=(count, 5))
+    assert _mean_distance(held(points)) == pytest.approx(pdist(points).mean(), rel=1e-12)
