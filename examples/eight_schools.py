@@ -1,33 +1,32 @@
 """The effect of coaching in eight schools (Rubin 1981): a hierarchical model, from a NumPy function to a plot."""
 
-import arviz as az
+import warnings
+
 import matplotlib.pyplot as plt
-import numpy as np
+import pandas as pd
 
 import mcmc_engine as mc
 from mcmc_engine import logpdf
 
+# ArviZ 0.23, the latest for Python 3.11, announces its next version when it is imported.
+with warnings.catch_warnings(action="ignore", category=FutureWarning):
+    import arviz as az
 
-def log_prior(mu, tau, z):
-    return logpdf.normal(mu, 0, 5) + logpdf.cauchy(tau, 0, 5) + np.sum(logpdf.normal(z, 0, 1))
-
-
-def log_likelihood(mu, tau, z, y, sigma):
-    return logpdf.normal(y, mu + tau * z, sigma)
-
-
-model = mc.Model(
-    log_prior=log_prior,
-    log_likelihood={"y": log_likelihood},
-    params={"mu": mc.Real(), "tau": mc.Positive(), "z": mc.Real(8)},
-    data={"y": [28, 8, -3, 7, -1, 1, 18, 12], "sigma": [15, 10, 16, 11, 9, 11, 10, 18]},
-    derived=lambda mu, tau, z: {"theta": mu + tau * z},
-    dims={name: ["school"] for name in ("z", "theta", "y", "sigma")},
-    coords={"school": list("ABCDEFGH")},
+schools = pd.DataFrame(
+    {"school": list("ABCDEFGH"), "y": [28, 8, -3, 7, -1, 1, 18, 12], "sigma": [15, 10, 16, 11, 9, 11, 10, 18]}
 )
-trace = mc.sample(model, seed=1)
-print(az.summary(trace, var_names=["mu", "tau", "theta"]))
 
-az.plot_trace(trace, var_names=["mu", "tau"])
-plt.savefig("eight_schools.png", bbox_inches="tight")
+
+def log_density(mu, tau, theta, school, y, sigma):
+    prior = logpdf.normal(mu, 0, 5) + logpdf.cauchy(tau, 0, 5) + logpdf.normal(theta, mu, tau).sum()
+    return prior + logpdf.normal(y, theta[school], sigma).sum()
+
+
+params = {"mu": mc.Real(), "tau": mc.Positive(), "theta": mc.Real(dims="school")}
+trace = mc.sample(mc.Model(log_density, params=params, data=schools), seed=1)
+print(az.summary(trace).to_string())
+
+with plt.rc_context({"figure.constrained_layout.use": True}):
+    az.plot_trace(trace, var_names=["mu", "tau"])
+    plt.savefig("eight_schools.png")
 print("Saved eight_schools.png")
