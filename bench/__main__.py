@@ -29,11 +29,19 @@ def describe_machine() -> str:
     )
 
 
-def format_row(row: Row) -> str:
+def _unless_repeated(value: float | None, above: float | None) -> str:
+    return "″" if value is not None and value == above else figure(value)
+
+
+def format_row(row: Row, above: Row | None) -> str:
+    """A measurement that is compared twice is shown once."""
+    ours, theirs = figure(row.ours), figure(row.peer)
+    if above and row.peer is not None and above.peer is not None:
+        ours, theirs = _unless_repeated(row.ours, above.ours), _unless_repeated(row.peer, above.peer)
     ratio = "" if row.ratio is None else f"{figure(row.ratio)}x"
     bound = "" if row.ratio is not None else "at most " if row.lower_is_better else "at least "
     target = "" if row.target is None else f"{bound}{figure(row.target)}{ratio[-1:]}{'' if row.met else ', **missed**'}"
-    return f"| {' | '.join([row.name, row.unit, figure(row.ours), row.peer_name, figure(row.peer), ratio, target])} |"
+    return f"| {' | '.join([row.name, row.unit, ours, row.peer_name, theirs, ratio, target])} |"
 
 
 def main() -> None:
@@ -54,8 +62,10 @@ def main() -> None:
     for name in options.suites or SUITES:
         print(f"\n## {name}\n\n| case | unit | ours | peer | theirs | ratio | target |\n|---|---|--:|---|--:|--:|---|")
         try:
+            above = None
             for row in importlib.import_module(f"bench.suites.{name}").rows(options.data):
-                print(format_row(row), flush=True)
+                print(format_row(row, above), flush=True)
+                above = row
         except ModuleNotFoundError as error:
             print(f'\nThe rest of this suite needs {error.name}: pip install ".[bench]"')
 

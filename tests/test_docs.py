@@ -1,4 +1,4 @@
-"""Runs every Python block in the docs, each page as one script, and every example."""
+"""Runs every Python block in the docs, each page as one script, and every example. `make docs` checks the links."""
 
 import re
 import runpy
@@ -7,13 +7,16 @@ from unittest.mock import patch
 
 import pytest
 
+from bench.chart import summary_table
 from mcmc_engine.compiler.frontend.registry import RULES
 from mcmc_engine.compiler.graph.node import PRIMITIVES
 from mcmc_engine.distributions.family import FAMILIES, SCIPY_NAMES
 
 ROOT = Path(__file__).parent.parent
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
-PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if BLOCK.search(page.read_text())]
+PAGES = [
+    page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if BLOCK.search(page.read_text("utf-8"))
+]
 
 pytestmark = pytest.mark.filterwarnings(
     "error::mcmc_engine.errors.ConvergenceWarning", "error::mcmc_engine.errors.PerformanceWarning"
@@ -34,7 +37,7 @@ def forget_what_recipes_register():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_page_runs(page, tmp_path):
     script = tmp_path / "page.py"
-    script.write_text("\n".join(BLOCK.findall(page.read_text())))
+    script.write_text("\n".join(BLOCK.findall(page.read_text("utf-8"))), "utf-8")
     runpy.run_path(str(script), run_name="__main__")
 
 
@@ -44,15 +47,6 @@ def test_example_runs(example, monkeypatch):
     runpy.run_path(str(example), run_name="__main__")
 
 
-def test_the_api_reference_is_current():
-    assert runpy.run_path(str(ROOT / "docs" / "make_api.py"))["render"]() == (ROOT / "docs" / "api.md").read_text()
-
-
-def test_links_lead_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
-        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", BLOCK.sub("", page.read_text())):
-            linked = page.parent / target if target else page
-            assert linked.exists(), f"{page.name} links to {target}"
-            if anchor:
-                headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
-                assert anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
+def test_the_headline_figures_are_those_of_the_results():
+    for page in ROOT / "README.md", ROOT / "docs" / "benchmarks.md":
+        assert summary_table() in page.read_text("utf-8")

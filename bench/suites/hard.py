@@ -71,11 +71,17 @@ def _median(outcomes: list[Outcome] | str) -> float:
     return 0.0 if isinstance(outcomes, str) else float(np.median([outcome.rate for outcome in outcomes]))
 
 
-def _listed(outcomes: list[Outcome] | str) -> str:
-    """A star marks a seed that did not converge."""
-    if isinstance(outcomes, str):
-        return outcomes
-    return " ".join(figure(outcome.rate) + ("" if outcome.converged else "\\*") for outcome in outcomes)
+def _verdict(outcomes: list[Outcome]) -> str:
+    """A star means that at least half of the seeds did not converge."""
+    return "" if 2 * sum(outcome.converged for outcome in outcomes) > len(outcomes) else "\\*"
+
+
+def _peer_label(theirs: dict[str, list[Outcome] | str]) -> str:
+    """The better metric, and in brackets how the other did."""
+    best, other = sorted(theirs, key=lambda metric: -_median(theirs[metric]))
+    verdict = "" if isinstance(theirs[best], str) else _verdict(theirs[best])
+    rest = theirs[other] if isinstance(theirs[other], str) else figure(_median(theirs[other])) + _verdict(theirs[other])
+    return f"nutpie {best}{verdict} ({other} {rest})"
 
 
 def _build(folder: Path, name: str) -> mc.Model:
@@ -100,12 +106,15 @@ def rows(data: Path | None) -> Iterator[Row]:
         theirs = {metric: peer(metric) for metric in METRICS}
         ours = [_ours(model, seed, references.get(name, {})) for seed in range(1, seeds + 1)]
         best = max(theirs.values(), key=_median)
-        listing = "; ".join(f"{metric}: {_listed(outcomes)}" for metric, outcomes in theirs.items())
-        yield (row := Row(f"{name}: {_listed(ours)}", "ESS/s", _median(ours), _median(best) or None, listing, 3))
-        yield Row(f"{name}, seeds of {seeds} with no warning", "", sum(item.converged for item in ours), target=needed)
+        worst, converged = min(item.rate for item in ours), sum(item.converged for item in ours)
+        row = Row(
+            f"{name}: worst seed {figure(worst)}", "ESS/s", _median(ours), _median(best) or None, _peer_label(theirs), 3
+        )
+        yield row
+        yield Row(f"{name}, seeds of {seeds} with no warning", "", converged, target=needed)
         if name in references:
             yield Row(f"{name}, worst mean of any seed", "standard errors", max(item.error for item in ours))
-        if row.ratio and 2 * sum(outcome.converged for outcome in best) > PEER_SEEDS:
+        if row.ratio and not _verdict(best):
             ratios.append(row.ratio)
     if ratios:
         mean = float(np.exp(np.mean(np.log(ratios))))
@@ -114,4 +123,4 @@ def rows(data: Path | None) -> Iterator[Row]:
         )
     for name in BEYOND_THE_PEER:
         outcome = _ours(_build(folder, name), 1, {}, max_time=LIMIT)
-        yield Row(f"{name}, within {LIMIT:g} s: {_listed([outcome])}", "ESS/s", outcome.rate)
+        yield Row(f"{name}, within {LIMIT:g} s{_verdict([outcome])}", "ESS/s", outcome.rate)

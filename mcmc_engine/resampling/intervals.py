@@ -12,6 +12,8 @@ _MOST_DELETIONS = 1000  # For a general statistic. The acceleration is then off 
 
 
 class ConfidenceInterval(NamedTuple):
+    """The ends `low` and `high`, each in the shape of the statistic."""
+
     low: Any
     high: Any
 
