@@ -1,12 +1,16 @@
 """Runs jobs that release the GIL on threads, while the caller stays free to take Ctrl-C."""
 
+import functools
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Self, TypeVar, overload
 
 from mcmc_engine.arguments import whole_number
 from mcmc_engine.limits import core_count
+
+T = TypeVar("T")
 
 _POLL_SECONDS = 0.05
 _GRACE_SECONDS = 0.3
@@ -16,6 +20,22 @@ _worker = threading.local()
 
 class _Halted(BaseException):
     """Unwinds a worker whose caller has stopped waiting."""
+
+
+class cached_property(functools.cached_property[T]):  # noqa: TID251
+    """One that is computed once, however many threads ask. From Python 3.12, each could get a value of its own."""
+
+    def __init__(self, function: Callable[[Any], T]) -> None:
+        super().__init__(function)
+        self._lock = threading.RLock()
+
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+    @overload
+    def __get__(self, instance: object, owner: type | None = None) -> T: ...
+    def __get__(self, instance: object, owner: type | None = None) -> T | Self:
+        with self._lock:
+            return super().__get__(instance, owner)
 
 
 def thread_count(threads: int | None) -> int:

@@ -3,7 +3,7 @@
 import math
 import pickle
 from collections.abc import Mapping, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from mcmc_engine.chains.tables import POSTERIOR, by_axes
 from mcmc_engine.chains.trace import Dataset, Groups, Trace, assembled, axes_of, groups_of, to_arviz
 from mcmc_engine.errors import ModelError
 from mcmc_engine.model.model import Model
+from mcmc_engine.threads import cached_property
 
 _KEPT_BYTES = 2**28  # Up to this, the first use of any part computes and keeps the whole.
 _BLOCK_BYTES = 2**26

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from functools import cached_property
 
 import numpy as np
 
@@ -20,6 +19,7 @@ from mcmc_engine.compiler.passes.batching import Unbatchable, batched
 from mcmc_engine.compiler.passes.factors import Factor
 from mcmc_engine.compiler.passes.rows import pick
 from mcmc_engine.compiler.policy import WITHOUT_NUMBA
+from mcmc_engine.threads import cached_property
 
 Values = Mapping[str, np.ndarray]  # Each has an axis of draws before its own.
 

@@ -5,7 +5,7 @@ It works on a state of its own, so it changes no draw.
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property, partial
+from functools import partial
 from itertools import islice, zip_longest
 
 import numpy as np
@@ -23,6 +23,7 @@ from mcmc_engine.errors import show
 from mcmc_engine.model.gradient_check import GradientCheck, random_signs
 from mcmc_engine.model.state import State
 from mcmc_engine.model.targets import rescaled_target
+from mcmc_engine.threads import cached_property
 from mcmc_kernels.point import STEEP_FALL, Term
 from mcmc_kernels.target import Target
 from mcmc_kernels.transforms import Transform, set_values

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
-from functools import cached_property
 from itertools import accumulate
 
 import numpy as np
@@ -20,6 +19,7 @@ from mcmc_engine.methods.base import Trouble
 from mcmc_engine.methods.crossing import start_step
 from mcmc_engine.model.propriety import improper_parameter
 from mcmc_engine.model.state import State
+from mcmc_engine.threads import cached_property
 from mcmc_kernels.loop import Loop, LoopState, has_extremes
 from mcmc_kernels.point import Point
 from mcmc_kernels.struct import Routine, fixed, zeros

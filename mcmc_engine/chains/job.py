@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from mcmc_engine.methods.base import Method, Plan, Prepared
 from mcmc_engine.model.data import unknown_name
 from mcmc_engine.model.model import Model, Verdicts
 from mcmc_engine.model.modes import Survey
+from mcmc_engine.threads import cached_property
 
 Start = dict[str, np.ndarray]
 

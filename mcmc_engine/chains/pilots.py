@@ -1,7 +1,6 @@
 """Short chains from the peaks that may matter. They show which are separate modes, and the mass and shape of each."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from mcmc_engine.chains.tables import POSTERIOR, STATS, new_tables
 from mcmc_engine.methods.base import Prepared
 from mcmc_engine.model.modes import Survey
 from mcmc_engine.model.targets import mixed_target
+from mcmc_engine.threads import cached_property
 from mcmc_kernels.probes import Positions
 
 _ROWS_A_COORDINATE, _FEWEST_ROWS, _MOST_ROWS = 10, 150, 500

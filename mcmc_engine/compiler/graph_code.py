@@ -1,7 +1,6 @@
 """Machine code for some nodes of a graph, and routines that run it on given arrays."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ from mcmc_engine.compiler.graph.kinds import DTYPES
 from mcmc_engine.compiler.graph.leaves import as_node, is_number
 from mcmc_engine.compiler.graph.node import Node
 from mcmc_engine.compiler.passes.hoisting import hoisted
+from mcmc_engine.threads import cached_property
 from mcmc_kernels.calls import CompiledCall
 from mcmc_kernels.collector import collector_paused
 from mcmc_kernels.delegation import Delegate

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +46,7 @@ from mcmc_engine.compiler.passes.loops.primitive import without_unused_states
 from mcmc_engine.compiler.passes.work import has_long_loops, work
 from mcmc_engine.compiler.shards import ShardedSums, sharded
 from mcmc_engine.errors import ModelError
+from mcmc_engine.threads import cached_property
 from mcmc_kernels.fallback import Undecided
 from mcmc_kernels.native.layout import data_address
 from mcmc_kernels.struct import Routine

@@ -1,7 +1,6 @@
 """SciPy's distributions as proposals. Common ones are drawn by kernels, and any other by SciPy, a block at a time."""
 
 import math
-from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,6 +12,7 @@ from mcmc_engine.direct.univariate import UnivariateKernel
 from mcmc_engine.distributions.rng import Rng
 from mcmc_engine.distributions.scipy_stats import Univariate, read_frozen
 from mcmc_engine.errors import ModelError
+from mcmc_engine.threads import cached_property
 from mcmc_kernels.direct.affine import elliptical
 from mcmc_kernels.random.stream import fill_normal
 
@@ -117,7 +117,7 @@ class ScipyProposal(Proposal):
         self._meet()
 
     @cached_property
-    def _density(self) -> Pointwise:  # type: ignore[override]
+    def _density(self) -> Pointwise:
         distribution = self._distribution
         counts = self.dtype.kind == "i" or not hasattr(distribution, "logpdf")
         method = distribution.logpmf if counts else distribution.logpdf

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterator
 from enum import Enum
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -23,7 +23,7 @@ from mcmc_engine.direct.pieces import BLOCK
 from mcmc_engine.direct.rows import run_rows
 from mcmc_engine.errors import ModelError, PerformanceWarning, show, warn
 from mcmc_engine.inputs import nan_where_masked
-from mcmc_engine.threads import spans
+from mcmc_engine.threads import cached_property, spans
 from mcmc_kernels.direct.blocks import apply_in_runs
 from mcmc_kernels.faults import Fault
 

@@ -1,12 +1,13 @@
 """Finds where a density on the real line has its mass, by looking at every scale and closing in on each peak."""
 
 import math
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
 from mcmc_engine.direct.pointwise import FunctionKind, OnPoints, PointFunction, Pointwise
 from mcmc_engine.errors import ModelError, warn
+from mcmc_engine.threads import cached_property
 
 Limits = tuple[float, float]
 

@@ -3,7 +3,7 @@
 import inspect
 import sys
 from collections.abc import Mapping
-from functools import cache, cached_property, reduce
+from functools import cache, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from mcmc_engine.distributions.distribution_functions import tails_of
 from mcmc_engine.distributions.family import SCIPY_NAMES, Distribution, Family, ScipyName, ScipyRule
 from mcmc_engine.distributions.forms import traced_floats
 from mcmc_engine.distributions.values import Draws, Numbers, Parameters
+from mcmc_engine.threads import cached_property
 
 _STANDARD = {"loc": 0.0, "scale": 1.0}
 

@@ -1,7 +1,6 @@
 """Reads the target `y`, in any of the forms that users hold it."""
 
 from collections.abc import Hashable
-from functools import cached_property
 from typing import Any
 
 import narwhals as nw
@@ -10,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from mcmc_engine.inputs import refuse_masked
+from mcmc_engine.threads import cached_property
 
 
 def _as_vector(y: Any) -> np.ndarray | pd.Series:

@@ -6,7 +6,6 @@ belong to the likelihood, as the normaliser of a truncation does. Where a graph 
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from functools import cached_property
 
 import numpy as np
 
@@ -18,6 +17,7 @@ from mcmc_engine.compiler.graph.reductions import total
 from mcmc_engine.compiler.passes.dependence import inputs_read
 from mcmc_engine.compiler.passes.factors import Factor, remainder, unguarded
 from mcmc_engine.distributions.family import Distribution
+from mcmc_engine.threads import cached_property
 
 
 def family_of(factor: Factor) -> Distribution:

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,6 +19,7 @@ from mcmc_engine.model.priors import PriorQuantiles, prior_quantiles
 from mcmc_engine.model.rescaling import Rescaling
 from mcmc_engine.model.space import Space
 from mcmc_engine.model.sparsity import Sparsity, hessian_sparsity
+from mcmc_engine.threads import cached_property
 
 # In the units of `work`, where no graph shows it.
 _CALL, _NUMBA_ELEMENT, _PYTHON_CALL = 20.0, 5.0, 20_000.0

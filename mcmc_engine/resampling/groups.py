@@ -1,7 +1,6 @@
 """Samples that are resampled together, arranged by their strata and clusters."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,6 +8,7 @@ from numpy.typing import ArrayLike
 from mcmc_engine.arguments import whole_number
 from mcmc_engine.inputs import refuse_masked
 from mcmc_engine.resampling.samples import as_samples, check_labels, for_each_group
+from mcmc_engine.threads import cached_property
 from mcmc_kernels.random.stream import Stream
 from mcmc_kernels.resampling.indices import Scheme
 

@@ -4,7 +4,6 @@ So `np.median`, `partial(np.quantile, q=0.9)` and `lambda x, y: x.std() / np.mea
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
 from typing import Any, NoReturn, Protocol
 
 import numpy as np
@@ -12,6 +11,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import ArrayLike
 
 from mcmc_engine.resampling.moments import Moments, moments_of
+from mcmc_engine.threads import cached_property
 
 
 class Summaries(Protocol):

@@ -7,7 +7,6 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +17,7 @@ from mcmc_engine.compiler.backend.memory import Array, by_rows, nesting, strides
 from mcmc_engine.compiler.graph.expressions import Expression, Kernel, Number
 from mcmc_engine.compiler.graph.kinds import DTYPES, Kind, Shape
 from mcmc_engine.compiler.graph.node import Node
+from mcmc_engine.threads import cached_property
 from mcmc_kernels.delegation import visit_python
 from mcmc_kernels.tape import CAPACITY, IS_FULL
 

@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
@@ -20,6 +20,7 @@ from mcmc_engine.compiler.graph.indexing import take
 from mcmc_engine.compiler.graph.kinds import Kind, Shape, kind_of
 from mcmc_engine.compiler.graph.leaves import as_node, core, inputs_of, known, positions
 from mcmc_engine.compiler.graph.node import Node
+from mcmc_engine.threads import cached_property
 
 # What the user's function holds: a traced array, a number, a container of them, or anything else that Python has.
 Value: TypeAlias = Any

@@ -1,7 +1,6 @@
 """Which of the function's data an array is a part of. The graph cannot tell, since it holds data by value alone."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from mcmc_engine.compiler.graph.indexing import rearrange, take
 from mcmc_engine.compiler.graph.kinds import Shape
 from mcmc_engine.compiler.graph.leaves import as_node, positions
 from mcmc_engine.compiler.graph.node import Node
+from mcmc_engine.threads import cached_property
 
 _MOST_MOVES = 100  # Each is one more level of recursion when the array is located.
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator
-from functools import cached_property, partial
+from functools import partial
 from typing import NoReturn
 
 import numpy as np
@@ -18,6 +18,7 @@ from mcmc_engine.compiler.graph.leaves import as_node
 from mcmc_engine.compiler.graph.node import Node
 from mcmc_engine.compiler.graph.reductions import total
 from mcmc_engine.compiler.graph.sparse import Sparse, from_entries
+from mcmc_engine.threads import cached_property
 
 _CHANGING = {"setdiag", "resize", "eliminate_zeros", "update", "pop", "popitem", "clear", "setdefault"}
 
@@ -215,7 +216,7 @@ class DataMatrix(SparseMatrix):
         self._made_in = paths.current() if paths.is_tracing() else None
 
     @cached_property
-    def entries(self) -> Sparse:  # type: ignore[override]
+    def entries(self) -> Sparse:
         if self.original.ndim != 2:
             refuse("a sparse array that meets a parameter must have two axes")
         listed = self.original.tocoo()

@@ -4,7 +4,6 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -22,6 +21,7 @@ from mcmc_engine.compiler.graph_code import GraphCode
 from mcmc_engine.compiler.passes.batching import batched
 from mcmc_engine.compiler.passes.gradient import tangents
 from mcmc_engine.compiler.passes.work import work
+from mcmc_engine.threads import cached_property
 from mcmc_kernels.calls import PythonCall
 from mcmc_kernels.delegation import Delegate
 from mcmc_kernels.struct import Routine, fixed, zeros

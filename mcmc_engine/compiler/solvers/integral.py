@@ -1,7 +1,7 @@
 """Definite integrals, differentiated under the integral sign, with a term for each limit that moves."""
 
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache
 from itertools import compress
 
 import numpy as np
@@ -18,6 +18,7 @@ from mcmc_engine.compiler.passes.batching import batched
 from mcmc_engine.compiler.passes.gradient import pull_back
 from mcmc_engine.compiler.solvers.callbacks import Callback
 from mcmc_engine.compiler.solvers.problem import Case, Problem, solve, tightening
+from mcmc_engine.threads import cached_property
 from mcmc_kernels.solvers.quadrature import MOST_TOTALS, Quadrature
 from mcmc_kernels.struct import Routine, fixed, zeros
 

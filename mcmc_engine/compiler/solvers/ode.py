@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache
 from itertools import compress
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from mcmc_engine.compiler.graph.reductions import sum_along, total
 from mcmc_engine.compiler.passes.batching import batched
 from mcmc_engine.compiler.solvers.callbacks import Callback, named_input, side_by_side, unit_directions, views
 from mcmc_engine.compiler.solvers.problem import Case, Problem, solve, tightening
+from mcmc_engine.threads import cached_property
 from mcmc_kernels.solvers.radau import ERROR_ORDER, STAGES, Radau
 from mcmc_kernels.solvers.runge_kutta import BLOCK, RungeKutta
 from mcmc_kernels.solvers.trajectory import Integration, Trajectory

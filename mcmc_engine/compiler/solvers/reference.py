@@ -11,7 +11,7 @@ import sys
 import time
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property, partial
+from functools import partial
 from itertools import chain, islice
 from types import FunctionType, ModuleType
 from typing import Any
@@ -28,6 +28,7 @@ from mcmc_engine.compiler.solvers.call import PYTHON_FLOAT, Call, InScipy, Unsup
 from mcmc_engine.compiler.solvers.callbacks import Callback, PythonCallback, views
 from mcmc_engine.compiler.solvers.problem import TIGHTER, Problem
 from mcmc_engine.compiler.solvers.translations import PACKAGES, TRANSLATIONS, translation_of
+from mcmc_engine.threads import cached_property
 from mcmc_kernels.solvers.failure import EXPLANATIONS, Cause, SolverFailure
 from mcmc_kernels.struct import own, zeros
 

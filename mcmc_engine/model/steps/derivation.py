@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cached_property, partial
+from functools import partial
 from itertools import combinations
 from typing import NamedTuple, TypeVar
 
@@ -28,6 +28,7 @@ from mcmc_engine.model.steps.predictors import PredictorStep
 from mcmc_engine.model.steps.program import Underivable
 from mcmc_engine.model.steps.subject import Heat, Subject
 from mcmc_engine.model.steps.wishart import WishartStep
+from mcmc_engine.threads import cached_property
 from mcmc_kernels import transforms
 
 T = TypeVar("T")

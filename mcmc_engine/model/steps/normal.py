@@ -1,6 +1,6 @@
 """Normal conditionals: of independent elements, of a linear block, and of either once logistic terms are augmented."""
 
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
@@ -26,6 +26,7 @@ from mcmc_engine.model.steps.base import (
 from mcmc_engine.model.steps.logistic import as_softplus
 from mcmc_engine.model.steps.program import Program, Underivable
 from mcmc_engine.model.steps.subject import Subject, arguments_of
+from mcmc_engine.threads import cached_property
 from mcmc_kernels.derived.normal import NormalBlock, NormalElements
 from mcmc_kernels.derived.polya_gamma import Augmentation
 from mcmc_kernels.derived.selection import SelectedBlock

@@ -1,7 +1,6 @@
 """The generated code of a derived step."""
 
 from collections.abc import Collection, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +15,7 @@ from mcmc_engine.compiler.passes.folding import fold
 from mcmc_engine.compiler.passes.hoisting import hoisted
 from mcmc_engine.compiler.passes.work import work
 from mcmc_engine.model.state import read_only
+from mcmc_engine.threads import cached_property
 from mcmc_kernels.struct import Routine, zeros
 
 

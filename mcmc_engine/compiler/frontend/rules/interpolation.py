@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from functools import cache, cached_property, partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from mcmc_engine.compiler.frontend.interpolation import curves, lines, surfaces
 from mcmc_engine.compiler.frontend.interpolation.interpolator import Interpolator
 from mcmc_engine.compiler.frontend.registry import ADAPTERS, RULES, Rules, on_nodes, once_imported
 from mcmc_engine.compiler.frontend.sandbox import Library
+from mcmc_engine.threads import cached_property
 
 Reader = Callable[[Value], Interpolator]
 
