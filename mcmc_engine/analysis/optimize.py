@@ -53,7 +53,6 @@ def _standard_errors(objective: Objective, jacobian: Target, model: Model) -> np
     return np.linalg.norm(objective.differences(offsets, zero), axis=0)
 
 
-@np.errstate(all="ignore")
 def _attempt(model: Model, start: Start, seed: int) -> Optimum:
     state = State(model, np.random.SeedSequence(seed))
     names = tuple(model.params)
@@ -103,5 +102,5 @@ def optimize(model: Model, init: Init = None, seed: Seed = None) -> Optimum:
             f"optimize takes a Model, such as mc.Model(log_density, params=...); got {type(model).__name__}."
         )
     start = starting_point(model, init, "optimize")
-    with blas.one_thread():
+    with blas.one_thread(), np.errstate(all="ignore"):
         return audited(partial(_attempt, model, start, resolve_seed(seed)))

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from mcmc_engine.analysis.alignment import has_new_data, imputed_data, with_room_for_new_groups
+from mcmc_engine.analysis.alignment import has_new_data, imputed_data, is_as_fitted, with_room_for_new_groups
+from mcmc_engine.analysis.column_summaries import refuse_summaries_of
 from mcmc_engine.analysis.new_rows import after_the_fitted_rows, stale_arrays
 from mcmc_engine.analysis.prediction import LABEL, Prediction
 from mcmc_engine.analysis.replay import Draws, group_like, start_from_trace
@@ -49,6 +50,8 @@ def predict(trace: Trace, model: Model, function: Function | None = None, data: 
     variables = [*draws.variables, *model.shapes()]
     supplied = Supplied(new, function, LABEL, variables) if function else None
     is_new = has_new_data(groups, new, supplied.taken if supplied else new.taken)
+    if is_new and not supplied:
+        refuse_summaries_of(model, [name for name in model.data if not is_as_fitted(groups, new, name)])
     draws, unknown = with_room_for_new_groups(groups, new, draws)
     imputed = imputed_data(groups, new, draws)
     draws = draws.updated(imputed)

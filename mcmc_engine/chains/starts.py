@@ -8,6 +8,7 @@ import numpy as np
 from mcmc_engine.chains.job import Start
 from mcmc_engine.errors import ModelError, show
 from mcmc_engine.model.data import blame_data
+from mcmc_engine.model.slips import impossible_outcome
 from mcmc_engine.model.state import State
 from mcmc_engine.model.steps.mending import mend
 from mcmc_kernels.obstructions import NO_GRADIENT, ZERO_DENSITY, offer
@@ -71,5 +72,5 @@ def find_start(
         remedy = "Move init off that point, or use a method with no gradient."
     else:
         remedy = "Pass an init where the density is finite, or declare each parameter's range in params."
-    remedy = blame_data(model.suspect_data()) or remedy
+    remedy = blame_data(model.suspect_data()) or impossible_outcome(model) or remedy
     raise ModelError(f"Chain {chain} {lead}: {cause} at {show(state.values)}. {remedy}")

@@ -17,6 +17,14 @@ if TYPE_CHECKING:
 
     def __getattr__(name: str) -> Callable[..., Any]: ...
 
+else:
+
+    def __getattr__(name: str) -> None:
+        advice = f"It has: {', '.join(sorted(FAMILIES))}."
+        if name.lower().startswith("half"):
+            advice = "For a half-normal or a half-Cauchy, use `normal` or `cauchy` on a parameter that is mc.Positive."
+        raise AttributeError(f"logpdf has no `{name}`. {advice}")
+
 
 globals().update({name: family.logpdf for name, family in FAMILIES.items()})
 __all__ = sorted(FAMILIES)

@@ -1,7 +1,7 @@
 """Catches a function that takes the codes of a column for its labels, which NumPy would let pass in silence."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NoReturn
 
@@ -11,10 +11,10 @@ from mcmc_engine.compiler.functions.request import Arguments, as_passed, line_th
 from mcmc_engine.compiler.passes.factors import Factor
 from mcmc_engine.distributions.family import Distribution
 from mcmc_engine.errors import ModelError
-from mcmc_engine.model.columns import Coding, listed, plain
+from mcmc_engine.model.columns import Coding, is_denial, listed, plain
 
+_DATE = re.compile(r"\d{4}-\d\d")
 _NUMBER = re.compile(r"\s*[-+]?[\d.,]+(e[-+]?\d+)?\s*", re.IGNORECASE)
-_NUMBERS_REMEDY = "Index with it as it is. For its values, pass a column of plain numbers, as `pd.to_numeric` makes."
 
 
 class _Misuse(BaseException):
@@ -24,9 +24,11 @@ class _Misuse(BaseException):
 class _Codes(np.ndarray):
     name: str
     labels: np.ndarray
+    computed: set[str]  # Shared by a call's columns: those that have met arithmetic.
 
     def __array_finalize__(self, source: Any) -> None:
         self.name, self.labels = getattr(source, "name", ""), getattr(source, "labels", np.arange(0))
+        self.computed = getattr(source, "computed", set())
 
     def _refuse(self, action: str, remedy: str) -> NoReturn:
         raise _Misuse(f"{action} `{self.name}`, which it gets as codes from 0 for {listed(self.labels)}. {remedy}")
@@ -50,9 +52,33 @@ class _Codes(np.ndarray):
 
     def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **keywords: Any) -> Any:
         others = [np.asarray(item) for item in operands if not isinstance(item, _Codes)]
-        if method == "__call__" and others and not _may_compute(self.labels, others):
-            self._refuse("computes with", _NUMBERS_REMEDY)
+        if method == "__call__" and others:
+            if not _may_compute(self.labels, others):
+                self._refuse("computes with", f"Index with it as it is. {_how_to_get_numbers(self.labels)}")
+            self.computed.add(self.name)
         return getattr(ufunc, method)(*(np.asarray(item) for item in operands), **keywords)
+
+
+def _how_to_get_numbers(labels: np.ndarray) -> str:
+    words = [label for label in labels.tolist() if isinstance(label, str) and not _NUMBER.fullmatch(label)]
+    if labels.dtype.kind in "Mm" or (words and all(map(_DATE.match, words))):
+        return "For the time itself, pass a column such as `(date - date.min()).dt.days`."
+    if len(words) == len(labels):
+        return "For scores, give each label its number with `.map`."
+    gaps = f", once {listed(words)} is NaN" if words else ""
+    return f"For its values, pass a column of plain numbers, as `pd.to_numeric` makes{gaps}."
+
+
+def indicator_notices(names: Collection[str], coding: Coding) -> Iterator[str]:
+    """Unless the words themselves say which of them is 1."""
+    for name in sorted(names):
+        labels = plain(coding.labels[coding.axis_of[name]])
+        if labels.dtype.kind == "U" and len(labels) == 2 and not is_denial(*labels):
+            zero, one = labels.tolist()
+            yield (
+                f"`{name}` counts as 1 where it is {one!r}, and 0 where it is {zero!r}. To choose, put a comparison "
+                f"such as `{name} == {zero!r}` in the data."
+            )
 
 
 def _are_their_own_codes(labels: np.ndarray) -> bool:
@@ -73,8 +99,9 @@ def _base_family(factor: Factor) -> Any:
     return getattr(factor.density, "base", factor.density)
 
 
-def check_labelled_outcomes(factors: Sequence[Factor], coding: Coding) -> None:
-    """Only a family of categories, or of counts with a limit, can be that of a column of labels."""
+def check_labelled_outcomes(factors: Sequence[Factor], coding: Coding) -> set[str]:
+    """Only a family of categories, or of counts with a limit, can be that of labels. Returns those that are 0 or 1."""
+    binary = set()
     for factor in factors:
         if factor.variable in coding.axis_of and isinstance(factor.density, Distribution):
             labels, support = plain(coding.labels[coding.axis_of[factor.variable]]), _base_family(factor).support
@@ -83,6 +110,14 @@ def check_labelled_outcomes(factors: Sequence[Factor], coding: Coding) -> None:
                     f"data[{factor.variable!r}] has the density {factor.density.family}, but holds the labels "
                     f"{listed(labels)}. If they are meant as numbers, convert them, as `pd.to_numeric` does."
                 )
+            if support.high == 1:
+                if len(labels) == 1 and labels.dtype.kind == "U":
+                    raise ModelError(
+                        f"data[{factor.variable!r}] is {listed(labels)} in every row, which could mean 0 or 1. Pass "
+                        "True and False, or a categorical with both labels."
+                    )
+                binary.add(factor.variable)
+    return binary
 
 
 class _Table(np.ndarray):
@@ -110,8 +145,12 @@ class _Table(np.ndarray):
 
 def check_use_of_codes(
     function: Callable[..., object], label: str, arguments: Arguments, data: Mapping[str, np.ndarray], coding: Coding
-) -> None:
-    """Call the function once, with `arguments` by its own names. `data` has those of them that are data."""
+) -> set[str]:
+    """Call the function once, with `arguments` by its own names, and return the columns that it computes with.
+
+    `data` has those of the arguments that are data.
+    """
+    computed = set[str]()
 
     def watched(name: str, array: Any) -> Any:
         if not isinstance(array, np.ndarray) or not array.ndim:
@@ -119,7 +158,7 @@ def check_use_of_codes(
         view: Any = as_passed(array).view(_Codes if name in coding.axis_of else _Table)
         view.name = name
         if name in coding.axis_of:
-            view.labels = plain(coding.labels[coding.axis_of[name]])
+            view.labels, view.computed = plain(coding.labels[coding.axis_of[name]]), computed
         return view
 
     by_identity = {id(array): name for name, array in data.items()}
@@ -129,3 +168,4 @@ def check_use_of_codes(
             function(**passed)
     except _Misuse as misuse:
         raise ModelError(f"{label} {misuse}\nat {line_that_raised(misuse)}") from None
+    return computed

@@ -60,8 +60,17 @@ def _holds_labels(array: np.ndarray) -> bool:
     return any(issubclass(kind, str) or hasattr(kind, "strftime") or kind.__name__ == "Interval" for kind in kinds)
 
 
+def is_denial(first: str, second: str) -> bool:
+    """Whether the first word is the "no" to the second's "yes"."""
+    no, yes = first.casefold(), second.casefold()
+    return (no, yes) in (("no", "yes"), ("n", "y"), ("false", "true")) or no in (f"not {yes}", f"no {yes}")
+
+
 def _by_value(array: np.ndarray) -> Column:
-    """Sorted, unless each row has a label of its own: then an array along their axis is in the order of the rows."""
+    """Sorted, unless each row has a label of its own: then an array along their axis is in the order of the rows.
+
+    A "no" always comes before its "yes", so that they are 0 and 1.
+    """
     import pandas as pd
 
     values = array.ravel().astype(str) if array.dtype.kind == "S" else array.ravel()
@@ -69,6 +78,8 @@ def _by_value(array: np.ndarray) -> Column:
     if len(labels) < len(values):
         codes, labels = pd.factorize(values, sort=True)
     labels = pd.Index(labels).infer_objects()
+    if len(labels) == 2 and labels.inferred_type == "string" and is_denial(labels[1], labels[0]):
+        codes, labels = np.where(codes == _GAP, _GAP, 1 - codes), labels[::-1]
     if labels.dtype.kind == "f" and not (labels % 1).any():
         labels = labels.astype(int)
     return Column(codes.reshape(array.shape).astype(np.int64), labels)

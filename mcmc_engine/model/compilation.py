@@ -185,7 +185,7 @@ class CompiledParts(ModelParts):
         """From the functions as they were written, make those that deal with missing and held-out data."""
         self._install(self.written)
         if not self.taken.isdisjoint(self.labels.coding.axis_of):
-            check_labelled_outcomes(self.structure.factors, self.labels.coding)
+            self.indicators |= check_labelled_outcomes(self.structure.factors, self.labels.coding)
         self.gaps = find_gaps(self)
         if unusable := (self.masked & self.taken) - self.gaps.elements.keys():
             raise ModelError(

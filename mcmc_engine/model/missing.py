@@ -132,7 +132,7 @@ def _support(model: ModelParts, division: Division, name: str, imputation: Imput
         if factor.rows_meeting(is_gap).size:
             family = family_of(factor)
             kinds.add("censored" if isinstance(family, Censored) or family.is_tail else family.support.kind)
-            low[factor.elements], high[factor.elements] = _fixed_bounds(model, factor)
+            low[factor.elements], high[factor.elements] = fixed_bounds(model, factor)
     low, high = low[imputation.places], high[imputation.places]
     if np.isnan(low).any():
         place = np.unravel_index(imputation.places[np.isnan(low)][0], is_gap.shape)
@@ -149,7 +149,7 @@ def _support(model: ModelParts, division: Division, name: str, imputation: Imput
     raise ModelError(f"The missing values of `{name}` cannot be sampled under its family. Drop or fill those rows.")
 
 
-def _fixed_bounds(model: ModelParts, factor: Factor) -> tuple[np.ndarray, np.ndarray]:
+def fixed_bounds(model: ModelParts, factor: Factor) -> tuple[np.ndarray, np.ndarray]:
     """For each of its elements. A bound that differs between two points is taken to be infinite."""
     own, nodes, found = factor.elements.shape[1:], with_formulas(list(factor.parameters.values())), []
     for values, _ in zip(model.space.scatter(np.random.default_rng(0)), range(2), strict=False):

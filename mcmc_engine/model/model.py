@@ -19,11 +19,13 @@ from mcmc_engine.compiler.graph_function import as_function
 from mcmc_engine.compiler.policy import ROUTES
 from mcmc_engine.errors import ModelError, warn
 from mcmc_engine.model.binding import Function
+from mcmc_engine.model.code_checks import indicator_notices
 from mcmc_engine.model.compilation import CompiledParts
 from mcmc_engine.model.data import Data
 from mcmc_engine.model.default import DefaultChoice, choose_default
 from mcmc_engine.model.explanation import explain
 from mcmc_engine.model.jumps import staircases
+from mcmc_engine.model.slips import repeated_prior_notices
 from mcmc_engine.model.space import Space
 from mcmc_engine.model.state import State
 from mcmc_engine.model.steps.base import DerivedStep
@@ -89,6 +91,8 @@ class Model(CompiledParts):
         self._build(log_density, params, data, log_prior, log_likelihood, derived, gradient, dims, coords, jit)
         self._warn_if_slow(self.functions)
         self._report_gaps()
+        for notice in (*indicator_notices(self.indicators, self.labels.coding), *repeated_prior_notices(self)):
+            warn(notice)
 
     @property
     def source(self) -> str | None:
@@ -123,11 +127,17 @@ class Model(CompiledParts):
         """A new model with some of the data replaced, by arrays of any length or objects. It reuses the compiled code.
 
         Give them by name, or as one dict or data frame. The density must still fit together, so replace every array
-        that shares a length, the observed ones too. Labels keep their codes, and a new one adds an element to each
-        parameter along its axis. If `data` was a tuple, its items have the names of the function's arguments, or can
-        all be given in order.
+        that shares a length, the observed ones too: for rows with no outcome, use `predict` with `data=`. Labels keep
+        their codes, and a new one adds an element to each parameter along its axis. If `data` was a tuple, its items
+        have the names of the function's arguments, or can all be given in order.
         """
-        other = self.changed(self.changes_in(items, named))
+        given = self.changes_in(items, named)
+        try:
+            other = self.changed(given)
+        except ModelError as error:
+            if kept := [name for name in self.outcomes if name not in given]:
+                error.add_note(f"`{kept[0]}` was not replaced. To predict it at new rows, use mc.predict with data=.")
+            raise
         other._warn_if_slow([new for old, new in zip(self.functions, other.functions, strict=True) if old.compiled])
         other._report_gaps()
         return other

@@ -25,6 +25,7 @@ class ModelParts(ModelVariables):
         self, params: Mapping[str, Support], data: Data, functions: Mapping[str, Function], labels: Labels
     ) -> None:
         super().__init__(params, data, functions, labels)
+        self.indicators = frozenset[str]()  # The columns of two words that its functions take for 0 and 1.
         self.base: Compiled | None = None  # The log-density, or the prior.
         self.likelihoods: dict[str, Compiled] = {}
         self.derived: Compiled | None = None
@@ -82,7 +83,7 @@ class ModelParts(ModelVariables):
             spelling = self.as_bound(function, label, example).spelling
             if not self.labels.coding.axis_of.keys().isdisjoint(spelling):
                 arguments = {own: example[name] for name, own in spelling.items()}
-                check_use_of_codes(function, label, arguments, self.data, self.labels.coding)
+                self.indicators |= check_use_of_codes(function, label, arguments, self.data, self.labels.coding)
 
     def gradient_obstacle(self, names: Sequence[str]) -> Obstacle | None:
         """What stands in the way of a gradient in these parameters, if anything does."""

@@ -29,7 +29,10 @@ def pointwise(result: object) -> list[Keys]:
 def scalar(result: object) -> list[Keys]:
     pointwise(result)
     if shape := _shape(result):
-        raise BadResult(f"returned an array of shape {shape}, not one number. Add its elements up with np.sum.")
+        raise BadResult(
+            f"returned an array of shape {shape}, not one number. Add up each term that is an array with np.sum, "
+            "before it meets the others: a prior inside the sum would count once for each element."
+        )
     return [()]
 
 

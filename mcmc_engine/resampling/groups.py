@@ -87,6 +87,8 @@ def _codes(name: str, labelling: ArrayLike, sizes: list[int]) -> list[np.ndarray
     """Each group's labels, numbered in the order in which they first appear."""
     import pandas as pd
 
+    if isinstance(labelling, str):
+        raise ValueError(f"{name} takes the labels themselves, and not their name. Pass frame[{labelling!r}].")
     found = []
     for labels, size in zip(for_each_group(name, labelling, len(sizes)), sizes, strict=True):
         refuse_masked(name, labels)

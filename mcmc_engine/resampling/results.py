@@ -1,7 +1,7 @@
 """What the methods return, and how a bootstrap distribution is summed up."""
 
 import numbers
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ class BootstrapResult:
     """SciPy's three fields, with the statistic of the data and the mean of the distribution less that."""
 
     confidence_interval: ConfidenceInterval
-    bootstrap_distribution: np.ndarray
+    bootstrap_distribution: np.ndarray = field(repr=False)
     standard_error: Any
     estimate: Any
     bias: Any
@@ -28,7 +28,7 @@ class JackknifeResult:
     estimate: Any
     bias: Any
     standard_error: Any
-    values: np.ndarray
+    values: np.ndarray = field(repr=False)
 
 
 def _option(name: str, value: object, choices: tuple[str, ...]) -> str:

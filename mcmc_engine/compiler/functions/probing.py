@@ -103,10 +103,12 @@ def argument_names(
             raise ModelError(f"{label} takes `rng`, but it must give the same value each time, so it gets none.")
         elif parameter.default is parameter.empty:
             close = difflib.get_close_matches(name, available, n=1)
+            advice = f"Did you mean `{close[0]}`? " if close else ""
+            if close and not close[0].isidentifier():
+                advice = f"No argument can be called `{close[0]}`, so rename that to `{name}` in the data. "
             raise ModelError(
-                f"{label} takes `{name}`, which is in neither params nor data. "
-                + (f"Did you mean `{close[0]}`? " if close else "")
-                + f"It can take: {', '.join(available)}."
+                f"{label} takes `{name}`, which is in neither params nor data. {advice}"
+                f"It can take: {', '.join(available)}."
             )
     return names
 

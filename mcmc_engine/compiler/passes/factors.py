@@ -152,6 +152,17 @@ def find_factors(total: Node, data: Collection[str] = ()) -> list[Factor]:
     return [factor for factor in found if not factor.density.is_tail or _is_censoring(factor, found)]
 
 
+def repeated_priors(total: Node, names: Collection[str], counts: Collection[int]) -> dict[str, int]:
+    """Those of these inputs whose density, one number, has one of the `counts` as its weight."""
+    return {
+        name: int(weight.item())
+        for node, weight in _weights(total).items()
+        if weight.size == 1 and weight.item() in counts
+        for name in _sources_of_variate(node)
+        if name in names
+    }
+
+
 def factorise(total: Node) -> Factorisation:
     factors = find_factors(total)
     return Factorisation(factors, remainder(total, factors))

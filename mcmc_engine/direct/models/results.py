@@ -1,5 +1,6 @@
 """Independent draws of a model, by the names of its variables."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -44,8 +45,10 @@ def variables_at(model: Model, density: ModelDensity, points: np.ndarray, seed: 
 
 
 def _as_trace(model: Model, variables: Variables, shape: tuple[int, ...]) -> Trace:
-    """`shape` is that of the draws. Its last axis is `draw`, and any others are chains."""
-    chains, draws = int(np.prod(shape[:-1])), shape[-1] if shape else 1
+    """`shape` is that of the draws. Its last axis is `draw` and any others are chains, or else it is cut into some."""
+    count = math.prod(shape)
+    chains = math.prod(shape[:-1]) if len(shape) > 1 else math.gcd(count, DEFAULT_CHAINS)
+    draws = shape[-1] if len(shape) > 1 else count // chains
     arrays = {name: array.reshape(chains, draws, *array.shape[len(shape) :]) for name, array in variables.items()}
     posterior = dataset(model.labels, arrays, {"chain": range(chains), "draw": range(draws)}, object_attrs(model))
     return to_arviz({POSTERIOR: posterior} | data_groups(model) | pointwise_groups(posterior, model))
@@ -67,7 +70,7 @@ class ModelRejectionResult:
     _shape: tuple[int, ...] = field(repr=False)
 
     def to_trace(self) -> Trace:
-        """The draws as ArviZ and `mc.predict` take them. A `size` of `(4, 1000)` gives four chains."""
+        """The draws as ArviZ and `mc.predict` take them."""
         return _as_trace(self._model, self.draws, self._shape)
 
 
