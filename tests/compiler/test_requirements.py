@@ -2,6 +2,7 @@
 
 import ast
 import importlib
+import os
 import subprocess
 import sys
 import tomllib
@@ -29,6 +30,13 @@ def test_importing_the_engine_names_the_fault_and_the_remedy(damage, finding):
     message = result.stderr.splitlines()[-1]
     assert message.startswith("ImportError: mcmc-engine")
     assert finding in message and "python -m pip install" in message and message.endswith(PINS)
+
+
+def test_with_the_compiler_turned_off_the_error_says_how_to_debug_in_python():
+    command, environment = [sys.executable, "-c", "import mcmc_engine"], os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    message = subprocess.run(command, env=environment, capture_output=True, text=True).stderr.splitlines()[-1]
+    assert message.startswith("ImportError: mcmc-engine")
+    assert "Unset NUMBA_DISABLE_JIT" in message and "jit=False" in message and "pip" not in message
 
 
 def test_everything_that_has_moved_is_named_at_once(monkeypatch):

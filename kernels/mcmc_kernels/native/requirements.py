@@ -71,6 +71,12 @@ def check_installation() -> None:
         found.append(f"{name} {version}")
         if not version.startswith(f"{major}.{minor}."):
             raise _unusable(f"found {name} {version}")
+    if importlib.import_module("numba").config.DISABLE_JIT:
+        raise ImportError(
+            "mcmc-engine cannot run with Numba's compiler turned off, since its samplers exist only as machine code. "
+            "Unset NUMBA_DISABLE_JIT, or remove disable_jit from .numba_config.yaml. To debug a model's functions in "
+            "Python, pass jit=False to mc.Model."
+        )
     if missing := _missing_names() or _missing_attributes():
         raise _unusable(f"found {' and '.join(found)} without {', '.join(missing)}", "--force-reinstall ")
 
