@@ -7,7 +7,6 @@ writer would rewrite a whole chunk to add a row, and sync nothing.
 import json
 import math
 import mmap
-import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -15,6 +14,7 @@ import google_crc32c
 import numpy as np
 
 from mcmc_engine.chains.tables import Key, Variable
+from mcmc_engine.store.disk import patiently
 from mcmc_engine.store.files import CHECKSUMS, METADATA, RUN, Json, damaged
 
 Content = memoryview | np.ndarray  # Of a file, as bytes.
@@ -45,7 +45,7 @@ class Chunks:
         if root["attributes"][RUN]["format_version"] == 1:
             return cls(path, root, None)
         try:
-            listed = json.loads((path / CHECKSUMS).read_bytes())
+            listed = json.loads(patiently((path / CHECKSUMS).read_bytes))
             return cls(path, root, {name: (int(length), int(crc)) for name, (length, crc) in listed.items()})
         except (FileNotFoundError, ValueError, TypeError, AttributeError) as error:
             raise damaged(path / CHECKSUMS, "cannot be read") from error
@@ -87,7 +87,7 @@ class Chunks:
             try:
                 if row == 0:
                     (self.path / name).parent.mkdir(parents=True, exist_ok=True)
-                with open(os.open(self.path / name, os.O_WRONLY | (os.O_CREAT if row == 0 else 0), 0o666), "wb") as out:
+                with open(self.path / name, "wb" if row == 0 else "r+b") as out:
                     if row == 0:
                         out.truncate(self.rows * width)
                     out.seek(row * width)

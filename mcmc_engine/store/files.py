@@ -1,12 +1,11 @@
-"""A store's folder: who may write to it, and writes that survive a power cut."""
+"""A store's folder: what it holds, who may write to it, and how another store takes its place."""
 
 import json
 import os
 import shutil
 import signal
-import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
@@ -15,9 +14,7 @@ from typing import IO, Any
 
 from mcmc_engine.chains.stopping import StopReason
 from mcmc_engine.errors import StoreError
-
-if sys.platform != "win32":  # Where stores can be read, but not written.
-    import fcntl
+from mcmc_engine.store.disk import patiently, sync
 
 StorePath = str | os.PathLike[str]
 Json = dict[str, Any]
@@ -30,7 +27,7 @@ FITS = "fits"  # The folder of a store that `sample_many` wrote, and its entry i
 DRAFT, READY = ".draft", ".ready"  # A store that is to replace this one, while it is built and once it is whole.
 SUPERSEDED = "superseded_"
 
-_locks: set[IO[str]] = set()
+_locks: set[IO[bytes]] = set()
 
 
 def _drop_inherited_locks() -> None:
@@ -50,30 +47,10 @@ def damaged(file: Path, symptom: str) -> StoreError:
     )
 
 
-def sync(paths: Iterable[Path]) -> None:
-    for path in paths:
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
-
-
-def replace(path: Path, content: bytes | memoryview, *, synced: bool = True) -> None:
-    """A reader sees the old content or the new. The caller syncs the folder."""
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        partial.write_bytes(content)
-        sync([partial] if synced else [])
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
 def read_root(path: Path) -> Json | None:
     """The root metadata, if the folder holds a store of ours."""
     try:
-        root = json.loads((path / METADATA).read_bytes())
+        root = json.loads(patiently((path / METADATA).read_bytes))
         version = root["attributes"][RUN]["format_version"]
     except ValueError as error:
         if (path / LOCK).exists():
@@ -113,11 +90,11 @@ class Folder:
         aside.mkdir()
         for name in [METADATA, CHECKPOINT, CHECKSUMS, SUMMARY_FILE, *self.run["arrays"]]:
             if (self.path / name).exists():
-                (self.path / name).rename(aside / name)
+                patiently((self.path / name).rename, aside / name)
         sync([aside, self.path])
         self.root = None
         if not keep:
-            shutil.rmtree(aside)
+            patiently(shutil.rmtree, aside)
         return aside if keep else None
 
     @contextmanager
@@ -126,7 +103,7 @@ class Folder:
         try:
             (self.path / DRAFT).mkdir()
             yield self.path / DRAFT
-            (self.path / DRAFT).rename(self.path / READY)
+            patiently((self.path / DRAFT).rename, self.path / READY)
         finally:
             _install_successor(self.path)
 
@@ -137,10 +114,28 @@ def _install_successor(path: Path) -> None:
         sync([path])
         for new in list((path / READY).iterdir()):
             if (path / new.name).is_dir():
-                shutil.rmtree(path / new.name)
-            new.replace(path / new.name)
+                patiently(shutil.rmtree, path / new.name)
+            patiently(new.replace, path / new.name)
         sync([path])
         (path / READY).rmdir()
+
+
+def _lock(file: IO[bytes], folder: Path) -> None:
+    """Until the file is closed.
+
+    A record lock would end if this process opened and closed the file again, as a backup does. `FileLock` may delete
+    the file, or settle for a marker that outlives a crash.
+    """
+    from filelock import lock_descriptor  # Importing it adds an audit hook, which only a writer should pay for.
+
+    try:
+        is_ours = lock_descriptor(file.fileno(), blocking=False)
+    except OSError as error:
+        raise StoreError(
+            f"{folder} cannot be locked ({error}). Choose a folder on a file system that has locks."
+        ) from error
+    if not is_ours:
+        raise StoreError(f"Another run is writing to {folder}, and holds its lock. Wait, or choose another folder.")
 
 
 @contextmanager
@@ -159,14 +154,8 @@ def claim(store: StorePath) -> Iterator[Folder]:
         if not unborn and (not path.is_dir() or any(path.iterdir())):
             raise StoreError(f"{path} holds other files, and is not a store. Choose a new or empty folder.")
     path.mkdir(parents=True, exist_ok=True)
-    with (path / LOCK).open("a") as lock:
-        try:
-            # Not a record lock, which would end if this process opened and closed the file, as a backup does.
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except (BlockingIOError, PermissionError):
-            raise StoreError(
-                f"Another run is writing to {path}, and holds its lock. Wait, or choose another folder."
-            ) from None
+    with (path / LOCK).open("ab") as lock:
+        _lock(lock, path)
         _locks.add(lock)
         try:
             _install_successor(path)

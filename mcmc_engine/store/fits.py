@@ -17,7 +17,8 @@ from mcmc_engine.many.fit import UNFINISHED, Fit, Layout, Outcome, failed
 from mcmc_engine.many.stacking import stacked
 from mcmc_engine.methods.base import Attributes
 from mcmc_engine.store.archives import Archive, about_in, opened, packed
-from mcmc_engine.store.files import FITS, FORMAT_VERSION, METADATA, RUN, Folder, Json, replace, sync
+from mcmc_engine.store.disk import replace, sync
+from mcmc_engine.store.files import FITS, FORMAT_VERSION, METADATA, RUN, Folder, Json
 from mcmc_engine.store.identity import data_digests, identify, same_data
 
 

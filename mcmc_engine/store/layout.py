@@ -12,7 +12,8 @@ from mcmc_engine.chains.trace import build_groups, data_groups
 from mcmc_engine.methods.base import Attributes
 from mcmc_engine.model.model import Model
 from mcmc_engine.store.chunks import Chunks
-from mcmc_engine.store.files import CHECKSUMS, METADATA, RUN, Json, replace, sync
+from mcmc_engine.store.disk import replace, sync
+from mcmc_engine.store.files import CHECKSUMS, METADATA, RUN, Json
 from mcmc_engine.store.names import array_names, as_stored
 
 _CHUNK_BYTES = (2**18, 2**23)  # The least and the most, for the widest variable.

@@ -1,6 +1,7 @@
 """Maps users' names to the names of a store's arrays, and back."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from urllib.parse import unquote
 
@@ -9,10 +10,16 @@ from mcmc_engine.errors import StoreError
 
 _LONGEST_NAME = 255  # Bytes.
 _UNSAFE = re.compile(r"[^\w\- ]|^_(?=_)|^ | $")
+_DEVICE = re.compile(r"con|prn|aux|nul|(com|lpt)[0-9¹²³]", re.IGNORECASE)  # No folder on Windows may have such a name.
 
 
 def _percent(text: str) -> str:
     return "".join(f"%{byte:02X}" for byte in text.encode())
+
+
+def _folded(name: str) -> str:
+    """Some file systems ignore case, and the way in which an accented letter is composed."""
+    return unicodedata.normalize("NFD", name).casefold()
 
 
 def array_names(names: Iterable[str]) -> dict[str, str]:
@@ -21,10 +28,10 @@ def array_names(names: Iterable[str]) -> dict[str, str]:
     taken: set[str] = set()
     for name in names:
         safe = _UNSAFE.sub(lambda match: _percent(match[0]), name)
-        stored[name] = _percent(name) if safe.casefold() in taken else safe  # Some file systems ignore case.
+        stored[name] = _percent(name) if _folded(safe) in taken or _DEVICE.fullmatch(safe) else safe
         if len(stored[name].encode()) > _LONGEST_NAME:
             raise StoreError(f"The name `{name[:30]}...` is too long for a folder in a store. Shorten it.")
-        taken.add(stored[name].casefold())
+        taken.add(_folded(stored[name]))
     return stored
 
 

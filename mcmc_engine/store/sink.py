@@ -19,6 +19,7 @@ from mcmc_engine.errors import StoreError
 from mcmc_engine.methods.base import Attributes
 from mcmc_engine.store import checkpoint
 from mcmc_engine.store.chunks import Checksums, Chunks
+from mcmc_engine.store.disk import replace, sync
 from mcmc_engine.store.files import (
     CHECKPOINT,
     CHECKSUMS,
@@ -29,8 +30,6 @@ from mcmc_engine.store.files import (
     Folder,
     Json,
     damaged,
-    replace,
-    sync,
 )
 from mcmc_engine.store.identity import identify, identify_run
 from mcmc_engine.store.layout import chunk_rows, lay_out

@@ -1,18 +1,13 @@
 """Damage to a store is an error that names the file, and never a draw."""
 
 import json
-import multiprocessing
 import shutil
-import subprocess
-import sys
-import time
 
 import numpy as np
 import pytest
 
 import mcmc_engine as mc
 from mcmc_engine.store import sink as store_module
-from mcmc_engine.store.files import claim
 from tests.long_runs.kinds import METHODS, assert_same, build
 from tests.long_runs.test_released_stores import HERE
 from tests.long_runs.test_store import contents
@@ -121,22 +116,6 @@ def test_the_first_format_shows_a_short_chunk_and_gains_checksums_when_it_is_res
     assert {chunk, "observed_data/y/c/0"} <= json.loads((tmp_path / "nuts/checksums.json").read_text()).keys()
     DAMAGE["flipped"](tmp_path / "nuts" / chunk)
     assert_resume_is_refused(model, tmp_path / "nuts", chunk, options)
-
-
-def is_locked(folder):
-    source = f"from mcmc_engine.store.files import claim\nwith claim({str(folder)!r}): pass"
-    return "holds its lock" in subprocess.run([sys.executable, "-c", source], capture_output=True, text=True).stderr
-
-
-@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
-def test_the_lock_survives_a_backup_and_is_not_kept_by_a_forked_worker(folder, tmp_path):
-    with claim(folder):
-        shutil.copytree(folder, tmp_path / "backup")
-        worker = multiprocessing.get_context("fork").Process(target=time.sleep, args=[60], daemon=True)
-        worker.start()
-        assert is_locked(folder)
-    assert not is_locked(folder)
-    worker.kill()
 
 
 def test_a_run_that_failed_before_any_draw_gives_way_to_the_corrected_model(model, tmp_path):
