@@ -42,4 +42,7 @@ def as_stored(group: Dataset) -> Dataset:
 
 
 def as_given(group: Dataset) -> Dataset:
+    """Without Zarr's encoding, whose type for text xarray before 2026 cannot write to netCDF."""
+    for variable in group.variables.values():
+        variable.encoding = {}  # There, `drop_encoding` would read every draw.
     return group.rename({key: unquote(key) for key in map(str, {*group.variables, *group.dims}) if "%" in key})
