@@ -27,6 +27,11 @@ def _crc(content: Content, earlier: int = 0) -> int:
     return google_crc32c.extend(earlier, view)
 
 
+def _variable(node: Json) -> Variable:
+    """An older xarray lays out a flag as `int8`, whose bytes are the same, and name its type in an attribute."""
+    return Variable(tuple(node["shape"][2:]), np.dtype(node["attributes"].get("dtype", node["data_type"])))
+
+
 class Chunks:
     """`checksums` is None for a store of format version 1, in which only the length of a chunk can be checked."""
 
@@ -34,10 +39,7 @@ class Chunks:
         run, nodes = root["attributes"][RUN], root["consolidated_metadata"]["metadata"]
         self.path, self.checksums, self.rows = path, checksums, run["chunk_rows"]
         self.arrays = {(group, name): array for group, own in run["arrays"].items() for name, array in own.items()}
-        self.variables = {
-            key: Variable(tuple(nodes[array]["shape"][2:]), np.dtype(nodes[array]["data_type"]))
-            for key, array in self.arrays.items()
-        }
+        self.variables = {key: _variable(nodes[array]) for key, array in self.arrays.items()}
         self._sizes = {array: self.rows * self.variables[key].nbytes for key, array in self.arrays.items()}
 
     @classmethod

@@ -113,6 +113,17 @@ def test_a_new_default_keeps_the_statistics_of_both_methods(released, copy_of, n
     assert list(xr.load_dataset(tmp_path / "trace.nc", group="posterior").attrs["retuned_at"]) == [DRAWS, DRAWS]
 
 
+def test_a_flag_that_an_older_xarray_laid_out_as_an_integer_stays_a_flag(copy_of, monkeypatch):
+    path = copy_of("default")
+    root = json.loads((path / "zarr.json").read_bytes())
+    flag = root["consolidated_metadata"]["metadata"]["sample_stats/diverging"]
+    flag.update(data_type="int8", fill_value=0, attributes={"dtype": "bool"})
+    (path / "zarr.json").write_text(json.dumps(root))
+    change_the_default(monkeypatch, MethodKind.SLICE)
+    diverging = resume("default", path, 100).sample_stats["diverging"]
+    assert diverging.dtype == bool and not diverging[:, DRAWS:].any()
+
+
 def test_a_crash_while_a_place_is_made_for_new_statistics_loses_nothing(released, copy_of, monkeypatch):
     def crash(*_):
         raise OSError("crash")
