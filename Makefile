@@ -1,7 +1,12 @@
-# Each target sets up its own environment in .venv. PYTHON picks the interpreter.
-PYTHON ?= python3
+# Each target sets up its own environment in .venv. PYTHON picks the interpreter. On Windows, use Git Bash.
 VENV ?= .venv
+ifeq ($(OS),Windows_NT)
+PYTHON ?= python
+BIN = $(VENV)/Scripts
+else
+PYTHON ?= python3
 BIN = $(VENV)/bin
+endif
 
 .PHONY: demo test lint bench
 
@@ -19,13 +24,13 @@ lint: $(VENV)/.lint
 bench: $(VENV)/.bench
 	$(BIN)/python -m bench $(ARGS)
 
-$(BIN)/python:
+$(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.plain: pyproject.toml | $(BIN)/python
+$(VENV)/.plain: pyproject.toml | $(VENV)/pyvenv.cfg
 	$(BIN)/python -m pip install -q -e .
 	touch $@
 
-$(VENV)/.%: pyproject.toml | $(BIN)/python
+$(VENV)/.%: pyproject.toml | $(VENV)/pyvenv.cfg
 	$(BIN)/python -m pip install -q -e ".[$*]"
 	touch $@

@@ -9,7 +9,7 @@ PRELUDE = "import sys, time\nimport numpy as np\nimport mcmc_engine as mc\n"
 
 def start(source, folder, *arguments, name="script.py", **options):
     script = folder / name
-    script.write_text(PRELUDE + textwrap.dedent(source))
+    script.write_text(PRELUDE + textwrap.dedent(source), encoding="utf-8")
     command = [sys.executable, str(script), *map(str, arguments)]
     return subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True, **options)
 

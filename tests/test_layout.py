@@ -79,7 +79,7 @@ def test_numbas_internals_stay_in_two_folders():
         folder = Path(package.__file__).parent
         for file in folder.rglob("*.py"):
             module = ".".join(file.relative_to(folder.parent).with_suffix("").parts)
-            if internals := set(internals_in(ast.parse(file.read_text()))):
+            if internals := set(internals_in(ast.parse(file.read_bytes()))):
                 found[module] = internals
     assert found, "The search finds nothing, even where there are internals."
     assert {module: names for module, names in found.items() if not module.startswith(WITH_INTERNALS)} == {}

@@ -43,7 +43,7 @@ DENSITIES = {
 @pytest.mark.parametrize("kind", DENSITIES)
 def test_ctrl_c_returns_the_draws_so_far(tmp_path, kind):
     source = f"""
-import os, signal, threading
+import signal, threading
 armed = [False]
 {DENSITIES[kind]}
 model = mc.Model(density, params={{"x": mc.Real()}}, jit={kind not in ("slow", "endless in Python")})
@@ -51,7 +51,7 @@ options = dict(method=mc.Metropolis(scale=0.3), warmup=0, seed=1, init={{"x": 0.
 mc.sample(model, draws=10, **options)
 armed[0] = True
 signal.signal(signal.SIGINT, signal.default_int_handler)
-threading.Timer(1.5, os.kill, [os.getpid(), signal.SIGINT]).start()
+threading.Timer(1.5, signal.raise_signal, [signal.SIGINT]).start()
 posterior = mc.sample(model, draws=10**6, thin={10**4 if kind == "fast" else 1} * 1, **options).posterior
 print(posterior.attrs["stop_reason"], posterior.sizes["draw"], bool((abs(posterior["x"]) < 7).all()))
 """

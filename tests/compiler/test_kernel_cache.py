@@ -6,11 +6,14 @@ import sys
 
 import pytest
 
+from tests.platforms import needs_posix
+
 KERNEL = """
-import resource, sys, tempfile
+import sys, tempfile
 from mcmc_kernels.jit import kernel
 
 if "full" in sys.argv:
+    import resource
     resource.setrlimit(resource.RLIMIT_FSIZE, (2048, 2048))
 if "unwritable" in sys.argv:
     def refuse(*arguments, **options):
@@ -36,6 +39,7 @@ def run(tmp_path):
     return run
 
 
+@needs_posix
 def test_an_edit_is_seen_even_if_the_next_write_fails(run):
     assert run(1) == ["2", "0"]
     assert run(1) == ["2", "1"]

@@ -64,7 +64,7 @@ def test_the_package_asks_pip_for_the_versions_that_it_checks():
 def imported_internals():
     """Each module of Numba's internals that the source imports from, with the name imported, or a submodule alone."""
     for path in [*(ROOT / "kernels").rglob("*.py"), *(ROOT / "mcmc_engine").rglob("*.py")]:
-        for node in ast.walk(ast.parse(path.read_text())):
+        for node in ast.walk(ast.parse(path.read_bytes())):
             module = node.module if isinstance(node, ast.ImportFrom) else ""
             if module.startswith(("numba.core", "numba.np", "numba.cpython", "numba.misc", "llvmlite")):
                 for alias in node.names:

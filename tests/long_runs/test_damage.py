@@ -1,7 +1,9 @@
 """Damage to a store is an error that names the file, and never a draw."""
 
 import json
+import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -46,9 +48,13 @@ def folder(original, tmp_path):
     return shutil.copytree(original[0], tmp_path / "run")
 
 
+def naming(file):
+    return re.escape(str(Path(file)))
+
+
 def assert_resume_is_refused(model, folder, name, options=OPTIONS):
     before = contents(folder)
-    with pytest.raises(mc.StoreError, match=name):
+    with pytest.raises(mc.StoreError, match=naming(name)):
         mc.sample(model, draws=30_000, store=folder, **options)
     assert contents(folder) == before
 
@@ -60,7 +66,7 @@ def test_a_damaged_chunk_is_neither_read_nor_continued(model, original, folder, 
     DAMAGE[damage](folder / chunk)
     assert_resume_is_refused(model, folder, chunk)
     trace, (group, name, *_) = mc.open_trace(folder), chunk.split("/")
-    with pytest.raises(mc.StoreError, match=chunk):
+    with pytest.raises(mc.StoreError, match=naming(chunk)):
         trace[group][name].load()
     np.testing.assert_array_equal(trace.posterior["mu"][0], original[1].posterior["mu"][0])
     np.testing.assert_array_equal(trace.posterior["sigma"], original[1].posterior["sigma"])
@@ -109,7 +115,7 @@ def test_the_first_format_shows_a_short_chunk_and_gains_checksums_when_it_is_res
     short = shutil.copytree(tmp_path / "nuts", tmp_path / "short")
     DAMAGE["cut short"](short / chunk)
     assert_resume_is_refused(model, short, chunk, options)
-    with pytest.raises(mc.StoreError, match=chunk):
+    with pytest.raises(mc.StoreError, match=naming(chunk)):
         mc.open_trace(short).posterior["sigma"].load()
 
     mc.sample(model, draws=30, store=tmp_path / "nuts", **options)

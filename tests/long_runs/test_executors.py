@@ -1,9 +1,9 @@
 import multiprocessing
 import os
-import signal
 import threading
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
+import psutil
 import pytest
 from distributed import Client, LocalCluster
 
@@ -56,7 +56,7 @@ def test_dask_gives_the_local_draws_even_if_a_worker_is_killed(tmp_path):
             tasks.append(submit(*call))
             if len(tasks) >= 12 and not killed.is_set():
                 killed.set()
-                os.kill(next(iter(pids.values())), signal.SIGKILL)
+                psutil.Process(next(iter(pids.values()))).kill()
             return tasks[-1]
 
         lock = threading.Lock()

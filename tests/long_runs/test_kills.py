@@ -17,15 +17,18 @@ from mcmc_engine.store import sink as store
 from tests import scripts
 from tests.long_runs.kinds import METHODS, assert_same, build
 from tests.long_runs.releases import change_the_default, change_the_warmup, unpack_version_1
+from tests.platforms import needs_posix
 
 KILLS = int(os.environ.get("KILLS", 3))
 OPTIONS = {"warmup": 20_000, "thin": 20, "seed": 1, "chains": 2}
 
 pytestmark = pytest.mark.filterwarnings("ignore::mcmc_engine.ConvergenceWarning")
 
-# Children of this server start with the imports done.
-context = multiprocessing.get_context("forkserver")
-context.set_forkserver_preload(["mcmc_engine", "xarray", "zarr", "scipy.linalg", "tests.long_runs.kinds"])
+if os.name == "posix":  # Children of this server start with the imports done.
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["mcmc_engine", "xarray", "zarr", "scipy.linalg", "tests.long_runs.kinds"])
+else:
+    context = multiprocessing.get_context("spawn")
 
 
 def write(name, path, running):
@@ -88,6 +91,7 @@ def die_in_the_new_warmup(path):
     resume_under_a_new_default(path, pytest.MonkeyPatch())
 
 
+@needs_posix
 def test_a_kill_while_chains_tune_again_loses_nothing(tmp_path, monkeypatch):
     unpack_version_1(tmp_path)
     path = shutil.copytree(tmp_path / "default", tmp_path / "killed")
@@ -103,6 +107,7 @@ def test_a_kill_while_chains_tune_again_loses_nothing(tmp_path, monkeypatch):
     assert resumed.posterior.attrs["retuned_at"] == [20, 20]
 
 
+@needs_posix
 def test_readers_and_a_second_writer_leave_a_run_undisturbed_and_sigterm_checkpoints_it(tmp_path):
     process, _pipe = started_writer("slice", tmp_path)
     try:

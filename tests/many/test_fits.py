@@ -1,4 +1,3 @@
-import os
 import pickle
 import signal
 import threading
@@ -189,7 +188,7 @@ def test_ctrl_c_returns_the_fits_so_far(model, monkeypatch):
     def take_and_interrupt(self, number, fit):
         take(self, number, fit)
         if number == 2:
-            os.kill(os.getpid(), signal.SIGINT)
+            signal.raise_signal(signal.SIGINT)
 
     monkeypatch.setattr(batch.Batch, "_take", take_and_interrupt)
     with pytest.warns(mc.ConvergenceWarning, match="Interrupted with"):

@@ -19,6 +19,7 @@ from mcmc_engine.compiler.graph.evaluation import evaluate
 from mcmc_engine.compiler.passes.gradient import gradient
 from mcmc_engine.compiler.passes.loops import cases
 from tests import scripts
+from tests.platforms import needs_posix
 
 STEPS = 3000
 Y = np.cumsum(np.random.default_rng(0).normal(size=STEPS)) / 10 + np.random.default_rng(1).normal(size=STEPS)
@@ -110,6 +111,7 @@ print("idle" if time.process_time() - spent < 0.1 else "busy")
 """
 
 
+@needs_posix
 @pytest.mark.parametrize(
     "call",
     [
