@@ -19,7 +19,7 @@ def test_a_new_model_compiles_no_kernel(tmp_path):
             return rng.gamma(2.0 + size)
 
         with event.install_recorder("numba:compile") as recorder:
-            params = {"x": mc.Real(size), "s": mc.Positive()} | ({"w": mc.Simplex(3)} if size > 2 else {})
+            params = {"x": mc.Real(size), "s": mc.Positive(), "w": mc.Simplex(size + 1)}
             model = mc.Model(lambda x, s: -np.sum(x**2) * size + (1 + size) * np.log(s) - s, params=params)
             for method in [None, mc.Metropolis(), mc.DifferentialEvolution(), mc.Gibbs({"s": draw}), mc.Tempering()]:
                 mc.sample(model, method, seed=1)
