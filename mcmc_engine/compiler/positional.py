@@ -1,6 +1,5 @@
 """Compiles and binds functions that take their arguments by position, as those of `direct` and `resampling` do."""
 
-import inspect
 import threading
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -10,6 +9,7 @@ import numpy as np
 from mcmc_engine.compiler import cache
 from mcmc_engine.compiler.backend.broadcast import define
 from mcmc_engine.compiler.compiled import Compiled
+from mcmc_engine.compiler.functions.annotations import signature
 from mcmc_engine.compiler.functions.generator import Generator
 from mcmc_engine.compiler.functions.request import Code
 from mcmc_engine.compiler.policy import ANY_ROUTE, Policy
@@ -20,7 +20,7 @@ from mcmc_kernels.struct import Routine, zeros
 def _by_name(function: Callable[..., object], label: str, count: int) -> tuple[Callable[..., object], list[str]]:
     """The function and the names of its first `count` arguments, or a wrapper that has names."""
     try:
-        parameters = list(inspect.signature(getattr(function, "py_func", function)).parameters.values())
+        parameters = list(signature(getattr(function, "py_func", function)).parameters.values())
     except ValueError:  # Some built-in functions do not tell.
         parameters = []
     if all(item.kind in (item.POSITIONAL_OR_KEYWORD, item.KEYWORD_ONLY) for item in parameters):

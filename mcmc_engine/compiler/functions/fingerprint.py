@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from mcmc_engine.compiler.functions.annotations import members_of
 from mcmc_engine.compiler.functions.bound import Bound
 from mcmc_engine.compiler.functions.references import code_objects, is_library, is_sparse, python_function, referenced
 
@@ -119,7 +120,7 @@ def _parts(
     elif isinstance(value, ModuleType) or (hasattr(value, "__name__") and is_library(value)):
         yield "" if isinstance(value, ModuleType) else value.__name__.rpartition(".")[2]
     elif isinstance(value, type):
-        members = (pair for base in value.__mro__ if not is_library(base) for pair in sorted(vars(base).items()))
+        members = (pair for base in value.__mro__ if not is_library(base) for pair in sorted(members_of(base).items()))
         inner = [item for name, item in members if not name.startswith("_") or isinstance(item, FunctionType)]
     elif hasattr(value, "to_numpy"):
         inner = (list(getattr(value, "columns", ())), value.to_numpy())

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mcmc_engine.compiler.functions.annotations import signature
 from mcmc_engine.compiler.functions.bound import Bound
 from mcmc_engine.compiler.functions.generator import Generator
 from mcmc_engine.compiler.functions.references import outside_randomness
@@ -64,7 +65,7 @@ class Probing(NamedTuple):
 def signature_of(function: object, label: str) -> inspect.Signature:
     if not callable(function):
         raise ModelError(f"{label} must be a function; got {type(function).__name__}.")
-    return inspect.signature(getattr(function, "py_func", function))
+    return signature(getattr(function, "py_func", function))
 
 
 def stands_for(argument: str, available: Collection[str]) -> str | None:

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from mcmc_engine import large
+from mcmc_engine.compiler.functions.annotations import members_of, signature
 from mcmc_engine.compiler.functions.bound import Bound
 from mcmc_kernels.native.dispatchers import Dispatcher
 
@@ -70,7 +71,7 @@ def referenced(function: FunctionType) -> Iterator[tuple[str, object]]:
                 value = value if operation == "EXTENDED_ARG" else None
                 continue
             yield name, value
-    for parameter in inspect.signature(function, follow_wrapped=False).parameters.values():
+    for parameter in signature(function, follow_wrapped=False).parameters.values():
         if parameter.default is not parameter.empty:
             yield parameter.name, parameter.default
 
@@ -256,7 +257,7 @@ class Rebuilder:
         """A class that overrides each method and class attribute with its copy."""
         if kind not in self._subclasses:
             twin = self._subclasses[kind] = type(kind.__name__, (kind,), {"__module__": kind.__module__})
-            members = {name: item for base in reversed(_classes(kind)) for name, item in vars(base).items()}
+            members = {name: item for base in reversed(_classes(kind)) for name, item in members_of(base).items()}
             for name, item in members.items():
                 if type(item) is property:
                     setattr(twin, name, item.getter(self(item.fget)))

@@ -1,6 +1,5 @@
 """A function that runs in Python inside traced code, with a pullback that the user gives."""
 
-import inspect
 import math
 import weakref
 from collections.abc import Callable, Iterable, Sequence
@@ -14,6 +13,7 @@ import numpy as np
 from mcmc_engine.compiler.frontend import paths, registry
 from mcmc_engine.compiler.frontend.array import Function, Standin, Traced, Value, depends, like, node_of, unwrap, wrap
 from mcmc_engine.compiler.frontend.paths import refuse
+from mcmc_engine.compiler.functions.annotations import signature
 from mcmc_engine.compiler.functions.fingerprint import digest
 from mcmc_engine.compiler.functions.references import Rebuilder
 from mcmc_engine.compiler.functions.request import as_passed, first_line
@@ -80,7 +80,7 @@ class BlackBox:
         """The same call, with as few keywords as it can have."""
         if not keywords:
             return arguments, keywords
-        bound = inspect.signature(self.__wrapped__).bind(*arguments, **keywords)
+        bound = signature(self.__wrapped__).bind(*arguments, **keywords)
         return bound.args, bound.kwargs
 
     @property
