@@ -20,6 +20,7 @@ PINS = " ".join(f'"{item}"' for item in requirements.requirements())
     ("damage", "finding"),
     [
         ("import numba; numba.__version__ = '9.0.0'", "found numba 9.0.0"),
+        ("import numba; numba.__version__ = '0.68.0'", "found numba 0.68.0"),
         ("import llvmlite; llvmlite.__version__ = '0.44.0'", "found llvmlite 0.44.0"),
         ("import sys; sys.modules['numba'] = None", "numba cannot be imported"),
         ("import numba.core.ir_utils as utils; del utils.guard", "numba.core.ir_utils.guard"),

@@ -130,6 +130,7 @@ SHIFTED = Shifted(name="norm")()
         lambda x: stats.norm(x).entropy(),
         lambda x: stats.multivariate_normal.logpdf([x, 1], [0, 0], np.eye(2), allow_singular=True),
         lambda x: stats.multivariate_normal([0, 0], np.eye(2), allow_singular=True).logpdf([x, 1]),
+        lambda x: stats.multivariate_t([0, 0], np.ones((2, 2)), allow_singular=True).logpdf([x, x]),
         lambda x: SHIFTED.logpdf(x),
     ],
 )

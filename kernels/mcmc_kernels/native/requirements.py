@@ -1,10 +1,12 @@
 """What this folder and the compiler's back end need of Numba and llvmlite, checked before either uses it."""
 
 import importlib
+import re
 from operator import attrgetter
 
-# The one minor release of each that the engine is tested with. llvmlite is first, since Numba imports it.
-SUPPORTED = {"llvmlite": (0, 50), "numba": (0, 68)}
+# The one minor release of each that the engine is tested with, from its first good patch. llvmlite is first, since
+# Numba imports it. Numba 0.68.0 gives a signed sum of unsigned integers, and so a result that Python does not.
+SUPPORTED = {"llvmlite": (0, 50, 0), "numba": (0, 68, 1)}
 
 # The names that we rely on in each module, beyond Numba's documented interface.
 INTERNALS = {
@@ -57,19 +59,22 @@ _ARRAY_HEADER = ("meminfo", "parent", "nitems", "itemsize", "data", "shape", "st
 
 def requirements() -> list[str]:
     """The supported versions, as pip spells them."""
-    return [f"{name}>={major}.{minor},<{major}.{minor + 1}" for name, (major, minor) in SUPPORTED.items()]
+    return [
+        f"{name}>={major}.{minor}.{patch},<{major}.{minor + 1}" for name, (major, minor, patch) in SUPPORTED.items()
+    ]
 
 
 def check_installation() -> None:
     """Raise `ImportError`, with the remedy, unless the installed Numba and llvmlite are ones that we can use."""
     found = []
-    for name, (major, minor) in SUPPORTED.items():
+    for name, (major, minor, patch) in SUPPORTED.items():
         try:
             version = importlib.import_module(name).__version__
         except Exception as error:
             raise _unusable(f"{name} cannot be imported ({error})") from error
         found.append(f"{name} {version}")
-        if not version.startswith(f"{major}.{minor}."):
+        in_series = re.match(rf"{major}\.{minor}\.(\d+)", version)
+        if not in_series or int(in_series[1]) < patch:
             raise _unusable(f"found {name} {version}")
     if importlib.import_module("numba").config.DISABLE_JIT:
         raise ImportError(

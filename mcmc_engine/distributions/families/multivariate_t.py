@@ -55,5 +55,5 @@ MULTIVARIATE_T = Family(
     REAL_LINE,
     variate_axes=1,
     parameter_axes={"mu": 1, "scale": 2},
-    scipy=[ScipyRule("multivariate_t", _as_in_scipy, frozen_attributes=("loc", "shape", "df", "allow_singular"))],
+    scipy=[ScipyRule("multivariate_t", _as_in_scipy, frozen_attributes=("loc", "shape", "df"))],
 )
