@@ -55,6 +55,16 @@ class Pipeline(pipeline.Pipeline):
 
     steps: list[tuple[str, Any]]
 
+    def __init__(
+        self,
+        steps: list[tuple[str, Any]],
+        *,
+        transform_input: list[str] | None = None,  # The default of scikit-learn's own depends on its version.
+        memory: str | Memory | None = None,
+        verbose: bool = False,
+    ) -> None:
+        super().__init__(steps, transform_input=transform_input, memory=memory, verbose=verbose)
+
     def _iter(self, with_final: bool = True, filter_passthrough: bool = True) -> Iterator[tuple[int, str, Any]]:
         """The steps that new data passes through, which is all that the inherited methods see."""
         return (entry for entry in super()._iter(with_final, filter_passthrough) if not _is_sampler(entry[2]))

@@ -74,7 +74,7 @@ def test_requested_weights_give_the_weighted_fit(name, weighted):
 def test_weights_that_are_neither_requested_nor_declined_are_an_error(name, weighted):
     X, y, weights = weighted
     with routing(), pytest.raises(UnsetMetadataPassedError):
-        model = WRAPPERS[name](LogisticRegression())
+        model = WRAPPERS[name](LogisticRegression().set_fit_request(sample_weight=None))
         cross_validate(model, X, y, scoring=weighted_scorer(), params={"sample_weight": weights}, error_score="raise")
 
 
