@@ -8,7 +8,7 @@ PYTHON ?= python3
 BIN = $(VENV)/bin
 endif
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint docs bench
 
 demo: $(VENV)/.plain
 	$(BIN)/python examples/eight_schools.py
@@ -20,6 +20,9 @@ lint: $(VENV)/.lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+
+docs: $(VENV)/.docs
+	$(BIN)/python -m mkdocs build
 
 bench: $(VENV)/.bench
 	$(BIN)/python -m bench $(ARGS)

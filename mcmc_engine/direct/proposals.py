@@ -1,7 +1,6 @@
 """Proposals: distributions that can be drawn from, and whose density is known."""
 
 import functools
-import inspect
 import math
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from mcmc_engine.arguments import Seed, resolve_seed
 from mcmc_engine.compiler.compiled import freeze
+from mcmc_engine.compiler.functions.annotations import signature
 from mcmc_engine.compiler.policy import IN_PYTHON
 from mcmc_engine.compiler.positional import compile_positional
 from mcmc_engine.compiler.spot_checks import Auditable, with_audit
@@ -51,7 +51,7 @@ class Proposal:
         if not callable(draw):
             raise ModelError(f"A proposal's draw must be a function of `rng`; got {type(draw).__name__}.")
         draw = freeze(draw)
-        parameters = inspect.signature(getattr(draw, "py_func", draw)).parameters.values()
+        parameters = signature(getattr(draw, "py_func", draw)).parameters.values()
         sized = [item.name for item in list(parameters)[1:2] if item.default is item.empty or item.name == "size"]
         self._draw: Callable[[Rng, int], ArrayLike]
         if sized:

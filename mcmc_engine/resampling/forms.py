@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mcmc_engine.compiler.functions.annotations import signature
 from mcmc_engine.inputs import nan_where_masked
 from mcmc_engine.resampling.auditing import StatisticAudit
 from mcmc_engine.resampling.general import GeneralStatistic, on_slices
@@ -20,7 +21,7 @@ Form = GeneralStatistic | SummarisedStatistic
 
 def parameters_of(statistic: Statistic) -> Mapping[str, inspect.Parameter]:
     try:
-        return inspect.signature(statistic).parameters
+        return signature(statistic).parameters
     except ValueError:  # Some built-in functions do not tell.
         return {}
 
