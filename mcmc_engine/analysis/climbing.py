@@ -1,6 +1,7 @@
 """Finds the modes of a density and the curvature at each, for `optimize` and for proposals that are fitted there."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +14,7 @@ from mcmc_engine.errors import ModelError
 from mcmc_engine.model.model import Model
 from mcmc_engine.model.space import Space
 from mcmc_engine.model.state import State
+from mcmc_engine.model.targets import mixed_target
 from mcmc_engine.threads import run_jobs
 from mcmc_kernels.target import Target
 
@@ -93,6 +95,13 @@ class Objective:
         return gradient @ directions, curvatures[0]
 
 
+def natural_values(target: Target, position: np.ndarray) -> np.ndarray:
+    target.trial[:] = position
+    with suppress(Exception):  # The values are set before any function is called.
+        target()
+    return target.point.values.copy()
+
+
 def starting_point(model: Model, init: Init, user: str) -> Start:
     """What `init` gives of it. The model must have a density, and no integers."""
     if not model.terms:
@@ -106,6 +115,8 @@ def starting_point(model: Model, init: Init, user: str) -> Start:
 
 def find_peaks(state: State, target: Target, start: Start, *, everywhere: bool) -> list[Peak]:
     """The heaviest first. Unless it is to search `everywhere`, it climbs from `start` alone."""
+    if not target.trial_gradient.size:
+        target = mixed_target(state, state.density())
     search = PeakSearch(state, target, _SEARCH_EVALUATIONS if everywhere else None, [start])
     if everywhere:
         run_jobs([search.run], 1, halt=search.pause)

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from mcmc_engine import blas
-from mcmc_engine.analysis.climbing import Objective, find_peaks, polish, starting_point
+from mcmc_engine.analysis.climbing import Objective, find_peaks, natural_values, polish, starting_point
 from mcmc_engine.arguments import Seed, resolve_seed
 from mcmc_engine.chains.init import Init
 from mcmc_engine.chains.job import Start
@@ -14,7 +14,6 @@ from mcmc_engine.compiler.audit import Comparison, audited
 from mcmc_engine.errors import ConvergenceWarning, show, warn
 from mcmc_engine.model.model import Model
 from mcmc_engine.model.state import State
-from mcmc_engine.model.targets import mixed_target
 from mcmc_kernels import transforms
 from mcmc_kernels.point import Density
 from mcmc_kernels.target import Target
@@ -34,19 +33,15 @@ class Optimum:
     converged: bool
 
 
-def _values(objective: Objective, jacobian: Target, offset: np.ndarray) -> np.ndarray:
-    jacobian.trial[:] = objective.origin + objective.move(offset)
-    return jacobian().point.values.copy()
-
-
 def _standard_errors(objective: Objective, jacobian: Target, model: Model) -> np.ndarray:
     zero, space = np.zeros(objective.origin.size), model.space
-    centre = _values(objective, jacobian, zero)
+    centre = natural_values(jacobian, objective.origin)
     periodic = [name for name in model.params if model.params[name].kind == transforms.PERIODIC]
     slots = space.block(periodic).slots
 
     def offsets(offset: np.ndarray) -> np.ndarray:
-        moved, periods = _values(objective, jacobian, offset) - centre, space.high[slots] - space.low[slots]
+        moved = natural_values(jacobian, objective.origin + objective.move(offset)) - centre
+        periods = space.high[slots] - space.low[slots]
         moved[slots] -= periods * np.rint(moved[slots] / periods)
         return moved
 
@@ -59,8 +54,7 @@ def _attempt(model: Model, start: Start, seed: int) -> Optimum:
     has_gradient = not model.gradient_obstacle(names)
     target = state.target(names, gradient=has_gradient)
     jacobian = state.target(names, gradient=has_gradient, density=Density(point=state.point, terms=[]))
-    searched = target if has_gradient else mixed_target(state, state.density())
-    peaks = find_peaks(state, searched, start, everywhere=len(start) < len(names))
+    peaks = find_peaks(state, target, start, everywhere=len(start) < len(names))
     objectives = [Objective(target, peak, jacobian) for peak in peaks[:_MOST_PEAKS]]
     zero = np.zeros(objectives[0].origin.size)
     outcomes = [(objective.climb(), objective) for objective in objectives]
@@ -70,7 +64,7 @@ def _attempt(model: Model, start: Start, seed: int) -> Optimum:
         warn(f"The standard errors are NaN, since a Hessian is made for at most {MOST_COORDINATES:,} coordinates.")
     elif not (fault := polish(best, model.space)):
         errors = _standard_errors(best, jacobian, model)
-    log_density, values = best.log_density(zero), model.space.views(_values(best, jacobian, zero))
+    log_density, values = best.log_density(zero), model.space.views(natural_values(jacobian, best.origin))
     for term in model.terms:
         if term.compiled:
             Comparison(term, model.data, log_density=True).check(values)

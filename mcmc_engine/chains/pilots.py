@@ -21,7 +21,7 @@ _NORMAL_WIDTH = 3.29  # From the 5th percentile to the 95th.
 _SHRINKAGE = 1e-6
 
 
-def _around(positions: np.ndarray, centre: np.ndarray, periods: np.ndarray) -> np.ndarray:
+def laid_around(positions: np.ndarray, centre: np.ndarray, periods: np.ndarray) -> np.ndarray:
     """With each periodic coordinate laid out around the centre's."""
     turns = np.rint((positions - centre) / periods)
     return positions - turns * np.where(periods < np.inf, periods, 0.0)
@@ -72,7 +72,7 @@ class Cloud:
     def is_apart_from(self, other: "Cloud") -> bool:
         """By the Bhattacharyya distance in some coordinate, or along the line that parts them best."""
         size, half = self.centre.size, len(self.positions) // 2
-        first, second = self.positions, _around(other.positions, self.centre, self.periods)
+        first, second = self.positions, laid_around(other.positions, self.centre, self.periods)
         gap = second[:half].mean(axis=0) - first[:half].mean(axis=0)  # The later draws then judge the line.
         roots = np.hstack([self.root, other.root])
         units = np.linalg.norm(roots, axis=1)
@@ -115,5 +115,5 @@ class Pilot:
         target = mixed_target(chain.state, chain.state.density(gradient=chain.job.plan.gradient))
         positions, log_jacobians = np.empty((self._rows, target.trial.size)), np.empty(self._rows)
         Positions(target=target, values=values, positions=positions, log_jacobians=log_jacobians)()
-        positions = _around(positions, positions[0], target.periods)
+        positions = laid_around(positions, positions[0], target.periods)
         return Cloud(values, positions, tables[STATS, "lp"] + log_jacobians, target.periods, self._scales, is_given)

@@ -127,10 +127,7 @@ class Surveyor:
         )
 
     def _terms(self, values: np.ndarray) -> np.ndarray:
-        self._state.move_to(values)
-        with suppress(Exception):
-            self._density()
-        return np.fmax(self._state.point.log_densities[: len(self._job.model.terms)], -np.inf)
+        return self._state.terms_at(self._density, values)
 
     def _one_of_each_labelling(self, peaks: list[Peak], symmetry: Symmetry) -> list[Peak]:
         kept: list[tuple[Peak, np.ndarray]] = []

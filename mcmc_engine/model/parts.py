@@ -25,7 +25,7 @@ class ModelParts(ModelVariables):
         self, params: Mapping[str, Support], data: Data, functions: Mapping[str, Function], labels: Labels
     ) -> None:
         super().__init__(params, data, functions, labels)
-        self.indicators = frozenset[str]()  # The columns of two words that its functions take for 0 and 1.
+        self.indicators = frozenset[str]()  # The columns of labels whose codes its functions use as numbers.
         self.base: Compiled | None = None  # The log-density, or the prior.
         self.likelihoods: dict[str, Compiled] = {}
         self.derived: Compiled | None = None

@@ -1,6 +1,7 @@
 """The Python side of a point: binds a model's functions to it, and explains their failures."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -197,6 +198,13 @@ class State:
                 total_gradient += term.gradient
         return float(total), total_gradient
 
+    def terms_at(self, density: Density, values: np.ndarray) -> np.ndarray:
+        """Each of the model's terms at these values, or -inf where it is NaN, raises or is not reached."""
+        self.move_to(values)
+        with suppress(Exception):
+            density()
+        return np.fmax(self.point.log_densities[: len(self.model.terms)], -np.inf)
+
     def interrupted(self) -> "State":
         """The relative on which a function has raised, or else this state."""
         return next((state for state in self.relatives if state.point.running >= 0), self)
@@ -208,9 +216,9 @@ class State:
             return error
         function, shown = state._calls[state.point.running]
         given = {name: value for name, value in state.values.items() if name in function.names}
-        place = ("at a proposed point" if chain is None else f"in chain {chain}") + (
-            f", given {show(given)}" if given else ""
-        )
+        place = "at a proposed point" if chain is None else f"in chain {chain}"
+        if given:
+            place += f", given {show(given)}"
         if isinstance(error, Fault):
             message = f"{function.label} {error} {place}."
             if shown and not isinstance(error, WrongShape):

@@ -4,19 +4,20 @@ import math
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from mcmc_engine.analysis.climbing import Objective, find_peaks, polish
+from mcmc_engine.analysis.climbing import Objective, find_peaks, natural_values, polish
 from mcmc_engine.chains.job import Start
 from mcmc_engine.chains.peaks import Peak
+from mcmc_engine.chains.pilots import laid_around
 from mcmc_engine.errors import ModelError
 from mcmc_engine.methods.mixture_fit import lower_root
 from mcmc_engine.model.state import State
 from mcmc_engine.model.symmetry import Symmetry, find_symmetry
-from mcmc_engine.model.targets import mixed_target
 from mcmc_kernels.target import Target
 
 MOST_MODES = 24
@@ -32,8 +33,7 @@ class Mode(NamedTuple):
     root: np.ndarray  # The lower factor of the covariance.
 
     def holds(self, position: np.ndarray, periods: np.ndarray) -> bool:
-        offset, is_periodic = position - self.centre, np.isfinite(periods)
-        offset[is_periodic] -= (periods * np.rint(offset / periods))[is_periodic]
+        offset = laid_around(position, self.centre, periods) - self.centre
         return bool(np.linalg.norm(np.linalg.solve(self.root, offset)) < 1)
 
 
@@ -62,30 +62,16 @@ def _laplace(state: State, target: Target, peak: Peak) -> Mode:
     return Mode(objective.log_density_at(objective.origin) + np.log(np.diag(root)).sum(), objective.origin, root)
 
 
-def _values(target: Target, position: np.ndarray) -> np.ndarray:
-    target.trial[:] = position
-    with suppress(Exception):  # The values are set before any function is called.
-        target()
-    return target.point.values.copy()
-
-
 def _symmetry(state: State, target: Target, mode: Mode) -> Symmetry | None:
-    density = state.density()
-
-    def terms(values: np.ndarray) -> np.ndarray:
-        state.move_to(values)
-        with suppress(Exception):
-            density()
-        return np.fmax(state.point.log_densities[: len(state.model.terms)], -np.inf)
-
+    terms = partial(state.terms_at, state.density())
     around = mode.centre + np.random.default_rng(0).normal(size=(3, mode.centre.size)) @ mode.root.T
-    points = np.array([_values(target, position) for position in around])
-    return find_symmetry(state.model.space, terms, _values(target, mode.centre), points)
+    points = np.array([natural_values(target, position) for position in around])
+    return find_symmetry(state.model.space, terms, natural_values(target, mode.centre), points)
 
 
 def _relabelled(state: State, target: Target, symmetry: Symmetry, mode: Mode) -> Iterator[np.ndarray]:
     """Its centre with each pair of neighbouring components exchanged. Repeated, that leads to every labelling."""
-    values = _values(target, mode.centre)
+    values = natural_values(target, mode.centre)
     for pair in pairwise(range(symmetry.components)):
         state.move_to(symmetry.exchanged(state.model.space, values, pair))
         yield target.transform().position.copy()
@@ -102,8 +88,7 @@ def _too_many(symmetry: Symmetry | None) -> ModelError:
 
 
 def find_modes(state: State, target: Target, start: Start) -> list[Mode]:
-    searched = target if target.trial_gradient.size else mixed_target(state, state.density())
-    peaks, modes, symmetry = deque(find_peaks(state, searched, start, everywhere=True)), list[Mode](), None
+    peaks, modes, symmetry = deque(find_peaks(state, target, start, everywhere=True)), list[Mode](), None
     heaviest = peaks[0].log_mass
 
     def is_new(position: np.ndarray) -> bool:
